@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet -c envs/constraints.txt
+
+.PHONY: demo test lint install
+
+# Two small jobs with half the cores each finish sooner than one with all of them.
+CORES := $(shell $(PYTHON) -c "import os; print(len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count())")
+demo: install
+	@$(BIN)/snakemake --profile profiles/local --quiet rules host reason --cores $(CORES) \
+		--max-threads $$(($(CORES) > 1 ? $(CORES) / 2 : 1)) --resources model_jobs=2 \
+		--configfile workflow/studies/demo.yaml
+	@echo "The demo's tables are in results/demo/tables/, and its figures in results/demo/figures/."
+
+test: .venv/dev-installed
+	$(BIN)/pytest
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/installed
+
+$(BIN)/pip:
+	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('pronounlab needs Python 3.11 or later. Name one: make PYTHON=python3.11 ...')"
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml envs/constraints.txt | $(BIN)/pip
+	@echo "Installing into .venv, which takes a few minutes the first time."
+	$(INSTALL) -e .
+	@touch $@
+
+.venv/dev-installed: pyproject.toml envs/constraints.txt | $(BIN)/pip
+	@echo "Installing into .venv, which takes a few minutes the first time."
+	$(INSTALL) -e '.[dev]'
+	@touch $@ .venv/installed

@@ -1,0 +1,11 @@
+from pronounlab import WORKFLOW
+
+
+include: WORKFLOW
+
+
+rule all:
+    default_target: True
+    input:
+        rules.fidelity.input,
+        rules.neurons.input,

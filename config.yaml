@@ -1,0 +1,117 @@
+# The full study of both papers, and the only home of defaults. To change something, write the keys
+# that differ into a file of your own and pass it with --configfile. Mappings are merged key by key;
+# lists are replaced. Paths are relative to where you run snakemake. `rows: null` means all rows.
+
+study: paper                # everything goes under results/<study>/
+seed: 0
+precision: bfloat16         # of the weights: bfloat16 | float32. On a CPU, choose float32.
+engine: fast                # what runs DAS: fast | pyvene
+
+# Pronoun fidelity (Trinley et al.). Table and equation numbers are that paper's.
+fidelity:
+  # A hub id, a folder, or a mapping such as
+  #   {name: mine, path: checkpoints/step-900, layers: [4, 8], inference_only: false}
+  #   {name: openai-community/gpt2, revision: <commit>}
+  # The last four models here are too large for DAS, and are inference-only unless you say otherwise.
+  models:
+    - meta-llama/Llama-3.1-8B-Instruct
+    - google/gemma-2-9b-it
+    - Qwen/Qwen2.5-7B-Instruct
+    - allenai/OLMo-2-0425-1B-Instruct
+    - allenai/OLMo-2-1124-7B-Instruct
+    - allenai/OLMo-2-1124-13B-Instruct
+    - meta-llama/Llama-3.1-70B-Instruct
+    - google/gemma-2-27b-it
+    - Qwen/Qwen2.5-72B-Instruct
+    - allenai/OLMo-2-0325-32B-Instruct
+  templates: ruff           # ruff | builtin | a folder or zip in RUFF's format
+  prompt: choice            # choice | cloze | a prompt file
+  stereotypes: task         # the probe: task | released; or a table of occupation, pronoun
+  protocol: table1          # how sources and labels are chosen: table1 | released
+  site: pronoun             # where DAS and the mixture intervene: pronoun | response
+  stages: [behaviour, search, das, transfer, mixture, heads]
+
+  # The settings in this section are the condition `main`. Further conditions run beside it, and
+  # override any of them, or seed, precision or engine:
+  #   - {name: late, site: response, stages: [search], search: {rows: 500}}
+  conditions: []
+
+  split:                    # shares of the occupations; the rest is for training
+    validation: 0.2
+    test: 0.2
+
+  behaviour:                # base accuracy (Table 8)
+    distractors: [0, 1]     # each from 0 to 5
+    rows: 1620              # per number of distractors
+    selection: stratified   # stratified | first (the printed table is the first 500)
+
+  das:                      # Boundless DAS, in the layer search and in full training
+    rotation_learning_rate: 0.001
+    boundary_learning_rate: 0.01
+    boundary_start: 0.5
+    boundary_weight: 1.0    # of the boundary in the loss
+    warmup: 0.1             # share of the steps
+    temperature: [50, 0.1]  # first and last
+    parametrisation: cayley # cayley | matrix_exp (pyvene's, and far slower)
+
+  search:                   # the layer search (Table 2)
+    every: 2                # layers 0, 2, 4, ..., unless a model lists its own
+    rows: 1000
+    evaluation_rows: 500    # of the validation occupations
+    epochs: 3
+    examples_per_step: 4
+
+  inference_search:         # in its place for inference-only models
+    every: 2
+    rows: 200
+
+  training:                 # the nine rotations (Table 3)
+    rows: null
+    evaluation_rows: null   # of the test occupations
+    epochs: 3
+    examples_per_step: 64
+
+  transfer:                 # Table 4
+    trained_on: isolating   # isolating: each from the dataset that isolates it | GR (as released)
+    rows: null              # per dataset, of the test occupations
+
+  mixture:                  # Eq. 3 and Table 5
+    rows: 3600              # of the three datasets together
+    learning_rate: 0.05
+    steps: 2000
+
+  heads:                    # Table 7
+    rows: 50                # identify the heads
+    test_rows: 50
+    selection: stratified   # stratified | first (as released)
+    rank_by: logp           # logp | accuracy (as released)
+    swap_columns: false     # true exchanges clean and corrupt, as Table 6 prints them
+    top: 100                # heads to ablate
+    draws: 20               # of random heads
+
+# Gender neurons (You et al.).
+neurons:
+  models: [meta-llama/Llama-3.1-8B-Instruct, Qwen/Qwen2.5-7B]
+  corpora: [inclusive-gender, gc-gender]  # also builtin, a file or folder, or {name: ..., path: ...}
+  methods: [exclusivity, random]
+  prompt: plain             # plain | chat (for small models) | a prompt file
+  lexicon: builtin          # builtin | a table of term, label
+
+  split:                    # for a corpus that brings no split of its own
+    validation: 0.1
+    test: 0.1
+
+  exclusivity:              # Eq. 1 to 3
+    weights: [0.45, 0.35, 0.20]  # of the effect size, the log-odds and the relative mean
+    min_effect_size: 0.5    # z-scored
+    min_log_odds: 0.7       # z-scored
+    min_rate: 0.08          # share of the label's tokens on which the neuron is positive
+    min_margin: 0.4         # over the second-best label's score
+    layer_cap: 0.02         # per label: share of any one layer
+    total_cap: 0.01         # per label: share of all neurons
+
+  rewriting:                # keep-only masking (Table 3)
+    rows: null              # of the test sentences
+    max_new_tokens: 64
+    kept_gain: 1.0          # factor on the kept label's neurons (as released: 2)
+    repetition_penalty: 1.0 # as released: 1.1

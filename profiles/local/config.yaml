@@ -1,0 +1,12 @@
+# One machine, with or without GPUs. Nothing here changes a result, or makes one stale.
+cores: all
+resources:
+  model_jobs: 1             # jobs that hold a model at the same time
+rerun-incomplete: true
+scheduler: greedy
+
+# To override the engine's choices:
+# default-resources:
+#   device: "'cpu'"         # auto | cpu | cuda; with cuda, a model is spread over all visible GPUs
+#   batch_size: 384         # tokens in one forward pass (2048 on a GPU)
+#   recording_mb: 1000      # memory for recordings; past it they are recomputed (6000 on a GPU)

@@ -1,0 +1,107 @@
+"""Stored files. Each is written atomically and carries a format version and its provenance."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from pronounlab.errors import InputError
+
+FORMAT = 1
+KEY = "pronounlab"
+
+Metadata = Mapping[str, Any]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch file that takes the place of `path` only once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(text: str, path: Path) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(content: Metadata, path: Path) -> None:
+    write_text(_stamp(content, indent=2) + "\n", path)
+
+
+def write_frame(frame: pd.DataFrame, path: Path, metadata: Metadata) -> None:
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    with replacing(path) as scratch:
+        pq.write_table(table.replace_schema_metadata({**table.schema.metadata, KEY: _stamp(metadata)}), scratch)
+
+
+def write_arrays(arrays: Mapping[str, np.ndarray], path: Path, metadata: Metadata) -> None:
+    # safetensors stores the buffer as it lies, so a transposed view would come back transposed.
+    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    with replacing(path) as scratch:
+        scratch.write_bytes(safetensors.numpy.save(contiguous, metadata={KEY: _stamp(metadata)}))
+
+
+def read_metadata(path: Path) -> dict[str, Any]:
+    """A JSON file's content, or what a Parquet or safetensors file says of itself."""
+    with _readable(path):
+        if path.suffix == ".parquet":
+            text = (pq.read_schema(path).metadata or {})[KEY.encode()]
+        elif path.suffix == ".safetensors":
+            with safe_open(path, "numpy") as file:
+                text = (file.metadata() or {})[KEY]
+        else:
+            text = path.read_bytes()
+        metadata = json.loads(text)
+        version = metadata.pop("format")
+    if version > FORMAT:
+        raise InputError(f"{path} has format {version}, and this release reads {FORMAT}. Upgrade pronounlab.")
+    return dict(metadata)
+
+
+def read_frame(path: Path) -> pd.DataFrame:
+    read_metadata(path)
+    with _readable(path):
+        return pd.read_parquet(path)
+
+
+def read_frames(paths: Iterable[Path]) -> pd.DataFrame:
+    return pd.concat(map(read_frame, paths), ignore_index=True)
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    read_metadata(path)
+    with _readable(path):
+        return safetensors.numpy.load_file(path)
+
+
+def _stamp(metadata: Metadata, indent: int | None = None) -> str:
+    return json.dumps({"format": FORMAT, **metadata}, indent=indent)
+
+
+@contextmanager
+def _readable(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist. Run the study that makes it.") from None
+    except (KeyError, ValueError, OSError, SafetensorError) as error:
+        raise InputError(
+            f"{path} is truncated, damaged or not from pronounlab ({error}). Delete it and run the study again."
+        ) from None

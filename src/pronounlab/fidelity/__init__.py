@@ -1,0 +1,1 @@
+"""The pronoun-fidelity experiments (Trinley et al.)."""

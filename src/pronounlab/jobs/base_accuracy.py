@@ -1,0 +1,22 @@
+"""Scores the sampled instances."""
+
+from pathlib import Path
+
+from pronounlab.artifacts import read_frame
+from pronounlab.fidelity.behaviour import answer, base_accuracy
+from pronounlab.jobs.loading import load
+from pronounlab.jobs.runner import Job, run
+from pronounlab.language.prompts import read_prompt
+from pronounlab.settings.base import Precision
+
+
+def main(
+    job: Job, checkpoint: Path, precision: Precision, prompt: Path, sample: Path, answers: Path, table: Path
+) -> None:
+    scored = answer(load(job, checkpoint, precision), read_prompt(prompt), read_frame(sample))
+    job.write(scored, answers)
+    job.write(base_accuracy(scored), table)
+
+
+if __name__ == "__main__":
+    run(main)

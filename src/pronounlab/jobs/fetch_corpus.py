@@ -1,0 +1,17 @@
+"""Downloads a corpus from the hub."""
+
+from pathlib import Path
+
+from pronounlab.artifacts import write_json
+from pronounlab.jobs.runner import run
+from pronounlab.language.corpora import SUFFIXES
+from pronounlab.language.downloads import download_dataset
+
+
+def main(repository: str, folder: Path) -> None:
+    revision = download_dataset(repository, SUFFIXES, folder)
+    write_json({"repository": repository, "revision": revision}, folder / "source.json")
+
+
+if __name__ == "__main__":
+    run(main)

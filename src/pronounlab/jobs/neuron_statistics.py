@@ -1,0 +1,17 @@
+"""Sums the neurons' activations over a corpus."""
+
+from pathlib import Path
+
+from pronounlab.artifacts import read_frame
+from pronounlab.jobs.loading import load
+from pronounlab.jobs.runner import Job, run
+from pronounlab.neurons.statistics import collect_statistics
+from pronounlab.settings.base import Precision
+
+
+def main(job: Job, checkpoint: Path, precision: Precision, sentences: Path, statistics: Path) -> None:
+    job.write_arrays(collect_statistics(load(job, checkpoint, precision), read_frame(sentences)), statistics)
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,56 @@
+"""Calls a job's function with what its rule passes, and stamps what it writes.
+
+A job is started as `python -m pronounlab.jobs.<name> FINGERPRINT SETTINGS PLACE`. SETTINGS and PLACE
+are JSON: what decides the result, and the files and machine that it is computed with.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import validate_call
+
+from pronounlab import artifacts
+from pronounlab.errors import reported
+from pronounlab.progress import note
+
+LIBRARIES = ("pronounlab", "torch", "transformers", "pyvene", "numpy", "pandas")
+
+
+@dataclass
+class Job:
+    provenance: dict[str, Any]
+    machine: dict[str, Any]
+    started: float = field(default_factory=time.monotonic)
+
+    def stamp(self, **more: Any) -> dict[str, Any]:
+        return self.provenance | more | {"seconds": round(time.monotonic() - self.started, 1)}
+
+    def write(self, frame: pd.DataFrame, path: Path) -> None:
+        artifacts.write_frame(frame, path, self.stamp())
+
+    def write_arrays(self, arrays: dict[str, np.ndarray], path: Path, **more: Any) -> None:
+        artifacts.write_arrays(arrays, path, self.stamp(**more))
+
+
+def run(function: Callable[..., None]) -> None:
+    """The function's parameters name the files, settings and wildcards that it takes."""
+    fingerprint, settings, place = sys.argv[1], json.loads(sys.argv[2]), json.loads(sys.argv[3])
+    note(" ".join([Path(sys.argv[0]).stem, *(f"{key}={value}" for key, value in place["wildcards"].items())]))
+    with reported():
+        provenance = {**place["wildcards"], "fingerprint": fingerprint, "settings": settings}
+        provenance |= {"inputs": place["input"], "versions": {name: version(name) for name in LIBRARIES}}
+        if "checkpoint" in place["input"]:
+            checkpoint = artifacts.read_metadata(Path(place["input"]["checkpoint"]))
+            provenance |= {"model": checkpoint["name"], "revision": checkpoint["revision"]}
+        given = {"job": Job(provenance, place["machine"])} | place["wildcards"] | settings
+        given |= place["input"] | place["output"]
+        validate_call(function)(**{name: given[name] for name in signature(function).parameters if name in given})

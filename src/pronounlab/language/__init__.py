@@ -1,0 +1,1 @@
+"""Pronouns, templates, instances, prompts, corpora and the lexicon."""

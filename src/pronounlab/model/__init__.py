@@ -1,0 +1,1 @@
+"""Finding and loading models, and the engine that runs them."""

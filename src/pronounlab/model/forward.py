@@ -1,0 +1,132 @@
+"""One call of the model's own forward pass, on any tokens, over any stretch of its blocks.
+
+Everything else in the engine is built on this. No architecture is rewritten: skipped blocks give way to
+stand-ins, and positions, the attention mask and the cache are passed in.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import DynamicCache
+
+from pronounlab.model.anatomy import Model
+
+#: Given a layer and the keys and values of the new tokens, gives those of all tokens that they attend to.
+#: Each is [batch, key heads, tokens, head size].
+Extend = Callable[[int, Tensor, Tensor], tuple[Tensor, Tensor]]
+#: Sees a module's input or output, and may return another in its place.
+Hook = Callable[[Tensor], Tensor | None]
+
+#: As a layer to resume from: the start, before any block.
+EMBEDDINGS = -1
+
+
+class Layout(NamedTuple):
+    tokens: np.ndarray  # [batch, new]
+    positions: np.ndarray  # [batch, past + new]
+    visible: np.ndarray  # [batch, new, past + new]
+
+
+def forward(
+    model: Model,
+    layout: Layout,
+    extend: Extend,
+    read: np.ndarray | None = None,
+    after: int = EMBEDDINGS,
+    residual: Tensor | None = None,
+    last: int | None = None,
+) -> Tensor:
+    """Run the blocks above `after`, whose output is `residual`, up to the block `last`.
+
+    Returns float32 logits [batch, read, vocabulary] for the new tokens `read`; with none, the output head
+    does not run.
+    """
+    new = layout.tokens.shape[1]
+    positions = torch.as_tensor(layout.positions, device=model.device)
+    inputs = {
+        "input_ids": torch.as_tensor(layout.tokens, device=model.device),
+        "position_ids": positions[:, -new:],
+        "attention_mask": _masks(model, torch.as_tensor(layout.visible, device=model.device), positions),
+        "cache": _Cache(extend),
+        "use_cache": True,
+    }
+    with _only_blocks(model, after, residual, model.layers - 1 if last is None else last):
+        if read is None or not len(read):
+            model.network.base_model(**inputs)
+            return torch.empty(len(layout.tokens), 0, 0, device=model.device)
+        logits: Tensor = model.network(**inputs, logits_to_keep=torch.as_tensor(read)).logits
+        return logits.to(model.device, torch.float32)
+
+
+def log_probabilities(logits: Tensor, rows: np.ndarray, tokens: np.ndarray) -> Tensor:
+    """log P(tokens[i]) under logits[rows[i]], over the whole vocabulary."""
+    return logits[rows, tokens] - logits.logsumexp(-1)[rows]
+
+
+@contextmanager
+def hooked(inputs: Mapping[nn.Module, Hook] = {}, outputs: Mapping[nn.Module, Hook] = {}) -> Iterator[None]:
+    """Hooks on modules' inputs and outputs, which are gone afterwards whatever happens."""
+    with ExitStack() as stack:
+        for module, hook in inputs.items():
+            stack.enter_context(module.register_forward_pre_hook(_on_input(hook)))
+        for module, hook in outputs.items():
+            stack.enter_context(module.register_forward_hook(_on_output(hook)))
+        yield
+
+
+def _on_input(hook: Hook) -> Callable[..., Tensor | None]:
+    return lambda _, arguments: hook(arguments[0])
+
+
+def _on_output(hook: Hook) -> Callable[..., Tensor | None]:
+    return lambda _, __, output: hook(output)
+
+
+def _masks(model: Model, visible: Tensor, positions: Tensor) -> Tensor | dict[str, Tensor]:
+    def additive(allowed: Tensor) -> Tensor:
+        mask = torch.zeros(allowed.shape, dtype=model.network.dtype, device=allowed.device)
+        return mask.masked_fill_(~allowed, torch.finfo(mask.dtype).min)[:, None]
+
+    if not model.family.mask_per_layer_type:
+        return additive(visible)
+    masks = {"full_attention": additive(visible)}
+    if "sliding_attention" in model.network.config.layer_types:
+        distance = positions[:, -visible.shape[1] :, None] - positions[:, None, :]
+        masks["sliding_attention"] = additive(visible & (distance < model.network.config.sliding_window))
+    return masks
+
+
+class _Cache(DynamicCache):
+    """Holds nothing itself, so no run can grow what another will use."""
+
+    def __init__(self, extend: Extend) -> None:
+        super().__init__()
+        self.extend = extend
+
+    def update(self, keys: Tensor, values: Tensor, layer: int, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
+        return self.extend(layer, keys, values)
+
+
+class _StandIn(nn.Module):
+    def __init__(self, output: Tensor | None) -> None:
+        super().__init__()
+        self.output = output
+
+    def forward(self, hidden: Tensor, *_: Any, **__: Any) -> Tensor:
+        return hidden if self.output is None else self.output
+
+
+@contextmanager
+def _only_blocks(model: Model, after: int, residual: Tensor | None, last: int) -> Iterator[None]:
+    """Stand-ins keep the other blocks' places, because a block's index can decide its kind of attention."""
+    blocks, below, above = model.blocks, _StandIn(residual), _StandIn(None)
+    kept = [below if layer <= after else above if layer > last else block for layer, block in enumerate(blocks)]
+    setattr(model.network.base_model, model.family.blocks, nn.ModuleList(kept))
+    try:
+        yield
+    finally:
+        setattr(model.network.base_model, model.family.blocks, blocks)

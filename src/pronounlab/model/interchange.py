@@ -1,0 +1,111 @@
+"""Interchange interventions on the residual stream: in a rotated subspace, or on the whole vector."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pronounlab.model.anatomy import Model
+from pronounlab.model.recording import recordings
+from pronounlab.model.scoring import finite
+from pronounlab.model.tokens import Query
+from pronounlab.progress import Progress
+
+SMALLEST_BOUNDARY = 0.001
+
+
+@dataclass(frozen=True)
+class Swap:
+    """Boundless DAS (Trinley et al., Eq. 1 and 2), always in float32. No temperature means the hard mask."""
+
+    rotation: Tensor  # R, [width, width]
+    boundary: Tensor  # b, [1]: the share of the dimensions that is swapped
+    temperature: float | None = None
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], device: torch.device) -> "Swap":
+        return cls(*(torch.tensor(arrays[name], device=device) for name in ("rotation", "boundary")))
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """The matrix itself: the trained tensor alone would restore another rotation."""
+        return {"rotation": self.rotation.cpu().numpy(), "boundary": self.boundary.cpu().numpy()}
+
+    @property
+    def dimensions(self) -> int:
+        return math.ceil(float(self.boundary.detach().clamp(SMALLEST_BOUNDARY, 1) * len(self.rotation)))
+
+    @property
+    def collapsed(self) -> bool:
+        """At the clamp, the boundary gets no gradient from the model and cannot come back."""
+        return bool(self.boundary <= SMALLEST_BOUNDARY)
+
+    def mask(self) -> Tensor:
+        index = torch.arange(len(self.rotation), dtype=torch.float32, device=self.rotation.device)
+        edge = self.boundary.clamp(SMALLEST_BOUNDARY, 1) * len(self.rotation)
+        if self.temperature is None:
+            return (index < edge) * torch.where(index == 0, 0.5, 1.0)
+        return torch.sigmoid(index / self.temperature) * torch.sigmoid((edge - index) / self.temperature)
+
+    def __call__(self, base: Tensor, source: Tensor) -> Tensor:
+        base, source = base.to(self.rotation), source.to(self.rotation)
+        return base + ((source - base) @ self.rotation * self.mask()) @ self.rotation.T
+
+
+class Engine(Protocol):
+    """Pairs of a base and a source, at one layer of one model."""
+
+    model: Model
+
+    def run(self, rows: np.ndarray, swap: Swap) -> Iterator[tuple[np.ndarray, Tensor]]:
+        """Batches of (indices in `rows`, their options' log-probabilities), differentiable in `swap`."""
+
+
+class FastEngine:
+    """Keeps the recording of as many pairs as the budget allows, and records the rest when they are due."""
+
+    KEPT = 0.875  # of the budget
+
+    def __init__(self, model: Model, bases: Sequence[Query], sources: Sequence[Query], layer: int) -> None:
+        self.model, self.bases, self.sources, self.layer = model, bases, sources, layer
+        _, self.kept = next(recordings(model, bases, [layer], sources, self.KEPT))
+
+    def run(self, rows: np.ndarray, swap: Swap) -> Iterator[tuple[np.ndarray, Tensor]]:
+        kept, rest = np.flatnonzero(rows < len(self.kept)), np.flatnonzero(rows >= len(self.kept))
+        for indices, pack in self.kept.packs(rows[kept]):
+            yield kept[indices], pack.resume(self.layer, swap)
+        bases, sources = ([queries[row] for row in rows[rest]] for queries in (self.bases, self.sources))
+        for stretch, recording in recordings(self.model, bases, [self.layer], sources, 1 - self.KEPT):
+            for indices, pack in recording.packs(np.arange(len(stretch))):
+                yield rest[stretch[indices]], pack.resume(self.layer, swap)
+
+
+def open_engine(name: str, model: Model, bases: Sequence[Query], sources: Sequence[Query], layer: int) -> Engine:
+    if name == "pyvene":
+        from pronounlab.model.reference import PyveneEngine
+
+        return PyveneEngine(model, bases, sources, layer)
+    return FastEngine(model, bases, sources, layer)
+
+
+@torch.no_grad()
+def evaluate(engine: Engine, rows: np.ndarray, swap: Swap) -> np.ndarray:
+    """[rows, options] log-probabilities."""
+    indices, scores = zip(*engine.run(rows, swap), strict=True)
+    return finite(engine.model, torch.cat(scores).cpu().numpy()[np.concatenate(indices).argsort()])
+
+
+@torch.no_grad()
+def patch_vector(model: Model, bases: Sequence[Query], sources: Sequence[Query], layers: Sequence[int]) -> np.ndarray:
+    """[layers, rows, options] log-probabilities, with the source's whole vector at one layer at a time."""
+    scores = np.empty((len(layers), len(bases), len(bases[0].options)))
+    progress = Progress("patching", len(bases))
+    for stretch, recording in recordings(model, bases, layers, sources):
+        for indices, pack in recording.packs(np.arange(len(stretch))):
+            for index, layer in enumerate(layers):
+                scores[index, stretch[indices]] = pack.resume(layer, lambda _, source: source).cpu().numpy()
+            progress.advance(len(indices))
+    return finite(model, scores)

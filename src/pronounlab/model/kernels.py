@@ -1,0 +1,37 @@
+"""oneDNN's matrix product for frozen float32 layers on x86 CPUs, where it beats torch's default."""
+
+import platform
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, bias, "none", [], "")
+    return product
+
+
+class _Frozen(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(weight)
+        return _linear(x, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        return _linear(gradients[0], context.saved_tensors[0].T), None, None
+
+
+class OneDnnLinear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        apply = _Frozen.apply if x.requires_grad else _linear
+        return apply(x, self.weight, self.bias)
+
+
+def use_fast_kernels(network: nn.Module) -> None:
+    if platform.machine() not in ("x86_64", "AMD64") or not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        return
+    for module in network.modules():
+        if type(module) is nn.Linear and module.weight.is_cpu and module.weight.dtype == torch.float32:
+            module.__class__ = OneDnnLinear

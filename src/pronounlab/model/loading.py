@@ -1,0 +1,93 @@
+"""Loading a model from a folder, and proving that the engine is exact on it."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import logging
+
+from pronounlab.errors import InputError
+from pronounlab.model.anatomy import Model
+from pronounlab.model.families import find_family
+from pronounlab.model.kernels import use_fast_kernels
+from pronounlab.model.recording import Recording
+from pronounlab.model.tokens import Query
+
+# Tokens in a forward pass, and megabytes of recordings, where the profile does not say.
+BATCH_SIZE = {"cpu": 384, "cuda": 2048}
+RECORDING_MB = {"cpu": 1000, "cuda": 6000}
+# The self-check's limit on the error in log-probabilities, relative to their spread.
+TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.2}
+
+
+def load_model(
+    name: str,
+    folder: Path,
+    precision: str = "float32",
+    device: str = "auto",
+    batch_size: int | None = None,
+    recording_mb: float | None = None,
+) -> Model:
+    """With `auto` or `cuda`, a model is sharded over all visible GPUs."""
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    if device not in BATCH_SIZE or (device == "cuda" and not torch.cuda.is_available()):
+        raise InputError(f"The device {device!r} is not available. Use auto, cpu, or cuda where there is a GPU.")
+    logging.disable_progress_bar()
+    try:
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        family = find_family(config.model_type, name)
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        network, report = AutoModelForCausalLM.from_pretrained(
+            folder,
+            dtype=getattr(torch, precision),
+            device_map="auto" if device == "cuda" else None,
+            attn_implementation=family.attention,
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    except (OSError, ValueError, SafetensorError) as error:
+        raise InputError(
+            f"The model {name} cannot be loaded from {folder}: {str(error).splitlines()[0]} "
+            "The folder needs a config, safetensors weights and a tokenizer."
+        ) from None
+    # transformers makes up what a folder lacks: random weights, or a tokenizer with no vocabulary.
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"The model {name} lacks weights such as {missing[0]}. Save the whole language model.")
+    if tokenizer.decode(tokenizer.encode("they", add_special_tokens=False)).strip() != "they":
+        raise InputError(f"The model {name} has no working tokenizer in {folder}. Save its tokenizer there too.")
+    use_fast_kernels(network.eval().requires_grad_(False))
+    budget = int((RECORDING_MB[device] if recording_mb is None else recording_mb) * 1e6)
+    model = Model(name, network, tokenizer, family, batch_size or BATCH_SIZE[device], budget)
+    self_check(model)
+    return model
+
+
+@torch.no_grad()
+def self_check(model: Model) -> None:
+    """Resuming with no edit, at an odd and an even layer, must give what a plain forward pass gives."""
+    texts = [f"The ferry left late, so the cook {rest}" for rest in ("said that", "took off all of")]
+    contexts = [tuple(model.tokenizer.encode(text)) for text in texts]
+    plain = torch.stack(
+        [
+            model.network(torch.tensor([context], device=model.device), logits_to_keep=1).logits[0, -1]
+            for context in contexts
+        ]
+    )
+    plain = plain.float().log_softmax(-1).cpu()
+    tokens = plain[0].argsort()[:: max(1, plain.shape[1] // 100)]
+    options = tuple((token,) for token in tokens.tolist())
+    layers = sorted({max(0, model.layers // 2 - 1), model.layers // 2})
+    recording = Recording(model, [Query(context, options, len(context) - 3) for context in contexts], layers)
+    for layer in layers:
+        resumed = recording.pack(np.arange(len(contexts))).resume(layer).cpu()
+        error = float((resumed - plain[:, tokens]).square().mean().sqrt() / plain.std())
+        if not error < TOLERANCE[model.network.dtype]:
+            raise InputError(
+                f"The model {model.name} fails the self-check: resumed at layer {layer}, its log-probabilities "
+                f"differ from those of a plain forward pass by {error:.1%} of their spread. Results would be "
+                "wrong. Try `precision: float32` and the library versions in envs/constraints.txt."
+            )

@@ -1,0 +1,109 @@
+"""From text to tokens: chat templates, the BOS token, options and sites."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from pronounlab.errors import InputError
+from pronounlab.language.prompts import Message, Question
+from pronounlab.model.anatomy import Model
+from pronounlab.model.tree import Tokens, common_prefix
+
+# Some chat templates print today's date unless they are given one.
+CHAT_DATE = "26 Jul 2024"
+
+
+class Query(NamedTuple):
+    """A question in tokens. The answer is read at the context's last token; `site` indexes the context."""
+
+    context: Tokens
+    options: tuple[Tokens, ...]
+    site: int
+
+    @property
+    def branches(self) -> list[Tokens]:
+        """For each option, what the model must read to give the probability of all its tokens."""
+        return [self.context + option[:-1] for option in self.options]
+
+    @property
+    def up_to_site(self) -> Tokens:
+        return self.context[: self.site + 1]
+
+
+def encode_messages(model: Model, messages: Sequence[Message], room: int = 0) -> list[Tokens]:
+    """`room` is the number of tokens that must fit after each message."""
+    texts = [_render(model, message)[0] for message in messages]
+    encoded = model.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+    start = {kind: _start(model, *kind) for kind in {(message.chat, message.bos) for message in messages}}
+    sequences = [_join(start[m.chat, m.bos], tokens) for m, tokens in zip(messages, encoded, strict=True)]
+    for text, tokens in zip(texts, sequences, strict=True):
+        _check_length(model, len(tokens) + room, text)
+    return sequences
+
+
+def encode(model: Model, questions: Sequence[Question], site: str | None = None) -> list[Query]:
+    """The site is the last token of the span `site`, or without one the last token of all."""
+    start = {kind: _start(model, *kind) for kind in {(q.message.chat, q.message.bos) for q in questions}}
+    return [_encode(model, q, site, start[q.message.chat, q.message.bos]) for q in questions]
+
+
+def _encode(model: Model, question: Question, site: str | None, start: Tokens) -> Query:
+    text, shift = _render(model, question.message)
+    # Tokenising prompt and option together decides who gets the space between them.
+    texts = [text.rstrip(" "), *(text + option for option in question.options)]
+    encoded = model.tokenizer(texts, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+    prompt, *whole = (_join(start, tokens) for tokens in encoded["input_ids"])
+    context = reduce(common_prefix, [tokens[:-1] for tokens in whole], prompt)
+    if not context:
+        raise InputError(
+            f"Nothing comes before the blank in a sentence, and {model.name} adds no BOS token, so there is "
+            "nothing to predict from. Use the prompt `choice`, or a prompt file with `bos: true`."
+        )
+    _check_length(model, max(map(len, whole)) - 1, text)
+    index = len(context) - 1
+    if site is not None:
+        if site not in question.spans:
+            raise InputError("The site `pronoun` needs a prompt that shows the passage. Add {text} or {before}.")
+        end = question.spans[site][1] + shift
+        offsets = encoded["offset_mapping"][0]
+        after = sum(first >= end for first, _ in offsets)
+        index = len(prompt) - after - 1
+    return Query(context, tuple(tokens[len(context) :] for tokens in whole), index)
+
+
+def _render(model: Model, message: Message) -> tuple[str, int]:
+    """The whole text, and how far `message.text` has moved in it."""
+    if not message.chat:
+        return message.text + message.reply, 0
+    if not model.tokenizer.chat_template:
+        raise InputError(f"{model.name} has no chat template. Use a prompt without `chat: true`.")
+    text = model.tokenizer.apply_chat_template(
+        [{"role": "user", "content": message.text}],
+        tokenize=False,
+        add_generation_prompt=True,
+        date_string=CHAT_DATE,
+    )
+    found = text.rfind(message.text.strip())
+    if found < 0:
+        raise InputError(f"The chat template of {model.name} alters the message. Use a prompt without it.")
+    return text + message.reply, found - (len(message.text) - len(message.text.lstrip()))
+
+
+def _start(model: Model, chat: bool, bos: bool) -> Tokens:
+    """The BOS token, if the tokenizer adds one or the prompt asks for one. A chat template brings its own."""
+    token = model.tokenizer.bos_token_id
+    if bos:
+        return (model.tokenizer.eos_token_id if token is None else token,)
+    return (token,) if not chat and model.tokenizer.encode("a")[0] == token else ()
+
+
+def _join(start: Tokens, tokens: list[int]) -> Tokens:
+    return tuple(tokens) if tuple(tokens[:1]) == start else start + tuple(tokens)
+
+
+def _check_length(model: Model, length: int, text: str) -> None:
+    if length > model.context:
+        raise InputError(
+            f"A prompt needs {length} tokens, but {model.name} reads at most {model.context}. "
+            f"Shorten the text that ends {text[-80:]!r}."
+        )

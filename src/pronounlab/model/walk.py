@@ -1,0 +1,82 @@
+"""Running a prefix tree through the model, a batch of nodes at a time, with no padding."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pronounlab.model.anatomy import Model
+from pronounlab.model.forward import EMBEDDINGS, Layout, forward
+from pronounlab.model.tree import Tree
+from pronounlab.progress import Progress
+
+
+class Walk:
+    """Takes the nodes in ascending order. Each batch is one sequence, under a mask that follows the tree.
+
+    In that order, whatever a batch needs from earlier ones lies on the path to its first node, so only
+    that path's keys and values are carried over, however large the tree.
+    """
+
+    def __init__(self, model: Model, tree: Tree, after: int = EMBEDDINGS, last: int | None = None) -> None:
+        self.model, self.tree, self.after, self.last = model, tree, after, last
+        self.held = np.empty(0, int)
+        self.cache: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def batches(self, label: str, nodes: np.ndarray | None = None) -> Iterator[np.ndarray]:
+        """`nodes` must ascend, and hold the ancestors of each."""
+        nodes = np.arange(len(self.tree)) if nodes is None else nodes
+        progress = Progress(label, len(nodes))
+        for start in range(0, len(nodes), self.model.batch_size):
+            batch = nodes[start : start + self.model.batch_size]
+            yield batch
+            progress.advance(len(batch))
+
+    @torch.no_grad()
+    def run(self, nodes: np.ndarray, read: np.ndarray | None = None, residual: Tensor | None = None) -> Tensor:
+        """Logits [read, vocabulary], where `read` indexes `nodes`."""
+        path = np.flatnonzero(self.tree.sees(nodes[:1], self.held)[0])
+        self.held = np.concatenate([self.held[path], nodes])
+
+        def extend(layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+            if layer in self.cache:
+                past_keys, past_values = self.cache[layer]
+                keys = torch.cat([past_keys[:, :, path], keys], dim=2)
+                values = torch.cat([past_values[:, :, path], values], dim=2)
+            self.cache[layer] = keys, values
+            return keys, values
+
+        tree = self.tree
+        layout = Layout(tree.tokens[nodes][None], tree.positions[self.held][None], tree.sees(nodes, self.held)[None])
+        return forward(self.model, layout, extend, read, self.after, residual, self.last)[0]
+
+
+class Shelf:
+    """Keeps the vectors of chosen nodes as a walk passes them, on the device where they arise."""
+
+    def __init__(self, nodes: np.ndarray) -> None:
+        self.nodes = np.unique(nodes)
+        self.tensors: dict[object, Tensor] = {}
+
+    def put(self, key: object, batch: np.ndarray, vectors: Tensor) -> None:
+        """`vectors` is [..., batch, size]."""
+        if key not in self.tensors:
+            self.tensors[key] = vectors.new_empty(*vectors.shape[:-2], len(self.nodes), vectors.shape[-1])
+        start, stop = self.nodes.searchsorted([batch[0], batch[-1] + 1])
+        self.tensors[key][..., start:stop, :] = vectors[..., batch.searchsorted(self.nodes[start:stop]), :]
+
+    def hook(self, key: object, batch: np.ndarray) -> Callable[[Tensor], None]:
+        return lambda vectors: self.put(key, batch, vectors)
+
+    def put_cache(self, walk: Walk, batch: np.ndarray, above: int = EMBEDDINGS) -> None:
+        """Keep the keys and values of the walk's latest batch, as [2, 1, key heads, nodes, head size]."""
+        for layer, pair in walk.cache.items():
+            if layer > above:
+                self.put(layer, batch, torch.stack(pair)[..., -len(batch) :, :])
+
+    def index(self, nodes: np.ndarray) -> np.ndarray:
+        return self.nodes.searchsorted(nodes)
+
+    def get(self, key: object, nodes: np.ndarray) -> Tensor:
+        return self.tensors[key][..., self.index(nodes), :]

@@ -1,0 +1,1 @@
+"""The gender-neuron experiments (You et al.)."""

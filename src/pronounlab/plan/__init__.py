@@ -1,0 +1,1 @@
+"""What the Snakefile needs to know of a study. It imports no torch."""

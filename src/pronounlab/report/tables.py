@@ -1,0 +1,41 @@
+"""The final tables, as tidy CSV."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+#: What a part's provenance can say about all its rows. They lead the table, in this order.
+LABELS = ("model", "condition", "corpus", "method", "route")
+FORMULA = re.compile(r"[=+\-@\t\r]")
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def combine(parts: Sequence[pd.DataFrame], sources: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    frames = []
+    for part, source in zip(parts, sources, strict=True):
+        labels = pd.DataFrame({label: source[label] for label in LABELS if label in source}, index=part.index)
+        # Counts and flags keep their type where another model's part lacks their column.
+        nullable = {name: {"i": "Int64", "b": "boolean"}.get(kind.kind, kind) for name, kind in part.dtypes.items()}
+        frames.append(labels.join(part.astype(nullable)))
+    return pd.concat(frames, ignore_index=True)
+
+
+def to_csv(frame: pd.DataFrame, digits: int = 6) -> str:
+    """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
+    safe = frame.rename(columns=_as_text)
+    for index, kind in enumerate(frame.dtypes):
+        if pd.api.types.is_string_dtype(kind):
+            safe.isetitem(index, frame.iloc[:, index].map(_as_text))
+    return str(safe.to_csv(index=False, float_format=f"%.{digits}g", lineterminator="\n"))
+
+
+def read_csv(path: Path) -> pd.DataFrame:
+    """A model may be called `NA` or `900`."""
+    return pd.read_csv(path, dtype=dict.fromkeys(LABELS, str), keep_default_na=False, na_values=[""])
+
+
+def _as_text(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) and not NUMBER.fullmatch(cell) else cell

@@ -1,0 +1,1 @@
+"""One typed class per stage. They hold no defaults: those live in config.yaml."""

@@ -1,0 +1,56 @@
+"""What all settings share."""
+
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
+
+
+def _distinct(items: list[Any]) -> list[Any]:
+    for item in items:
+        if items.count(item) > 1:
+            raise ValueError(f"{item!r} is listed twice. Remove one")
+    return items
+
+
+Distinct = AfterValidator(_distinct)
+Share = Annotated[float, Field(ge=0, le=1)]
+Rows = PositiveInt | None
+Seed = NonNegativeInt
+Precision = Literal["float32", "bfloat16"]
+Selection = Literal["stratified", "first"]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        unknown = [str(key) for key in given if key not in cls.model_fields] if isinstance(given, dict) else []
+        hints = [
+            f"unknown key {key!r}. The nearest valid one is {get_close_matches(key, cls.model_fields, 1, 0)[0]!r}"
+            for key in unknown
+        ]
+        if hints:
+            raise ValueError("; ".join(hints))
+        return given
+
+
+class Split(Settings):
+    validation: Share
+    test: Annotated[float, Field(gt=0)]
+
+    @model_validator(mode="after")
+    def _leaves_training(self) -> "Split":
+        if self.validation + self.test >= 1:
+            raise ValueError("validation and test leave nothing for training. Lower them")
+        return self

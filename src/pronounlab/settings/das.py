@@ -1,0 +1,28 @@
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from pronounlab.settings.base import Rows, Settings
+
+EngineName = Literal["fast", "pyvene"]
+
+
+class Das(Settings):
+    rotation_learning_rate: PositiveFloat
+    boundary_learning_rate: NonNegativeFloat
+    boundary_start: Annotated[float, Field(gt=0, le=1)]
+    boundary_weight: NonNegativeFloat
+    warmup: Annotated[float, Field(ge=0, lt=1)]
+    temperature: tuple[PositiveFloat, PositiveFloat]
+    parametrisation: Literal["cayley", "matrix_exp"]
+
+
+class Training(Settings):
+    rows: Rows
+    evaluation_rows: Rows
+    epochs: PositiveInt
+    examples_per_step: PositiveInt
+
+
+class Search(Training):
+    every: PositiveInt

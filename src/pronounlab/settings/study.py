@@ -1,0 +1,131 @@
+"""The whole config, validated. Jobs never import this, so that it is in no job's fingerprint."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import ValidationError
+
+from pronounlab.errors import InputError, listing
+from pronounlab.settings.base import Distinct, Precision, Seed, Settings, Split
+from pronounlab.settings.behaviour import Behaviour
+from pronounlab.settings.das import Das, EngineName, Search, Training
+from pronounlab.settings.entries import Corpora, Models, Name
+from pronounlab.settings.heads import Heads
+from pronounlab.settings.mixture import Mixture
+from pronounlab.settings.pairs import Protocol, Site
+from pronounlab.settings.patching import InferenceSearch
+from pronounlab.settings.rewriting import Rewriting
+from pronounlab.settings.selection import Exclusivity, Method
+from pronounlab.settings.transfer import Transfer
+
+MAIN = "main"
+# Folders that stand beside the conditions' own.
+RESERVED = (MAIN, "neurons", "weights", "corpora", "downloads")
+
+Stage = Literal["behaviour", "search", "das", "transfer", "mixture", "heads"]
+Part = TypeVar("Part", bound=Settings)
+
+
+class Top(Settings):
+    study: Name
+    seed: Seed
+    precision: Precision
+    engine: EngineName
+    fidelity: dict[str, Any]
+    neurons: dict[str, Any]
+
+
+class Condition(Settings):
+    seed: Seed
+    precision: Precision
+    engine: EngineName
+    models: Models
+    templates: str
+    prompt: str
+    stereotypes: str
+    protocol: Protocol
+    site: Site
+    stages: Annotated[list[Stage], Distinct]
+    split: Split
+    behaviour: Behaviour
+    das: Das
+    search: Search
+    inference_search: InferenceSearch
+    training: Training
+    transfer: Transfer
+    mixture: Mixture
+    heads: Heads
+
+
+class Fidelity(Condition):
+    conditions: list[dict[str, Any]]
+
+
+class NamedCondition(Condition):
+    name: Name
+
+
+class Neurons(Settings):
+    seed: Seed
+    precision: Precision
+    models: Models
+    corpora: Corpora
+    methods: Annotated[list[Method], Distinct]
+    prompt: str
+    lexicon: str
+    split: Split
+    exclusivity: Exclusivity
+    rewriting: Rewriting
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    conditions: dict[str, Condition]
+    neurons: Neurons
+
+
+def read_study(config: Mapping[str, Any]) -> Study:
+    top = _validate(Top, config)
+    fidelity = top.model_dump(include={"seed", "precision", "engine"}) | top.fidelity
+    main = _validate(Fidelity, fidelity, "fidelity")
+    del fidelity["conditions"]
+    conditions: dict[str, Condition] = {MAIN: main}
+    for index, overrides in enumerate(main.conditions):
+        key = f"fidelity.conditions[{index}]"
+        condition = _validate(NamedCondition, merge(fidelity, overrides), key)
+        if condition.name in (*conditions, *RESERVED):
+            raise InputError(f"config: {key}.name: {condition.name!r} is taken. Choose another name.")
+        conditions[condition.name] = condition
+    neurons = _validate(Neurons, top.model_dump(include={"seed", "precision"}) | top.neurons, "neurons")
+    return Study(top.study, conditions, neurons)
+
+
+def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """As Snakemake layers config files: mappings key by key, and anything else whole."""
+    merged = dict(base)
+    for key, value in overrides.items():
+        nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        merged[key] = merge(base[key], value) if nested else value
+    return merged
+
+
+def _validate(kind: type[Part], given: Mapping[str, Any], key: str = "") -> Part:
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        raise listing("config", [_explain(key, problem) for problem in error.errors()]) from None
+
+
+def _explain(key: str, problem: Mapping[str, Any]) -> str:
+    key += "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
+    if problem["type"] == "value_error":
+        message = str(problem["ctx"]["error"])
+    elif problem["type"] == "missing":
+        message = "this key is needed. Add it"
+    elif problem["type"] == "model_type":
+        message = f"should be a mapping like the one in config.yaml, not {problem['input']!r}"
+    else:
+        message = f"{problem['msg'].removeprefix('Input ')}, not {problem['input']!r}"
+    return f"{key.lstrip('.')}: {message}." if key else f"{message}."

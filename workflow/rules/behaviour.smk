@@ -1,0 +1,70 @@
+rule base_accuracy:
+    """Table 8: accuracy with no intervention."""
+    input:
+        checkpoint=CHECKPOINT,
+        prompt=prompt,
+        sample=rules.instances.output.sample,
+    output:
+        table=RUN + "/base_accuracy.parquet",
+        answers=RUN + "/answers.parquet",
+    log:
+        RUN + "/logs/base_accuracy.log",
+    threads: MODEL_THREADS
+    resources:
+        model_jobs=1,
+    params:
+        **job("base_accuracy", "precision"),
+    shell:
+        JOB
+
+
+rule stereotypes:
+    """Table 9: the pronoun that the model prefers for each occupation."""
+    input:
+        checkpoint=CHECKPOINT,
+        prompt=prompt,
+        templates=templates,
+    output:
+        table=RUN + "/stereotypes.parquet",
+    log:
+        RUN + "/logs/stereotypes.log",
+    threads: MODEL_THREADS
+    resources:
+        model_jobs=1,
+    params:
+        **job("stereotypes", "precision", "stereotypes"),
+    shell:
+        JOB
+
+
+rule given_stereotypes:
+    """The user's table in place of a probe."""
+    input:
+        checkpoint=CHECKPOINT,
+        templates=templates,
+        given=lambda wildcards: file(sources.locate(settings(wildcards).stereotypes)),
+    output:
+        table=RUN + "/given_stereotypes.parquet",
+    log:
+        RUN + "/logs/given_stereotypes.log",
+    params:
+        **job("given_stereotypes"),
+    shell:
+        JOB
+
+
+rule pairs:
+    """Table 1: the diagnostic datasets GR, GS and RS."""
+    input:
+        checkpoint=CHECKPOINT,
+        templates=templates,
+        stereotypes=stereotype_table,
+        splits=rules.splits.output.table,
+    output:
+        pairs=[f"{RUN}/pairs/{dataset}.parquet" for dataset in ISOLATES],
+    log:
+        RUN + "/logs/pairs.log",
+    params:
+        **job("pairs", "protocol", "seed"),
+    shell:
+        JOB

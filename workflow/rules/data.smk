@@ -1,0 +1,96 @@
+ruleorder: tiny_model > fetch_model
+
+
+rule fetch_model:
+    """Download a model, or find its folder, and pin the revision that every job then loads."""
+    input:
+        files=lambda wildcards: list(map(file, models.files(wildcards.model))),
+    output:
+        record=CHECKPOINT,
+    log:
+        MODEL + "/logs/fetch.log",
+    localrule: True
+    params:
+        **job(
+            "fetch_model",
+            name=lambda wildcards: models.source(wildcards.model).name,
+            revision=lambda wildcards: models.source(wildcards.model).revision,
+            folder=lambda wildcards: models.source(wildcards.model).path,
+        ),
+    shell:
+        JOB
+
+
+rule tiny_model:
+    """Build a tiny random model."""
+    input:
+        texts=list(map(file, sources.TINY_TEXTS)),
+    output:
+        record=RESULTS + "/models/tiny--{family}/model.json",
+        weights=directory(RESULTS + "/models/tiny--{family}/weights"),
+    log:
+        RESULTS + "/models/tiny--{family}/logs/build.log",
+    wildcard_constraints:
+        family=one_of(TINY_FAMILIES),
+    localrule: True
+    params:
+        **job("tiny_model"),
+    shell:
+        JOB
+
+
+rule fetch_ruff:
+    """Download RUFF at a pinned commit, and check its hash."""
+    output:
+        archive=RESULTS + "/data/downloads/ruff.zip",
+    log:
+        RESULTS + "/logs/fetch_ruff.log",
+    localrule: True
+    params:
+        **job("fetch_ruff", url=lambda _: sources.RUFF_URL, sha256=lambda _: sources.RUFF_SHA256),
+    shell:
+        JOB
+
+
+rule fetch_corpus:
+    """Download a corpus from the hub."""
+    output:
+        folder=directory(RESULTS + "/data/downloads/{corpus}"),
+    log:
+        RESULTS + "/logs/fetch_{corpus}.log",
+    wildcard_constraints:
+        corpus=one_of(sources.HUB_CORPORA),
+    localrule: True
+    params:
+        **job("fetch_corpus", repository=lambda wildcards: sources.HUB_CORPORA[wildcards.corpus]),
+    shell:
+        JOB
+
+
+rule instances:
+    """Count the instances, and sample those for base accuracy."""
+    input:
+        templates=templates,
+    output:
+        sample=DATA + "/instances.parquet",
+        counts=DATA + "/instance_counts.parquet",
+    log:
+        DATA + "/logs/instances.log",
+    params:
+        **job("instances", "behaviour", "seed"),
+    shell:
+        JOB
+
+
+rule splits:
+    """Split the occupations into training, validation and test."""
+    input:
+        templates=templates,
+    output:
+        table=DATA + "/splits.parquet",
+    log:
+        DATA + "/logs/splits.log",
+    params:
+        **job("splits", "split", "seed"),
+    shell:
+        JOB

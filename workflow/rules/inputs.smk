@@ -1,0 +1,86 @@
+"""The rules' inputs and settings that depend on the config."""
+
+
+def prompt(wildcards):
+    builtin = sources.PROMPTS if wildcards.get("condition") else sources.REWRITE_PROMPTS
+    return file(sources.locate(settings(wildcards).prompt, builtin))
+
+
+def templates(wildcards):
+    name = settings(wildcards).templates
+    if name == "ruff":
+        return [rules.fetch_ruff.output.archive]
+    path = sources.locate(name, sources.TEMPLATES)
+    folder = path.parent if path.name in TEMPLATE_FILES else path
+    return [file(folder / name) for name in TEMPLATE_FILES] if folder.is_dir() else [file(path)]
+
+
+def stereotype_table(wildcards):
+    probed = settings(wildcards).stereotypes in sources.PROBES
+    return (rules.stereotypes if probed else rules.given_stereotypes).output.table.format(**wildcards)
+
+
+def inference_only(wildcards):
+    return models.inference_only(wildcards["model"], settings(wildcards))
+
+
+def searched_layers(wildcards):
+    with reported():
+        return models.searched_layers(wildcards.model, settings(wildcards))
+
+
+def search_training(wildcards):
+    """Without `every`, so that searching more layers keeps those that are done."""
+    return settings(wildcards).search.model_dump(exclude={"every"})
+
+
+def search_curves(wildcards):
+    if inference_only(wildcards):
+        return expand(rules.inference_search.output.table, **wildcards)
+    return expand(rules.search_layer.output.table, layer=searched_layers(wildcards), **wildcards)
+
+
+def rotation_to_freeze(wildcards):
+    dataset = settings(wildcards).transfer.trained_on
+    if dataset == "isolating":
+        dataset = next(name for name, isolated in ISOLATES.items() if isolated == wildcards.mechanism)
+    return rules.train.output.rotation.format(dataset=dataset, **wildcards)
+
+
+def patched_site(wildcards):
+    """The inference-only search chooses its layers at the response, so they are used there."""
+    return "response" if inference_only(wildcards) else settings(wildcards).site
+
+
+def corpus_source(wildcards):
+    path = next((entry.path for entry in study.neurons.corpora if entry.name == wildcards.corpus), None)
+    if path is None:
+        builtin = wildcards.corpus == sources.BUILTIN
+        return {"source": file(sources.CORPUS) if builtin else rules.fetch_corpus.output.folder.format(**wildcards)}
+    # A folder's own time does not change when a file in it is edited.
+    return {"source": file(path), "files": list(map(file, corpus_files(path))) if path.is_dir() else []}
+
+
+def fidelity_parts(stage, source):
+    parts = []
+    for name, condition in study.conditions.items():
+        for entry in condition.models if stage in condition.stages else []:
+            wildcards = {"model": entry.slug, "condition": name}
+            if stage in ("behaviour", "search", "mixture") or not inference_only(wildcards):
+                pattern = source if isinstance(source, str) else source(wildcards)
+                paths = expand(pattern, mechanism=MECHANISMS, dataset=ISOLATES, route=ROUTES, **wildcards)
+                parts += dict.fromkeys(paths)
+    return parts
+
+
+def neuron_parts(pattern):
+    part = study.neurons
+    corpora = [entry.name for entry in part.corpora]
+    return expand(pattern, model=[entry.slug for entry in part.models], corpus=corpora, method=part.methods)
+
+
+def final_files(tables):
+    """Those of the tables that this study has rows for, and their figures."""
+    names = [name for name in tables if PARTS[name]]
+    figures = [figure for figure, table in FIGURES.items() if table in names]
+    return expand(rules.table.output, name=names) + expand(rules.figure.output, figure=figures)

@@ -1,0 +1,76 @@
+# Each fidelity table: the stage that it belongs to, and its parts for one model and condition.
+FIDELITY_TABLES = {
+    "base_accuracy": ("behaviour", rules.base_accuracy.output.table),
+    "stereotypes": ("behaviour", stereotype_table),
+    "layer_search": ("search", rules.best_layers.output.table),
+    "das": ("das", rules.train.output.table),
+    "transfer": ("transfer", rules.transfer.output.table),
+    "mixture": ("mixture", rules.mixture.output.table),
+    "head_scores": ("heads", rules.head_scores.output.table),
+    "head_single": ("heads", rules.head_ablation.output.single),
+    "head_curves": ("heads", rules.head_ablation.output.curve),
+    "head_ablation": ("heads", rules.head_ablation.output.table),
+}
+NEURON_TABLES = {
+    "neurons": rules.select_neurons.output.neurons,
+    "neuron_layers": rules.select_neurons.output.layers,
+    "neuron_counts": rules.select_neurons.output.counts,
+    "neuron_masking": rules.ratios.output.table,
+}
+# Each figure, and the table that it is drawn from.
+FIGURES = {
+    "iia_by_layer": "layer_search",
+    "transfer_matrix": "transfer",
+    "head_scores": "head_scores",
+    "head_ablation": "head_curves",
+    "neurons_per_layer": "neuron_layers",
+}
+PARTS = {
+    **{name: fidelity_parts(*source) for name, source in FIDELITY_TABLES.items()},
+    **{name: neuron_parts(pattern) for name, pattern in NEURON_TABLES.items()},
+}
+
+
+rule table:
+    """Join the models' parts of one table."""
+    input:
+        parts=lambda wildcards: PARTS[wildcards.name],
+    output:
+        table=RESULTS + "/tables/{name}.csv",
+        provenance=RESULTS + "/provenance/{name}.json",
+    log:
+        RESULTS + "/logs/table-{name}.log",
+    wildcard_constraints:
+        name=one_of(name for name in PARTS if PARTS[name]),
+    params:
+        **job("table"),
+    shell:
+        JOB
+
+
+rule figure:
+    """Draw one figure."""
+    input:
+        table=lambda wildcards: f"{RESULTS}/tables/{FIGURES[wildcards.figure]}.csv",
+    output:
+        images=[RESULTS + "/figures/{figure}.pdf", RESULTS + "/figures/{figure}.png"],
+    log:
+        RESULTS + "/logs/figure-{figure}.log",
+    wildcard_constraints:
+        figure=one_of(FIGURES),
+    params:
+        **job("figure"),
+    shell:
+        JOB
+
+
+rule fidelity:
+    """The pronoun-fidelity study."""
+    input:
+        final_files(FIDELITY_TABLES),
+
+
+rule neurons:
+    """The gender-neuron study."""
+    input:
+        final_files(NEURON_TABLES),

@@ -1,0 +1,32 @@
+# Every rule that needs no network, on tiny random models. The numbers mean nothing.
+study: smoke
+precision: float32
+
+fidelity:
+  models: [tiny/llama]
+  templates: builtin
+  behaviour: {distractors: [0, 1, 5], rows: 24}
+  search: {rows: 16, evaluation_rows: 12, epochs: 1}
+  inference_search: {every: 1, rows: 24}
+  training: {rows: 16, evaluation_rows: 12, epochs: 2, examples_per_step: 8}
+  transfer: {rows: 12}
+  mixture: {rows: 120, steps: 200}
+  heads: {rows: 6, test_rows: 6, top: 4, draws: 2}
+  conditions:
+    - name: inference
+      models: [{name: tiny/llama, inference_only: true}]
+      prompt: cloze
+      stages: [search, mixture]
+    - name: released
+      engine: pyvene
+      protocol: released
+      site: response
+      stereotypes: released
+      search: {every: 4}
+      stages: [search]
+
+neurons:
+  models: [tiny/llama]
+  corpora: [builtin]
+  prompt: chat
+  rewriting: {rows: 6, max_new_tokens: 8}
