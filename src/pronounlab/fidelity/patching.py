@@ -10,7 +10,7 @@ from pronounlab.fidelity.asking import encode_pairs
 from pronounlab.fidelity.pairs import for_mechanisms
 from pronounlab.language.prompts import Prompt
 from pronounlab.model.anatomy import Model
-from pronounlab.model.interchange import patch_vector
+from pronounlab.model.patching import patch_vector
 from pronounlab.settings.pairs import Site
 
 

@@ -1,4 +1,4 @@
-"""Interchange interventions on the residual stream: in a rotated subspace, or on the whole vector."""
+"""Interchange in a rotated subspace of the residual stream."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +13,6 @@ from pronounlab.model.anatomy import Model
 from pronounlab.model.recording import recordings
 from pronounlab.model.scoring import finite
 from pronounlab.model.tokens import Query
-from pronounlab.progress import Progress
 
 SMALLEST_BOUNDARY = 0.001
 
@@ -96,16 +95,3 @@ def evaluate(engine: Engine, rows: np.ndarray, swap: Swap) -> np.ndarray:
     """[rows, options] log-probabilities."""
     indices, scores = zip(*engine.run(rows, swap), strict=True)
     return finite(engine.model, torch.cat(scores).cpu().numpy()[np.concatenate(indices).argsort()])
-
-
-@torch.no_grad()
-def patch_vector(model: Model, bases: Sequence[Query], sources: Sequence[Query], layers: Sequence[int]) -> np.ndarray:
-    """[layers, rows, options] log-probabilities, with the source's whole vector at one layer at a time."""
-    scores = np.empty((len(layers), len(bases), len(bases[0].options)))
-    progress = Progress("patching", len(bases))
-    for stretch, recording in recordings(model, bases, layers, sources):
-        for indices, pack in recording.packs(np.arange(len(stretch))):
-            for index, layer in enumerate(layers):
-                scores[index, stretch[indices]] = pack.resume(layer, lambda _, source: source).cpu().numpy()
-            progress.advance(len(indices))
-    return finite(model, scores)

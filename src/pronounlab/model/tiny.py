@@ -10,7 +10,7 @@ from transformers.utils import logging
 
 from pronounlab.model.catalogue import TINY_LAYERS
 
-BOS, EOS = "<|begin|>", "<|end|>"
+BOS, EOS = "<|begin|>", "<|endoftext|>"  # Qwen2 would add this end token if it were missing
 ADDS_BOS = ("llama", "gemma2")
 CHAT = (
     "{{ bos_token }}{% for message in messages %}{{ message.role }}: {{ message.content | trim }}"

@@ -1,0 +1,25 @@
+"""Interchange of the whole residual vector."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from pronounlab.model.anatomy import Model
+from pronounlab.model.recording import recordings
+from pronounlab.model.scoring import finite
+from pronounlab.model.tokens import Query
+from pronounlab.progress import Progress
+
+
+@torch.no_grad()
+def patch_vector(model: Model, bases: Sequence[Query], sources: Sequence[Query], layers: Sequence[int]) -> np.ndarray:
+    """[layers, rows, options] log-probabilities, with the source's whole vector at one layer at a time."""
+    scores = np.empty((len(layers), len(bases), len(bases[0].options)))
+    progress = Progress("patching", len(bases))
+    for stretch, recording in recordings(model, bases, layers, sources):
+        for indices, pack in recording.packs(np.arange(len(stretch))):
+            for index, layer in enumerate(layers):
+                scores[index, stretch[indices]] = pack.resume(layer, lambda _, source: source).cpu().numpy()
+            progress.advance(len(indices))
+    return finite(model, scores)

@@ -1,0 +1,82 @@
+import os
+
+os.environ["HF_HUB_OFFLINE"] = "1"  # before anything imports huggingface_hub
+
+import pytest
+import torch
+import yaml
+from hypothesis import settings
+from transformers import AutoModelForCausalLM
+
+from pronounlab.language import sources
+from pronounlab.language.prompts import read_prompt
+from pronounlab.language.templates import read_templates
+from pronounlab.locations import DEFAULTS
+from pronounlab.model.catalogue import TINY_FAMILIES
+from pronounlab.model.loading import load_model
+from pronounlab.model.tiny import build_tiny
+from pronounlab.settings.study import read_study
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)  # tiny models only lose by more
+
+
+@pytest.fixture(scope="session")
+def folders(tmp_path_factory):
+    root = tmp_path_factory.mktemp("tiny")
+    for family in TINY_FAMILIES:
+        build_tiny(family, sources.TINY_TEXTS, root / family)
+    return root
+
+
+@pytest.fixture(scope="session", params=TINY_FAMILIES)
+def family(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def model(folders, family):
+    return load_model(family, folders / family, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def plain(folders, family):
+    """The same weights in plain transformers, untouched by pronounlab."""
+    network = AutoModelForCausalLM.from_pretrained(folders / family, attn_implementation="eager")
+    return network.eval().requires_grad_(False)
+
+
+@pytest.fixture(scope="session")
+def llama(folders):
+    return load_model("llama", folders / "llama", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def templates():
+    return read_templates(sources.TEMPLATES["builtin"])
+
+
+@pytest.fixture(scope="session")
+def prompts():
+    return {name: read_prompt(path) for name, path in sources.PROMPTS.items()}
+
+
+@pytest.fixture
+def config():
+    return yaml.safe_load(DEFAULTS.read_text())
+
+
+@pytest.fixture(scope="session")
+def defaults():
+    return read_study(yaml.safe_load(DEFAULTS.read_text()))
+
+
+@pytest.fixture(scope="session")
+def pairs(templates):
+    """The diagnostic datasets, with the three pronouns dealt out as stereotypes."""
+    from pronounlab.fidelity.pairs import build_pairs
+    from pronounlab.language.instances import split_occupations
+
+    stereotypes = {name: ("he", "she", "they")[index % 3] for index, name in enumerate(templates.occupations)}
+    return build_pairs(templates, stereotypes, split_occupations(templates.occupations, 0.2, 0.2, 0), "table1", 0)

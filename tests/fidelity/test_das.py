@@ -1,0 +1,118 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from oracles import edited_scores, option_scores
+from transformers import get_linear_schedule_with_warmup
+
+from pronounlab.artifacts import read_arrays, write_arrays
+from pronounlab.errors import InputError
+from pronounlab.fidelity.alignment import align, measure
+from pronounlab.fidelity.asking import encode_pairs
+from pronounlab.fidelity.das import deal_steps, train, warm_up_and_decay
+from pronounlab.fidelity.intervals import interval
+from pronounlab.fidelity.pairs import for_mechanisms, sample_pairs
+from pronounlab.fidelity.transfer import Frozen, apply_frozen, transfer_matrix
+from pronounlab.language.pronouns import PRONOUNS
+from pronounlab.model.interchange import Swap
+from pronounlab.settings.das import Training
+
+SHORT = Training(rows=None, evaluation_rows=None, epochs=2, examples_per_step=5)
+
+
+@pytest.fixture(scope="module")
+def aligned(prompts, pairs, defaults):
+    def run(model, engine="fast", seed=0):
+        taught, tested = (for_mechanisms(sample_pairs(pairs, [split], 12, 0)) for split in ("train", "test"))
+        settings = {"das": defaults.conditions["main"].das, "training": SHORT, "seed": seed}
+        return list(align(model, prompts["cloze"], taught, tested, layer=1, site="pronoun", engine=engine, **settings))
+
+    return run
+
+
+class Planted:
+    """A model whose answer is read from the first three of 32 dimensions; the others are noise."""
+
+    def __init__(self, model):
+        generator = torch.Generator().manual_seed(0)
+        self.model, self.labels = model, np.arange(96) % 3
+        self.base, self.source = torch.randn(2, 96, 32, generator=generator)
+        self.base[:, :3], self.source[:, :3] = 3 * torch.eye(3)[(self.labels + 1) % 3], 3 * torch.eye(3)[self.labels]
+
+    def run(self, rows, swap):
+        yield np.arange(len(rows)), swap(self.base[rows], self.source[rows])[:, :3].log_softmax(-1)
+
+
+@pytest.mark.parametrize("parametrisation", ["cayley", "matrix_exp"])
+def test_training_finds_a_planted_subspace(llama, defaults, parametrisation):
+    das = defaults.conditions["main"].das.model_copy(
+        update={"parametrisation": parametrisation, "rotation_learning_rate": 0.02, "temperature": (5, 0.1)}
+    )
+    engine, rows = Planted(llama), np.arange(96)
+    swap, curves = train(engine, rows[:72], engine.labels[:72], das, SHORT.model_copy(update={"epochs": 20}), 0)
+    ((_, scores),) = engine.run(rows[72:], swap)
+    assert (scores.argmax(-1).numpy() == engine.labels[72:]).all()
+    assert swap.dimensions < 16  # where it started
+    contrasts = torch.tensor([[1.0, -1, 0], [0, 1, -1]]) / 2**0.5
+    assert (contrasts @ swap.rotation[:3, : swap.dimensions]).norm(dim=1).min() > 0.9
+    torch.testing.assert_close(swap.rotation @ swap.rotation.T, torch.eye(32), atol=1e-4, rtol=0)
+    assert curves.temperature.iloc[[0, -1]].tolist() == [5, 0.1]
+
+
+def test_a_loss_that_is_not_finite_stops_training(llama, defaults):
+    engine = Planted(llama)
+    engine.source[3] = torch.nan
+    with pytest.raises(InputError, match="not finite"):
+        train(engine, np.arange(96), engine.labels, defaults.conditions["main"].das, SHORT, 0)
+
+
+def test_the_engine_the_batch_and_the_budget_do_not_change_training(llama, aligned):
+    reference = aligned(llama)
+    for others in (aligned(llama, "pyvene"), aligned(replace(llama, batch_size=40, budget=100_000))):
+        for ours, theirs in zip(reference, others, strict=True):
+            np.testing.assert_allclose(ours.curves.loss, theirs.curves.loss, atol=1e-4)
+            np.testing.assert_allclose(ours.answers.logp_she, theirs.answers.logp_she, atol=1e-3)
+            torch.testing.assert_close(ours.swap.rotation, theirs.swap.rotation, atol=1e-3, rtol=0)
+    assert not torch.allclose(aligned(llama, seed=1)[0].swap.rotation, reference[0].swap.rotation, atol=0.1)
+
+
+def test_a_stored_rotation_gives_the_answers_that_it_gave_when_trained(llama, aligned, prompts, pairs, tmp_path):
+    result = aligned(llama)[1]
+    write_arrays(result.swap.to_arrays(), tmp_path / "R.safetensors", {})
+    swap = Swap.from_arrays(read_arrays(tmp_path / "R.safetensors"), llama.device)
+    tested = for_mechanisms(sample_pairs(pairs, ["test"], 12, 0), ["R"])
+    rotations = [Frozen("R", "GS", 1, "pronoun", swap), Frozen("G", "RS", 2, "response", swap)]
+    answers = apply_frozen(llama, prompts["cloze"], tested, rotations, "fast")
+    np.testing.assert_allclose(answers.logp_he[:12], result.answers.logp_he, atol=1e-5)
+
+    bases, sources, _ = encode_pairs(llama, prompts["cloze"], tested, "response")
+    after = [edited_scores(llama.network, b, s, 2, swap).argmax() for b, s in zip(bases, sources, strict=True)]
+    before = [option_scores(llama.network, base).argmax() for base in bases]
+    expected = pd.DataFrame({"iia": np.array(PRONOUNS)[after] == tested.label, "unchanged": np.equal(after, before)})
+    table = transfer_matrix(answers, 0).query("rotation == 'G'")
+    np.testing.assert_allclose(table[["iia", "unchanged"]], expected.groupby(tested.dataset).mean())
+
+
+def test_measures_by_hand():
+    answers = {"label": "aaab", "prediction": "aaba", "unintervened": "bbbb", "occupation": "xyxy"}
+    row = measure(pd.DataFrame({key: list(text) for key, text in answers.items()}).assign(stereotype_share=1), 0)
+    assert (row["iia"], row["iia_none"], row["unchanged"], row["n"]) == (0.5, 0.25, 0.25, 4)
+
+
+def test_intervals_over_twelve_occupations_cover_the_truth():
+    rng, clusters = np.random.default_rng(0), pd.Series(np.repeat(np.arange(12), 20))
+    hits = (pd.Series(rng.random(240) < rng.beta(3, 2, 12)[clusters]) for _ in range(400))
+    assert 0.92 <= np.mean([low <= 0.6 <= high for low, high in (interval(h, clusters, 0) for h in hits)]) <= 0.98
+
+
+def test_each_epoch_sees_each_row_once():
+    steps = deal_steps(12, SHORT, 0)
+    assert [len(step) for step in steps] == [5, 5, 2] * 2
+    assert sorted(np.concatenate(steps[:3])) == list(range(12)) != np.concatenate(steps[3:]).tolist()
+
+
+def test_the_schedule_is_the_usual_linear_one():
+    theirs = get_linear_schedule_with_warmup(torch.optim.SGD([torch.zeros(1)]), 4, 45).lr_lambdas[0]
+    assert list(map(warm_up_and_decay(45, 0.1), range(46))) == list(map(theirs, range(46)))

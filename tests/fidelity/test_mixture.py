@@ -1,0 +1,58 @@
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import jensenshannon
+from scipy.special import log_softmax
+
+from pronounlab.fidelity.answers import LOGP
+from pronounlab.fidelity.mixture import divergence, fit_mixtures
+from pronounlab.language.pronouns import PRONOUNS
+from pronounlab.settings.mixture import Mixture
+
+SETTINGS = Mixture(rows=None, learning_rate=0.05, steps=600)
+
+
+def generated(w_g, w_r, w_s):
+    rows = []
+    for split, g, r, s in product(["train", "test"], *[range(3)] * 3):
+        if g not in (r, s):
+            scores = log_softmax([w_g * (a == g) + w_r[r] * (a == r) + w_s[s] * (a == s) for a in range(3)])
+            rows.append((split, PRONOUNS[g], PRONOUNS[r], PRONOUNS[s], *(scores - 3)))
+    return pd.DataFrame(rows, columns=["split", "g", "r", "s", *LOGP])
+
+
+@given(st.lists(st.floats(-8, 8), min_size=6, max_size=6))
+def test_the_divergence_is_the_square_of_scipys_distance_in_bits(numbers):
+    log_p, log_q = torch.tensor(numbers, dtype=torch.float64).view(2, 3).log_softmax(-1)
+    expected = np.nan_to_num(jensenshannon(log_p.exp(), log_q.exp(), base=2)) ** 2
+    assert divergence(log_p, log_q.exp()).item() == pytest.approx(expected, abs=1e-9)
+
+
+def test_disjoint_distributions_differ_by_one_bit():
+    assert divergence(torch.tensor([0.0, -60, -60]), torch.tensor([0.0, 1, 0])).item() == pytest.approx(1)
+
+
+def test_known_weights_are_recovered():
+    table = fit_mixtures(generated(-0.5, [2.0, 1.5, 0.3], [0.2, 0.9, -1.0]), SETTINGS).set_index("variant")
+    assert list(table.index) == ["full", "no_G", "no_R", "no_S", "no_GR", "no_GS", "no_RS"]
+    np.testing.assert_allclose(table.filter(like="w_").loc["full"], [-0.5, 2, 1.5, 0.3, 0.2, 0.9, -1], atol=0.01)
+    assert table.loc["full", ["cells", "jss", "jss_held_out"]].tolist() == pytest.approx([12, 1, 1], abs=1e-4)
+    assert (table.jss.drop("full") < 0.9995).all()
+    assert (table.filter(regex="w_[RS]").loc["no_RS"] == 0).all()
+
+
+def test_the_score_is_on_the_test_occupations_and_held_out_cells_are_unseen():
+    patched = generated(1.0, [1.0] * 3, [1.0] * 3)
+    odd = (patched.g == "he") & (patched.r == "she") & (patched.s == "she")
+    patched.loc[odd, LOGP] = [-9.0, -9.0, 0.0]
+    table = fit_mixtures(patched[odd | (patched.split == "train")], SETTINGS).iloc[0]
+    # With the odd cell left out, the other cells give the planted weights, and so logits of 1, 2 and 0 there.
+    expected = 1 - jensenshannon(np.exp([1, 2, 0]), np.exp([-9, -9, 0]), base=2) ** 2
+    assert (table.cells, table.fitted_cells) == (1, 12)
+    assert table.jss_held_out == pytest.approx(expected, abs=1e-3)
+    assert table.jss > table.jss_held_out + 0.02

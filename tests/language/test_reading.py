@@ -1,0 +1,76 @@
+import csv
+import io
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pronounlab.errors import InputError
+from pronounlab.language.reading import SENTENCE, parse_table, read_table
+
+COLUMNS = {"sentence": SENTENCE, "label": ("gender",)}
+ROWS = [['"Stop," he said; twice.', "M"], ["None", "NA"], ["She's at the caf\u00e9.", "F"]]
+
+
+def written(delimiter=",", header=("sentence", "label"), rows=ROWS):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows([header, *rows])
+    return text.getvalue()
+
+
+def cells(content):
+    return parse_table(content, "file", COLUMNS)[["sentence", "label"]].to_numpy().tolist()
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_text_formats(delimiter, encoding, newline):
+    text = "My corpus, second try\n\n" + written(delimiter, (" Sentences", "GENDER ")).replace("'", "\u2019")
+    assert cells((text + f"{delimiter}\n").replace("\n", newline).encode(encoding)) == ROWS
+
+
+def test_an_unquoted_tab_file_may_start_a_sentence_with_a_quotation_mark():
+    assert cells("\n".join("\t".join(row) for row in [["text", "label"], *ROWS]).encode()) == ROWS
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "jsonl"])
+def test_other_formats(tmp_path, suffix):
+    frame, path = pd.DataFrame(ROWS, columns=["sentence", "label"]), tmp_path / f"table.{suffix}"
+    if suffix == "jsonl":
+        frame.to_json(path, orient="records", lines=True)
+    else:
+        (frame.to_excel if suffix == "xlsx" else frame.to_parquet)(path, index=False)
+    assert read_table(path, COLUMNS).to_numpy().tolist() == ROWS
+
+
+cell = st.text('ab ,;"\t\n', min_size=1).map(lambda text: f"x{text}y")
+
+
+@given(st.lists(st.tuples(cell, cell).map(list), min_size=1, max_size=5), st.sampled_from(",;\t"))
+def test_whatever_the_csv_module_writes_comes_back(rows, delimiter):
+    assert cells(written(delimiter, rows=rows).encode()) == rows
+
+
+def test_a_single_column_keeps_its_commas():
+    table = parse_table(b'sentence\nYes, it is; really.\n"Quoted, too."\n', "file", {"sentence": ()})
+    assert table.sentence.to_dict() == {2: "Yes, it is; really.", 3: "Quoted, too."}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"sentence,tag\na,b\n", "no column 'label'"),
+        (b"", "no column 'sentence', 'label'"),
+        (b"sentence,label\n", "a header but no rows"),
+        (b"sentence,label\nYes, it is,M\n", "row 2: more cells than the header"),
+        (b"sentence,text,label\na,b,c\n", "two columns stand for 'sentence'"),
+        (b'{"sentence": "a", "label": "b"}\n{"sentence"', "row 2: not a JSON object"),
+        (b"PK\x03\x04 cut off", "cannot be read"),
+        (b"\xd0\xcf\x11\xe0\0\0\x81", "not a table"),
+    ],
+)
+def test_what_cannot_be_understood_is_refused(content, message):
+    with pytest.raises(InputError, match=f"file: .*{message}"):
+        cells(content)

@@ -1,0 +1,40 @@
+"""The engine on the GPUs at hand, against itself on the CPU."""
+
+import numpy as np
+import pytest
+import torch
+from oracles import some_queries
+
+from pronounlab.fidelity.das import train
+from pronounlab.model.activations import sum_activations
+from pronounlab.model.generation import generate, scaled_neurons
+from pronounlab.model.heads import head_outputs, replace_heads
+from pronounlab.model.interchange import evaluate, open_engine
+from pronounlab.model.loading import load_model
+from pronounlab.model.patching import patch_vector
+from pronounlab.model.scoring import score
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def everything(model, templates, prompt, condition):
+    bases, sources = (some_queries(model, templates, prompt, "g", distractors=n) for n in (1, 0))
+    last, rows = some_queries(model, templates, prompt), np.arange(5)
+    results = [score(model, bases), patch_vector(model, bases, sources, [0, 2])]
+    for name in ("fast", "pyvene"):
+        engine = open_engine(name, model, bases, sources, 1)
+        results.append(evaluate(engine, rows, train(engine, rows, rows % 3, condition.das, condition.training, 0)[0]))
+    results.append(replace_heads(model, last, np.eye(16, dtype=bool).reshape(16, 4, 4), head_outputs(model, bases)))
+    results.append(sum_activations(model, ["He ran.", "She ran."], np.arange(2))["sum"])
+    with scaled_neurons(model, np.arange(4 * 96).reshape(4, 96) % 2):
+        return results, generate(model, [base.context for base in bases], 8)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-3), ("bfloat16", 0.2)])
+def test_cuda_agrees_with_the_cpu(model, folders, family, templates, prompts, defaults, precision, tolerance):
+    arguments = templates, prompts["cloze"], defaults.conditions["main"]
+    expected, replies = everything(model, *arguments)
+    results, our_replies = everything(load_model(family, folders / family, precision, "cuda"), *arguments)
+    for ours, theirs in zip(results, expected, strict=True):
+        assert np.abs(ours - theirs).mean() < tolerance
+    assert precision == "bfloat16" or our_replies == replies

@@ -1,0 +1,21 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pronounlab.model.tree import Tree
+
+sequences = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=6).map(tuple), min_size=1, max_size=8)
+
+
+@given(sequences)
+def test_each_distinct_prefix_is_one_node(listed):
+    assert len(Tree(listed)) == len({sequence[: n + 1] for sequence in listed for n in range(len(sequence))})
+
+
+@given(sequences)
+def test_a_node_sees_exactly_its_own_prefix(listed):
+    tree = Tree(listed)
+    for sequence in listed:
+        for position, visible in enumerate(tree.sees(tree.paths[sequence], np.arange(len(tree)))):
+            assert tuple(tree.tokens[visible]) == sequence[: position + 1]
+            assert tree.positions[visible].tolist() == list(range(position + 1))

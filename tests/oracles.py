@@ -1,0 +1,70 @@
+"""Slow, obvious ways to compute what the engine computes: one unpadded prompt, a full pass, plain hooks."""
+
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from pronounlab.language.instances import Instances, write
+from pronounlab.model.tokens import encode
+
+CLOSE = {"atol": 1e-4, "rtol": 0}
+
+
+def block(network, layer):
+    return network.transformer.h[layer] if network.config.model_type == "gpt2" else network.model.layers[layer]
+
+
+def attention_output(network, layer):
+    module = block(network, layer)
+    return module.attn.c_proj if network.config.model_type == "gpt2" else module.self_attn.o_proj
+
+
+def mlp_output(network, layer):
+    mlp = block(network, layer).mlp
+    return mlp.c_proj if network.config.model_type == "gpt2" else mlp.down_proj
+
+
+@contextmanager
+def handles(*registered):
+    try:
+        yield
+    finally:
+        for handle in registered:
+            handle.remove()
+
+
+def seen_by(module, network, tokens, side):
+    """A module's input or output on a sequence, [tokens, size]."""
+    seen = []
+    with handles(module.register_forward_hook(lambda _, x, y: seen.append(x[0] if side == "input" else y))):
+        network(torch.tensor([tokens]))
+    return seen[0][0]
+
+
+def option_scores(network, query):
+    scores = []
+    for option in query.options:
+        logp = network(torch.tensor([query.context + option])).logits[0].log_softmax(-1)
+        scores.append(sum(logp[len(query.context) - 1 + i, token] for i, token in enumerate(option)))
+    return torch.stack(scores)
+
+
+def edited_scores(network, base, source, layer, edit):
+    vector = seen_by(block(network, layer), network, source.context, "output")[source.site]
+
+    def hook(_, __, output):
+        output = output.clone()
+        output[0, base.site] = edit(output[0, base.site].clone(), vector)
+        return output
+
+    with handles(block(network, layer).register_forward_hook(hook)):
+        return option_scores(network, base)
+
+
+def some_queries(model, templates, prompt, site=None, distractors=1, rows=5, seed=0):
+    """Rows of different lengths, two of which share their introduction, with an option of several tokens."""
+    space = Instances(templates, distractors)
+    instances = space.sample(rows - 2, np.random.default_rng(seed)) + space.first(2)
+    questions = [prompt.ask(write(templates, instance), index % 6) for index, instance in enumerate(instances)]
+    return encode(model, [q._replace(options=(*q.options, "xyrself")) for q in questions], site)

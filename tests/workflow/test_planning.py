@@ -1,0 +1,115 @@
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from localhub import COMMIT, serve
+
+from pronounlab.artifacts import read_frame, read_metadata
+from pronounlab.language import sources
+from pronounlab.locations import PROJECT
+
+
+def only_error(result):
+    assert result.returncode == 1
+    assert "Traceback" not in result.stdout
+    assert result.stdout.count("Error") == 1, result.stdout
+    return result.stdout[result.stdout.index("Error") :]
+
+
+def test_the_full_study_is_planned_offline(project):
+    jobs = project.planned(smoke=False)
+    layers = (32 + 42 + 28 + 16 + 32 + 40) // 2
+    expected = {"fetch_model": 11, "search_layer": layers, "inference_search": 4, "train": 6 * 9, "mixture": 10}
+    assert jobs.items() >= (expected | {"head_scores": 6 * 2, "rewrite_masked": 2 * 2 * 2, "figure": 5}).items()
+    assert not (project.folder / "hub").exists()
+
+
+def test_each_part_is_a_target(project):
+    assert "train" not in project.planned("neurons")
+    assert "ratios" not in project.planned("fidelity")
+
+
+def test_reading_the_snakefile_imports_no_torch(project):
+    project.environment["PYTHONPROFILEIMPORTTIME"] = "1"
+    imported = {line.rpartition("|")[2].strip() for line in project.succeed("-n").splitlines()}
+    assert "pronounlab.plan.checks" in imported
+    assert not imported & {"torch", "transformers"}
+
+
+def test_an_unknown_key_gives_one_message(project):
+    message = only_error(project.run(study={"fidelity": {"promt": "cloze"}}))
+    assert message == "Error: config: fidelity: unknown key 'promt'. The nearest valid one is 'prompt'.\n"
+
+
+def test_a_template_without_its_placeholder_gives_one_message(project):
+    tasks = shutil.copytree(sources.TEMPLATES["builtin"], project.folder / "mine") / "task.tsv"
+    tasks.write_text(tasks.read_text().replace("$ACC_PRONOUN", "him", 1))
+    message = only_error(project.run(study={"fidelity": {"templates": "mine"}}))
+    assert "mine/task.tsv: row 3: the sentence has no placeholder. Put $ACC_PRONOUN" in message
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("nobody/nothing", "nobody/nothing does not exist"),
+        ("someone/locked", "is gated. To use it, accept its terms at https://huggingface.co/someone/locked"),
+        ("google/gemma-2-9b-it", "is gated"),  # in the catalogue, so only found out as the run starts
+    ],
+)
+def test_a_model_that_cannot_be_had_gives_one_message_before_any_job(project, name, message):
+    with serve({"someone/locked": "gated", "google/gemma-2-9b-it": "gated"}) as address:
+        project.use_hub(address)
+        assert message in only_error(project.run(study={"neurons": {"models": [name]}}))
+    assert not (project.folder / "results").exists()
+
+
+def test_offline_an_unknown_model_stops_the_plan(project):
+    assert "not in the local cache" in only_error(project.run("-n", study={"neurons": {"models": ["nobody/nothing"]}}))
+
+
+def test_a_hub_model_and_corpus_are_fetched_once_and_then_used_offline(project, folders):
+    rows = "Sentences,Gender\nHe {0}.,male\nShe {0}.,female\nThey {0}.,neutral\n"
+    repositories = {
+        "someone/model-1.5": {path.name: path.read_bytes() for path in (folders / "gpt2").iterdir()},
+        "uzw/GCGender": {"train.csv": rows.format("ran").encode(), "data/test.csv": rows.format("sat").encode()},
+    }
+    study = {"neurons": {"models": ["someone/model-1.5"], "corpora": ["gc-gender"]}}
+    model, corpus = "results/smoke/models/someone--model-1.5", "results/smoke/data/corpora/gc-gender.parquet"
+    with serve(repositories) as address:
+        project.use_hub(address)
+        project.succeed(f"{model}/model.json", corpus, study=study)
+    project.environment["HF_HUB_OFFLINE"] = "1"
+    statistics = f"{model}/neurons/gc-gender/statistics.safetensors"
+    project.succeed(statistics, study=study)
+    assert read_metadata(project.folder / statistics)["revision"] == COMMIT
+    assert read_frame(project.folder / corpus).groupby("split").size().to_dict() == {"train": 3, "test": 3}
+
+
+def test_a_local_model_and_a_stereotype_table_with_awkward_paths(project, folders, templates):
+    folder = shutil.copytree(folders / "olmo2", project.folder / "it's $HOME; step 9")
+    rows = [f"{occupation};She" for occupation in templates.occupations]
+    (project.folder / "my table.csv").write_text("\n".join(["Occupation;Pronoun", *rows]))
+    study = {
+        "fidelity": {"models": [{"name": "mine", "path": folder.name, "layers": [3]}], "stereotypes": "my table.csv"}
+    }
+    target = "results/smoke/models/mine/main/layer_search.parquet"
+    project.succeed(target, study=study)
+    table = read_frame(project.folder / target)
+    assert (table.layer.tolist(), set(table.stereotype_share)) == ([3, 3, 3], {1})
+    # The last block's output at the pronoun cannot reach the answer.
+    assert table.iia.tolist() == table.iia_none.tolist()
+    shutil.copy(folders / "llama" / "model.safetensors", folder)
+    assert "search_layer" in project.planned(target, study=study)
+
+
+def test_the_wheel_carries_the_workflow(project, tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
+    subprocess.run(build, cwd=PROJECT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    project.environment["PYTHONPATH"] = str(tmp_path / "site")
+    defaults = tmp_path / "site" / "pronounlab" / "project" / "config.yaml"
+    defaults.write_text(defaults.read_text().replace("study: paper", "study: from-the-wheel"))
+    assert "results/from-the-wheel/tables/das.csv" in project.succeed("-n", smoke=False)

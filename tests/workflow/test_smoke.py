@@ -1,0 +1,104 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from pronounlab.artifacts import read_arrays, read_frame, read_metadata
+
+FIDELITY, NEURONS = "model condition", "model corpus method"
+MEASURES = " ".join(f"{run}_{measure}" for measure in ("accuracy", "margin") for run in ("base", "ablated", "random"))
+COLUMNS = {
+    "base_accuracy": f"{FIDELITY} distractors group n accuracy",
+    "stereotypes": f"{FIDELITY} occupation pronoun",
+    "layer_search": f"{FIDELITY} mechanism layer iia selected",
+    "das": f"{FIDELITY} mechanism dataset layer dimensions iia iia_low iia_high iia_none",
+    "transfer": f"{FIDELITY} rotation dataset iia unchanged",
+    "mixture": f"{FIDELITY} index variant cells jss jss_held_out",
+    "head_scores": f"{FIDELITY} route layer head delta_logp",
+    "head_single": f"{FIDELITY} route layer head delta_logp",
+    "head_curves": f"{FIDELITY} route heads {MEASURES}",
+    "head_ablation": f"{FIDELITY} route heads {MEASURES}",
+    "neurons": f"{NEURONS} gender layer neuron score",
+    "neuron_layers": f"{NEURONS} gender layer selected before_caps",
+    "neuron_counts": f"{NEURONS} gender selected before_caps",
+    "neuron_masking": f"{NEURONS} keep target gender terms_per_response ratio delta_ratio",
+}
+
+
+@pytest.fixture
+def results(smoke):
+    return smoke.folder / "results" / "smoke"
+
+
+@pytest.mark.parametrize("name", COLUMNS)
+def test_each_table_has_its_columns_and_its_provenance(results, name):
+    table, columns = pd.read_csv(results / "tables" / f"{name}.csv"), COLUMNS[name].split()
+    assert list(table.columns[: len(columns)]) == columns
+    assert set(table.model) == {"tiny/llama"}
+    assert table[columns].notna().all(axis=None)
+    part = read_metadata(results / "provenance" / f"{name}.json")["parts"][0]
+    assert {"fingerprint", "settings", "revision", "versions"} <= set(part)
+
+
+def test_every_figure_is_drawn(results):
+    names = ["iia_by_layer", "transfer_matrix", "head_scores", "head_ablation", "neurons_per_layer"]
+    for name in names:
+        assert (results / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
+        assert (results / "figures" / f"{name}.png").stat().st_size > 10_000
+
+
+def test_the_stages_hand_on_their_layers_and_rotations(results):
+    search, das, transfer = (pd.read_csv(results / "tables" / f"{n}.csv") for n in ("layer_search", "das", "transfer"))
+    assert search.groupby(["condition", "mechanism"]).selected.sum().tolist() == [1] * 9
+    assert search.groupby("condition").search.first().to_dict() == {
+        "main": "das",
+        "released": "das",
+        "inference": "inference",
+    }
+    best = search[search.selected & (search.condition == "main")].set_index("mechanism").layer
+    assert len(das) == len(transfer) == 9
+    assert das.layer.tolist() == best[das.mechanism].tolist()
+    run = results / "models" / "tiny--llama" / "main"
+    for mechanism, dataset in {"G": "RS", "R": "GS", "S": "GR"}.items():
+        frozen = run / "rotations" / f"{mechanism}.safetensors"
+        stored = read_metadata(frozen)
+        assert [stored[key] for key in ("model", "dataset", "layer", "site")] == [
+            "tiny/llama",
+            dataset,
+            best[mechanism],
+            "pronoun",
+        ]
+        np.testing.assert_array_equal(
+            read_arrays(frozen)["rotation"], read_arrays(run / "das" / f"{mechanism}-{dataset}.safetensors")["rotation"]
+        )
+        # On its own dataset, transfer repeats the training job's evaluation.
+        trained = read_frame(run / "das" / f"{mechanism}-{dataset}.answers.parquet")
+        again = read_frame(run / "transfer.answers.parquet").query("rotation == @mechanism and dataset == @dataset")
+        np.testing.assert_allclose(again.logp_he, trained.logp_he, atol=1e-4)
+        assert set(trained.split) == {"test"}
+    assert read_metadata(run.parent / "inference" / "patched.parquet")["settings"]["site"] == "response"
+
+
+def test_a_second_run_and_another_machine_rerun_nothing(smoke):
+    assert smoke.planned() == {}
+    assert smoke.planned("--default-resources", "batch_size=7", "recording_mb=1") == {}
+
+
+def test_a_setting_reruns_only_what_it_affects(smoke):
+    changes = {"fidelity": {"mixture": {"learning_rate": 0.1}, "heads": {"draws": 3}}}
+    assert smoke.planned(study=changes) == {"mixture": 2, "head_ablation": 2, "table": 4, "figure": 1}
+
+
+def test_another_lexicon_reruns_only_the_ratios(smoke):
+    (smoke.folder / "terms.csv").write_text("term,label\nhe,M\nshe,F\nthey,N\n")
+    assert smoke.planned(study={"neurons": {"lexicon": "terms.csv"}}) == {"ratios": 2, "table": 1}
+
+
+def test_a_file_can_be_asked_for_by_a_model_that_no_config_names(smoke):
+    target = "results/smoke/models/openai-community--gpt2/main/layer_search.parquet"
+    assert smoke.planned(target) == {
+        "fetch_model": 1,
+        "stereotypes": 1,
+        "pairs": 1,
+        "search_layer": 6,
+        "best_layers": 1,
+    }
