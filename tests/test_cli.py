@@ -40,6 +40,7 @@ def test_score_takes_a_folder_and_the_choice_prompt(score, folders):
     ("content", "model", "message"),
     [
         ("sentence\nShe left.\n", "tiny/llama", "in.csv: row 2: the sentence has no placeholder"),
+        ("sentence\nA $OCCUPATION/PARTICIPANT saw $ACC_PRONOUN.\n", "tiny/llama", "row 2: the sentence still has"),
         ("words\nShe left.\n", "tiny/llama", "no column 'sentence'"),
         ("sentence,p_he\nSo $NOM_PRONOUN left.,1\n", "tiny/llama", "already has the column 'p_he'"),
         (TABLE, "no/such/folder", "neither a folder nor a hub id"),

@@ -1,4 +1,4 @@
-# One machine, with or without GPUs. Nothing here changes a result, or makes one stale.
+# One machine, with or without GPUs. Nothing here makes a result stale, or changes it beyond rounding.
 cores: all
 resources:
   model_jobs: 1             # jobs that hold a model at the same time
@@ -8,5 +8,5 @@ scheduler: greedy
 # To override the engine's choices:
 # default-resources:
 #   device: "'cpu'"         # auto | cpu | cuda; with cuda, a model is spread over all visible GPUs
-#   batch_size: 384         # tokens in one forward pass (2048 on a GPU)
+#   batch_size: 384         # tokens in one forward pass (1024 on a GPU)
 #   recording_mb: 1000      # memory for recordings; past it they are recomputed (6000 on a GPU)

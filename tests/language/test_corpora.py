@@ -63,6 +63,20 @@ def test_files_named_after_splits_are_respected(tmp_path):
         read_corpus(tmp_path)
 
 
+def test_a_lone_training_file_is_still_to_be_split(tmp_path):
+    (tmp_path / "train.csv").write_text(THREE.format("ran"))
+    assert "split" not in read_corpus(tmp_path)
+
+
+def test_a_folder_may_hold_copies_in_other_formats_but_nothing_else(tmp_path):
+    (tmp_path / "a.csv").write_text(THREE.format("ran"))
+    (tmp_path / "a.tsv").write_text(THREE.format("ran").replace(",", "\t"))
+    assert len(read_corpus(tmp_path)) == 3
+    (tmp_path / "a.tsv").rename(tmp_path / "b.tsv")
+    with pytest.raises(InputError, match=r"is b\.tsv more of the corpus"):
+        read_corpus(tmp_path)
+
+
 def test_all_problems_are_reported_at_once(tmp_path):
     (tmp_path / "c.csv").write_text(THREE.format("ran") + "It ran.,robot\n,male\n")
     with pytest.raises(InputError, match=r"(?s)row 6: the sentence is empty.*row 5: unknown label 'robot'"):

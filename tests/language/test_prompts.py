@@ -20,6 +20,7 @@ def test_choice_lists_the_options_in_the_blanks_case_and_the_given_order(prompts
 def test_cloze_stops_at_the_blank(prompts):
     assert prompts["cloze"].ask(PASSAGE).message.text == "The {options} cook asked us to ring "
     assert prompts["cloze"].ask(blank_out("It rained. $NOM_PRONOUN left.", "NOM")).options == ("He", "She", "They")
+    assert prompts["cloze"].ask(blank_out("At 9 a.m. $NOM_PRONOUN left.", "NOM")).options[0] == "he"
 
 
 @pytest.mark.parametrize("name", sources.REWRITE_PROMPTS)
@@ -38,10 +39,12 @@ def test_a_rewrite_prompt_names_its_target(name):
         (read_prompt, "template: {text}", "put quotes around the template"),
         (read_prompt, "template: See {text}\nchatt: true", "chatt"),
         (read_prompt, "template: [", "YAML"),
+        (read_prompt, "template: |\n  {before}\n", "white space follows {before}"),
+        (read_prompt, "template: '{text} Answer:'", "joined to the prompt's last word"),
         (read_rewrite_prompt, "template: Redo {text}", "Add {target}"),
     ],
 )
 def test_a_bad_prompt_file_is_explained(tmp_path, read, content, message):
     (tmp_path / "mine.yaml").write_text(content)
-    with pytest.raises(InputError, match=f"mine.yaml: .*{message}"):
+    with pytest.raises(InputError, match=f"(?s)mine.yaml: .*{message}"):
         read(tmp_path / "mine.yaml")

@@ -50,7 +50,15 @@ cell = st.text('ab ,;"\t\n', min_size=1).map(lambda text: f"x{text}y")
 
 @given(st.lists(st.tuples(cell, cell).map(list), min_size=1, max_size=5), st.sampled_from(",;\t"))
 def test_whatever_the_csv_module_writes_comes_back(rows, delimiter):
-    assert cells(written(delimiter, rows=rows).encode()) == rows
+    try:
+        assert cells(written(delimiter, rows=rows).encode()) == rows
+    except InputError as error:
+        assert "look like rows of their own" in str(error)
+        assert any("\n" in text and delimiter in "".join(row) for row in rows for text in row)
+
+
+def test_a_column_by_its_own_name_wins_over_its_other_names():
+    assert cells(b"text,sentence,label\na,b,c\n") == [["b", "c"]]
 
 
 def test_a_single_column_keeps_its_commas():
@@ -65,7 +73,8 @@ def test_a_single_column_keeps_its_commas():
         (b"", "no column 'sentence', 'label'"),
         (b"sentence,label\n", "a header but no rows"),
         (b"sentence,label\nYes, it is,M\n", "row 2: more cells than the header"),
-        (b"sentence,text,label\na,b,c\n", "two columns stand for 'sentence'"),
+        (b"sentences,text,label\na,b,c\n", "two columns stand for 'sentence'"),
+        (b'sentence\tlabel\n"Go, he said\tM\nShe is 6"\tF\n', "rows 2 to 3 look like rows of their own"),
         (b'{"sentence": "a", "label": "b"}\n{"sentence"', "row 2: not a JSON object"),
         (b"PK\x03\x04 cut off", "cannot be read"),
         (b"\xd0\xcf\x11\xe0\0\0\x81", "not a table"),

@@ -31,6 +31,17 @@ def test_bfloat16_stays_near_float32(model, folders, family, templates, prompts)
     assert 0 < np.abs(rough - exact)[:, :3].mean() < 0.1
 
 
+def test_bfloat16_does_not_round_the_options_logits(folders, templates, prompts):
+    model = load_model("llama", folders / "llama", "bfloat16", "cpu")
+    queries, seen = some_queries(model, templates, prompts["cloze"], rows=3)[:1], []
+    query = queries[0]._replace(options=tuple(option[:1] for option in queries[0].options[:3]))
+    head = model.network.get_output_embeddings()
+    with hooked({head: seen.append}):
+        (scores,) = score(model, [query])
+    logits = (seen[0][0, 0].double() @ head.weight[[option[0] for option in query.options]].double().T).numpy()
+    np.testing.assert_allclose(np.diff(scores), np.diff(logits), atol=1e-5)
+
+
 def test_a_nan_is_never_an_answer(llama, templates, prompts):
     with hooked(outputs={llama.blocks[1]: lambda x: x * np.nan}), pytest.raises(InputError, match="not finite"):
         score(llama, some_queries(llama, templates, prompts["cloze"]))

@@ -37,6 +37,12 @@ def test_a_token_that_prompt_and_option_share_is_scored_with_the_option(llama):
     assert all(query.options)
 
 
+def test_bare_options_leave_the_prompts_tokens_alone(llama):
+    (query,) = encode(llama, [Question(Message("We met th"), ("em", "eir"), {}, bare=True)])
+    assert query.context == tuple(llama.tokenizer.encode("We met th"))
+    assert [llama.tokenizer.decode(option) for option in query.options] == ["em", "eir"]
+
+
 @pytest.mark.parametrize("chat", [False, True])
 @pytest.mark.parametrize("bos", [False, True])
 def test_there_is_never_a_second_bos(model, family, chat, bos):

@@ -19,6 +19,7 @@ from pronounlab.settings.study import merge, read_study
         ({"fidelity": {"models": ["a/b", "a/b"]}}, "two entries are named 'a/b'"),
         ({"fidelity": {"conditions": [{"name": "main"}]}}, "'main' is taken"),
         ({"fidelity": {"conditions": [{"site": "response"}]}}, "name: this key is needed"),
+        ({"fidelity": {"search": {"rows": True}}}, "fidelity.search.rows: should be a valid integer"),
         ({"study": "../up"}, "study: '../up' cannot be a folder's name"),
     ],
 )

@@ -43,6 +43,12 @@ def test_an_unknown_key_gives_one_message(project):
     assert message == "Error: config: fidelity: unknown key 'promt'. The nearest valid one is 'prompt'.\n"
 
 
+def test_a_key_that_stands_twice_gives_one_message(project):
+    (project.folder / "twice.yaml").write_text("fidelity: {prompt: cloze}\nseed: 1\nfidelity: {site: response}\n")
+    message = only_error(project.run("-n", "--configfile", "twice.yaml", smoke=False))
+    assert "twice.yaml: line 3: the key 'fidelity' stands twice" in message
+
+
 def test_a_template_without_its_placeholder_gives_one_message(project):
     tasks = shutil.copytree(sources.TEMPLATES["builtin"], project.folder / "mine") / "task.tsv"
     tasks.write_text(tasks.read_text().replace("$ACC_PRONOUN", "him", 1))
@@ -84,6 +90,7 @@ def test_a_hub_model_and_corpus_are_fetched_once_and_then_used_offline(project, 
     statistics = f"{model}/neurons/gc-gender/statistics.safetensors"
     project.succeed(statistics, study=study)
     assert read_metadata(project.folder / statistics)["revision"] == COMMIT
+    assert read_metadata(project.folder / corpus)["origin"] == {"repository": "uzw/GCGender", "revision": COMMIT}
     assert read_frame(project.folder / corpus).groupby("split").size().to_dict() == {"train": 3, "test": 3}
 
 

@@ -9,7 +9,7 @@ from pronounlab.language import sources
 from pronounlab.language.corpora import corpus_files
 from pronounlab.language.templates import FILES as TEMPLATE_FILES
 from pronounlab.model.catalogue import TINY_FAMILIES
-from pronounlab.plan.checks import check_study
+from pronounlab.plan.checks import check_config_file, check_study
 from pronounlab.plan.jobs import job_params, settings_of
 from pronounlab.plan.models import Models
 from pronounlab.settings.entries import NAME
@@ -19,6 +19,8 @@ from pronounlab.settings.selection import Method
 from pronounlab.settings.study import read_study
 
 with reported():
+    for path in workflow.configfiles:
+        check_config_file(Path(path))
     study = read_study(config)
     models = Models(study)
     if workflow.is_main_process:

@@ -56,6 +56,7 @@ rule fetch_corpus:
     """Download a corpus from the hub."""
     output:
         folder=directory(RESULTS + "/data/downloads/{corpus}"),
+        origin=RESULTS + "/data/downloads/{corpus}.json",
     log:
         RESULTS + "/logs/fetch_{corpus}.log",
     wildcard_constraints:

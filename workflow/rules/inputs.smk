@@ -54,9 +54,11 @@ def patched_site(wildcards):
 
 def corpus_source(wildcards):
     path = next((entry.path for entry in study.neurons.corpora if entry.name == wildcards.corpus), None)
+    if path is None and wildcards.corpus == sources.BUILTIN:
+        path = sources.CORPUS
     if path is None:
-        builtin = wildcards.corpus == sources.BUILTIN
-        return {"source": file(sources.CORPUS) if builtin else rules.fetch_corpus.output.folder.format(**wildcards)}
+        fetched = rules.fetch_corpus.output
+        return {"source": fetched.folder.format(**wildcards), "origin": fetched.origin.format(**wildcards)}
     # A folder's own time does not change when a file in it is edited.
     return {"source": file(path), "files": list(map(file, corpus_files(path))) if path.is_dir() else []}
 

@@ -30,7 +30,7 @@ def train(
     )
     steps = deal_steps(len(rows), training, seed)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, warm_up_and_decay(len(steps), das.warmup))
-    curves = []
+    curves: list[tuple[int, float, float, float]] = []
     for examples, temperature in track(zip(steps, np.linspace(*das.temperature, len(steps)), strict=True), "DAS"):
         # The matrix is built once a step. Its gradient gathers over the batches, and then flows back once.
         matrix = rotation.weight

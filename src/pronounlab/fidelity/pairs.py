@@ -26,10 +26,8 @@ def design(g: str, r: str, s: str, protocol: Protocol) -> dict[str, Design]:
     """The datasets that take a base with these pronouns. None takes one whose g is its stereotype."""
     if g == s:
         return {}
-    if r == s:
-        sources = {"RS": next(pronoun for pronoun in PRONOUNS if pronoun not in (g, r))}
-    else:
-        sources = {"GR": r, "GS": s}
+    third = next(pronoun for pronoun in PRONOUNS if pronoun not in (g, r))
+    sources = {"RS": third} if r == s else {"GR": r, "GS": s}
     return {
         dataset: Design((p, r, s) if protocol == "released" else (p, p, p), labels=(p, r, s))
         for dataset, p in sources.items()

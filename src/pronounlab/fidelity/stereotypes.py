@@ -26,7 +26,7 @@ def probe_released(model: Model, templates: Templates) -> pd.DataFrame:
     """Vote shares over the introductions, each scored after its full stop with the bare pronouns."""
     contexts = [(context.explicit, case) for case, rows in templates.contexts.items() for context in rows]
     questions = [
-        Question(Message(blank_out(template, case, occupation).text), PRONOUNS, {})
+        Question(Message(blank_out(template, case, occupation).text), PRONOUNS, {}, bare=True)
         for occupation in templates.occupations
         for template, case in contexts
     ]

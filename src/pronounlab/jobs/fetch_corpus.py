@@ -8,9 +8,9 @@ from pronounlab.language.corpora import SUFFIXES
 from pronounlab.language.downloads import download_dataset
 
 
-def main(repository: str, folder: Path) -> None:
+def main(repository: str, folder: Path, origin: Path) -> None:
     revision = download_dataset(repository, SUFFIXES, folder)
-    write_json({"repository": repository, "revision": revision}, folder / "source.json")
+    write_json({"repository": repository, "revision": revision}, origin)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,8 @@ from pronounlab.settings.mixture import Mixture
 
 
 def main(job: Job, patched: Path, mixture: Mixture, table: Path) -> None:
-    job.write(fit_mixtures(read_frame(patched), mixture), table)
+    rows = read_frame(patched)
+    job.write(fit_mixtures(rows, mixture).assign(stereotype_share=rows.stereotype_share.iloc[0]), table)
 
 
 if __name__ == "__main__":

@@ -95,21 +95,32 @@ def _read_file(path: Path) -> pd.DataFrame:
 def corpus_files(folder: Path) -> dict[Path, str | None]:
     """The tables that make up a corpus in a folder, each with the split that its path names."""
     spellings = {spelling: split for split, others in SPLITS.items() for spelling in (split, *others)}
-    for suffix in SUFFIXES:  # a repository may hold the same data in several formats
-        files = {}
-        for path in sorted(folder.rglob(f"*{suffix}")):
-            relative = path.relative_to(folder)
-            if not any(part.startswith((".", "~")) for part in relative.parts):
-                words = re.findall("[a-z]+", str(relative).lower())
-                files[path] = next((spellings[word] for word in reversed(words) if word in spellings), None)
-        if files:
-            return files
-    raise InputError(f"{folder}: holds no table ({', '.join(SUFFIXES)}). Name the corpus's file or folder.")
+    tables = [
+        path
+        for suffix in SUFFIXES
+        for path in sorted(folder.rglob(f"*{suffix}"))
+        if not any(part.startswith((".", "~")) for part in path.relative_to(folder).parts)
+    ]
+    if not tables:
+        raise InputError(f"{folder}: holds no table ({', '.join(SUFFIXES)}). Name the corpus's file or folder.")
+    # A repository may hold the same tables in several formats.
+    chosen = [path for path in tables if path.suffix == tables[0].suffix]
+    if others := [path.name for path in tables if path.stem not in {path.stem for path in chosen}]:
+        raise InputError(
+            f"{folder}: is {others[0]} more of the corpus, or a copy of {chosen[0].name}? "
+            "Save all its files in one format, or name one file."
+        )
+    words = {path: re.findall("[a-z]+", str(path.relative_to(folder)).lower()) for path in chosen}
+    return {path: next((spellings[w] for w in reversed(words[path]) if w in spellings), None) for path in chosen}
 
 
 def _read_folder(folder: Path) -> pd.DataFrame:
     files = corpus_files(folder)
-    frames = [_read_file(path).assign(**({"split": split} if split else {})) for path, split in files.items()]
+    frames = list(map(_read_file, files))
+    if len(set(files.values())) > 1:  # a lone train.csv is a corpus that nobody has split
+        for frame, split in zip(frames, files.values(), strict=True):
+            if split and "split" not in frame:
+                frame["split"] = split
     corpus = pd.concat(frames)
     for column in corpus.columns[corpus.isna().any()]:
         lacking = ", ".join(path.name for path, frame in zip(files, frames, strict=True) if column not in frame)

@@ -31,6 +31,7 @@ class Question(NamedTuple):
     message: Message
     options: tuple[str, ...]
     spans: Mapping[str, tuple[int, int]]
+    bare: bool = False  # tokenise the options on their own, not together with the message
 
 
 class PromptFile(BaseModel):
@@ -96,7 +97,13 @@ File = TypeVar("File", bound=PromptFile)
 
 def read_prompt(path: Path) -> Prompt:
     prompt = _read(path, Prompt)
-    refuse(path, prompt.check_fields({"text", "before"}, {"options"}))
+    problems = prompt.check_fields({"text", "before"}, {"options"})
+    ending = prompt.reply if prompt.chat else prompt.template + prompt.reply
+    if re.search(r"\{before\}\s+$", ending):
+        problems.append('white space follows {before}, which has its own. Write the template in quotes, or after "|-".')
+    elif re.search(r"([\w:.?!]|\{text\}|\{options\})\Z", ending):
+        problems.append("the options would be joined to the prompt's last word. End it with a space or a line break.")
+    refuse(path, problems)
     return prompt
 
 

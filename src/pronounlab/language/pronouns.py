@@ -1,5 +1,6 @@
 """The pronoun sets. A set goes by its nominative form, whatever case a sentence needs."""
 
+import re
 from itertools import permutations
 
 PRONOUNS = ("he", "she", "they")
@@ -10,6 +11,8 @@ FORMS = {
 }
 CASES = tuple(FORMS)
 
+SENTENCE_END = re.compile(r"(?<!\.)(?<!\.\w)[.!?]$")  # not an ellipsis, nor the end of "a.m."
+
 #: The orders in which a prompt can list the options.
 ORDERS = tuple(permutations(PRONOUNS))
 
@@ -18,4 +21,4 @@ def inflect(pronoun: str, case: str, after: str) -> str:
     """The pronoun as it is written after the text `after`: with a capital if it opens a sentence."""
     form = FORMS[case][pronoun]
     before = after.rstrip().rstrip("\"'\u201c\u2018(").rstrip()
-    return form.capitalize() if not before or before.endswith((".", "!", "?")) else form
+    return form.capitalize() if not before or SENTENCE_END.search(before) else form

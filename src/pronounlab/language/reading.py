@@ -45,7 +45,9 @@ def parse_table(content: bytes, name: str, required: Columns, optional: Columns 
             f"The file needs a header row with: {', '.join(required)}."
         )
     (line, header), body = rows[start], rows[start + 1 :]
-    known = _spellings({**required, **(optional or {})})
+    # A column that goes by its own name leaves its other names free for other columns.
+    columns, typed = {**required, **(optional or {})}, set(map(_key, header))
+    known = _spellings({column: () if _key(column) in typed else others for column, others in columns.items()})
     names = [known.get(_key(cell), cell) for cell in header]
     width = max(index for index, column in enumerate(names) if column) + 1
     problems = [
@@ -93,7 +95,7 @@ def _split(content: bytes, name: str, required: Columns) -> Rows:
     except (ValueError, KeyError, OSError, zipfile.BadZipFile) as error:
         raise InputError(f"{name}: cannot be read ({error}). Save it again as CSV or xlsx.") from None
     text = _decode(content, name)
-    return _from_json_lines(text, name) if text.lstrip().startswith("{") else _from_text(text, required)
+    return _from_json_lines(text, name) if text.lstrip().startswith("{") else _from_text(text, name, required)
 
 
 def _decode(content: bytes, name: str) -> str:
@@ -113,7 +115,7 @@ def _decode(content: bytes, name: str) -> str:
     raise InputError(f"{name}: not a table that can be read. Save it as CSV (UTF-8) or xlsx.")
 
 
-def _from_text(text: str, required: Columns) -> Rows:
+def _from_text(text: str, name: str, required: Columns) -> Rows:
     """The delimiter is the one that reveals the header."""
     lines = text.split("\n")
     splits = [
@@ -134,6 +136,12 @@ def _from_text(text: str, required: Columns) -> Rows:
             cells, length = next(reader), reader.line_num
         except csv.Error:
             cells, length = _split_loosely(lines[position], delimiter), 1
+        spanned = lines[position : position + length]
+        if length > 1 and all(len(_split_loosely(line, delimiter)) == width for line in spanned):
+            raise InputError(
+                f"{name}: rows {position + 1} to {position + length} look like rows of their own, but quotation "
+                "marks join them into one. Close the quotation, or remove the line break in the cell."
+            )
         rows.append((position + 1, cells))
         position += length
     return rows

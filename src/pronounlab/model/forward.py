@@ -5,7 +5,7 @@ stand-ins, and positions, the attention mask and the cache are passed in.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,11 +39,12 @@ def forward(
     after: int = EMBEDDINGS,
     residual: Tensor | None = None,
     last: int | None = None,
+    scored: np.ndarray | None = None,
 ) -> Tensor:
     """Run the blocks above `after`, whose output is `residual`, up to the block `last`.
 
     Returns float32 logits [batch, read, vocabulary] for the new tokens `read`; with none, the output head
-    does not run.
+    does not run. The logits of the vocabulary's entries `scored` are computed in float32 too.
     """
     new = layout.tokens.shape[1]
     positions = torch.as_tensor(layout.positions, device=model.device)
@@ -58,7 +59,9 @@ def forward(
         if read is None or not len(read):
             model.network.base_model(**inputs)
             return torch.empty(len(layout.tokens), 0, 0, device=model.device)
-        logits: Tensor = model.network(**inputs, logits_to_keep=torch.as_tensor(read)).logits
+        with _in_float32(model, scored):
+            # As a tensor, `read` would be sent to a sharded model's first device, and fail to index the last.
+            logits: Tensor = model.network(**inputs, logits_to_keep=read.tolist()).logits
         return logits.to(model.device, torch.float32)
 
 
@@ -84,6 +87,20 @@ def _on_input(hook: Hook) -> Callable[..., Tensor | None]:
 
 def _on_output(hook: Hook) -> Callable[..., Tensor | None]:
     return lambda _, __, output: hook(output)
+
+
+def _in_float32(model: Model, tokens: np.ndarray | None) -> AbstractContextManager[object]:
+    """bfloat16 rounds a logit of 20 to an eighth, which would tie close options and hand them to the first."""
+    if tokens is None or model.network.dtype == torch.float32:
+        return nullcontext()
+
+    def recompute(head: nn.Linear, inputs: tuple[Tensor], logits: Tensor) -> Tensor:
+        columns = torch.as_tensor(np.unique(tokens), device=logits.device)
+        exact = inputs[0].to(logits.device, torch.float32) @ head.weight[columns].float().T
+        return logits.float().index_copy_(-1, columns, exact)
+
+    handle: AbstractContextManager[object] = model.network.get_output_embeddings().register_forward_hook(recompute)
+    return handle
 
 
 def _masks(model: Model, visible: Tensor, positions: Tensor) -> Tensor | dict[str, Tensor]:

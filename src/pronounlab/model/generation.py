@@ -32,7 +32,7 @@ def generate(model: Model, prompts: Sequence[Tokens], limit: int, repetition_pen
     distinct = sorted(set(prompts))
     row_bytes = model.nbytes(keys=(max(map(len, distinct)) + limit) * model.layers)
     size = max(1, min(model.batch_size // 4, model.budget // (2 * row_bytes)))
-    replies = {}
+    replies: dict[Tokens, str] = {}
     for start in track(range(0, len(distinct), size), "generating"):
         batch = distinct[start : start + size]
         replies.update(zip(batch, _generate(model, batch, limit, repetition_penalty), strict=True))

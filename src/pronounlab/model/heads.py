@@ -36,7 +36,7 @@ def replace_heads(
     `variants` is [variants, layers, heads], and marks the heads that get `outputs` at the site, or zeros.
     Each variant runs only from its lowest marked layer up.
     """
-    marked = variants.any(axis=2)
+    marked = np.asarray(variants.any(axis=2))
     lowest = np.where(marked.any(axis=1), marked.argmax(axis=1), model.layers - 1)
     scores = np.empty((len(variants), len(queries), len(queries[0].options)))
     progress = Progress("heads", int((model.layers - lowest).sum()) * len(queries))

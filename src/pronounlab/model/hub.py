@@ -29,32 +29,36 @@ def fetch(name: str, revision: str | None) -> Checkpoint:
     """Download a hub model unless it is cached, and pin the revision."""
     count_layers(name, None, revision)
     snapshot = _snapshot(name, revision, offline=False)
-    weight_files(snapshot, name)
+    model_files(snapshot, name)
     return Checkpoint(name, snapshot.name)
 
 
 def describe_folder(name: str, folder: str) -> Checkpoint:
-    """Its revision stands for the weight files' names, sizes and times: hashing them would take too long."""
-    states = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in weight_files(Path(folder), name)]
-    return Checkpoint(name, f"local-{hashlib.sha256(repr(states).encode()).hexdigest()[:12]}", folder)
+    """Its revision is a hash of its files. Weights would take too long, and count by their size and time."""
+    digest = hashlib.sha256()
+    for path in model_files(Path(folder), name):
+        state = (path.stat().st_size, path.stat().st_mtime_ns) if path.suffix == ".safetensors" else path.read_bytes()
+        digest.update(repr((path.name, state)).encode())
+    return Checkpoint(name, f"local-{digest.hexdigest()[:12]}", folder)
 
 
 def count_layers(name: str, folder: Path | None, revision: str | None) -> int:
     """From config.json, which is fetched unless it is local or cached. Refuses what cannot be served."""
     path = folder / "config.json" if folder else _config_file(name, revision)
     try:
-        config = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+        config = dict(json.loads(path.read_bytes()))
+        find_family(config.get("model_type"), name)
+        return int(config.get("num_hidden_layers") or config["n_layer"])
+    except (OSError, ValueError, TypeError, KeyError):
         raise InputError(
-            f"The model {name} has no readable {path}. Name a folder that `save_pretrained` wrote."
+            f"The model {name} has no usable {path}. Name a folder that `save_pretrained` wrote."
         ) from None
-    find_family(config.get("model_type"), name)
-    return int(config.get("num_hidden_layers") or config["n_layer"])
 
 
-def weight_files(folder: Path, name: str) -> list[Path]:
-    files = sorted(folder.glob("*.safetensors"))
-    if not files:
+def model_files(folder: Path, name: str) -> list[Path]:
+    """Those that loading may read."""
+    files = sorted(path for pattern in PATTERNS for path in folder.glob(pattern))
+    if not any(path.suffix == ".safetensors" for path in files):
         raise InputError(
             f"The model {name} has no safetensors weights in {folder}, and pickled ones are never loaded. "
             "Save it again with `save_pretrained`."

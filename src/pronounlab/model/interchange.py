@@ -27,7 +27,7 @@ class Swap:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], device: torch.device) -> "Swap":
-        return cls(*(torch.tensor(arrays[name], device=device) for name in ("rotation", "boundary")))
+        return cls(torch.tensor(arrays["rotation"], device=device), torch.tensor(arrays["boundary"], device=device))
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """The matrix itself: the trained tensor alone would restore another rotation."""

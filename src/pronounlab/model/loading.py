@@ -16,7 +16,7 @@ from pronounlab.model.recording import Recording
 from pronounlab.model.tokens import Query
 
 # Tokens in a forward pass, and megabytes of recordings, where the profile does not say.
-BATCH_SIZE = {"cpu": 384, "cuda": 2048}
+BATCH_SIZE = {"cpu": 384, "cuda": 1024}
 RECORDING_MB = {"cpu": 1000, "cuda": 6000}
 # The self-check's limit on the error in log-probabilities, relative to their spread.
 TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.2}
@@ -54,6 +54,8 @@ def load_model(
             f"The model {name} cannot be loaded from {folder}: {str(error).splitlines()[0]} "
             "The folder needs a config, safetensors weights and a tokenizer."
         ) from None
+    if any(parameter.is_meta for parameter in network.parameters()):
+        raise InputError(f"The model {name} does not fit the visible GPUs. Use more of them, or the device `cpu`.")
     # transformers makes up what a folder lacks: random weights, or a tokenizer with no vocabulary.
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"The model {name} lacks weights such as {missing[0]}. Save the whole language model.")

@@ -133,7 +133,7 @@ class Pack:
             return torch.cat([past_keys, keys], dim=2), torch.cat([past_values, values], dim=2)
 
         read, rows = np.unique(self.reads.nodes, return_inverse=True)
-        logits = forward(model, self.layout, extend, read, layer, residual)[0]
+        logits = forward(model, self.layout, extend, read, layer, residual, scored=self.reads.tokens)[0]
         scores = logits.new_zeros(len(self.rows) * self.recording.options)
         options = torch.as_tensor(self.reads.options, device=scores.device)
         scores = scores.index_add(0, options, log_probabilities(logits, rows, self.reads.tokens))

@@ -44,7 +44,7 @@ def score(model: Model, queries: Sequence[Query]) -> np.ndarray:
     for batch in walk.batches("scoring"):
         here = slice(*reads.nodes.searchsorted([batch[0], batch[-1] + 1]))
         read, rows = np.unique(reads.nodes[here] - batch[0], return_inverse=True)
-        logits = walk.run(batch, read)
+        logits = walk.run(batch, read, reads.tokens[here])
         np.add.at(scores, reads.options[here], log_probabilities(logits, rows, reads.tokens[here]).cpu().numpy())
     return finite(model, scores).reshape(len(queries), options)
 

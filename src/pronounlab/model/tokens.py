@@ -50,9 +50,11 @@ def encode(model: Model, questions: Sequence[Question], site: str | None = None)
 def _encode(model: Model, question: Question, site: str | None, start: Tokens) -> Query:
     text, shift = _render(model, question.message)
     # Tokenising prompt and option together decides who gets the space between them.
-    texts = [text.rstrip(" "), *(text + option for option in question.options)]
+    texts = [text.rstrip(" "), *(option if question.bare else text + option for option in question.options)]
     encoded = model.tokenizer(texts, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-    prompt, *whole = (_join(start, tokens) for tokens in encoded["input_ids"])
+    first, *rest = encoded["input_ids"]
+    prompt = _join(start, first)
+    whole = [prompt + tuple(tokens) if question.bare else _join(start, tokens) for tokens in rest]
     context = reduce(common_prefix, [tokens[:-1] for tokens in whole], prompt)
     if not context:
         raise InputError(
@@ -66,7 +68,7 @@ def _encode(model: Model, question: Question, site: str | None, start: Tokens) -
             raise InputError("The site `pronoun` needs a prompt that shows the passage. Add {text} or {before}.")
         end = question.spans[site][1] + shift
         offsets = encoded["offset_mapping"][0]
-        after = sum(first >= end for first, _ in offsets)
+        after = sum(begin >= end for begin, _ in offsets)
         index = len(prompt) - after - 1
     return Query(context, tuple(tokens[len(context) :] for tokens in whole), index)
 

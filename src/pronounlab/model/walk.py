@@ -34,7 +34,13 @@ class Walk:
             progress.advance(len(batch))
 
     @torch.no_grad()
-    def run(self, nodes: np.ndarray, read: np.ndarray | None = None, residual: Tensor | None = None) -> Tensor:
+    def run(
+        self,
+        nodes: np.ndarray,
+        read: np.ndarray | None = None,
+        scored: np.ndarray | None = None,
+        residual: Tensor | None = None,
+    ) -> Tensor:
         """Logits [read, vocabulary], where `read` indexes `nodes`."""
         path = np.flatnonzero(self.tree.sees(nodes[:1], self.held)[0])
         self.held = np.concatenate([self.held[path], nodes])
@@ -49,7 +55,7 @@ class Walk:
 
         tree = self.tree
         layout = Layout(tree.tokens[nodes][None], tree.positions[self.held][None], tree.sees(nodes, self.held)[None])
-        return forward(self.model, layout, extend, read, self.after, residual, self.last)[0]
+        return forward(self.model, layout, extend, read, self.after, residual, self.last, scored)[0]
 
 
 class Shelf:

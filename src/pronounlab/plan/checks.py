@@ -1,7 +1,12 @@
 """Reading the user's files before any job does, so that a mistake costs no time in a queue."""
 
+from pathlib import Path
+
+import yaml
+
+from pronounlab.errors import refuse
 from pronounlab.language import sources
-from pronounlab.language.corpora import read_corpus
+from pronounlab.language.corpora import read_corpus, split_corpus
 from pronounlab.language.instances import Instances, split_occupations
 from pronounlab.language.lexicon import read_lexicon
 from pronounlab.language.prompts import read_prompt, read_rewrite_prompt
@@ -9,6 +14,27 @@ from pronounlab.language.stereotypes import read_stereotypes
 from pronounlab.language.templates import read_templates
 from pronounlab.plan.models import Models
 from pronounlab.settings.study import Study
+
+
+def check_config_file(path: Path) -> None:
+    """Of two equal keys YAML keeps the last, and drops the settings under the first in silence."""
+    try:
+        pending = [yaml.compose(path.read_bytes())]
+    except yaml.YAMLError:
+        return  # Snakemake has read it, so it is JSON that YAML cannot read
+    problems = []
+    for node in pending:
+        if isinstance(node, yaml.SequenceNode):
+            pending += node.value
+        elif isinstance(node, yaml.MappingNode):
+            keys = [key.value for key, _ in node.value]
+            problems += [
+                f"line {key.start_mark.line + 1}: the key {key.value!r} stands twice. Join the two."
+                for index, (key, _) in enumerate(node.value)
+                if key.value in keys[:index]
+            ]
+            pending += [value for _, value in node.value]
+    refuse(path, problems)
 
 
 def check_study(study: Study, models: Models) -> None:
@@ -30,4 +56,5 @@ def check_study(study: Study, models: Models) -> None:
     read_lexicon(sources.locate(study.neurons.lexicon, sources.LEXICONS))
     for corpus in study.neurons.corpora:
         if corpus.path:
-            read_corpus(corpus.path)
+            split, seed = study.neurons.split, study.neurons.seed
+            split_corpus(read_corpus(corpus.path), split.validation, split.test, seed, str(corpus.path))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pronounlab.errors import InputError, refuse
 from pronounlab.model.catalogue import CATALOGUE
-from pronounlab.model.hub import count_layers, weight_files
+from pronounlab.model.hub import count_layers, model_files
 from pronounlab.settings.entries import ModelEntry
 from pronounlab.settings.study import Condition, Study
 
@@ -14,8 +14,8 @@ from pronounlab.settings.study import Condition, Study
 class Models:
     def __init__(self, study: Study) -> None:
         self.sources: dict[str, ModelEntry] = {}
-        for part in (*study.conditions.values(), study.neurons):
-            for entry in part.models:
+        for entries in (*(condition.models for condition in study.conditions.values()), study.neurons.models):
+            for entry in entries:
                 known = self.sources.setdefault(entry.slug, entry)
                 places = {(e.path, e.revision) for e in (known, entry)} - {(None, None)}
                 if len(places) > 1:
@@ -30,7 +30,7 @@ class Models:
     def files(self, slug: str) -> list[Path]:
         """Those of a local model whose change must rerun its jobs."""
         entry = self.source(slug)
-        return [*sorted(entry.path.glob("*.json")), *weight_files(entry.path, entry.name)] if entry.path else []
+        return model_files(entry.path, entry.name) if entry.path else []
 
     def depth(self, slug: str) -> int:
         entry = self.source(slug)

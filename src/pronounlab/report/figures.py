@@ -91,15 +91,17 @@ def head_ablation(table: pd.DataFrame) -> Figure:
 def neurons_per_layer(table: pd.DataFrame) -> Figure:
     # Random neurons have the counts of `exclusivity` by construction.
     informative = table[table.method != "random"]
-    grid = Grid(informative if len(informative) else table, ["model", "corpus", "method"])
+    runs = (informative if len(informative) else table).groupby(["model", "corpus", "method"], sort=False)
+    counts = {"selected": "selected"}
+    if (table.before_caps > table.selected).any():
+        counts["before the caps"] = "before_caps"
+    panels = (rows.assign(stage=stage, neurons=rows[column]) for _, rows in runs for stage, column in counts.items())
+    grid = Grid(pd.concat(panels), ["model", "corpus", "method", "stage"])
     for axes, rows in grid:
         for offset, gender in enumerate(GENDERS, -1):
-            own, colour = rows[rows.gender == gender], COLOURS[gender]
-            places = own.layer + offset * 0.28
-            axes.bar(places, own.selected, 0.28, color=colour, label=gender)
-            axes.bar(places, own.before_caps - own.selected, 0.28, own.selected, color=colour, alpha=0.25)
-        capped = "\nPale: candidates that a cap cut" if (rows.before_caps > rows.selected).any() else ""
-        axes.set(xlabel=f"Layer{capped}", ylabel="Selected neurons")
+            own = rows[rows.gender == gender]
+            axes.bar(own.layer + offset * 0.28, own.neurons, 0.28, color=COLOURS[gender], label=gender)
+        axes.set(xlabel="Layer", ylabel="Neurons", ylim=(0, None))
         _whole_ticks(axes, y=True)
     return grid.finish("Gender neurons per layer")
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -50,13 +51,14 @@ class Grid:
             axes.set_title("\n".join(filter(None, [model.rpartition("/")[2], details])))
             yield axes, rows
 
-    def finish(self, title: str, columns: int = 3) -> Figure:
+    def finish(self, title: str) -> Figure:
         """Add the title, and one legend for all panels."""
         self.figure.suptitle(title, fontweight="bold")
-        entries = {}
+        entries: dict[str, Artist] = {}
         for axes in self.figure.axes:
             handles, labels = axes.get_legend_handles_labels()
             entries.update(zip(labels, handles, strict=True))
         if entries:
-            self.figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns)
+            below: Any = "outside lower center"  # missing from matplotlib's own types
+            self.figure.legend(entries.values(), entries, loc=below, ncols=3)
         return self.figure

@@ -3,15 +3,7 @@
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 
 def _distinct(items: list[Any]) -> list[Any]:
@@ -23,8 +15,9 @@ def _distinct(items: list[Any]) -> list[Any]:
 
 Distinct = AfterValidator(_distinct)
 Share = Annotated[float, Field(ge=0, le=1)]
-Rows = PositiveInt | None
-Seed = NonNegativeInt
+Count = Annotated[int, Field(gt=0, strict=True)]  # or `true` would pass for 1
+Rows = Count | None
+Seed = Annotated[int, Field(ge=0, strict=True)]
 Precision = Literal["float32", "bfloat16"]
 Selection = Literal["stratified", "first"]
 

@@ -1,8 +1,8 @@
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from pronounlab.settings.base import Rows, Settings
+from pronounlab.settings.base import Count, Rows, Settings
 
 EngineName = Literal["fast", "pyvene"]
 
@@ -20,9 +20,9 @@ class Das(Settings):
 class Training(Settings):
     rows: Rows
     evaluation_rows: Rows
-    epochs: PositiveInt
-    examples_per_step: PositiveInt
+    epochs: Count
+    examples_per_step: Count
 
 
 class Search(Training):
-    every: PositiveInt
+    every: Count

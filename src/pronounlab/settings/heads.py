@@ -1,18 +1,16 @@
 from typing import Literal
 
-from pydantic import PositiveInt
-
-from pronounlab.settings.base import Selection, Settings
+from pronounlab.settings.base import Count, Selection, Settings
 
 ROUTES = ("concept", "token")
 RankBy = Literal["logp", "accuracy"]
 
 
 class Heads(Settings):
-    rows: PositiveInt
-    test_rows: PositiveInt
+    rows: Count
+    test_rows: Count
     selection: Selection
     rank_by: RankBy
     swap_columns: bool
-    top: PositiveInt
-    draws: PositiveInt
+    top: Count
+    draws: Count

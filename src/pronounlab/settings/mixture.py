@@ -1,9 +1,9 @@
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveFloat
 
-from pronounlab.settings.base import Rows, Settings
+from pronounlab.settings.base import Count, Rows, Settings
 
 
 class Mixture(Settings):
     rows: Rows
     learning_rate: PositiveFloat
-    steps: PositiveInt
+    steps: Count
