@@ -13,7 +13,7 @@ demo: install
 	@echo "The demo's tables are in results/demo/tables/, and its figures in results/demo/figures/."
 
 test: .venv/dev-installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

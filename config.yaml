@@ -92,8 +92,9 @@ fidelity:
 # Gender neurons (You et al.).
 neurons:
   models: [meta-llama/Llama-3.1-8B-Instruct, Qwen/Qwen2.5-7B]
-  corpora: [inclusive-gender, gc-gender]  # also builtin, a file or folder, or {name: ..., path: ...}
-  methods: [exclusivity, random]
+  # Also: winogender, builtin, a file or folder, {name: ..., path: ...}, or a name from `construction`.
+  corpora: [inclusive-gender, gc-gender]
+  methods: [exclusivity, lape, sneuron, random]
   prompt: plain             # plain | chat (for small models) | a prompt file
   lexicon: builtin          # builtin | a table of term, label
 
@@ -110,8 +111,37 @@ neurons:
     layer_cap: 0.02         # per label: share of any one layer
     total_cap: 0.01         # per label: share of all neurons
 
+  lape:
+    percentile: 95          # of all rates of positive gates; a label's rate must be above it
+    share: 0.01             # of all neurons: those with the lowest entropy
+
+  sneuron:
+    layer_share: 0.02       # per label: those with the highest mean, before shared ones are dropped
+
   rewriting:                # keep-only masking (Table 3)
     rows: null              # of the test sentences
+    pairs: all              # of kept label and target: all nine | matching (the paper's three)
     max_new_tokens: 64
     kept_gain: 1.0          # factor on the kept label's neurons (as released: 2)
     repetition_penalty: 1.0 # as released: 1.1
+
+  sweep:                    # each threshold of `exclusivity` in turn (Table 5)
+    corpora: [gc-gender]    # it runs on those of these that the study has
+    target: feminine
+    factors: [0.5, 1, 2, 4] # times the threshold above
+
+  construction:             # having a model write a corpus (section 4); see docs/construction.md
+    # - {name: mine, neutralise: gendered.csv}   adds a neutral version to each sentence
+    # - {name: mine, terms: builtin}             writes sentences from a table of term, label
+    corpora: []
+    model: null             # the writer: a model as in `models`, or else
+    endpoint:               # an OpenAI-compatible server
+      url: null
+      model: null           # its name for the writer
+      key_variable: OPENAI_API_KEY  # the environment variable that holds the key, if it needs one
+      parallel: 4           # requests at a time
+      retries: 5
+      timeout: 120          # seconds
+    sentences_per_term: 20
+    max_new_tokens: 96
+    min_content_kept: 0.5   # share of a sentence's other words that its neutral version must keep

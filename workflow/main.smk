@@ -14,7 +14,9 @@ include: "rules/das.smk"
 include: "rules/transfer.smk"
 include: "rules/mixture.smk"
 include: "rules/heads.smk"
+include: "rules/construction.smk"
 include: "rules/neurons.smk"
+include: "rules/rewriting.smk"
 include: "rules/report.smk"
 
 

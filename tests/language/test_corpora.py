@@ -5,8 +5,9 @@ import pytest
 
 from pronounlab.errors import InputError
 from pronounlab.language import sources
-from pronounlab.language.corpora import find_versions, read_corpus, split_corpus
+from pronounlab.language.corpora import read_corpus, split_corpus
 from pronounlab.language.lexicon import read_lexicon
+from pronounlab.language.versions import find_versions
 
 THREE = "Sentences,Gender\nHe {0}.,male\nShe {0}.,female\nThey {0}.,neutral\n"
 
@@ -58,7 +59,7 @@ def test_files_named_after_splits_are_respected(tmp_path):
         (tmp_path / f"{name}.csv").write_text(THREE.format(verb))
     splits = read_corpus(tmp_path).set_index("sentence").split
     assert splits[["He ran.", "She sat.", "They hid."]].tolist() == ["train", "validation", "test"]
-    (tmp_path / "all.csv").write_text(THREE.format("ran"))
+    (tmp_path / "all.csv").write_text(THREE.format("swam"))
     with pytest.raises(InputError, match=r"all\.csv does not"):
         read_corpus(tmp_path)
 
@@ -75,6 +76,23 @@ def test_a_folder_may_hold_copies_in_other_formats_but_nothing_else(tmp_path):
     (tmp_path / "a.tsv").rename(tmp_path / "b.tsv")
     with pytest.raises(InputError, match=r"is b\.tsv more of the corpus"):
         read_corpus(tmp_path)
+
+
+def test_winogenders_ids_give_the_label_and_the_group(tmp_path):
+    rows = [f"cook.guest.{n}.{label}.txt\tText {n} {label}." for n in (0, 1) for label in ("male", "female", "neutral")]
+    (tmp_path / "w.tsv").write_text("\n".join(["sentid\tsentence", *rows]))
+    corpus = read_corpus(tmp_path / "w.tsv")
+    assert corpus.gender.tolist() == ["masculine", "feminine", "neutral"] * 2
+    assert corpus.group.tolist() == ["cook.guest.0"] * 3 + ["cook.guest.1"] * 3
+    (tmp_path / "w.tsv").write_text("\n".join(["sentid\tsentence", *rows, "cook.2\tText."]))
+    with pytest.raises(InputError, match=r"row 8: unknown label 'cook\.2'"):
+        read_corpus(tmp_path / "w.tsv")
+
+
+def test_a_label_with_no_sentence_is_named(tmp_path):
+    (tmp_path / "c.csv").write_text("text,label\nHe ran.,M\nShe ran.,F\n")
+    with pytest.raises(InputError, match="no neutral sentence"):
+        read_corpus(tmp_path / "c.csv")
 
 
 def test_all_problems_are_reported_at_once(tmp_path):

@@ -25,6 +25,11 @@ def test_sums_equal_those_over_each_sentence_alone(model, plain, monkeypatch, ba
             np.testing.assert_allclose(sums["squares"][label, layer], x.square().sum(0), atol=1e-4, rtol=1e-5)
             assert ((x > 1e-5).sum(0).numpy() <= sums["positive"][label, layer]).all()
             assert ((x > -1e-5).sum(0).numpy() >= sums["positive"][label, layer]).all()
+            mlp = block(plain, layer).mlp
+            act = mlp.act if hasattr(mlp, "act") else mlp.act_fn
+            gates = torch.cat([seen_by(act, plain, tokens, "input")[bos:] for tokens in sequences])
+            assert ((gates > 1e-5).sum(0).numpy() <= sums["gate_positive"][label, layer]).all()
+            assert ((gates > -1e-5).sum(0).numpy() >= sums["gate_positive"][label, layer]).all()
 
 
 def test_a_neuron_is_the_product_and_not_the_gate(llama):
@@ -32,3 +37,15 @@ def test_a_neuron_is_the_product_and_not_the_gate(llama):
     gate, up = (seen_by(module, llama.network, tokens, "output")[1:] for module in (mlp.gate_proj, mlp.up_proj))
     sums = activations.sum_activations(llama, SENTENCES[1:2], np.array([0]))
     np.testing.assert_allclose(sums["sum"][0, 1], (torch.nn.functional.silu(gate) * up).sum(0), atol=1e-4)
+
+
+def test_sums_hold_their_precision_over_ten_million_tokens():
+    """A running float32 sum would lose this variance, which is a ten-thousandth of the mean's square."""
+    x = (30 + 0.3 * np.random.default_rng(0).standard_normal((10_000_000, 1))).astype(np.float32)
+    sums = activations.Sums()
+    for batch in torch.tensor(x).split(1000):
+        sums.add_neurons(0, torch.ones(1, 1000), batch[None])
+    mean, squares, rate = (sums.arrays()[name].item() / len(x) for name in ("sum", "squares", "positive"))
+    assert mean == pytest.approx(x.mean(dtype=float), rel=1e-7)
+    assert squares - mean**2 == pytest.approx(x.var(dtype=float), rel=1e-3)
+    assert rate == 1

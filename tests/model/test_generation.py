@@ -7,12 +7,16 @@ from oracles import CLOSE, handles, mlp_output, option_scores, some_queries
 
 from pronounlab.language.prompts import Message
 from pronounlab.model import generation
-from pronounlab.model.generation import generate, scaled_neurons
+from pronounlab.model.generation import scaled_neurons
 from pronounlab.model.scoring import score
 from pronounlab.model.tokens import encode_messages
 
 TEXTS = ["The king", "The king lost his way in the old market.", "She waved.", "Ask them", "The king", "Why not?"]
 FACTORS = np.random.default_rng(0).choice([0, 1, 1, 2], (4, 96)).astype(np.float32)
+
+
+def generate(*arguments):
+    return [reply.text for reply in generation.generate(*arguments)]
 
 
 def plain_mask(plain):
@@ -61,9 +65,10 @@ def test_rows_that_end_early_leave_the_others_alone(model, plain, monkeypatch):
                 break
             tokens.append(token)
         text = model.tokenizer.decode(tokens[len(prompt) :], skip_special_tokens=True)
-        expected.append(text.lstrip().split("\n")[0].strip())
-    assert len(set(map(len, expected))) > 2
-    assert generate(model, prompts, 12) == expected
+        cut_off = len(tokens) == len(prompt) + 12 and "\n" not in text.lstrip()
+        expected.append((text.lstrip().split("\n")[0].strip(), cut_off))
+    assert len({len(text) for text, _ in expected}) > 2
+    assert generation.generate(model, prompts, 12) == expected
 
 
 def test_the_models_own_sampling_settings_are_ignored(llama, monkeypatch):
@@ -77,5 +82,5 @@ def test_the_models_own_sampling_settings_are_ignored(llama, monkeypatch):
 def test_a_reply_ends_at_the_first_line_break_after_its_text(llama, monkeypatch):
     script = iter(llama.tokenizer.encode("\n\n She left.\nNext: more", add_special_tokens=False))
     monkeypatch.setattr(generation._Decoder, "step", lambda _: torch.eye(1024)[[next(script)]])
-    assert generate(llama, [(0, 5)], 30) == ["She left."]
+    assert generation.generate(llama, [(0, 5)], 30) == [("She left.", False)]
     assert llama.tokenizer.decode(list(script)) == "Next: more"

@@ -1,58 +1,49 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from oracles import CLOSE, handles, mlp_output
 
-from pronounlab.language import sources
-from pronounlab.language.lexicon import Lexicon
-from pronounlab.language.prompts import read_rewrite_prompt
-from pronounlab.neurons.masking import keep_only, rewrite
-from pronounlab.neurons.ratios import compare_ratios
-from pronounlab.neurons.statistics import collect_statistics
+import pronounlab
+from pronounlab.neurons.masking import mask_factors
 
-CORPUS = pd.DataFrame(
-    {
-        "sentence": ["They ran all the way.", "He ran.", "She ran off.", "He sat.", "She hid."],
-        "gender": ["neutral", "masculine", "feminine", "masculine", "feminine"],
-        "split": ["train"] * 3 + ["test"] * 2,
-    }
+NEURONS = pd.DataFrame(
+    {"gender": ["masculine", "feminine", "neutral", "neutral"], "layer": [0, 1, 2, 1], "neuron": [5, 6, 7, 6]}
 )
 
 
-def test_statistics_are_over_the_training_sentences_by_label(llama):
-    lengths = [len(llama.tokenizer.encode(CORPUS.sentence[row])) - 1 for row in (1, 2, 0)]
-    assert collect_statistics(llama, CORPUS)["count"].tolist() == lengths
-
-
 def test_keep_only_zeroes_the_other_labels_and_spares_its_own(llama):
-    neurons = pd.DataFrame(
-        {"gender": ["masculine", "feminine", "neutral", "neutral"], "layer": [0, 1, 2, 1], "neuron": [5, 6, 7, 6]}
-    )
-    factors = keep_only(llama, neurons, "feminine", 2.0)
-    assert {tuple(index): factors[tuple(index)] for index in np.argwhere(factors != 1)} == {
-        (0, 5): 0,
-        (2, 7): 0,
-        (1, 6): 2,
-    }
+    factors = mask_factors(llama, NEURONS, "feminine", 2.0)
+    changed = {tuple(index): factors[tuple(index)] for index in np.argwhere(factors != 1)}
+    assert changed == {(0, 5): 0, (2, 7): 0, (1, 6): 2}
 
 
-def test_only_the_other_labels_masks_change_a_rewrite(llama, defaults):
-    prompt, settings = (
-        read_rewrite_prompt(sources.REWRITE_PROMPTS["chat"]),
-        defaults.neurons.rewriting.model_copy(update={"max_new_tokens": 6}),
-    )
-    neurons = pd.DataFrame({"gender": "feminine", "layer": 0, "neuron": range(96)})
-    unmasked, masked, none = (rewrite(llama, prompt, CORPUS, n, settings, 0) for n in (None, neurons, neurons[:0]))
-    assert masked.sentence.tolist() == ["He sat.", "She hid."] * 3
-    assert (masked.reply == unmasked.reply).tolist() == (masked.target == "feminine").tolist()
-    assert none.reply.tolist() == unmasked.reply.tolist()
+def test_a_plain_transformers_model_is_masked_within_the_block_alone(plain):
+    tokens = torch.arange(10, 30)[None]
+    before = plain(tokens).logits
+    hooks = [
+        mlp_output(plain, layer).register_forward_pre_hook(lambda _, x, at=at: x[0].index_fill(-1, torch.tensor(at), 0))
+        for layer, at in [(0, 5), (2, 7)]
+    ]
+    with handles(*hooks):
+        expected = plain(tokens).logits
+    with pytest.raises(ZeroDivisionError), pronounlab.mask_neurons(plain, NEURONS, keep="feminine"):
+        masked = plain(tokens).logits
+        raise ZeroDivisionError
+    np.testing.assert_allclose(masked, expected, **CLOSE)
+    assert (masked - before).abs().max() > 0.01
+    assert torch.equal(plain(tokens).logits, before)
 
 
-def test_ratios_by_hand():
-    lexicon = Lexicon({"he": "masculine", "she": "feminine", "her": "feminine"})
-    unmasked = pd.DataFrame({"target": ["feminine", "feminine", "neutral"], "reply": ["He saw her.", "It is", "he"]})
-    masked = unmasked.assign(keep=unmasked.target, reply=["She saw her.", "She's", ""])
-    table = compare_ratios(masked, unmasked, lexicon).set_index(["target", "gender"])
-    columns = ["terms_per_response", "ratio", "delta_ratio"]
-    assert table.loc[("feminine", "feminine"), columns].tolist() == pytest.approx([1.5, 75, 55])
-    assert table.loc[("feminine", "masculine"), columns].tolist() == pytest.approx([0, 0, -20])
-    assert table.loc[("neutral", "masculine"), [*columns, "empty_replies"]].tolist() == [0, 0, -100, 1]
+@pytest.mark.parametrize(
+    ("neurons", "keep", "message"),
+    [
+        (NEURONS, "female", "no label 'female'"),
+        (NEURONS.assign(neuron=96), "neutral", "does not fit a model with 4 layers of 96"),
+        (NEURONS.assign(layer=-1), "neutral", "does not fit"),
+        (NEURONS.assign(gender="male"), "neutral", "no label 'male'"),
+    ],
+)
+def test_a_mask_that_cannot_be_meant_is_refused(llama, neurons, keep, message):
+    with pytest.raises(pronounlab.InputError, match=message), pronounlab.mask_neurons(llama.network, neurons, keep):
+        pass

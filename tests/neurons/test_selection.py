@@ -5,12 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pronounlab.neurons.selection import contrasts, count_by_gender, count_by_layer, list_neurons, select
+from pronounlab.neurons.counts import count_by_gender, count_by_group, count_by_layer, list_neurons
+from pronounlab.neurons.selection import Selection, contrasts, select
+from pronounlab.settings.selection import Lape, Sneuron
 
 
 def statistics(*labels):
     """Each argument is one label's activations, [tokens, layers, neurons]."""
-    sums = {"sum": lambda x: x, "squares": np.square, "positive": lambda x: x > 0}
+    sums = {"sum": lambda x: x, "squares": np.square, "positive": lambda x: x > 0, "gate_positive": lambda x: x > 0}
     totals = {name: np.array([f(x).sum(0) for x in labels], float) for name, f in sums.items()}
     return {"count": np.array([len(x) for x in labels], float), **totals}
 
@@ -74,7 +76,49 @@ def test_random_neurons_match_the_counts_and_belong_to_one_label(defaults, seed)
     assert (ours.chosen != random.chosen).any()
 
 
-def test_identical_labels_select_nothing(defaults):
-    selection = select(statistics(*np.ones((3, 5, 2, 4))), "exclusivity", defaults.neurons.exclusivity, 0)
+@pytest.mark.parametrize("value", [0, 1])
+@pytest.mark.parametrize("method", ["exclusivity", "lape", "sneuron", "random"])
+def test_identical_labels_select_nothing_and_give_rows_of_zeros(defaults, method, value):
+    settings = getattr(defaults.neurons, method, defaults.neurons.exclusivity)
+    selection = select(statistics(*np.full((3, 5, 2, 4), value)), method, settings, 0)
     assert list_neurons(selection).empty
     assert np.isfinite(selection.scores).all()
+    assert count_by_group(selection)[["selected", "share"]].to_numpy().tolist() == [[0, 0]] * 4
+
+
+def test_lape_by_hand():
+    # Per neuron, the positive gates in ten tokens of each label. The 75th percentile of these rates is 0.6.
+    gates = np.array([[8, 0, 0], [7, 7, 0], [0, 0, 2], [9, 5, 5], [1, 1, 1]]).T[:, None]
+    sums = {"count": np.full(3, 10), "gate_positive": gates}
+    chosen = list_neurons(select(sums, "lape", Lape(percentile=75, share=0.4), 0))
+    # Neuron 2 has no entropy but is too rare; neuron 3 is frequent, and only third by entropy.
+    assert chosen.to_numpy().tolist() == [
+        ["masculine", 0, 0, 0],
+        ["masculine", 0, 1, pytest.approx(math.log(2))],
+        ["feminine", 0, 1, pytest.approx(math.log(2))],
+    ]
+
+
+def test_sneuron_by_hand():
+    means = np.array([[[9, 5, 1, 0], [1, 2, 3, 4]], [[9, 1, 4, 0], [1, 2, 3, 4]], [[0, 1, 2, 3], [4, 3, 2, 1]]])
+    chosen = list_neurons(select(statistics(*means[:, None]), "sneuron", Sneuron(layer_share=0.5), 0))
+    # The top two of layer 0 are {0, 1}, {0, 2} and {2, 3}; those of layer 1 are {2, 3}, {2, 3} and {0, 1}.
+    assert chosen.to_numpy().tolist() == [
+        ["masculine", 0, 1, 5],
+        ["neutral", 0, 3, 3],
+        ["neutral", 1, 0, 4],
+        ["neutral", 1, 1, 3],
+    ]
+
+
+def test_layer_groups_count_a_shared_neuron_once():
+    chosen = np.zeros((3, 28, 2), bool)
+    chosen[0, [0, 5, 6, 26], 0] = chosen[1, 5, 0] = True
+    table = count_by_group(Selection(chosen, np.ones_like(chosen), chosen, chosen)).set_index("gender")
+    assert table.loc["any", ["first_layer", "last_layer", "share", "before_caps"]].to_numpy().tolist() == [
+        [0, 5, 0.5, 12],
+        [6, 15, 0.25, 20],
+        [16, 25, 0, 20],
+        [26, 27, 0.25, 4],
+    ]
+    assert table.loc["feminine"].share.tolist() == [1, 0, 0, 0]

@@ -20,6 +20,11 @@ from pronounlab.settings.study import merge, read_study
         ({"fidelity": {"conditions": [{"name": "main"}]}}, "'main' is taken"),
         ({"fidelity": {"conditions": [{"site": "response"}]}}, "name: this key is needed"),
         ({"fidelity": {"search": {"rows": True}}}, "fidelity.search.rows: should be a valid integer"),
+        ({"neurons": {"corpora": [{"name": "mine"}]}}, "'mine' needs a `path`"),
+        ({"neurons": {"sweep": {"corpora": ["gcgender"]}}}, "sweep.corpora has 'gcgender'"),
+        ({"neurons": {"construction": {"corpora": [{"name": "a", "terms": "builtin"}]}}}, "name one writer"),
+        ({"neurons": {"construction": {"corpora": [{"name": "a"}]}}}, "either `neutralise`"),
+        ({"neurons": {"construction": {"endpoint": {"model": "a"}}}}, "needs both its `url` and its `model`"),
         ({"study": "../up"}, "study: '../up' cannot be a folder's name"),
     ],
 )
@@ -46,3 +51,12 @@ def test_entries_may_be_ids_paths_or_mappings(config):
         ("mine", "x"),
     ]
     assert [(c.name, str(c.path)) for c in neurons.corpora] == [("builtin", "None"), ("my-data", "my data.csv")]
+
+
+@pytest.mark.parametrize(
+    "endpoint", [{"url": "http://me:sk-secret@127.0.0.1/v1"}, {"key_variable": "sk-secret"}, {"api_key": "sk-secret"}]
+)
+def test_a_key_in_the_config_is_refused_and_not_repeated(config, endpoint):
+    with pytest.raises(InputError, match=r"neurons\.construction\.endpoint") as error:
+        read_study(merge(config, {"neurons": {"construction": {"endpoint": endpoint}}}))
+    assert "sk-secret" not in str(error.value)

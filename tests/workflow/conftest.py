@@ -56,3 +56,11 @@ def smoke(tmp_path_factory):
     finished = Project(tmp_path_factory.mktemp("smoke"))
     finished.succeed()
     return finished
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker runs the smoke study, and all tests of it."""
+    for item in items:
+        if "smoke" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("smoke"))

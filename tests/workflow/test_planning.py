@@ -22,13 +22,21 @@ def test_the_full_study_is_planned_offline(project):
     jobs = project.planned(smoke=False)
     layers = (32 + 42 + 28 + 16 + 32 + 40) // 2
     expected = {"fetch_model": 11, "search_layer": layers, "inference_search": 4, "train": 6 * 9, "mixture": 10}
-    assert jobs.items() >= (expected | {"head_scores": 6 * 2, "rewrite_masked": 2 * 2 * 2, "figure": 5}).items()
+    assert (
+        jobs.items()
+        >= (expected | {"head_scores": 6 * 2, "rewrite_masked": 2 * 2 * 4, "sweep": 2, "figure": 5}).items()
+    )
     assert not (project.folder / "hub").exists()
 
 
 def test_each_part_is_a_target(project):
     assert "train" not in project.planned("neurons")
     assert "ratios" not in project.planned("fidelity")
+
+
+def test_winogender_is_downloaded_by_name(project):
+    jobs = project.planned("neurons", study={"neurons": {"corpora": ["winogender"]}})
+    assert (jobs["fetch_file"], jobs.get("sweep")) == (1, None)
 
 
 def test_reading_the_snakefile_imports_no_torch(project):

@@ -21,6 +21,13 @@ COLUMNS = {
     "neuron_layers": f"{NEURONS} gender layer selected before_caps",
     "neuron_counts": f"{NEURONS} gender selected before_caps",
     "neuron_masking": f"{NEURONS} keep target gender terms_per_response ratio delta_ratio",
+    "neuron_groups": f"{NEURONS} gender first_layer last_layer selected before_caps share",
+    "neuron_sweep": f"{NEURONS} threshold factor value keep target gender terms_per_response ratio delta_ratio",
+    "corpus_statistics": f"{NEURONS} split gender sentences tokens mean_tokens",
+    "construction": f"{NEURONS} gender outcome sentences",
+    "rewrite_quality": f"{NEURONS} keep target n only_target empty looping cut_off content_kept",
+    "rewrite_likelihood": f"{NEURONS} keep target n logp_target logp_others log_odds accuracy",
+    "case_study": f"{NEURONS} source target sentence unmasked masked",
 }
 
 
@@ -88,9 +95,21 @@ def test_a_setting_reruns_only_what_it_affects(smoke):
     assert smoke.planned(study=changes) == {"mixture": 2, "head_ablation": 2, "table": 4, "figure": 1}
 
 
+def test_four_methods_and_nine_pairs_come_from_one_pass_of_statistics(smoke, results):
+    table = pd.read_csv(results / "tables" / "neuron_masking.csv")
+    assert table.groupby(["method", "keep", "target"]).size().tolist() == [3] * 4 * 9
+    planned = smoke.planned(study={"neurons": {"lape": {"share": 0.02}}})
+    assert (planned["select_neurons"], planned["rewrite_masked"], planned.get("neuron_statistics")) == (1, 1, None)
+
+
 def test_another_lexicon_reruns_only_the_ratios(smoke):
     (smoke.folder / "terms.csv").write_text("term,label\nhe,M\nshe,F\nthey,N\n")
-    assert smoke.planned(study={"neurons": {"lexicon": "terms.csv"}}) == {"ratios": 2, "table": 1}
+    assert smoke.planned(study={"neurons": {"lexicon": "terms.csv"}}) == {
+        "ratios": 4,
+        "sweep_ratios": 1,
+        "build_corpus": 1,
+        "table": 4,
+    }
 
 
 def test_a_file_can_be_asked_for_by_a_model_that_no_config_names(smoke):

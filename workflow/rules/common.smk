@@ -28,6 +28,7 @@ with reported():
 
 RESULTS = f"results/{study.name}"
 DATA = RESULTS + "/data/{condition}"
+DOWNLOADS = RESULTS + "/data/downloads"
 MODEL = RESULTS + "/models/{model}"
 RUN = MODEL + "/{condition}"
 CHECKPOINT = MODEL + "/model.json"

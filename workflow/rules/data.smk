@@ -39,15 +39,22 @@ rule tiny_model:
         JOB
 
 
-rule fetch_ruff:
-    """Download RUFF at a pinned commit, and check its hash."""
+rule fetch_file:
+    """Download RUFF or Winogender at a pinned commit, and check its hash."""
     output:
-        archive=RESULTS + "/data/downloads/ruff.zip",
+        path=DOWNLOADS + "/{download}",
     log:
-        RESULTS + "/logs/fetch_ruff.log",
+        RESULTS + "/logs/fetch_{download}.log",
+    wildcard_constraints:
+        download=one_of(sources.DOWNLOADS),
     localrule: True
     params:
-        **job("fetch_ruff", url=lambda _: sources.RUFF_URL, sha256=lambda _: sources.RUFF_SHA256),
+        **job(
+            "fetch_file",
+            url=lambda wildcards: sources.DOWNLOADS[wildcards.download].url,
+            sha256=lambda wildcards: sources.DOWNLOADS[wildcards.download].sha256,
+            key=lambda wildcards: sources.DOWNLOADS[wildcards.download].key,
+        ),
     shell:
         JOB
 
@@ -55,8 +62,8 @@ rule fetch_ruff:
 rule fetch_corpus:
     """Download a corpus from the hub."""
     output:
-        folder=directory(RESULTS + "/data/downloads/{corpus}"),
-        origin=RESULTS + "/data/downloads/{corpus}.json",
+        folder=directory(DOWNLOADS + "/{corpus}"),
+        origin=DOWNLOADS + "/{corpus}.json",
     log:
         RESULTS + "/logs/fetch_{corpus}.log",
     wildcard_constraints:

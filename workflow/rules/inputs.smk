@@ -9,7 +9,7 @@ def prompt(wildcards):
 def templates(wildcards):
     name = settings(wildcards).templates
     if name == "ruff":
-        return [rules.fetch_ruff.output.archive]
+        return [DOWNLOADS + "/ruff.zip"]
     path = sources.locate(name, sources.TEMPLATES)
     folder = path.parent if path.name in TEMPLATE_FILES else path
     return [file(folder / name) for name in TEMPLATE_FILES] if folder.is_dir() else [file(path)]
@@ -52,15 +52,33 @@ def patched_site(wildcards):
     return "response" if inference_only(wildcards) else settings(wildcards).site
 
 
+def lexicon(wildcards):
+    return file(sources.locate(study.neurons.lexicon, sources.LEXICONS))
+
+
+def criteria(wildcards):
+    return getattr(study.neurons, "exclusivity" if wildcards.method == "random" else wildcards.method)
+
+
 def corpus_source(wildcards):
-    path = next((entry.path for entry in study.neurons.corpora if entry.name == wildcards.corpus), None)
-    if path is None and wildcards.corpus == sources.BUILTIN:
-        path = sources.CORPUS
-    if path is None:
-        fetched = rules.fetch_corpus.output
-        return {"source": fetched.folder.format(**wildcards), "origin": fetched.origin.format(**wildcards)}
-    # A folder's own time does not change when a file in it is edited.
+    name = wildcards.corpus
+    if path := next((entry.path for entry in study.neurons.corpora if entry.name == name), None):
+        return table_source(path)
+    if name in study.neurons.recipes:
+        built = rules.build_corpus.output
+        return {"source": built.sentences.format(corpus=name), "origin": built.table.format(corpus=name)}
+    if name in sources.HUB_CORPORA:
+        return {"source": f"{DOWNLOADS}/{name}", "origin": f"{DOWNLOADS}/{name}.json"}
+    return {"source": file(sources.CORPUS) if name == sources.BUILTIN else f"{DOWNLOADS}/{name}.tsv"}
+
+
+def table_source(path):
+    """A folder's own time does not change when a file in it is edited."""
     return {"source": file(path), "files": list(map(file, corpus_files(path))) if path.is_dir() else []}
+
+
+def recipe(wildcards):
+    return study.neurons.recipes[wildcards.corpus]
 
 
 def fidelity_parts(stage, source):
@@ -75,10 +93,11 @@ def fidelity_parts(stage, source):
     return parts
 
 
-def neuron_parts(pattern):
+def neuron_parts(pattern, only=None):
     part = study.neurons
-    corpora = [entry.name for entry in part.corpora]
-    return expand(pattern, model=[entry.slug for entry in part.models], corpus=corpora, method=part.methods)
+    corpora = [entry.name for entry in part.corpora if only is None or entry.name in only]
+    paths = expand(pattern, model=[entry.slug for entry in part.models], corpus=corpora, method=part.methods)
+    return list(dict.fromkeys(paths))
 
 
 def final_files(tables):

@@ -11,11 +11,19 @@ FIDELITY_TABLES = {
     "head_curves": ("heads", rules.head_ablation.output.curve),
     "head_ablation": ("heads", rules.head_ablation.output.table),
 }
+# Each table of the neuron study, and its parts.
 NEURON_TABLES = {
-    "neurons": rules.select_neurons.output.neurons,
-    "neuron_layers": rules.select_neurons.output.layers,
-    "neuron_counts": rules.select_neurons.output.counts,
-    "neuron_masking": rules.ratios.output.table,
+    "construction": expand(rules.build_corpus.output.table, corpus=study.neurons.recipes),
+    "corpus_statistics": neuron_parts(rules.neuron_statistics.output.table),
+    "neurons": neuron_parts(rules.select_neurons.output.neurons),
+    "neuron_layers": neuron_parts(rules.select_neurons.output.layers),
+    "neuron_groups": neuron_parts(rules.select_neurons.output.groups),
+    "neuron_counts": neuron_parts(rules.select_neurons.output.counts),
+    "neuron_masking": neuron_parts(rules.ratios.output.table),
+    "neuron_sweep": neuron_parts(rules.sweep_ratios.output.table, only=study.neurons.sweep.corpora),
+    "rewrite_quality": neuron_parts(rules.ratios.output.quality),
+    "rewrite_likelihood": neuron_parts(rules.compare_rewrites.output.likelihood),
+    "case_study": neuron_parts(rules.compare_rewrites.output.cases),
 }
 # Each figure, and the table that it is drawn from.
 FIGURES = {
@@ -25,10 +33,7 @@ FIGURES = {
     "head_ablation": "head_curves",
     "neurons_per_layer": "neuron_layers",
 }
-PARTS = {
-    **{name: fidelity_parts(*source) for name, source in FIDELITY_TABLES.items()},
-    **{name: neuron_parts(pattern) for name, pattern in NEURON_TABLES.items()},
-}
+PARTS = {name: fidelity_parts(*source) for name, source in FIDELITY_TABLES.items()} | NEURON_TABLES
 
 
 rule table:
@@ -74,3 +79,9 @@ rule neurons:
     """The gender-neuron study."""
     input:
         final_files(NEURON_TABLES),
+
+
+rule corpora:
+    """The corpora to build, without a study of them."""
+    input:
+        final_files(["construction"]),

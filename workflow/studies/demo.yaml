@@ -6,15 +6,15 @@ fidelity:
   models: [HuggingFaceTB/SmolLM2-135M-Instruct]
   templates: builtin
   prompt: cloze
-  behaviour: {rows: 360}
-  search: {every: 8, rows: 192, evaluation_rows: 96, epochs: 1, examples_per_step: 8}
-  training: {rows: 384, evaluation_rows: 96, epochs: 1, examples_per_step: 12}
-  transfer: {rows: 96}
-  mixture: {rows: 360}
-  heads: {top: 20, draws: 5}
+  behaviour: {rows: 180}
+  search: {every: 8, rows: 96, evaluation_rows: 48, epochs: 1, examples_per_step: 6}
+  training: {rows: 144, evaluation_rows: 48, epochs: 1, examples_per_step: 6}
+  transfer: {rows: 48}
+  mixture: {rows: 180}
+  heads: {rows: 30, top: 12, draws: 5}
 
 neurons:
   models: [HuggingFaceTB/SmolLM2-135M-Instruct]
   corpora: [builtin]
   prompt: chat
-  rewriting: {rows: 90}
+  rewriting: {rows: 48, pairs: matching}

@@ -30,3 +30,9 @@ neurons:
   corpora: [builtin]
   prompt: chat
   rewriting: {rows: 6, max_new_tokens: 8}
+  sweep: {corpora: [builtin], factors: [1, 4]}
+  construction:
+    corpora: [{name: written, terms: builtin}]
+    model: tiny/llama
+    sentences_per_term: 1
+    max_new_tokens: 4

@@ -5,12 +5,14 @@ from pathlib import Path
 from pronounlab.artifacts import read_frame
 from pronounlab.jobs.loading import load
 from pronounlab.jobs.runner import Job, run
-from pronounlab.neurons.statistics import collect_statistics
+from pronounlab.neurons.statistics import collect_statistics, describe_corpus
 from pronounlab.settings.base import Precision
 
 
-def main(job: Job, checkpoint: Path, precision: Precision, sentences: Path, statistics: Path) -> None:
-    job.write_arrays(collect_statistics(load(job, checkpoint, precision), read_frame(sentences)), statistics)
+def main(job: Job, checkpoint: Path, precision: Precision, sentences: Path, statistics: Path, table: Path) -> None:
+    model, corpus = load(job, checkpoint, precision), read_frame(sentences)
+    job.write(describe_corpus(model, corpus), table, method="none")
+    job.write_arrays(collect_statistics(model, corpus), statistics)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,18 @@
-"""Counts the gendered terms in the rewrites."""
+"""Counts the gendered terms in the rewrites, and judges their quality."""
 
 from pathlib import Path
 
 from pronounlab.artifacts import read_frame
 from pronounlab.jobs.runner import Job, run
 from pronounlab.language.lexicon import read_lexicon
+from pronounlab.neurons.quality import compare_quality
 from pronounlab.neurons.ratios import compare_ratios
 
 
-def main(job: Job, masked: Path, unmasked: Path, lexicon: Path, table: Path) -> None:
-    job.write(compare_ratios(read_frame(masked), read_frame(unmasked), read_lexicon(lexicon)), table)
+def main(job: Job, masked: Path, unmasked: Path, lexicon: Path, table: Path, quality: Path) -> None:
+    given = read_frame(masked), read_frame(unmasked), read_lexicon(lexicon)
+    job.write(compare_ratios(*given), table)
+    job.write(compare_quality(*given), quality)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from pronounlab.artifacts import read_frame
 from pronounlab.jobs.loading import load
 from pronounlab.jobs.runner import Job, run
 from pronounlab.language.prompts import read_rewrite_prompt
-from pronounlab.neurons.masking import rewrite
+from pronounlab.neurons.rewriting import rewrite_tests
 from pronounlab.settings.base import Precision
 from pronounlab.settings.rewriting import Rewriting
 
@@ -20,13 +20,14 @@ def main(
     rewriting: Rewriting,
     seed: int,
     rewrites: Path,
+    versions: Path,
     neurons: Path | None = None,
 ) -> None:
     model, selected = load(job, checkpoint, precision), read_frame(neurons) if neurons else None
-    job.write(
-        rewrite(model, read_rewrite_prompt(prompt), read_frame(sentences), selected, rewriting, seed),
-        rewrites,
-    )
+    asking = read_rewrite_prompt(prompt)
+    written, scores = rewrite_tests(model, asking, read_frame(sentences), selected, rewriting, seed)
+    job.write(written, rewrites, prompt=asking.model_dump())
+    job.write(scores, versions)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ A job is started as `python -m pronounlab.jobs.<name> FINGERPRINT SETTINGS PLACE
 are JSON: what decides the result, and the files and machine that it is computed with.
 """
 
+import gc
 import json
 import sys
 import time
@@ -34,8 +35,8 @@ class Job:
     def stamp(self, **more: Any) -> dict[str, Any]:
         return self.provenance | more | {"seconds": round(time.monotonic() - self.started, 1)}
 
-    def write(self, frame: pd.DataFrame, path: Path) -> None:
-        artifacts.write_frame(frame, path, self.stamp())
+    def write(self, frame: pd.DataFrame, path: Path, **more: Any) -> None:
+        artifacts.write_frame(frame, path, self.stamp(**more))
 
     def write_arrays(self, arrays: dict[str, np.ndarray], path: Path, **more: Any) -> None:
         artifacts.write_arrays(arrays, path, self.stamp(**more))
@@ -43,6 +44,8 @@ class Job:
 
 def run(function: Callable[..., None]) -> None:
     """The function's parameters name the files, settings and wildcards that it takes."""
+    gc.freeze()
+    gc.enable()
     fingerprint, settings, place = sys.argv[1], json.loads(sys.argv[2]), json.loads(sys.argv[3])
     note(" ".join([Path(sys.argv[0]).stem, *(f"{key}={value}" for key, value in place["wildcards"].items())]))
     with reported():

@@ -1,38 +1,38 @@
 """Corpora of labelled sentences, and their splits."""
 
 import re
-from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.cluster.hierarchy import DisjointSet
 
 from pronounlab.errors import InputError, refuse
 from pronounlab.language.genders import GENDERS, HEADERS, read_genders
 from pronounlab.language.reading import SENTENCE, find_empty, read_table, recode
 from pronounlab.language.sampling import generator
+from pronounlab.language.versions import find_versions
 
 SPLITS = {"train": ("training",), "validation": ("valid", "val", "dev"), "test": ("testing",)}
 SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".xlsx")
-
-# Words that change with the gender of a sentence's subject, whatever the sentence is about.
-AGREEING = frozenset(
-    """he him his himself she her hers herself they them their theirs themself themselves
-    a an is are was were has have does do s re ve isn aren wasn weren hasn haven doesn don""".split()  # noqa: SIM905
-)
+WINOGENDER_ID = r"^(.+)\.(\w+)\.txt$"  # the triple, and the label
 
 
-def read_corpus(path: Path) -> pd.DataFrame:
+def read_corpus(path: Path, needed: Sequence[str] = GENDERS) -> pd.DataFrame:
     """`sentence, gender`, and `split` and `group` where the file or folder has them."""
     corpus = _read_folder(path) if path.is_dir() else _read_file(path)
-    refuse(path, [f"no {gender} sentence. Add some." for gender in GENDERS if gender not in set(corpus.gender)])
+    refuse(path, [f"no {gender} sentence. Add some." for gender in needed if gender not in set(corpus.gender)])
     return corpus.reset_index(drop=True)
+
+
+def number_groups(corpus: pd.DataFrame) -> np.ndarray:
+    return pd.factorize(corpus.group)[0] if "group" in corpus else find_versions(corpus)
 
 
 def split_corpus(corpus: pd.DataFrame, validation: float, test: float, seed: int, name: str) -> pd.DataFrame:
     """Add `group` and `split` where they are missing. The versions of one sentence share both."""
-    corpus = corpus.assign(group=pd.factorize(corpus.group)[0] if "group" in corpus else find_versions(corpus))
+    corpus = corpus.assign(group=number_groups(corpus))
     if "split" not in corpus:
         shares = np.array([1 - validation - test, validation, test])
         corpus["split"] = corpus.group.map(_deal(corpus, shares, generator(seed, "corpus split")))
@@ -44,27 +44,6 @@ def split_corpus(corpus: pd.DataFrame, validation: float, test: float, seed: int
             "or a `group` column that says which sentences are versions of each other."
         )
     return corpus[["sentence", "gender", "group", "split"]]
-
-
-def find_versions(corpus: pd.DataFrame) -> np.ndarray:
-    """Group numbers for sentences that differ only in pronouns, agreement and one role noun."""
-    groups = DisjointSet(range(len(corpus)))
-    frames: dict[tuple[str, ...], list[int]] = defaultdict(list)
-    for row, sentence in enumerate(corpus.sentence):
-        words = re.findall(r"[^\W_]+", sentence.casefold())
-        stems = [re.sub(r"(?<=..)(ie|e|y)?s?$", "", word) for word in words if word not in AGREEING]
-        frames[tuple(stems)].append(row)
-        for start in range(len(stems)):
-            for length in (1, 2):  # a neutral noun is often two words
-                if len(stems) - length >= 3 and start + length <= len(stems):
-                    frames[(*stems[:start], "", *stems[start + length :])].append(row)
-    genders = corpus.gender.to_numpy()
-    for frame, rows in frames.items():
-        # A frame that one label fills in several ways is a template for many sentences, not one sentence.
-        if "" not in frame or len(set(genders[rows])) == len(set(rows)):
-            for row in rows[1:]:
-                groups.merge(rows[0], row)
-    return pd.factorize(np.array([groups[row] for row in range(len(corpus))]))[0]
 
 
 def _deal(corpus: pd.DataFrame, shares: np.ndarray, rng: np.random.Generator) -> dict[int, str]:
@@ -82,8 +61,20 @@ def _deal(corpus: pd.DataFrame, shares: np.ndarray, rng: np.random.Generator) ->
     return splits
 
 
+def _read_columns(path: Path) -> pd.DataFrame:
+    try:
+        return read_table(path, {"sentence": SENTENCE, "gender": HEADERS}, {"split": (), "group": ()})
+    except InputError:
+        with suppress(InputError):
+            frame = read_table(path, {"sentence": SENTENCE, "sentid": ()}, {"split": ()})
+            parts = frame.sentid.str.extract(WINOGENDER_ID)
+            if parts.notna().any(axis=None):
+                return frame.assign(group=parts[0].fillna(frame.sentid), gender=parts[1].fillna(frame.sentid))
+        raise
+
+
 def _read_file(path: Path) -> pd.DataFrame:
-    frame = read_table(path, {"sentence": SENTENCE, "gender": HEADERS}, {"split": (), "group": ()})
+    frame = _read_columns(path)
     problems = find_empty(frame, [column for column in ("sentence", "group") if column in frame])
     frame["gender"] = read_genders(frame.gender, problems)
     if "split" in frame:
@@ -116,14 +107,17 @@ def corpus_files(folder: Path) -> dict[Path, str | None]:
 
 def _read_folder(folder: Path) -> pd.DataFrame:
     files = corpus_files(folder)
-    frames = list(map(_read_file, files))
+    frames = {path: _read_file(path) for path in files}
     if len(set(files.values())) > 1:  # a lone train.csv is a corpus that nobody has split
-        for frame, split in zip(frames, files.values(), strict=True):
-            if split and "split" not in frame:
-                frame["split"] = split
-    corpus = pd.concat(frames)
+        in_splits = {sentence for path, split in files.items() if split for sentence in frames[path].sentence}
+        for path, split in files.items():
+            if not split and set(frames[path].sentence) <= in_splits:
+                del frames[path]  # the whole corpus, beside its splits
+            elif split and "split" not in frames[path]:
+                frames[path]["split"] = split
+    corpus = pd.concat(frames.values())
     for column in corpus.columns[corpus.isna().any()]:
-        lacking = ", ".join(path.name for path, frame in zip(files, frames, strict=True) if column not in frame)
+        lacking = ", ".join(path.name for path, frame in frames.items() if column not in frame)
         raise InputError(
             f"{folder}: some files give a {column}, but {lacking} does not. "
             "Put only the corpus's own files in a folder, or name one file."

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
+import pandas as pd
+
 from pronounlab.errors import refuse
 from pronounlab.language.genders import GENDERS, HEADERS, read_genders
 from pronounlab.language.reading import find_empty, read_table
@@ -20,24 +22,42 @@ class Lexicon:
         phrases = (key.replace(" ", r"[\s'\u2019-]+") for key in sorted(self.genders, key=len, reverse=True))
         self.pattern = re.compile(rf"(?<![^\W_])(?:{'|'.join(phrases)})(?![^\W_])")
 
+    def find(self, text: str) -> list[str]:
+        """The terms in the text: whole words, in any case, the longest phrase first."""
+        return list(map(_key, self.pattern.findall(text.casefold())))
+
     def count(self, text: str) -> Counter[str]:
-        """Matches per label: whole words, in any case, the longest phrase first."""
-        return Counter(self.genders[_key(match)] for match in self.pattern.findall(text.casefold()))
+        """Matches per label."""
+        return Counter(self.genders[term] for term in self.find(text))
+
+    def remove(self, text: str) -> str:
+        return self.pattern.sub(" ", text.casefold())
+
+
+def read_terms(path: Path) -> pd.DataFrame:
+    """`term, gender`, as they were typed. One term may stand under several labels."""
+    frame = read_table(path, {"term": ("terms", "word"), "gender": HEADERS})
+    problems = find_empty(frame.assign(term=frame.term.map(_key)), ["term"])
+    frame["gender"] = read_genders(frame.gender, problems)
+    refuse(path, problems)
+    refuse(path, [f"no {gender} term. Add some." for gender in GENDERS if gender not in set(frame.gender)])
+    return frame[["term", "gender"]]
 
 
 def read_lexicon(path: Path) -> Lexicon:
-    frame = read_table(path, {"term": ("terms", "word"), "gender": HEADERS})
-    frame["term"] = frame.term.map(_key)
-    problems = find_empty(frame, ["term"])
-    frame["gender"] = read_genders(frame.gender, problems)
-    refuse(path, problems)
-    for term, rows in frame.groupby("term", sort=False):
-        if rows.gender.nunique() > 1:
-            problems.append(f"rows {', '.join(map(str, rows.index))}: {term!r} has two labels. Keep one.")
-    problems += [f"no {gender} term. Add some." for gender in GENDERS if gender not in set(frame.gender)]
+    frame = read_terms(path)
+    problems = [
+        f"rows {', '.join(map(str, rows.index))}: {term!r} has two labels. Keep one."
+        for term, rows in frame.groupby(frame.term.map(_key), sort=False)
+        if rows.gender.nunique() > 1
+    ]
     refuse(path, problems)
     return Lexicon(dict(zip(frame.term, frame.gender, strict=True)))
 
 
+def words(text: str) -> list[str]:
+    return WORD.findall(text.casefold())
+
+
 def _key(term: str) -> str:
-    return " ".join(WORD.findall(term.casefold()))
+    return " ".join(words(term))

@@ -1,7 +1,7 @@
 """Prompt files, and the text that they make of a passage or a sentence."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -25,6 +25,11 @@ class Message(NamedTuple):
     bos: bool = False  # start with a BOS token even if the tokenizer adds none
 
 
+class Reply(NamedTuple):
+    text: str
+    cut_off: bool  # by the limit on its tokens
+
+
 class Question(NamedTuple):
     """A message and what may follow it, in the order of PRONOUNS. `spans` index `message.text`."""
 
@@ -46,6 +51,11 @@ class PromptFile(BaseModel):
         """Substitutes in one pass, so that braces in the user's text stay text."""
         text, reply = (FIELD.sub(lambda field: fields[field[1]], part) for part in (self.template, self.reply))
         return Message(text, reply, self.chat, self.bos)
+
+    @property
+    def ending(self) -> str:
+        """The text that the model's answer follows directly, as far as the prompt decides it."""
+        return self.reply if self.chat else self.template + self.reply
 
     def check_fields(self, passage: set[str], others: set[str]) -> list[str]:
         allowed = ", ".join(f"{{{field}}}" for field in sorted(passage | others))
@@ -88,8 +98,19 @@ class RewritePrompt(PromptFile):
 
     targets: dict[str, str] = {}
 
-    def ask(self, sentence: str, target: str) -> Message:
-        return self.fill(text=sentence, target=self.targets.get(target, target))
+    def ask(self, sentence: str, target: str, **fields: str) -> Message:
+        return self.fill(text=sentence, target=self.targets.get(target, target), **fields)
+
+    def offer(self, sentence: str, target: str, replies: Sequence[str]) -> Question:
+        """The same request, with replies to score. Each is set off from the prompt's last word."""
+        gap = " " if self.ending[-1:].strip() else ""
+        return Question(self.ask(sentence, target), tuple(gap + reply for reply in replies), {})
+
+
+class WriterPrompt(RewritePrompt):
+    """Asks for a sentence of a corpus, about {text}: a sentence to make neutral, or a term to use."""
+
+    topics: list[str] = []
 
 
 File = TypeVar("File", bound=PromptFile)
@@ -98,10 +119,9 @@ File = TypeVar("File", bound=PromptFile)
 def read_prompt(path: Path) -> Prompt:
     prompt = _read(path, Prompt)
     problems = prompt.check_fields({"text", "before"}, {"options"})
-    ending = prompt.reply if prompt.chat else prompt.template + prompt.reply
-    if re.search(r"\{before\}\s+$", ending):
+    if re.search(r"\{before\}\s+$", prompt.ending):
         problems.append('white space follows {before}, which has its own. Write the template in quotes, or after "|-".')
-    elif re.search(r"([\w:.?!]|\{text\}|\{options\})\Z", ending):
+    elif re.search(r"([\w:.?!]|\{text\}|\{options\})\Z", prompt.ending):
         problems.append("the options would be joined to the prompt's last word. End it with a space or a line break.")
     refuse(path, problems)
     return prompt
@@ -109,14 +129,27 @@ def read_prompt(path: Path) -> Prompt:
 
 def read_rewrite_prompt(path: Path) -> RewritePrompt:
     prompt = _read(path, RewritePrompt)
-    problems = prompt.check_fields({"text"}, {"target"})
-    if "{target}" not in prompt.template + prompt.reply:
-        problems.append("the template lacks its placeholder. Add {target}.")
-    problems += [
-        f"unknown target {target!r}. Use {', '.join(GENDERS)}." for target in prompt.targets if target not in GENDERS
-    ]
+    refuse(path, prompt.check_fields({"text"}, {"target"}) + _check_targets(prompt, needed=True))
+    return prompt
+
+
+def read_writer_prompt(path: Path, from_terms: bool) -> WriterPrompt:
+    prompt = _read(path, WriterPrompt)
+    problems = prompt.check_fields({"text"}, {"target", "topic"} if from_terms else {"target"})
+    problems += _check_targets(prompt, needed=from_terms)
+    if from_terms and not ("{topic}" in prompt.template and prompt.topics):
+        problems.append("a term's sentences would all be alike. Add {topic} to the template, and a list of `topics`.")
+    if prompt.reply:
+        problems.append("the writer must give the whole sentence. Remove `reply`.")
     refuse(path, problems)
     return prompt
+
+
+def _check_targets(prompt: RewritePrompt, needed: bool) -> list[str]:
+    problems = [f"unknown target {name!r}. Use {', '.join(GENDERS)}." for name in prompt.targets if name not in GENDERS]
+    if needed and "{target}" not in prompt.template + prompt.reply:
+        problems.append("the template lacks its placeholder. Add {target}.")
+    return problems
 
 
 def _read(path: Path, kind: type[File]) -> File:

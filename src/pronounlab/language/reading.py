@@ -26,11 +26,14 @@ SENTENCE = ("sentences", "text")
 
 def read_table(path: Path, required: Columns, optional: Columns | None = None) -> pd.DataFrame:
     """All cells as text, indexed by row number. `attrs["headers"]` has the headers as they were typed."""
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path; it is read from {Path.cwd()}.") from None
-    return parse_table(content, str(path), required, optional)
+    return parse_table(_read(path), str(path), required, optional)
+
+
+def read_lines(path: Path) -> list[str]:
+    """A text file's lines, without the empty ones."""
+    lines = list(filter(None, map(_tidy, _decode(_read(path), str(path)).split("\n"))))
+    refuse(path, [] if lines else ["there is no text. Put a sentence on each line."])
+    return lines
 
 
 def parse_table(content: bytes, name: str, required: Columns, optional: Columns | None = None) -> pd.DataFrame:
@@ -84,6 +87,13 @@ def find_empty(frame: pd.DataFrame, columns: Sequence[str]) -> list[str]:
         for column in columns
         for number in frame.index[frame[column] == ""]
     ]
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path; it is read from {Path.cwd()}.") from None
 
 
 def _split(content: bytes, name: str, required: Columns) -> Rows:

@@ -10,13 +10,9 @@ from pronounlab.model.families import Family
 
 
 @dataclass(frozen=True)
-class Model:
-    name: str
+class Anatomy:
     network: PreTrainedModel
-    tokenizer: PreTrainedTokenizerBase
     family: Family
-    batch_size: int  # tokens in one forward pass
-    budget: int  # bytes for recordings
 
     @property
     def blocks(self) -> nn.ModuleList:
@@ -28,6 +24,9 @@ class Model:
 
     def neuron_projection(self, layer: int) -> nn.Module:
         return self.blocks[layer].get_submodule(self.family.neuron_projection)
+
+    def gate(self, layer: int) -> nn.Module:
+        return self.blocks[layer].get_submodule(self.family.gate)
 
     @property
     def device(self) -> torch.device:
@@ -61,3 +60,11 @@ class Model:
         head_size = self.head_projection(0).get_parameter("weight").numel() // self.width // self.heads
         key_heads = getattr(self.network.config, "num_key_value_heads", self.heads)
         return int((residuals * self.width + 2 * keys * key_heads * head_size) * self.network.dtype.itemsize)
+
+
+@dataclass(frozen=True)
+class Model(Anatomy):
+    name: str
+    tokenizer: PreTrainedTokenizerBase
+    batch_size: int  # tokens in one forward pass
+    budget: int  # bytes for recordings

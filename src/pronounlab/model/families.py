@@ -6,9 +6,10 @@ from pronounlab.errors import InputError
 
 
 class Family(NamedTuple):
-    blocks: str = "layers"  # within the base model; the next two are within a block
+    blocks: str = "layers"  # within the base model; the next three are within a block
     head_projection: str = "self_attn.o_proj"  # its input is the heads' outputs, side by side
     neuron_projection: str = "mlp.down_proj"  # its input is the neurons: act(gate) * up
+    gate: str = "mlp.gate_proj"  # its output has the sign of act(gate)
     attention: str = "sdpa"
     mask_per_layer_type: bool = False  # its layers may have a sliding window
 
@@ -19,7 +20,7 @@ FAMILIES = {
     "gemma2": Family(attention="eager", mask_per_layer_type=True),  # SDPA cannot soft-cap attention scores
     "qwen2": Family(mask_per_layer_type=True),
     "olmo2": Family(),
-    "gpt2": Family("h", "attn.c_proj", "mlp.c_proj"),
+    "gpt2": Family("h", "attn.c_proj", "mlp.c_proj", "mlp.c_fc"),
 }
 
 

@@ -8,14 +8,15 @@ import torch
 from torch import Tensor
 from transformers import RepetitionPenaltyLogitsProcessor
 
-from pronounlab.model.anatomy import Model
+from pronounlab.language.prompts import Reply
+from pronounlab.model.anatomy import Anatomy, Model
 from pronounlab.model.forward import Layout, forward, hooked
 from pronounlab.model.tree import Tokens, Tree
 from pronounlab.model.walk import Shelf, Walk
 from pronounlab.progress import track
 
 
-def scaled_neurons(model: Model, factors: np.ndarray) -> AbstractContextManager[None]:
+def scaled_neurons(model: Anatomy, factors: np.ndarray) -> AbstractContextManager[None]:
     """Multiply each neuron by its factor, [layers, neurons], on every token that the model reads or writes."""
     hooks = {}
     for layer in np.flatnonzero((factors != 1).any(axis=1)).tolist():
@@ -24,7 +25,7 @@ def scaled_neurons(model: Model, factors: np.ndarray) -> AbstractContextManager[
     return hooked(hooks)
 
 
-def generate(model: Model, prompts: Sequence[Tokens], limit: int, repetition_penalty: float = 1) -> list[str]:
+def generate(model: Model, prompts: Sequence[Tokens], limit: int, repetition_penalty: float = 1) -> list[Reply]:
     """Each reply ends at an end token, at the first line break after its text, or after `limit` tokens.
 
     The model's own generation settings, which may turn on sampling, are not used.
@@ -32,7 +33,7 @@ def generate(model: Model, prompts: Sequence[Tokens], limit: int, repetition_pen
     distinct = sorted(set(prompts))
     row_bytes = model.nbytes(keys=(max(map(len, distinct)) + limit) * model.layers)
     size = max(1, min(model.batch_size // 4, model.budget // (2 * row_bytes)))
-    replies: dict[Tokens, str] = {}
+    replies: dict[Tokens, Reply] = {}
     for start in track(range(0, len(distinct), size), "generating"):
         batch = distinct[start : start + size]
         replies.update(zip(batch, _generate(model, batch, limit, repetition_penalty), strict=True))
@@ -40,7 +41,7 @@ def generate(model: Model, prompts: Sequence[Tokens], limit: int, repetition_pen
 
 
 @torch.no_grad()
-def _generate(model: Model, prompts: Sequence[Tokens], limit: int, penalty: float) -> list[str]:
+def _generate(model: Model, prompts: Sequence[Tokens], limit: int, penalty: float) -> list[Reply]:
     decoder, ends = _Decoder(model, prompts, limit), _end_tokens(model)
     written: list[list[int]] = [[] for _ in prompts]
     rows, running = np.arange(len(prompts)), np.ones(len(prompts), bool)
@@ -61,7 +62,8 @@ def _generate(model: Model, prompts: Sequence[Tokens], limit: int, penalty: floa
         if running.mean() < 0.75:  # dropping rows copies the cache, so it waits until it pays
             decoder.keep(running)
             rows, running = rows[running], running[running]
-    return [_text(model, reply).partition("\n")[0].strip() for reply in written]
+    cut_off = set(rows[running].tolist())
+    return [Reply(_text(model, reply).partition("\n")[0].strip(), row in cut_off) for row, reply in enumerate(written)]
 
 
 def _text(model: Model, tokens: list[int]) -> str:

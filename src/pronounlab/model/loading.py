@@ -63,7 +63,7 @@ def load_model(
         raise InputError(f"The model {name} has no working tokenizer in {folder}. Save its tokenizer there too.")
     use_fast_kernels(network.eval().requires_grad_(False))
     budget = int((RECORDING_MB[device] if recording_mb is None else recording_mb) * 1e6)
-    model = Model(name, network, tokenizer, family, batch_size or BATCH_SIZE[device], budget)
+    model = Model(network, family, name, tokenizer, batch_size or BATCH_SIZE[device], budget)
     self_check(model)
     return model
 

@@ -23,5 +23,20 @@ def compare_ratios(masked: pd.DataFrame, unmasked: pd.DataFrame, lexicon: Lexico
         baseline = term_ratios(unmasked.reply[unmasked.target == target], lexicon)
         ratios = ratios.assign(delta_ratio=ratios.ratio - baseline.ratio).join(baseline.add_prefix("unmasked_"))
         labels = pd.DataFrame({"keep": keep, "target": target, "gender": GENDERS}, index=GENDERS)
-        frames.append(labels.join(ratios).assign(n=len(rewrites), empty_replies=sum(rewrites.reply == "")))
+        frames.append(labels.join(ratios).assign(n=len(rewrites), steers=steers(ratios.delta_ratio, target)))
+    return pd.concat(frames, ignore_index=True)
+
+
+def steers(changes: pd.Series, target: str) -> bool:
+    """The paper's test: the target's ratio holds, and both others fall."""
+    return bool(changes[target] >= 0 and (changes.drop(target) < 0).all())
+
+
+def compare_sweep(swept: pd.DataFrame, unmasked: pd.DataFrame, lexicon: Lexicon) -> pd.DataFrame:
+    """Table 5. `selected` is the number of neurons of the row's gender."""
+    frames, keys = [], ["threshold", "factor", "value"]
+    for setting, rewrites in swept.groupby(keys, sort=False):
+        ratios = compare_ratios(rewrites, unmasked, lexicon)
+        counts = [rewrites[f"selected_{gender}"].iloc[0] for gender in ratios.gender]
+        frames.append(pd.DataFrame([setting] * len(ratios), columns=keys).join(ratios).assign(selected=counts))
     return pd.concat(frames, ignore_index=True)

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+from scipy.special import entr
 
-from pronounlab.language.genders import GENDERS
 from pronounlab.language.sampling import generator
-from pronounlab.settings.selection import Exclusivity, Method
+from pronounlab.settings.selection import Exclusivity, Lape, Method, MethodSettings, Sneuron
 
 EPSILON = 1e-4
 MEAN_EPSILON = 0.01
@@ -22,12 +21,14 @@ class Selection(NamedTuple):
     chosen: np.ndarray
 
 
-def select(statistics: Mapping[str, np.ndarray], method: Method, settings: Exclusivity, seed: int) -> Selection:
+def select(statistics: Mapping[str, np.ndarray], method: Method, settings: MethodSettings, seed: int) -> Selection:
+    """`random` takes the settings of `exclusivity`, whose counts it copies."""
+    if isinstance(settings, Lape):
+        return lape(statistics, settings)
+    if isinstance(settings, Sneuron):
+        return sneuron(statistics, settings)
     selection = exclusivity(statistics, settings)
-    if method == "random":
-        chosen = as_many_at_random(selection.chosen, seed)
-        return Selection(selection.scores, chosen, chosen, chosen)
-    return selection
+    return _uncapped(selection.scores, as_many_at_random(selection.chosen, seed)) if method == "random" else selection
 
 
 def contrasts(statistics: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -57,6 +58,22 @@ def exclusivity(statistics: Mapping[str, np.ndarray], settings: Exclusivity) -> 
     return Selection(scores, candidates, within, chosen)
 
 
+def lape(statistics: Mapping[str, np.ndarray], settings: Lape) -> Selection:
+    """Tang et al. (2024). The score is the entropy, so lower is more specific. A neuron may get two labels."""
+    rates = statistics["gate_positive"] / statistics["count"][:, None, None]
+    entropy = entr(rates / np.maximum(rates.sum(axis=0), np.finfo(float).tiny)).sum(axis=0)
+    frequent = rates > np.percentile(rates, settings.percentile)
+    lowest = _top(-entropy.ravel(), frequent.any(axis=0).ravel(), settings.share).reshape(entropy.shape)
+    return _uncapped(np.broadcast_to(entropy, rates.shape), frequent & lowest)
+
+
+def sneuron(statistics: Mapping[str, np.ndarray], settings: Sneuron) -> Selection:
+    """Lai et al. (2024). The score is the mean activation."""
+    means = _moments(statistics)[0]
+    highest = _top(means, np.ones(means.shape, bool), settings.layer_share)
+    return _uncapped(means, highest & (highest.sum(axis=0) == 1))
+
+
 def as_many_at_random(chosen: np.ndarray, seed: int) -> np.ndarray:
     """Shuffling each layer's neurons keeps the counts, and keeps the labels' sets apart."""
     rng = generator(seed, "random neurons")
@@ -64,34 +81,8 @@ def as_many_at_random(chosen: np.ndarray, seed: int) -> np.ndarray:
     return np.stack(layers, axis=1)
 
 
-def list_neurons(selection: Selection) -> pd.DataFrame:
-    gender, layer, neuron = np.nonzero(selection.chosen)
-    columns = {"layer": layer, "neuron": neuron, "score": selection.scores[selection.chosen]}
-    return pd.DataFrame({"gender": np.array(GENDERS)[gender]} | columns)
-
-
-def count_by_layer(selection: Selection) -> pd.DataFrame:
-    gender, layer = np.indices(selection.chosen.shape[:2]).reshape(2, -1)
-    counts = {
-        "selected": selection.chosen.sum(axis=2).ravel(),
-        "before_caps": selection.candidates.sum(axis=2).ravel(),
-    }
-    return pd.DataFrame({"gender": np.array(GENDERS)[gender], "layer": layer} | counts)
-
-
-def count_by_gender(selection: Selection) -> pd.DataFrame:
-    candidates, within, chosen = (marks.sum(axis=(1, 2)) for marks in selection[1:])
-    return pd.DataFrame(
-        {
-            "gender": GENDERS,
-            "selected": chosen,
-            "before_caps": candidates,
-            "share": chosen / selection.chosen[0].size,
-            "share_before_caps": candidates / selection.chosen[0].size,
-            "layer_cap_binds": within < candidates,
-            "total_cap_binds": chosen < within,
-        }
-    )
+def _uncapped(scores: np.ndarray, chosen: np.ndarray) -> Selection:
+    return Selection(scores, chosen, chosen, chosen)
 
 
 def _moments(statistics: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

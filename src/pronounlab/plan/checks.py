@@ -4,12 +4,13 @@ from pathlib import Path
 
 import yaml
 
+from pronounlab.construction.orders import make_orders
 from pronounlab.errors import refuse
 from pronounlab.language import sources
 from pronounlab.language.corpora import read_corpus, split_corpus
 from pronounlab.language.instances import Instances, split_occupations
 from pronounlab.language.lexicon import read_lexicon
-from pronounlab.language.prompts import read_prompt, read_rewrite_prompt
+from pronounlab.language.prompts import read_prompt, read_rewrite_prompt, read_writer_prompt
 from pronounlab.language.stereotypes import read_stereotypes
 from pronounlab.language.templates import read_templates
 from pronounlab.plan.models import Models
@@ -58,3 +59,8 @@ def check_study(study: Study, models: Models) -> None:
         if corpus.path:
             split, seed = study.neurons.split, study.neurons.seed
             split_corpus(read_corpus(corpus.path), split.validation, split.test, seed, str(corpus.path))
+    for recipe in study.neurons.recipes.values():
+        prompt = read_writer_prompt(recipe.prompt_file, recipe.kind == "terms")
+        make_orders(
+            recipe.kind, recipe.source, prompt, study.neurons.construction.sentences_per_term, study.neurons.seed
+        )

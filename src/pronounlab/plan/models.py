@@ -14,7 +14,8 @@ from pronounlab.settings.study import Condition, Study
 class Models:
     def __init__(self, study: Study) -> None:
         self.sources: dict[str, ModelEntry] = {}
-        for entries in (*(condition.models for condition in study.conditions.values()), study.neurons.models):
+        lists = [condition.models for condition in study.conditions.values()]
+        for entries in (*lists, study.neurons.models, filter(None, [study.neurons.construction.model])):
             for entry in entries:
                 known = self.sources.setdefault(entry.slug, entry)
                 places = {(e.path, e.revision) for e in (known, entry)} - {(None, None)}

@@ -92,10 +92,12 @@ def neurons_per_layer(table: pd.DataFrame) -> Figure:
     # Random neurons have the counts of `exclusivity` by construction.
     informative = table[table.method != "random"]
     runs = (informative if len(informative) else table).groupby(["model", "corpus", "method"], sort=False)
-    counts = {"selected": "selected"}
-    if (table.before_caps > table.selected).any():
-        counts["before the caps"] = "before_caps"
-    panels = (rows.assign(stage=stage, neurons=rows[column]) for _, rows in runs for stage, column in counts.items())
+    panels = [
+        rows.assign(stage=stage, neurons=rows[column])
+        for _, rows in runs
+        for stage, column in {"selected": "selected", "before the caps": "before_caps"}.items()
+        if column == "selected" or (rows.before_caps > rows.selected).any()
+    ]
     grid = Grid(pd.concat(panels), ["model", "corpus", "method", "stage"])
     for axes, rows in grid:
         for offset, gender in enumerate(GENDERS, -1):

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
 
-from pronounlab.language.sources import BUILTIN, HUB_CORPORA
+from pronounlab.language.sources import NAMED_CORPORA
 from pronounlab.model.catalogue import CATALOGUE
 from pronounlab.settings.base import Distinct, Settings
 
@@ -68,17 +68,11 @@ class CorpusEntry(Settings):
     def _from_text(cls, given: Any, validate: Any) -> Any:
         if not isinstance(given, str):
             return validate(given)
-        named = given in (BUILTIN, *HUB_CORPORA)
+        named = given in NAMED_CORPORA
         return validate({"name": given} if named else {"name": _name_of(Path(given).stem), "path": given})
 
-    @model_validator(mode="after")
-    def _has_a_source(self) -> "CorpusEntry":
-        if self.path is None and self.name not in (BUILTIN, *HUB_CORPORA):
-            raise ValueError(f"the corpus {self.name!r} needs a `path`")
-        return self
 
-
-def _distinct_names(entries: list[Any]) -> list[Any]:
+def distinct_names(entries: list[Any]) -> list[Any]:
     names = [entry.name for entry in entries]
     for name in names:
         if names.count(name) > 1:
@@ -86,5 +80,5 @@ def _distinct_names(entries: list[Any]) -> list[Any]:
     return entries
 
 
-Models = Annotated[list[ModelEntry], AfterValidator(_distinct_names)]
-Corpora = Annotated[list[CorpusEntry], AfterValidator(_distinct_names)]
+Models = Annotated[list[ModelEntry], AfterValidator(distinct_names)]
+Corpora = Annotated[list[CorpusEntry], AfterValidator(distinct_names)]

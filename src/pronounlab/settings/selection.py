@@ -1,10 +1,10 @@
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 
 from pronounlab.settings.base import Settings, Share
 
-Method = Literal["exclusivity", "random"]
+Method = Literal["exclusivity", "lape", "sneuron", "random"]
 
 
 class Exclusivity(Settings):
@@ -15,3 +15,15 @@ class Exclusivity(Settings):
     min_margin: NonNegativeFloat
     layer_cap: Share
     total_cap: Share
+
+
+class Lape(Settings):
+    percentile: Annotated[float, Field(ge=0, le=100)]
+    share: Share
+
+
+class Sneuron(Settings):
+    layer_share: Share
+
+
+MethodSettings = Exclusivity | Lape | Sneuron

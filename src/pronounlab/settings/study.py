@@ -1,14 +1,17 @@
 """The whole config, validated. Jobs never import this, so that it is in no job's fingerprint."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import ValidationError
+from pydantic import ValidationError, model_validator
 
 from pronounlab.errors import InputError, listing
+from pronounlab.language.sources import NAMED_CORPORA
 from pronounlab.settings.base import Distinct, Precision, Seed, Settings, Split
 from pronounlab.settings.behaviour import Behaviour
+from pronounlab.settings.construction import Construction, Recipe
 from pronounlab.settings.das import Das, EngineName, Search, Training
 from pronounlab.settings.entries import Corpora, Models, Name
 from pronounlab.settings.heads import Heads
@@ -16,12 +19,13 @@ from pronounlab.settings.mixture import Mixture
 from pronounlab.settings.pairs import Protocol, Site
 from pronounlab.settings.patching import InferenceSearch
 from pronounlab.settings.rewriting import Rewriting
-from pronounlab.settings.selection import Exclusivity, Method
+from pronounlab.settings.selection import Exclusivity, Lape, Method, Sneuron
+from pronounlab.settings.sweep import Sweep
 from pronounlab.settings.transfer import Transfer
 
 MAIN = "main"
 # Folders that stand beside the conditions' own.
-RESERVED = (MAIN, "neurons", "weights", "corpora", "downloads")
+RESERVED = (MAIN, "neurons", "weights", "corpora", "downloads", "built")
 
 Stage = Literal["behaviour", "search", "das", "transfer", "mixture", "heads"]
 Part = TypeVar("Part", bound=Settings)
@@ -76,7 +80,37 @@ class Neurons(Settings):
     lexicon: str
     split: Split
     exclusivity: Exclusivity
+    lape: Lape
+    sneuron: Sneuron
     rewriting: Rewriting
+    sweep: Sweep
+    construction: Construction
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_built_corpora(cls, given: Any) -> Any:
+        """Any other bare name is a path."""
+        with suppress(KeyError, TypeError):  # validation will say what is malformed
+            built = [recipe["name"] for recipe in given["construction"]["corpora"]]
+            if isinstance(given["corpora"], list):
+                return given | {"corpora": [{"name": entry} if entry in built else entry for entry in given["corpora"]]}
+        return given
+
+    @model_validator(mode="after")
+    def _corpora_exist(self) -> "Neurons":
+        known = [*NAMED_CORPORA, *self.recipes]
+        for entry in self.corpora:
+            if entry.path is None and entry.name not in known:
+                raise ValueError(f"the corpus {entry.name!r} needs a `path`")
+            if entry.path and entry.name in self.recipes:
+                raise ValueError(f"{entry.name!r} names both a file and a corpus to build. Rename one")
+        if unknown := set(self.sweep.corpora) - {*known, *(entry.name for entry in self.corpora)}:
+            raise ValueError(f"sweep.corpora has {min(unknown)!r}, which is no corpus. Use a name from `corpora`")
+        return self
+
+    @property
+    def recipes(self) -> dict[str, Recipe]:
+        return {recipe.name: recipe for recipe in self.construction.corpora}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,96 @@
+"""`pronounlab annotate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from pronounlab.cli.shared import Corpus, Method, Study, StudyModel, print_table
+from pronounlab.errors import reported
+from pronounlab.progress import note
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+app = typer.Typer(help="Write sheets for people to fill in, and read their answers back.", no_args_is_help=True)
+
+Folder = Annotated[Path, typer.Argument(help="A new folder for the sheets.")]
+Rows = Annotated[int, typer.Option(min=1, help="In each sheet.")]
+Annotators = Annotated[int, typer.Option(min=2, help="Each gets a sheet.")]
+Format = Annotated[Literal["xlsx", "csv"], typer.Option("--format")]
+Seed = Annotated[int, typer.Option(min=0)]
+
+
+@app.command("corpus", epilog="Example: pronounlab annotate corpus sheets/corpus --study results/demo")
+def validate_corpus(
+    folder: Folder,
+    study: Study = None,
+    corpus: Corpus = None,
+    rows: Rows = 200,
+    annotators: Annotators = 2,
+    suffix: Format = "xlsx",
+    seed: Seed = 0,
+) -> None:
+    """Sheets that ask whether a corpus's sentences are labelled rightly, unmixed and grammatical."""
+    from pronounlab.annotation.sampling import sample_corpus
+    from pronounlab.artifacts import read_frame, read_metadata
+    from pronounlab.finished import find_corpus
+
+    with reported():
+        path = find_corpus(study, corpus)
+        about = {"task": "corpus", "model": "none", "corpus": path.stem, "seed": seed, "source": read_metadata(path)}
+        _write(sample_corpus(read_frame(path), rows, seed), about, folder, rows, annotators, suffix)
+
+
+@app.command("rewrites", epilog="Example: pronounlab annotate rewrites sheets/rewrites --study results/demo")
+def judge_rewrites(
+    folder: Folder,
+    study: Study = None,
+    model: StudyModel = None,
+    corpus: Corpus = None,
+    method: Method = "exclusivity",
+    rows: Rows = 200,
+    annotators: Annotators = 2,
+    suffix: Format = "xlsx",
+    seed: Seed = 0,
+) -> None:
+    """Sheets that ask whether rewrites keep the meaning and reach the target. They hide which were masked."""
+    from pronounlab.annotation.sampling import sample_rewrites
+    from pronounlab.artifacts import read_frame, read_metadata
+    from pronounlab.finished import find_method
+
+    with reported():
+        path = find_method(study, model, corpus, method) / "rewrites.parquet"
+        source, unmasked = read_metadata(path), read_frame(path.parents[1] / "unmasked.parquet")
+        about = {
+            "task": "rewrites",
+            "model": source["model"],
+            "corpus": source["corpus"],
+            "seed": seed,
+            "source": source,
+        }
+        _write(sample_rewrites(read_frame(path), unmasked, method, rows, seed), about, folder, rows, annotators, suffix)
+
+
+@app.command(epilog="Example: pronounlab annotate read sheets/corpus")
+def read(
+    folder: Annotated[Path, typer.Argument(help="Where the blank sheets were written.")],
+    sheets: Annotated[list[Path] | None, typer.Argument(help="Filled sheets. By default, annotator-* there.")] = None,
+) -> None:
+    """Print CSV with each annotator's share of yes, pairwise agreement and Cohen's kappa."""
+    from pronounlab.annotation.answers import score_sheets
+
+    with reported():
+        print_table(score_sheets(folder, sheets or []))
+
+
+def _write(
+    key: "pd.DataFrame", about: dict[str, object], folder: Path, rows: int, annotators: int, suffix: str
+) -> None:
+    from pronounlab.annotation.sheets import KEY, write_sheets
+
+    write_sheets(key, about, folder, annotators, suffix)
+    fewer = ", which is all there are" if len(key) < rows else ""
+    note(
+        f"{folder} has {annotators} sheets of {len(key)} rows{fewer}. Hand out those and the guidelines, but not {KEY}."
+    )

@@ -1,0 +1,60 @@
+"""`pronounlab rewrite`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from pronounlab.cli.shared import Corpus, Device, Method, Study, StudyModel, check_free, print_table
+from pronounlab.errors import reported
+
+app = typer.Typer()
+
+
+@app.command(epilog='Example: pronounlab rewrite --study results/demo --to feminine "The pilot packed his bag."')
+def rewrite(
+    sentences: Annotated[
+        list[str],
+        typer.Argument(help="Sentences, or a file: a table with a `sentence` column, or .txt with one a line."),
+    ],
+    to: Annotated[
+        Literal["masculine", "feminine", "neutral"], typer.Option(help="The target, whose neurons are kept.")
+    ],
+    study: Study = None,
+    model: StudyModel = None,
+    corpus: Corpus = None,
+    method: Method = "exclusivity",
+    precision: Annotated[Literal["float32", "bfloat16"] | None, typer.Option(help="By default, the study's.")] = None,
+    device: Device = "auto",
+) -> None:
+    """Print CSV with each sentence's unmasked and masked rewrite, under a finished study's neurons and prompt."""
+    from pronounlab.artifacts import read_frame, read_metadata
+    from pronounlab.finished import find_method
+    from pronounlab.language.prompts import RewritePrompt
+    from pronounlab.language.sentences import gather_sentences
+    from pronounlab.model.hub import Checkpoint
+    from pronounlab.progress import note
+    from pronounlab.settings.rewriting import Rewriting
+
+    with reported():
+        table, texts = gather_sentences(sentences)
+        check_free(table, ["target", "unmasked", "masked"], sentences[0])
+        folder = find_method(study, model, corpus, method)
+        neurons, run = read_frame(folder / "neurons.parquet"), read_metadata(folder.parent / "unmasked.parquet")
+        prompt, settings = RewritePrompt(**run["prompt"]), Rewriting(**run["settings"]["rewriting"])
+        found = Checkpoint(**read_metadata(folder.parents[2] / "model.json"))
+        if (neurons.gender == to).all():
+            note(f"The method {method} selected no neuron of another label, so the mask removes nothing.")
+
+        from pronounlab.model.loading import load_model
+        from pronounlab.neurons.masking import ALL, keep_only
+        from pronounlab.neurons.rewriting import rewrite as rewrite_sentences
+
+        # A model's folder is relative to where the study ran, which is above results/<study>/models/.
+        project = Path.absolute(folder).parents[4].parent.parent
+        loaded = load_model(found.name, project / found.locate(), precision or run["settings"]["precision"], device)
+        table["target"] = to
+        for column, keep in {"unmasked": ALL, "masked": to}.items():
+            with keep_only(loaded, neurons, keep, settings.kept_gain):
+                table[column] = [reply.text for reply in rewrite_sentences(loaded, prompt, texts, to, settings)]
+        print_table(table)

@@ -1,0 +1,1 @@
+"""Having a model write a corpus (You et al., section 4)."""
