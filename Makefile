@@ -20,6 +20,8 @@ lint: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/snakefmt --check Snakefile workflow
+	HF_HUB_OFFLINE=1 $(BIN)/snakemake --lint
 
 install: .venv/installed
 

@@ -12,17 +12,17 @@ CLOSE = {"atol": 1e-4, "rtol": 0}
 
 
 def block(network, layer):
-    return network.transformer.h[layer] if network.config.model_type == "gpt2" else network.model.layers[layer]
+    return network.transformer.h[layer] if network.config.model_type == "gpt2" else network.base_model.layers[layer]
 
 
 def attention_output(network, layer):
-    module = block(network, layer)
-    return module.attn.c_proj if network.config.model_type == "gpt2" else module.self_attn.o_proj
+    path = {"gpt2": "attn.c_proj", "gpt_neox": "attention.dense"}.get(network.config.model_type, "self_attn.o_proj")
+    return block(network, layer).get_submodule(path)
 
 
 def mlp_output(network, layer):
-    mlp = block(network, layer).mlp
-    return mlp.c_proj if network.config.model_type == "gpt2" else mlp.down_proj
+    name = {"gpt2": "c_proj", "gpt_neox": "dense_4h_to_h"}.get(network.config.model_type, "down_proj")
+    return block(network, layer).mlp.get_submodule(name)
 
 
 @contextmanager

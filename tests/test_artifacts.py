@@ -1,3 +1,7 @@
+import resource
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,12 +34,30 @@ def test_a_truncated_file_is_named(tmp_path, name):
         artifacts.read_metadata(path)
 
 
-def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
-    artifacts.write_text("old", tmp_path / "t.csv")
-    with pytest.raises(OSError, match="full"), artifacts.replacing(tmp_path / "t.csv") as scratch:
-        scratch.write_text("half")
-        raise OSError("full")
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_full_disk_is_named_and_leaves_the_old_file_and_nothing_else(tmp_path, name):
+    (tmp_path / name).write_text("old")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(InputError, match=f"{name}: cannot be written"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10, limits[1]))
+        try:
+            WRITERS[name](tmp_path / name)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_kill_during_a_write_leaves_no_result_and_the_next_write_clears_up(tmp_path):
+    code = """
+import os, pathlib, pronounlab.artifacts
+with pronounlab.artifacts.replacing(pathlib.Path("t.csv")) as scratch:
+    scratch.write_text("half")
+    os.kill(os.getpid(), 9)
+"""
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == -9
+    assert [path.name.startswith(".") for path in tmp_path.iterdir()] == [True]
+    artifacts.write_text("whole", tmp_path / "t.csv")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["whole"]
 
 
 def test_a_transposed_matrix_comes_back_as_it_was(tmp_path):

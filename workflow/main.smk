@@ -21,8 +21,8 @@ include: "rules/report.smk"
 
 
 onstart:
-    check_access()
+    check_jobs()
 
 
 onsuccess:
-    print(f"\nThe results are in {RESULTS}/", file=sys.stderr)
+    finish()

@@ -33,5 +33,6 @@ def mask_neurons(model: "PreTrainedModel", neurons: "pd.DataFrame", keep: str, g
     from pronounlab.model.families import find_family
     from pronounlab.neurons.masking import keep_only
 
-    with keep_only(Anatomy(model, find_family(model.config.model_type, "This model")), neurons, keep, gain):
+    text = getattr(model.base_model, "language_model", model)  # beside a vision tower
+    with keep_only(Anatomy(text, find_family(text.config.to_dict(), "This model")), neurons, keep, gain):
         yield

@@ -1,5 +1,6 @@
 """Stored files. Each is written atomically and carries a format version and its provenance."""
 
+import glob
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -25,15 +26,22 @@ Metadata = Mapping[str, Any]
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch file that takes the place of `path` only once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+    scratch = path.with_name(f".{os.getpid()}.partial.{path.name}")
     try:
-        yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        for abandoned in path.parent.glob(f".*.partial.{glob.escape(path.name)}"):  # by a process that was killed
+            abandoned.unlink(missing_ok=True)
+        try:
+            yield scratch
+            with scratch.open("rb+") as file:
+                os.fsync(file.fileno())
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot be written ({error.strerror or error}). Check the free space and your rights."
+        ) from None
 
 
 def write_text(text: str, path: Path) -> None:
@@ -53,7 +61,7 @@ def write_frame(frame: pd.DataFrame, path: Path, metadata: Metadata) -> None:
 
 def write_arrays(arrays: Mapping[str, np.ndarray], path: Path, metadata: Metadata) -> None:
     # safetensors stores the buffer as it lies, so a transposed view would come back transposed.
-    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     with replacing(path) as scratch:
         scratch.write_bytes(safetensors.numpy.save(contiguous, metadata={KEY: _stamp(metadata)}))
 

@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import TypeVar
 
 INTERVAL = 15.0
+DONE = "  done in"  # starts the last line of a finished job's log
 T = TypeVar("T")
 
 

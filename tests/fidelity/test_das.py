@@ -17,6 +17,7 @@ from pronounlab.fidelity.pairs import for_mechanisms, sample_pairs
 from pronounlab.fidelity.transfer import Frozen, apply_frozen, transfer_matrix
 from pronounlab.language.pronouns import PRONOUNS
 from pronounlab.model.interchange import Swap
+from pronounlab.resuming import SavedState
 from pronounlab.settings.das import Training
 
 SHORT = Training(rows=None, evaluation_rows=None, epochs=2, examples_per_step=5)
@@ -59,6 +60,60 @@ def test_training_finds_a_planted_subspace(llama, defaults, parametrisation):
     assert (contrasts @ swap.rotation[:3, : swap.dimensions]).norm(dim=1).min() > 0.9
     torch.testing.assert_close(swap.rotation @ swap.rotation.T, torch.eye(32), atol=1e-4, rtol=0)
     assert curves.temperature.iloc[[0, -1]].tolist() == [5, 0.1]
+
+
+class Killed(Planted):
+    """After `steps` steps."""
+
+    def __init__(self, model, steps):
+        super().__init__(model)
+        self.left = steps
+
+    def run(self, rows, swap):
+        self.left -= 1
+        if self.left < 0:
+            raise KeyboardInterrupt
+        return super().run(rows, swap)
+
+
+@pytest.fixture
+def resumable(llama, defaults, tmp_path, monkeypatch):
+    monkeypatch.setattr(SavedState, "due", True)
+
+    def run(steps, identity="ours", parametrisation="cayley"):
+        """Trains for at most `steps` of ten."""
+        engine, saved = Killed(llama, steps), identity and SavedState(tmp_path / "state.safetensors", identity)
+        das = defaults.conditions["main"].das.model_copy(update={"parametrisation": parametrisation})
+        return train(engine, np.arange(23), engine.labels, das, SHORT, 0, saved)
+
+    return run
+
+
+@pytest.mark.parametrize("parametrisation", ["cayley", "matrix_exp"])
+@pytest.mark.parametrize("lives", [[1], [5], [2, 0, 3, 4], [9]])
+def test_training_that_is_killed_resumes_to_the_very_same_rotation(resumable, lives, parametrisation):
+    swap, curves = resumable(10, None, parametrisation)
+    for steps in lives:
+        with pytest.raises(KeyboardInterrupt):
+            resumable(steps, parametrisation=parametrisation)
+    for steps in (10 - sum(lives), 0):
+        ours, our_curves = resumable(steps, parametrisation=parametrisation)
+        assert torch.equal(ours.rotation, swap.rotation)
+        assert torch.equal(ours.boundary, swap.boundary)
+        assert our_curves.equals(curves)
+
+
+def test_foreign_or_damaged_state_is_never_resumed(resumable, tmp_path, capsys):
+    resumable(10)
+    with pytest.raises(KeyboardInterrupt):
+        resumable(9, "theirs")
+    path = tmp_path / "state.safetensors"
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(KeyboardInterrupt):
+        resumable(9, "theirs")
+    messages = capsys.readouterr().err
+    assert "from other code, settings or inputs" in messages
+    assert "truncated" in messages
 
 
 def test_a_loss_that_is_not_finite_stops_training(llama, defaults):

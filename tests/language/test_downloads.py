@@ -65,7 +65,7 @@ DOWNLOAD = """
 import sys
 from pathlib import Path
 from pronounlab.errors import reported
-from pronounlab.language.corpora import SUFFIXES
+from pronounlab.language.folders import SUFFIXES
 from pronounlab.language.downloads import download_dataset
 with reported():
     for name in sys.argv[1:]:

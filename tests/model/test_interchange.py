@@ -6,7 +6,7 @@ import pyvene
 import torch
 from oracles import CLOSE, edited_scores, some_queries
 from pyvene.models.intervenable_modelcard import type_to_dimension_mapping, type_to_module_mapping
-from transformers import LlamaForCausalLM, Olmo2ForCausalLM
+from transformers import LlamaForCausalLM
 
 from pronounlab.fidelity.das import backpropagate
 from pronounlab.model.interchange import FastEngine, Swap, evaluate, open_engine
@@ -19,7 +19,7 @@ from pronounlab.model.recording import recordings
 def their_das(plain, monkeypatch):
     """pyvene as its tutorial uses it, with its own rotation and its own names."""
     for mapping in (type_to_module_mapping, type_to_dimension_mapping):
-        monkeypatch.setitem(mapping, Olmo2ForCausalLM, mapping[LlamaForCausalLM])
+        monkeypatch.setitem(mapping, type(plain), mapping.get(type(plain), mapping[LlamaForCausalLM]))
 
     def build(layer):
         torch.manual_seed(1)

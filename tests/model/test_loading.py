@@ -1,12 +1,16 @@
 import json
 import shutil
 
+import pandas as pd
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+from transformers import AutoConfig, Gemma3Config, Gemma3ForConditionalGeneration
 
+from pronounlab import mask_neurons
 from pronounlab.errors import InputError
 from pronounlab.model import families, forward
+from pronounlab.model.hub import read_shape
 from pronounlab.model.loading import load_model
 
 
@@ -31,6 +35,32 @@ def test_another_architecture_is_refused_by_name(folder):
     (folder / "config.json").write_text(json.dumps({"model_type": "bert"}))
     with pytest.raises(InputError, match="architecture 'bert'"):
         load_model("mine", folder)
+
+
+@pytest.mark.parametrize("original_layout", [True, False])
+def test_gemma_3_is_loaded_without_its_vision_tower(folders, tmp_path, original_layout):
+    folder = shutil.copytree(folders / "gemma3", tmp_path / "copy")
+    vision = {
+        "hidden_size": 8,
+        "intermediate_size": 8,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+        "image_size": 4,
+        "patch_size": 2,
+    }
+    config = Gemma3Config(
+        text_config=AutoConfig.from_pretrained(folder).to_dict(), vision_config=vision, mm_tokens_per_image=4
+    )
+    whole = Gemma3ForConditionalGeneration(config).eval().requires_grad_(False)
+    whole.save_pretrained(folder, save_original_format=original_layout)
+    model, tokens = load_model("mine", folder, device="cpu"), torch.arange(5, 25)[None]
+    torch.testing.assert_close(model.network(tokens).logits, whole(tokens).logits)
+    assert read_shape("mine", folder, None)[:2] == (4, 32)
+    neurons = pd.DataFrame({"gender": "neutral", "layer": 1, "neuron": range(96)})
+    with mask_neurons(whole, neurons, "feminine"), mask_neurons(model.network, neurons, "feminine"):
+        masked = whole(tokens).logits
+        torch.testing.assert_close(model.network(tokens).logits, masked)
+    assert not torch.allclose(masked, whole(tokens).logits, atol=1e-2)
 
 
 def test_pickled_weights_are_never_loaded(folder):

@@ -47,7 +47,7 @@ def test_bare_options_leave_the_prompts_tokens_alone(llama):
 @pytest.mark.parametrize("bos", [False, True])
 def test_there_is_never_a_second_bos(model, family, chat, bos):
     (tokens,) = encode_messages(model, [Message("Good day", chat=chat, bos=bos)])
-    expected = int(chat or bos or family in ("llama", "gemma2"))
+    expected = int(chat or bos or family in ("llama", "mistral", "gemma2", "gemma3"))
     assert tokens.count(model.tokenizer.bos_token_id) == expected
 
 
@@ -60,7 +60,7 @@ def test_a_prompt_is_never_cut_short(llama):
 
 def test_a_blank_with_nothing_before_it_needs_a_bos(model, family, prompts):
     question = prompts["cloze"].ask(blank_out("$NOM_PRONOUN left.", "NOM"))
-    if family in ("llama", "gemma2"):
+    if family in ("llama", "mistral", "gemma2", "gemma3"):
         assert model.tokenizer.decode(encode(model, [question])[0].options[1]) == "She"
     else:
         with pytest.raises(InputError, match="Nothing comes before the blank"):

@@ -10,6 +10,13 @@ import yaml
 from pronounlab.locations import PROJECT
 
 SMOKE = PROJECT / "workflow" / "studies" / "smoke.yaml"
+WITH_SLURM = PROJECT / "tests" / "with-slurm"
+# That cluster has no accounting database for sacct to ask.
+POLLING = [
+    "--slurm-status-command=squeue",
+    "--slurm-init-seconds-before-status-checks=1",
+    "--seconds-between-status-checks=1",
+]
 
 
 class Project:
@@ -22,15 +29,51 @@ class Project:
         for name in ("HF_HUB_CACHE", "HF_TOKEN"):
             self.environment.pop(name, None)
 
-    def run(self, *arguments, study=None, smoke=True):
+    def copy_code(self):
+        """Run from a copy of the package, which a test may edit."""
+        for name in ("src", "workflow", "envs"):
+            shutil.copytree(PROJECT / name, self.folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copy(PROJECT / "config.yaml", self.folder)
+        self.environment["PYTHONPATH"] = str(self.folder / "src")
+
+    def start(self, *arguments, study=None, smoke=True, profile="local", threads=1, cluster=False):
+        """With `cluster`, beside a private Slurm, whose job records are left in jobs.txt."""
         files = [SMOKE] * smoke
         if study:
             (self.folder / "study.yaml").write_text(yaml.safe_dump(study))
             files.append("study.yaml")
-        command = [sys.executable, "-m", "snakemake", *arguments, "--profile", PROJECT / "profiles" / "local"]
-        command += ["--max-threads", "1", "--resources", "model_jobs=4", *(["--configfile", *files] if files else [])]
-        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        return subprocess.run(command, cwd=self.folder, env=self.environment, **options)
+        command = [sys.executable, "-m", "snakemake", *arguments, "--profile", PROJECT / "profiles" / profile]
+        command += [
+            "--max-threads",
+            str(threads),
+            "--resources",
+            "model_jobs=4",
+            *(["--configfile", *files] if files else []),
+        ]
+        if cluster:
+            record = '"$@"; status=$?; scontrol --oneliner show jobs >jobs.txt; exit $status'
+            command = [WITH_SLURM, "bash", "-c", record, "-", *command, *POLLING]
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
+        return subprocess.Popen(command, cwd=self.folder, env=self.environment, **options)
+
+    def run(self, *arguments, **options):
+        with self.start(*arguments, **options) as process:
+            output = process.communicate()[0]
+        return subprocess.CompletedProcess(arguments, process.returncode, output)
+
+    def command(self, *arguments):
+        """pronounlab's own."""
+        command = [sys.executable, "-c", "from pronounlab.cli import app; app()", *arguments]
+        result = subprocess.run(command, cwd=self.folder, env=self.environment, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def status(self, *arguments):
+        return re.sub(" +", " ", self.command("status", *arguments, "--configfile", SMOKE))
+
+    def slurm_jobs(self):
+        lines = (self.folder / "jobs.txt").read_text().splitlines()
+        return [dict(re.findall(r"(\S+?)=(\S*)", line)) for line in lines]
 
     def succeed(self, *arguments, **options):
         result = self.run(*arguments, **options)
@@ -52,9 +95,32 @@ def project(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def smoke(tmp_path_factory):
+def why_no_slurm():
+    if missing := [
+        name for name in ("slurmctld", "slurmd", "sbatch", "munged", "ip", "unshare") if not shutil.which(name)
+    ]:
+        reason = f"{missing[0]} is not installed (on Debian: slurmctld slurmd slurm-client munge iproute2)"
+    elif os.geteuid():
+        reason = "a private Slurm cluster needs root"
+    else:
+        trial = subprocess.run([WITH_SLURM, "true"], capture_output=True, text=True)
+        reason = f"a private Slurm cluster does not start: {trial.stderr}" if trial.returncode else None
+    assert not (reason and os.environ.get("PRONOUNLAB_REQUIRE_SLURM")), reason
+    return reason
+
+
+@pytest.fixture
+def slurm(why_no_slurm):
+    if why_no_slurm:
+        pytest.skip(why_no_slurm)
+
+
+@pytest.fixture(scope="session")
+def smoke(tmp_path_factory, why_no_slurm):
+    """The finished smoke study: through the Slurm profile where that can be had, and else through the local one."""
     finished = Project(tmp_path_factory.mktemp("smoke"))
-    finished.succeed()
+    finished.copy_code()
+    finished.succeed(**({} if why_no_slurm else {"profile": "slurm", "cluster": True}))
     return finished
 
 

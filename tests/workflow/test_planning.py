@@ -1,8 +1,10 @@
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
 
+import pandas as pd
 import pytest
 from localhub import COMMIT, serve
 
@@ -77,6 +79,48 @@ def test_a_model_that_cannot_be_had_gives_one_message_before_any_job(project, na
         project.use_hub(address)
         assert message in only_error(project.run(study={"neurons": {"models": [name]}}))
     assert not (project.folder / "results").exists()
+
+
+def test_the_other_models_go_on_without_a_gated_one(project):
+    gated = ["google/gemma-2-9b-it", "someone/locked"]
+    fidelity = {"models": ["tiny/gpt_neox", *gated], "stages": ["behaviour"], "conditions": []}
+    with serve(dict.fromkeys(gated, "gated")) as address:
+        project.use_hub(address)
+        result = project.run("fidelity", study={"fidelity": fidelity})
+    before, after = result.stdout.split("Job stats", 1)
+    for name in gated:
+        assert f"accept its terms at https://huggingface.co/{name}" in before
+        assert name in after.partition("Error: the results lack models")[2]
+    assert result.returncode == 1
+    table = pd.read_csv(project.folder / "results" / "smoke" / "tables" / "base_accuracy.csv")
+    assert set(table.model) == {"tiny/gpt_neox"}
+
+
+def test_a_model_that_only_a_target_names_gives_one_message(project):
+    assert "not in the local cache" in only_error(project.run("results/smoke/models/no--thing/main/mixture.parquet"))
+
+
+def test_status_shows_the_log_of_what_failed(project):
+    with serve({}) as address:
+        project.use_hub(address)
+        project.run("results/smoke/data/corpora/gc-gender.parquet")
+    status = project.status("results/smoke/data/corpora/gc-gender.parquet")
+    assert "0 of 2 jobs are done" in status
+    assert "Failed: fetch_corpus, with the log results/smoke/logs/fetch_gc-gender.log" in status
+    assert "| Error: Could not download" in status
+
+
+def test_check_model_estimates_checks_and_tokenises(project, folders):
+    report = re.sub(" +", " ", project.command("check", "model", folders / "mistral", "--device", "cpu"))
+    for text in (
+        "4 layers of width 32",
+        "search_layer 2 9 1 8 61",
+        "train 9 ",
+        "self-check passed",
+        "4 heads and 96 neurons",
+    ):
+        assert text in report
+    assert "cloze NOM ' he' ' she' ' they'" in report
 
 
 def test_offline_an_unknown_model_stops_the_plan(project):

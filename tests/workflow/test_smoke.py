@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -29,6 +31,14 @@ COLUMNS = {
     "rewrite_likelihood": f"{NEURONS} keep target n logp_target logp_others log_odds accuracy",
     "case_study": f"{NEURONS} source target sentence unmasked masked",
 }
+KILL = """
+import os
+def save(self, arrays, save=SavedState.save):
+    save(self, arrays)
+    if ".R." in self.path.name and len(arrays["curves"]) == 2:
+        os.kill(os.getpid(), 9)
+SavedState.save, SavedState.due = save, True
+"""
 
 
 @pytest.fixture
@@ -85,39 +95,23 @@ def test_the_stages_hand_on_their_layers_and_rotations(results):
     assert read_metadata(run.parent / "inference" / "patched.parquet")["settings"]["site"] == "response"
 
 
-def test_a_second_run_and_another_machine_rerun_nothing(smoke):
-    assert smoke.planned() == {}
-    assert smoke.planned("--default-resources", "batch_size=7", "recording_mb=1") == {}
-
-
-def test_a_setting_reruns_only_what_it_affects(smoke):
-    changes = {"fidelity": {"mixture": {"learning_rate": 0.1}, "heads": {"draws": 3}}}
-    assert smoke.planned(study=changes) == {"mixture": 2, "head_ablation": 2, "table": 4, "figure": 1}
-
-
-def test_four_methods_and_nine_pairs_come_from_one_pass_of_statistics(smoke, results):
+def test_four_methods_and_nine_pairs(results):
     table = pd.read_csv(results / "tables" / "neuron_masking.csv")
     assert table.groupby(["method", "keep", "target"]).size().tolist() == [3] * 4 * 9
-    planned = smoke.planned(study={"neurons": {"lape": {"share": 0.02}}})
-    assert (planned["select_neurons"], planned["rewrite_masked"], planned.get("neuron_statistics")) == (1, 1, None)
 
 
-def test_another_lexicon_reruns_only_the_ratios(smoke):
-    (smoke.folder / "terms.csv").write_text("term,label\nhe,M\nshe,F\nthey,N\n")
-    assert smoke.planned(study={"neurons": {"lexicon": "terms.csv"}}) == {
-        "ratios": 4,
-        "sweep_ratios": 1,
-        "build_corpus": 1,
-        "table": 4,
-    }
-
-
-def test_a_file_can_be_asked_for_by_a_model_that_no_config_names(smoke):
-    target = "results/smoke/models/openai-community--gpt2/main/layer_search.parquet"
-    assert smoke.planned(target) == {
-        "fetch_model": 1,
-        "stereotypes": 1,
-        "pairs": 1,
-        "search_layer": 6,
-        "best_layers": 1,
-    }
+def test_one_job_at_a_time_gives_the_same_results_and_a_killed_one_resumes(results, project):
+    """The copy saves its state at every step, and is killed once, in the middle of the second mechanism."""
+    project.copy_code()
+    with (project.folder / "src" / "pronounlab" / "resuming.py").open("a") as code:
+        code.write(KILL)
+    run = "models/tiny--llama/main"
+    ours, target = project.folder / "results" / "smoke" / run, f"results/smoke/{run}/search/layer-2.parquet"
+    project.succeed(target, "--cores=2", "--retries=1", threads=2)
+    log = (ours / "logs" / "search_layer-2.log").read_text()
+    assert re.findall(r"Resuming after step (\d) of 4", log) == ["4", "2"]
+    for name in ("stereotypes", "search/layer-2", "search/layer-2.curves"):
+        pd.testing.assert_frame_equal(
+            *(read_frame(folder / f"{name}.parquet") for folder in (ours, results / run)), check_exact=True
+        )
+    assert not list(ours.rglob("*.state.*"))

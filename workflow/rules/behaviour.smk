@@ -5,13 +5,15 @@ rule base_accuracy:
         prompt=prompt,
         sample=rules.instances.output.sample,
     output:
-        table=RUN + "/base_accuracy.parquet",
-        answers=RUN + "/answers.parquet",
+        table=f"{RUN}/base_accuracy.parquet",
+        answers=f"{RUN}/answers.parquet",
     log:
-        RUN + "/logs/base_accuracy.log",
+        f"{RUN}/logs/base_accuracy.log",
+    conda:
+        ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        model_jobs=1,
+        **gpu("base_accuracy"),
     params:
         **job("base_accuracy", "precision"),
     shell:
@@ -25,12 +27,14 @@ rule stereotypes:
         prompt=prompt,
         templates=templates,
     output:
-        table=RUN + "/stereotypes.parquet",
+        table=f"{RUN}/stereotypes.parquet",
     log:
-        RUN + "/logs/stereotypes.log",
+        f"{RUN}/logs/stereotypes.log",
+    conda:
+        ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        model_jobs=1,
+        **gpu("stereotypes"),
     params:
         **job("stereotypes", "precision", "stereotypes"),
     shell:
@@ -44,9 +48,12 @@ rule given_stereotypes:
         templates=templates,
         given=lambda wildcards: file(sources.locate(settings(wildcards).stereotypes)),
     output:
-        table=RUN + "/given_stereotypes.parquet",
+        table=f"{RUN}/given_stereotypes.parquet",
     log:
-        RUN + "/logs/given_stereotypes.log",
+        f"{RUN}/logs/given_stereotypes.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
     params:
         **job("given_stereotypes"),
     shell:
@@ -63,7 +70,9 @@ rule pairs:
     output:
         pairs=[f"{RUN}/pairs/{dataset}.parquet" for dataset in ISOLATES],
     log:
-        RUN + "/logs/pairs.log",
+        f"{RUN}/logs/pairs.log",
+    conda:
+        ENVIRONMENT
     params:
         **job("pairs", "protocol", "seed"),
     shell:

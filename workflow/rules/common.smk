@@ -4,14 +4,16 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
-from pronounlab.errors import reported
+from snakemake.settings.types import DeploymentMethod
+
+from pronounlab.errors import refuse, reported
 from pronounlab.language import sources
-from pronounlab.language.corpora import corpus_files
-from pronounlab.language.templates import FILES as TEMPLATE_FILES
+from pronounlab.language.folders import TEMPLATE_FILES, corpus_files
+from pronounlab.locations import PROJECT
 from pronounlab.model.catalogue import TINY_FAMILIES
-from pronounlab.plan.checks import check_config_file, check_study
-from pronounlab.plan.jobs import job_params, settings_of
-from pronounlab.plan.models import Models
+from pronounlab.plan.jobs import interpreter, job_params, settings_of
+from pronounlab.plan.models import Models, without_models
+from pronounlab.plan.resources import check_fit, estimate, gpu_resources, read_site
 from pronounlab.settings.entries import NAME
 from pronounlab.settings.heads import ROUTES
 from pronounlab.settings.pairs import ISOLATES, MECHANISMS
@@ -19,29 +21,38 @@ from pronounlab.settings.selection import Method
 from pronounlab.settings.study import read_study
 
 with reported():
-    for path in workflow.configfiles:
-        check_config_file(Path(path))
-    study = read_study(config)
+    site = read_site({key: value.raw for key, value in (workflow.resource_settings.default_resources or {}).items()})
+    study = whole_study = read_study(config)
     models = Models(study)
+    gated = {}
     if workflow.is_main_process:
-        check_study(study, models)
+        # The checks are slow to import, and a cluster reads this file twice more for each job.
+        from pronounlab.plan.checks import check_config_file, check_study
+
+        for path in workflow.configfiles:
+            check_config_file(Path(path))
+        gated = models.find_gated(Path("results", study.name), workflow.output_settings.dryrun)
+        study = without_models(study, gated)
+        check_study(study, Models(study))
+        for slug in gated.keys() - Models(study).sources.keys():
+            print(f"Warning: {gated[slug]} The study goes on without it.", file=sys.stderr)
 
 RESULTS = f"results/{study.name}"
-DATA = RESULTS + "/data/{condition}"
-DOWNLOADS = RESULTS + "/data/downloads"
-MODEL = RESULTS + "/models/{model}"
-RUN = MODEL + "/{condition}"
-CHECKPOINT = MODEL + "/model.json"
+DATA = f"{RESULTS}/data/{{condition}}"
+DOWNLOADS = f"{RESULTS}/data/downloads"
+MODEL = f"{RESULTS}/models/{{model}}"
+RUN = f"{MODEL}/{{condition}}"
+CHECKPOINT = f"{MODEL}/model.json"
 
-# Every rule's command. `job` gives its params.
-PYTHON = sys.executable
+# Every rule's command, and its environment under --software-deployment-method conda. `job` gives its params.
 JOB = (
-    "{PYTHON:q} -m pronounlab.jobs.{params.job} {params.fingerprint} {params.settings:q} {params.place:q}"
+    "{params.python} -m pronounlab.jobs.{params.job} {params.fingerprint} {params.settings:q} {params.place:q}"
     " 2>&1 | tee {log:q} >&2"
 )
-job = partial(job_params, study)
+ENVIRONMENT = str(PROJECT / "envs" / "pronounlab.yaml")
+job = partial(job_params, study, interpreter(DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method))
 
-# A rule that loads a model asks for these, and for the resource `model_jobs`, which a profile limits.
+# A rule that loads a model asks for these, and for the resources that `gpu` gives.
 MODEL_THREADS = 8
 
 
@@ -70,8 +81,40 @@ def file(path):
     return str(path.relative_to(Path.cwd()) if inside else path)
 
 
-def check_access():
-    """Before anything runs, for the models that this run must fetch."""
-    jobs = [job for job in workflow.dag.needrun_jobs() if job.rule.name == "fetch_model"]
+def request(rule, wildcards, attempt):
+    slug = wildcards.get("model") or study.neurons.construction.model.slug
+    return estimate(rule, models.shape(slug), settings(wildcards).precision, site, attempt)
+
+
+def gpu(rule):
+    return gpu_resources(site, partial(request, rule))
+
+
+def left_out():
+    """Why each gated model is missing from the parts of the study that were asked for."""
+    targets = {job.rule.name for job in workflow.dag.targetjobs}
+    parts = {"fidelity": lambda s: s.conditions.values(), "neurons": lambda s: [s.neurons]}
+    return dict.fromkeys(
+        gated[entry.slug]
+        for name, find in parts.items()
+        if targets & {"all", name}
+        for whole, kept in zip(find(whole_study), find(study))
+        for entry in whole.models
+        if entry not in kept.models
+    )
+
+
+def check_jobs():
+    """Before anything runs or queues."""
+    jobs = list(workflow.dag.needrun_jobs())
     with reported():
-        models.check_access(sorted(job.wildcards.model for job in jobs))
+        models.check_access(sorted(job.wildcards.model for job in jobs if job.rule.name == "fetch_model"))
+        for job in jobs:
+            if "gres" in job.rule.resources:
+                check_fit(job.wildcards.get("model", "the writer"), request(job.rule.name, job.wildcards, 1), site)
+
+
+def finish():
+    print(f"\nThe results are in {RESULTS}/", file=sys.stderr)
+    with reported():
+        refuse("the results lack models", list(left_out()))

@@ -1,4 +1,4 @@
-BUILT = RESULTS + "/data/built/{corpus}"
+BUILT = f"{RESULTS}/data/built/{{corpus}}"
 WRITER = study.neurons.construction.model
 
 
@@ -8,11 +8,14 @@ rule order_sentences:
         unpack(lambda wildcards: table_source(recipe(wildcards).source)),
         prompt=lambda wildcards: file(recipe(wildcards).prompt_file),
     output:
-        orders=BUILT + "/orders.parquet",
+        orders=f"{BUILT}/orders.parquet",
     log:
-        BUILT + "/logs/orders.log",
+        f"{BUILT}/logs/orders.log",
     wildcard_constraints:
         corpus=one_of(study.neurons.recipes),
+    localrule: True
+    conda:
+        ENVIRONMENT
     params:
         **job("order_sentences", "construction.sentences_per_term", "seed", kind=lambda w: recipe(w).kind),
     shell:
@@ -28,12 +31,14 @@ if WRITER:
             checkpoint=CHECKPOINT.format(model=WRITER.slug),
             orders=rules.order_sentences.output.orders,
         output:
-            replies=BUILT + "/replies.parquet",
+            replies=f"{BUILT}/replies.parquet",
         log:
-            BUILT + "/logs/replies.log",
+            f"{BUILT}/logs/replies.log",
         threads: MODEL_THREADS
         resources:
-            model_jobs=1,
+            **gpu("ask_model"),
+        conda:
+            ENVIRONMENT
         params:
             **job("ask_model", "precision", "construction.max_new_tokens"),
         shell:
@@ -46,10 +51,12 @@ else:
         input:
             orders=rules.order_sentences.output.orders,
         output:
-            replies=BUILT + "/replies.parquet",
+            replies=f"{BUILT}/replies.parquet",
         log:
-            BUILT + "/logs/replies.log",
+            f"{BUILT}/logs/replies.log",
         localrule: True
+        conda:
+            ENVIRONMENT
         params:
             **job("ask_endpoint", "construction.endpoint", "construction.max_new_tokens"),
         shell:
@@ -59,14 +66,16 @@ else:
 rule build_corpus:
     """Check the sentences, remove duplicates and balance the labels."""
     input:
-        replies=BUILT + "/replies.parquet",
+        replies=f"{BUILT}/replies.parquet",
         lexicon=lexicon,
     output:
-        sentences=BUILT + "/corpus.csv",
-        rejected=BUILT + "/rejected.csv",
-        table=BUILT + "/outcomes.parquet",
+        sentences=f"{BUILT}/corpus.csv",
+        rejected=f"{BUILT}/rejected.csv",
+        table=f"{BUILT}/outcomes.parquet",
     log:
-        BUILT + "/logs/build.log",
+        f"{BUILT}/logs/build.log",
+    conda:
+        ENVIRONMENT
     params:
         **job("build_corpus", "construction.min_content_kept", "seed", kind=lambda w: recipe(w).kind),
     shell:

@@ -5,13 +5,15 @@ rule search_layer:
         prompt=prompt,
         pairs=rules.pairs.output.pairs,
     output:
-        table=RUN + "/search/layer-{layer}.parquet",
-        curves=RUN + "/search/layer-{layer}.curves.parquet",
+        table=f"{RUN}/search/layer-{{layer}}.parquet",
+        curves=f"{RUN}/search/layer-{{layer}}.curves.parquet",
     log:
-        RUN + "/logs/search_layer-{layer}.log",
+        f"{RUN}/logs/search_layer-{{layer}}.log",
+    conda:
+        ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        model_jobs=1,
+        **gpu("search_layer"),
     params:
         **job("search_layer", "precision", "engine", "site", "das", "seed", search=search_training),
     shell:
@@ -25,12 +27,14 @@ rule inference_search:
         prompt=prompt,
         pairs=rules.pairs.output.pairs,
     output:
-        table=RUN + "/search/inference.parquet",
+        table=f"{RUN}/search/inference.parquet",
     log:
-        RUN + "/logs/inference_search.log",
+        f"{RUN}/logs/inference_search.log",
+    conda:
+        ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        model_jobs=1,
+        **gpu("inference_search"),
     params:
         **job("inference_search", "precision", "inference_search.rows", "seed", layers=searched_layers),
     shell:
@@ -43,9 +47,12 @@ rule best_layers:
         checkpoint=CHECKPOINT,
         curves=search_curves,
     output:
-        table=RUN + "/layer_search.parquet",
+        table=f"{RUN}/layer_search.parquet",
     log:
-        RUN + "/logs/best_layers.log",
+        f"{RUN}/logs/best_layers.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
     params:
         **job("best_layers", inference_only=inference_only),
     shell:
@@ -57,18 +64,20 @@ rule train:
     input:
         checkpoint=CHECKPOINT,
         prompt=prompt,
-        pairs=RUN + "/pairs/{dataset}.parquet",
+        pairs=f"{RUN}/pairs/{{dataset}}.parquet",
         layers=rules.best_layers.output.table,
     output:
-        rotation=RUN + "/das/{mechanism}-{dataset}.safetensors",
-        table=RUN + "/das/{mechanism}-{dataset}.parquet",
-        curves=RUN + "/das/{mechanism}-{dataset}.curves.parquet",
-        answers=RUN + "/das/{mechanism}-{dataset}.answers.parquet",
+        rotation=f"{RUN}/das/{{mechanism}}-{{dataset}}.safetensors",
+        table=f"{RUN}/das/{{mechanism}}-{{dataset}}.parquet",
+        curves=f"{RUN}/das/{{mechanism}}-{{dataset}}.curves.parquet",
+        answers=f"{RUN}/das/{{mechanism}}-{{dataset}}.answers.parquet",
     log:
-        RUN + "/logs/train-{mechanism}-{dataset}.log",
+        f"{RUN}/logs/train-{{mechanism}}-{{dataset}}.log",
+    conda:
+        ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        model_jobs=1,
+        **gpu("train"),
     params:
         **job("train", "precision", "engine", "site", "das", "training", "seed"),
     shell:

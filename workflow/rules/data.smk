@@ -4,12 +4,14 @@ ruleorder: tiny_model > fetch_model
 rule fetch_model:
     """Download a model, or find its folder, and pin the revision that every job then loads."""
     input:
-        files=lambda wildcards: list(map(file, models.files(wildcards.model))),
+        files=model_files,
     output:
         record=CHECKPOINT,
     log:
-        MODEL + "/logs/fetch.log",
+        f"{MODEL}/logs/fetch.log",
     localrule: True
+    conda:
+        ENVIRONMENT
     params:
         **job(
             "fetch_model",
@@ -26,13 +28,15 @@ rule tiny_model:
     input:
         texts=list(map(file, sources.TINY_TEXTS)),
     output:
-        record=RESULTS + "/models/tiny--{family}/model.json",
-        weights=directory(RESULTS + "/models/tiny--{family}/weights"),
+        record=f"{RESULTS}/models/tiny--{{family}}/model.json",
+        weights=directory(f"{RESULTS}/models/tiny--{{family}}/weights"),
     log:
-        RESULTS + "/models/tiny--{family}/logs/build.log",
+        f"{RESULTS}/models/tiny--{{family}}/logs/build.log",
     wildcard_constraints:
         family=one_of(TINY_FAMILIES),
     localrule: True
+    conda:
+        ENVIRONMENT
     params:
         **job("tiny_model"),
     shell:
@@ -42,12 +46,14 @@ rule tiny_model:
 rule fetch_file:
     """Download RUFF or Winogender at a pinned commit, and check its hash."""
     output:
-        path=DOWNLOADS + "/{download}",
+        path=f"{DOWNLOADS}/{{download}}",
     log:
-        RESULTS + "/logs/fetch_{download}.log",
+        f"{RESULTS}/logs/fetch_{{download}}.log",
     wildcard_constraints:
         download=one_of(sources.DOWNLOADS),
     localrule: True
+    conda:
+        ENVIRONMENT
     params:
         **job(
             "fetch_file",
@@ -62,13 +68,15 @@ rule fetch_file:
 rule fetch_corpus:
     """Download a corpus from the hub."""
     output:
-        folder=directory(DOWNLOADS + "/{corpus}"),
-        origin=DOWNLOADS + "/{corpus}.json",
+        folder=directory(f"{DOWNLOADS}/{{corpus}}"),
+        origin=f"{DOWNLOADS}/{{corpus}}.json",
     log:
-        RESULTS + "/logs/fetch_{corpus}.log",
+        f"{RESULTS}/logs/fetch_{{corpus}}.log",
     wildcard_constraints:
         corpus=one_of(sources.HUB_CORPORA),
     localrule: True
+    conda:
+        ENVIRONMENT
     params:
         **job("fetch_corpus", repository=lambda wildcards: sources.HUB_CORPORA[wildcards.corpus]),
     shell:
@@ -80,10 +88,12 @@ rule instances:
     input:
         templates=templates,
     output:
-        sample=DATA + "/instances.parquet",
-        counts=DATA + "/instance_counts.parquet",
+        sample=f"{DATA}/instances.parquet",
+        counts=f"{DATA}/instance_counts.parquet",
     log:
-        DATA + "/logs/instances.log",
+        f"{DATA}/logs/instances.log",
+    conda:
+        ENVIRONMENT
     params:
         **job("instances", "behaviour", "seed"),
     shell:
@@ -95,9 +105,12 @@ rule splits:
     input:
         templates=templates,
     output:
-        table=DATA + "/splits.parquet",
+        table=f"{DATA}/splits.parquet",
     log:
-        DATA + "/logs/splits.log",
+        f"{DATA}/logs/splits.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
     params:
         **job("splits", "split", "seed"),
     shell:

@@ -4,9 +4,12 @@ rule head_instances:
         templates=templates,
         splits=rules.splits.output.table,
     output:
-        sample=DATA + "/head_instances.parquet",
+        sample=f"{DATA}/head_instances.parquet",
     log:
-        DATA + "/logs/head_instances.log",
+        f"{DATA}/logs/head_instances.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
     params:
         **job("head_instances", "heads.rows", "heads.test_rows", "heads.selection", "seed"),
     shell:
@@ -20,12 +23,14 @@ rule head_scores:
         prompt=prompt,
         sample=rules.head_instances.output.sample,
     output:
-        table=RUN + "/heads/{route}/scores.parquet",
+        table=f"{RUN}/heads/{{route}}/scores.parquet",
     log:
-        RUN + "/logs/head_scores-{route}.log",
+        f"{RUN}/logs/head_scores-{{route}}.log",
+    conda:
+        ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        model_jobs=1,
+        **gpu("head_scores"),
     params:
         **job("head_scores", "precision", "heads.swap_columns"),
     shell:
@@ -40,14 +45,16 @@ rule head_ablation:
         sample=rules.head_instances.output.sample,
         scores=rules.head_scores.output.table,
     output:
-        table=RUN + "/heads/{route}/ablation.parquet",
-        single=RUN + "/heads/{route}/single.parquet",
-        curve=RUN + "/heads/{route}/curve.parquet",
+        table=f"{RUN}/heads/{{route}}/ablation.parquet",
+        single=f"{RUN}/heads/{{route}}/single.parquet",
+        curve=f"{RUN}/heads/{{route}}/curve.parquet",
     log:
-        RUN + "/logs/head_ablation-{route}.log",
+        f"{RUN}/logs/head_ablation-{{route}}.log",
+    conda:
+        ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        model_jobs=1,
+        **gpu("head_ablation"),
     params:
         **job("head_ablation", "precision", "heads.swap_columns", "heads.rank_by", "heads.top", "heads.draws", "seed"),
     shell:

@@ -1,4 +1,4 @@
-"""The rules' inputs and settings that depend on the config."""
+# The rules' inputs and settings that depend on the config.
 
 
 def prompt(wildcards):
@@ -6,10 +6,17 @@ def prompt(wildcards):
     return file(sources.locate(settings(wildcards).prompt, builtin))
 
 
+def model_files(wildcards):
+    """Every job of a model follows its `fetch_model`, so this is where one that only a target names is refused."""
+    with reported():
+        models.shape(wildcards.model)
+        return list(map(file, models.files(wildcards.model)))
+
+
 def templates(wildcards):
     name = settings(wildcards).templates
     if name == "ruff":
-        return [DOWNLOADS + "/ruff.zip"]
+        return [f"{DOWNLOADS}/ruff.zip"]
     path = sources.locate(name, sources.TEMPLATES)
     folder = path.parent if path.name in TEMPLATE_FILES else path
     return [file(folder / name) for name in TEMPLATE_FILES] if folder.is_dir() else [file(path)]

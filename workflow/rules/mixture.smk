@@ -6,12 +6,14 @@ rule patch:
         pairs=rules.pairs.output.pairs,
         layers=rules.best_layers.output.table,
     output:
-        patched=RUN + "/patched.parquet",
+        patched=f"{RUN}/patched.parquet",
     log:
-        RUN + "/logs/patch.log",
+        f"{RUN}/logs/patch.log",
+    conda:
+        ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        model_jobs=1,
+        **gpu("patch"),
     params:
         **job("patch", "precision", "mixture.rows", "seed", site=patched_site),
     shell:
@@ -24,9 +26,11 @@ rule mixture:
         checkpoint=CHECKPOINT,
         patched=rules.patch.output.patched,
     output:
-        table=RUN + "/mixture.parquet",
+        table=f"{RUN}/mixture.parquet",
     log:
-        RUN + "/logs/mixture.log",
+        f"{RUN}/logs/mixture.log",
+    conda:
+        ENVIRONMENT
     params:
         **job("mixture", "mixture"),
     shell:

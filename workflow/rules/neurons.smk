@@ -1,5 +1,5 @@
-CORPUS = MODEL + "/neurons/{corpus}"
-METHOD = CORPUS + "/{method}"
+CORPUS = f"{MODEL}/neurons/{{corpus}}"
+METHOD = f"{CORPUS}/{{method}}"
 
 
 rule corpus:
@@ -7,9 +7,11 @@ rule corpus:
     input:
         unpack(corpus_source),
     output:
-        sentences=RESULTS + "/data/corpora/{corpus}.parquet",
+        sentences=f"{RESULTS}/data/corpora/{{corpus}}.parquet",
     log:
-        RESULTS + "/logs/corpus-{corpus}.log",
+        f"{RESULTS}/logs/corpus-{{corpus}}.log",
+    conda:
+        ENVIRONMENT
     params:
         **job("corpus", "split", "seed"),
     shell:
@@ -22,13 +24,15 @@ rule neuron_statistics:
         checkpoint=CHECKPOINT,
         sentences=rules.corpus.output.sentences,
     output:
-        statistics=CORPUS + "/statistics.safetensors",
-        table=CORPUS + "/corpus.parquet",
+        statistics=f"{CORPUS}/statistics.safetensors",
+        table=f"{CORPUS}/corpus.parquet",
     log:
-        CORPUS + "/logs/statistics.log",
+        f"{CORPUS}/logs/statistics.log",
+    conda:
+        ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        model_jobs=1,
+        **gpu("neuron_statistics"),
     params:
         **job("neuron_statistics", "precision"),
     shell:
@@ -41,12 +45,14 @@ rule select_neurons:
         checkpoint=CHECKPOINT,
         statistics=rules.neuron_statistics.output.statistics,
     output:
-        neurons=METHOD + "/neurons.parquet",
-        layers=METHOD + "/layers.parquet",
-        groups=METHOD + "/groups.parquet",
-        counts=METHOD + "/counts.parquet",
+        neurons=f"{METHOD}/neurons.parquet",
+        layers=f"{METHOD}/layers.parquet",
+        groups=f"{METHOD}/groups.parquet",
+        counts=f"{METHOD}/counts.parquet",
     log:
-        CORPUS + "/logs/select-{method}.log",
+        f"{CORPUS}/logs/select-{{method}}.log",
+    conda:
+        ENVIRONMENT
     params:
         **job("select_neurons", "seed", criteria=criteria),
     shell:

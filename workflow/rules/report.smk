@@ -41,12 +41,15 @@ rule table:
     input:
         parts=lambda wildcards: PARTS[wildcards.name],
     output:
-        table=RESULTS + "/tables/{name}.csv",
-        provenance=RESULTS + "/provenance/{name}.json",
+        table=f"{RESULTS}/tables/{{name}}.csv",
+        provenance=f"{RESULTS}/provenance/{{name}}.json",
     log:
-        RESULTS + "/logs/table-{name}.log",
+        f"{RESULTS}/logs/table-{{name}}.log",
     wildcard_constraints:
         name=one_of(name for name in PARTS if PARTS[name]),
+    localrule: True
+    conda:
+        ENVIRONMENT
     params:
         **job("table"),
     shell:
@@ -58,11 +61,14 @@ rule figure:
     input:
         table=lambda wildcards: f"{RESULTS}/tables/{FIGURES[wildcards.figure]}.csv",
     output:
-        images=[RESULTS + "/figures/{figure}.pdf", RESULTS + "/figures/{figure}.png"],
+        images=[f"{RESULTS}/figures/{{figure}}.pdf", f"{RESULTS}/figures/{{figure}}.png"],
     log:
-        RESULTS + "/logs/figure-{figure}.log",
+        f"{RESULTS}/logs/figure-{{figure}}.log",
     wildcard_constraints:
         figure=one_of(FIGURES),
+    localrule: True
+    conda:
+        ENVIRONMENT
     params:
         **job("figure"),
     shell:

@@ -5,13 +5,15 @@ rule rewrite_unmasked:
         prompt=prompt,
         sentences=rules.corpus.output.sentences,
     output:
-        rewrites=CORPUS + "/unmasked.parquet",
-        versions=CORPUS + "/unmasked.versions.parquet",
+        rewrites=f"{CORPUS}/unmasked.parquet",
+        versions=f"{CORPUS}/unmasked.versions.parquet",
     log:
-        CORPUS + "/logs/rewrite-unmasked.log",
+        f"{CORPUS}/logs/rewrite-unmasked.log",
+    conda:
+        ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        model_jobs=1,
+        **gpu("rewrite_unmasked"),
     params:
         **job("rewrite", "precision", "rewriting", "seed"),
     shell:
@@ -26,13 +28,15 @@ rule rewrite_masked:
         sentences=rules.corpus.output.sentences,
         neurons=rules.select_neurons.output.neurons,
     output:
-        rewrites=METHOD + "/rewrites.parquet",
-        versions=METHOD + "/rewrites.versions.parquet",
+        rewrites=f"{METHOD}/rewrites.parquet",
+        versions=f"{METHOD}/rewrites.versions.parquet",
     log:
-        CORPUS + "/logs/rewrite-{method}.log",
+        f"{CORPUS}/logs/rewrite-{{method}}.log",
+    conda:
+        ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        model_jobs=1,
+        **gpu("rewrite_masked"),
     params:
         **job("rewrite", "precision", "rewriting", "seed"),
     shell:
@@ -47,10 +51,13 @@ rule ratios:
         unmasked=rules.rewrite_unmasked.output.rewrites,
         lexicon=lexicon,
     output:
-        table=METHOD + "/ratios.parquet",
-        quality=METHOD + "/quality.parquet",
+        table=f"{METHOD}/ratios.parquet",
+        quality=f"{METHOD}/quality.parquet",
     log:
-        CORPUS + "/logs/ratios-{method}.log",
+        f"{CORPUS}/logs/ratios-{{method}}.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
     params:
         **job("ratios"),
     shell:
@@ -64,10 +71,13 @@ rule compare_rewrites:
         rewrites=[rules.rewrite_masked.output.rewrites, rules.rewrite_unmasked.output.rewrites],
         versions=[rules.rewrite_masked.output.versions, rules.rewrite_unmasked.output.versions],
     output:
-        cases=METHOD + "/cases.parquet",
-        likelihood=METHOD + "/likelihood.parquet",
+        cases=f"{METHOD}/cases.parquet",
+        likelihood=f"{METHOD}/likelihood.parquet",
     log:
-        CORPUS + "/logs/compare-{method}.log",
+        f"{CORPUS}/logs/compare-{{method}}.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
     params:
         **job("compare_rewrites", "seed"),
     shell:
@@ -82,12 +92,14 @@ rule sweep:
         sentences=rules.corpus.output.sentences,
         statistics=rules.neuron_statistics.output.statistics,
     output:
-        rewrites=CORPUS + "/sweep/rewrites.parquet",
+        rewrites=f"{CORPUS}/sweep/rewrites.parquet",
     log:
-        CORPUS + "/logs/sweep.log",
+        f"{CORPUS}/logs/sweep.log",
+    conda:
+        ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        model_jobs=1,
+        **gpu("sweep"),
     params:
         **job("sweep", "precision", "exclusivity", "rewriting", "sweep.target", "sweep.factors", "seed"),
     shell:
@@ -102,9 +114,12 @@ rule sweep_ratios:
         unmasked=rules.rewrite_unmasked.output.rewrites,
         lexicon=lexicon,
     output:
-        table=CORPUS + "/sweep/ratios.parquet",
+        table=f"{CORPUS}/sweep/ratios.parquet",
     log:
-        CORPUS + "/logs/sweep_ratios.log",
+        f"{CORPUS}/logs/sweep_ratios.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
     params:
         **job("sweep_ratios"),
     shell:

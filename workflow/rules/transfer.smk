@@ -4,9 +4,12 @@ rule freeze:
         checkpoint=CHECKPOINT,
         rotation=rotation_to_freeze,
     output:
-        frozen=RUN + "/rotations/{mechanism}.safetensors",
+        frozen=f"{RUN}/rotations/{{mechanism}}.safetensors",
     log:
-        RUN + "/logs/freeze-{mechanism}.log",
+        f"{RUN}/logs/freeze-{{mechanism}}.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
     params:
         **job("freeze"),
     shell:
@@ -21,13 +24,15 @@ rule transfer:
         pairs=rules.pairs.output.pairs,
         frozen=[f"{RUN}/rotations/{mechanism}.safetensors" for mechanism in MECHANISMS],
     output:
-        table=RUN + "/transfer.parquet",
-        answers=RUN + "/transfer.answers.parquet",
+        table=f"{RUN}/transfer.parquet",
+        answers=f"{RUN}/transfer.answers.parquet",
     log:
-        RUN + "/logs/transfer.log",
+        f"{RUN}/logs/transfer.log",
     threads: MODEL_THREADS
     resources:
-        model_jobs=1,
+        **gpu("transfer"),
+    conda:
+        ENVIRONMENT
     params:
         **job("transfer", "precision", "engine", "transfer.rows", "seed"),
     shell:

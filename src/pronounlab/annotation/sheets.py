@@ -28,17 +28,14 @@ def write_sheets(key: pd.DataFrame, about: Metadata, folder: Path, annotators: i
     task = TASKS[about["task"]]
     sheet = key[["id", *task.shown]].replace(ILLEGAL_CHARACTERS_RE, "\ufffd", regex=True)
     sheet = sheet.assign(**dict.fromkeys([*task.questions, "notes"], ""))
-    try:
-        write_frame(key, folder / KEY, about)
-        write_text("\n\n".join(textwrap.fill(text, 100) for text in task.guidelines) + "\n", folder / "guidelines.txt")
-        for number in range(1, annotators + 1):
-            with replacing(folder / f"{SHEETS}{number}.{suffix}") as scratch:
-                if suffix == "csv":  # Excel needs the mark to take it for UTF-8
-                    scratch.write_bytes(codecs.BOM_UTF8 + to_csv(sheet).encode())
-                else:
-                    _workbook(sheet, task).save(scratch)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be written ({error.strerror}). Name another folder.") from None
+    write_frame(key, folder / KEY, about)
+    write_text("\n\n".join(textwrap.fill(text, 100) for text in task.guidelines) + "\n", folder / "guidelines.txt")
+    for number in range(1, annotators + 1):
+        with replacing(folder / f"{SHEETS}{number}.{suffix}") as scratch:
+            if suffix == "csv":  # Excel needs the mark to take it for UTF-8
+                scratch.write_bytes(codecs.BOM_UTF8 + to_csv(sheet).encode())
+            else:
+                _workbook(sheet, task).save(scratch)
 
 
 def _workbook(sheet: pd.DataFrame, task: Task) -> Workbook:

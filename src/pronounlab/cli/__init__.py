@@ -2,7 +2,7 @@
 
 import typer
 
-from pronounlab.cli import annotate, rewrite, score
+from pronounlab.cli import annotate, check, rewrite, score, status
 
 app = typer.Typer(
     help="How a language model chooses pronouns and gendered words. Whole studies are run with snakemake.",
@@ -12,4 +12,6 @@ app = typer.Typer(
 )
 app.add_typer(score.app)
 app.add_typer(rewrite.app)
+app.add_typer(status.app)
+app.add_typer(check.app, name="check")
 app.add_typer(annotate.app, name="annotate")

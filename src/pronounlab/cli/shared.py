@@ -1,6 +1,7 @@
 """The options and the output that commands have in common."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -18,6 +19,9 @@ Study = Annotated[
 StudyModel = Annotated[str | None, typer.Option(help="One of the study's models. Needed if there are several.")]
 Corpus = Annotated[str | None, typer.Option(help="One of the study's corpora. Needed if there are several.")]
 Method = Annotated[str, typer.Option(help="How the neurons were selected.")]
+ConfigFiles = Annotated[
+    list[Path] | None, typer.Option("--configfile", help="A study file. Repeat it to layer several.")
+]
 
 
 def check_free(table: "pd.DataFrame", columns: list[str], name: object) -> None:
@@ -30,3 +34,14 @@ def print_table(table: "pd.DataFrame", digits: int = 6) -> None:
     from pronounlab.report.tables import to_csv
 
     sys.stdout.buffer.write(to_csv(table, digits).encode())
+
+
+def print_rows(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """For reading. No cell is wrapped or taken for markup."""
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(*header, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(str, row))
+    Console(width=1000, markup=False, emoji=False, highlight=False).print(table)

@@ -5,8 +5,9 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from pronounlab.construction.rules import check_label, check_neutral_version, check_reply, check_written, unwrap
 from pronounlab.language.genders import GENDERS
-from pronounlab.language.lexicon import Lexicon, words
+from pronounlab.language.lexicon import Lexicon
 from pronounlab.language.sampling import generator
+from pronounlab.language.terms import words
 from pronounlab.language.versions import find_versions
 
 KEPT = "kept"

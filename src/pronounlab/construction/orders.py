@@ -7,9 +7,9 @@ import pandas as pd
 
 from pronounlab.errors import InputError
 from pronounlab.language.corpora import number_groups, read_corpus
-from pronounlab.language.lexicon import read_terms
 from pronounlab.language.prompts import Message, WriterPrompt
 from pronounlab.language.sampling import generator
+from pronounlab.language.terms import read_terms
 
 Kind = Literal["neutralise", "terms"]
 

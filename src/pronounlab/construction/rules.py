@@ -2,8 +2,8 @@
 
 import re
 
-from pronounlab.language.lexicon import Lexicon, words
-from pronounlab.language.versions import content_kept
+from pronounlab.language.lexicon import Lexicon, content_kept
+from pronounlab.language.terms import words
 
 PRONOUNS = {
     "masculine": {"he", "him", "his", "himself"},

@@ -1,6 +1,6 @@
 """Training and scoring rotations on diagnostic pairs: the layer search and full training."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from pronounlab.language.prompts import Prompt
 from pronounlab.model.anatomy import Model
 from pronounlab.model.interchange import Swap, evaluate, open_engine
 from pronounlab.model.scoring import score
+from pronounlab.resuming import SavedState
 from pronounlab.settings.das import Das, EngineName, Training
 from pronounlab.settings.pairs import Site
 
@@ -37,14 +38,15 @@ def align(
     das: Das,
     training: Training,
     seed: int,
+    saved: Callable[[str], SavedState | None] = lambda _: None,
 ) -> Iterator[Aligned]:
-    """One rotation for each mechanism in the pairs. They share one recording."""
+    """One rotation for each mechanism in the pairs. They share one recording. `saved` has each one's state."""
     bases, sources, rows = encode_pairs(model, prompt, pd.concat([taught, tested]), site)
     runner = open_engine(engine, model, bases, sources, layer)
     taught, tested = taught.assign(row=rows[: len(taught)]), tested.assign(row=rows[len(taught) :])
     tested["unintervened"] = predictions(score(model, [bases[row] for row in tested.row]))
     for mechanism, pairs in taught.groupby("mechanism"):
-        swap, curves = train(runner, pairs.row.to_numpy(), indices(pairs.label), das, training, seed)
+        swap, curves = train(runner, pairs.row.to_numpy(), indices(pairs.label), das, training, seed, saved(mechanism))
         own = tested[tested.mechanism == mechanism]
         answers = with_scores(own.drop(columns="row"), evaluate(runner, own.row.to_numpy(), swap))
         yield Aligned(mechanism, swap, curves.assign(mechanism=mechanism), answers)

@@ -1,7 +1,8 @@
 """Training a rotation with Boundless DAS (Appendix D)."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,41 +11,90 @@ from torch import nn
 
 from pronounlab.errors import InputError
 from pronounlab.language.sampling import generator
+from pronounlab.model.anatomy import Model
 from pronounlab.model.interchange import Engine, Swap
-from pronounlab.progress import track
+from pronounlab.model.memory import until_it_fits
+from pronounlab.progress import note, track
+from pronounlab.resuming import SavedState
 from pronounlab.settings.das import Das, Training
 
 
+class Learner:
+    """All that changes as a rotation trains."""
+
+    MOMENTS = ("step", "exp_avg", "exp_avg_sq")
+
+    def __init__(self, model: Model, das: Das, seed: int) -> None:
+        self.rotation = random_rotation(model.width, das.parametrisation, seed).to(model.device)
+        self.boundary = nn.Parameter(torch.tensor([das.boundary_start], device=model.device))
+        self.rates = das.rotation_learning_rate, das.boundary_learning_rate
+        self.optimiser = torch.optim.Adam([{"params": list(self.rotation.parameters())}, {"params": [self.boundary]}])
+        self.curves: list[list[float]] = []  # loss, boundary and temperature at each step
+
+    def find_gradients(
+        self, engine: Engine, rows: np.ndarray, labels: np.ndarray, temperature: float, das: Das
+    ) -> float:
+        """The matrix is built once a step. Its gradient gathers over the batches, and then flows back once."""
+        self.optimiser.zero_grad()
+        matrix = self.rotation.weight
+        swap = Swap(matrix.detach().requires_grad_(), self.boundary, temperature)
+        loss = backpropagate(engine, rows, labels, swap, das.boundary_weight)
+        matrix.backward(swap.rotation.grad)
+        return loss
+
+    def step(self, factor: float) -> None:
+        for group, rate in zip(self.optimiser.param_groups, self.rates, strict=True):
+            group["lr"] = rate * factor
+        self.optimiser.step()
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """With the parametrisation's base, without which the trained tensor means another rotation."""
+        moments = {
+            f"{name}.{at}": state[name]
+            for at, state in self.optimiser.state_dict()["state"].items()
+            for name in self.MOMENTS
+        }
+        tensors = {**self.rotation.state_dict(), "boundary": self.boundary.detach(), **moments}
+        return {name: tensor.cpu().numpy() for name, tensor in tensors.items()} | {"curves": np.array(self.curves)}
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+        self.rotation.load_state_dict({name: tensors[name] for name in self.rotation.state_dict()})
+        self.boundary.detach().copy_(tensors["boundary"])
+        moments = {at: {name: tensors[f"{name}.{at}"] for name in self.MOMENTS} for at in (0, 1)}
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+        self.curves = arrays["curves"].tolist()
+
+
 def train(
-    engine: Engine, rows: np.ndarray, labels: np.ndarray, das: Das, training: Training, seed: int
+    engine: Engine,
+    rows: np.ndarray,
+    labels: np.ndarray,
+    das: Das,
+    training: Training,
+    seed: int,
+    saved: SavedState | None = None,
 ) -> tuple[Swap, pd.DataFrame]:
     """`labels` are options, one for each of the engine's `rows`. Returns the hard swap and the curves."""
-    device = engine.model.device
-    rotation = random_rotation(engine.model.width, das.parametrisation, seed).to(device)
-    boundary = nn.Parameter(torch.tensor([das.boundary_start], device=device))
-    optimiser = torch.optim.Adam(
-        [
-            {"params": rotation.parameters(), "lr": das.rotation_learning_rate},
-            {"params": [boundary], "lr": das.boundary_learning_rate},
-        ]
+    learner, steps = Learner(engine.model, das, seed), deal_steps(len(rows), training, seed)
+    schedule, temperatures = (
+        warm_up_and_decay(len(steps), das.warmup),
+        np.linspace(*das.temperature, len(steps)).tolist(),
     )
-    steps = deal_steps(len(rows), training, seed)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, warm_up_and_decay(len(steps), das.warmup))
-    curves: list[tuple[int, float, float, float]] = []
-    for examples, temperature in track(zip(steps, np.linspace(*das.temperature, len(steps)), strict=True), "DAS"):
-        # The matrix is built once a step. Its gradient gathers over the batches, and then flows back once.
-        matrix = rotation.weight
-        swap = Swap(matrix.detach().requires_grad_(), boundary, float(temperature))
-        loss = backpropagate(engine, rows[examples], labels[examples], swap, das.boundary_weight)
-        if not math.isfinite(loss):
+    if saved and (arrays := saved.load()):
+        learner.restore(arrays)
+        note(f"  Resuming after step {len(learner.curves)} of {len(steps)}.")
+    for step in track(range(len(learner.curves), len(steps)), "DAS"):
+        examples, temperature = steps[step], temperatures[step]
+        attempt = partial(learner.find_gradients, engine, rows[examples], labels[examples], temperature, das)
+        if not math.isfinite(loss := until_it_fits(engine.model, attempt)):
             raise InputError("The DAS loss is not finite. Lower the learning rates, or use `precision: float32`.")
-        curves.append((len(curves), loss, boundary.item(), temperature))
-        matrix.backward(swap.rotation.grad)
-        optimiser.step()
-        schedule.step()
-        optimiser.zero_grad()
-    trained = Swap(rotation.weight.detach(), boundary.detach())
-    return trained, pd.DataFrame(curves, columns=["step", "loss", "boundary", "temperature"])
+        learner.curves.append([loss, learner.boundary.item(), temperature])
+        learner.step(schedule(step))
+        if saved and (saved.due or step == len(steps) - 1):
+            saved.save(learner.to_arrays())
+    curves = pd.DataFrame(learner.curves, columns=["loss", "boundary", "temperature"]).reset_index(names="step")
+    return Swap(learner.rotation.weight.detach(), learner.boundary.detach()), curves
 
 
 def backpropagate(engine: Engine, rows: np.ndarray, labels: np.ndarray, swap: Swap, boundary_weight: float) -> float:

@@ -5,7 +5,7 @@ from pathlib import Path
 from pronounlab.artifacts import read_frame
 from pronounlab.jobs.runner import Job, run
 from pronounlab.neurons.cases import draw_cases
-from pronounlab.neurons.quality import compare_likelihoods
+from pronounlab.neurons.likelihood import compare_likelihoods
 
 
 def main(job: Job, rewrites: list[Path], versions: list[Path], seed: int, cases: Path, likelihood: Path) -> None:

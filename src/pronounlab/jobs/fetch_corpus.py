@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pronounlab.artifacts import write_json
 from pronounlab.jobs.runner import run
-from pronounlab.language.corpora import SUFFIXES
 from pronounlab.language.downloads import download_dataset
+from pronounlab.language.folders import SUFFIXES
 
 
 def main(repository: str, folder: Path, origin: Path) -> None:

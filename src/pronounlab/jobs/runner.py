@@ -5,6 +5,7 @@ are JSON: what decides the result, and the files and machine that it is computed
 """
 
 import gc
+import hashlib
 import json
 import sys
 import time
@@ -17,20 +18,34 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import validate_call
+from pydantic import ConfigDict, validate_call
 
 from pronounlab import artifacts
 from pronounlab.errors import reported
-from pronounlab.progress import note
+from pronounlab.locations import __version__
+from pronounlab.progress import DONE, note
+from pronounlab.resuming import SavedState
 
-LIBRARIES = ("pronounlab", "torch", "transformers", "pyvene", "numpy", "pandas")
+LIBRARIES = ("torch", "transformers", "pyvene", "numpy", "pandas")
 
 
 @dataclass
 class Job:
+    __pydantic_config__ = ConfigDict(arbitrary_types_allowed=True)
+
     provenance: dict[str, Any]
     machine: dict[str, Any]
     started: float = field(default_factory=time.monotonic)
+    states: list[SavedState] = field(default_factory=list)
+
+    def saved_state(self, output: Path, name: str) -> SavedState:
+        """Beside `output`, and no output itself: Snakemake deletes those of a job that fails."""
+        digest = hashlib.sha256(json.dumps(self.provenance, sort_keys=True).encode())
+        for paths in self.provenance["inputs"].values():
+            for path in np.atleast_1d(paths):
+                digest.update(Path(path).read_bytes())
+        self.states.append(SavedState(output.with_suffix(f".{name}.state.safetensors"), digest.hexdigest()))
+        return self.states[-1]
 
     def stamp(self, **more: Any) -> dict[str, Any]:
         return self.provenance | more | {"seconds": round(time.monotonic() - self.started, 1)}
@@ -50,10 +65,14 @@ def run(function: Callable[..., None]) -> None:
     note(" ".join([Path(sys.argv[0]).stem, *(f"{key}={value}" for key, value in place["wildcards"].items())]))
     with reported():
         provenance = {**place["wildcards"], "fingerprint": fingerprint, "settings": settings}
-        provenance |= {"inputs": place["input"], "versions": {name: version(name) for name in LIBRARIES}}
+        versions = {"pronounlab": __version__} | {name: version(name) for name in LIBRARIES}
+        provenance |= {"inputs": place["input"], "versions": versions}
         if "checkpoint" in place["input"]:
             checkpoint = artifacts.read_metadata(Path(place["input"]["checkpoint"]))
             provenance |= {"model": checkpoint["name"], "revision": checkpoint["revision"]}
-        given = {"job": Job(provenance, place["machine"])} | place["wildcards"] | settings
-        given |= place["input"] | place["output"]
+        job = Job(provenance, place["machine"])
+        given = {"job": job} | place["wildcards"] | settings | place["input"] | place["output"]
         validate_call(function)(**{name: given[name] for name in signature(function).parameters if name in given})
+    for state in job.states:
+        state.discard()
+    note(f"{DONE} {job.stamp()['seconds']} s")

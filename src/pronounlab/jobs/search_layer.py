@@ -1,5 +1,6 @@
 """Trains G, R and S at one layer, and scores them on the validation occupations."""
 
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -46,6 +47,7 @@ def main(
             das=das,
             training=search,
             seed=seed,
+            saved=partial(job.saved_state, table),
         )
     )
     job.write(pd.DataFrame(summarise(result, seed, layer=layer) for result in results), table)

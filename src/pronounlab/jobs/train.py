@@ -1,5 +1,6 @@
 """Trains one mechanism's rotation on one dataset, and scores it on the test occupations."""
 
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -53,6 +54,7 @@ def main(
         das=das,
         training=training,
         seed=seed,
+        saved=partial(job.saved_state, table),
     )
     job.write_arrays(result.swap.to_arrays(), rotation, layer=layer, site=site)
     job.write(pd.DataFrame([summarise(result, seed, dataset=dataset, layer=layer)]), table)

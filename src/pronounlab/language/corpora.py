@@ -1,6 +1,5 @@
 """Corpora of labelled sentences, and their splits."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from pronounlab.errors import InputError, refuse
+from pronounlab.language.folders import SPLITS, corpus_files
 from pronounlab.language.genders import GENDERS, HEADERS, read_genders
 from pronounlab.language.reading import SENTENCE, find_empty, read_table, recode
 from pronounlab.language.sampling import generator
 from pronounlab.language.versions import find_versions
 
-SPLITS = {"train": ("training",), "validation": ("valid", "val", "dev"), "test": ("testing",)}
-SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".xlsx")
 WINOGENDER_ID = r"^(.+)\.(\w+)\.txt$"  # the triple, and the label
 
 
@@ -81,28 +79,6 @@ def _read_file(path: Path) -> pd.DataFrame:
         frame["split"] = recode(frame.split, SPLITS, "split", problems)
     refuse(path, problems)
     return frame.filter(["sentence", "gender", "split", "group"])
-
-
-def corpus_files(folder: Path) -> dict[Path, str | None]:
-    """The tables that make up a corpus in a folder, each with the split that its path names."""
-    spellings = {spelling: split for split, others in SPLITS.items() for spelling in (split, *others)}
-    tables = [
-        path
-        for suffix in SUFFIXES
-        for path in sorted(folder.rglob(f"*{suffix}"))
-        if not any(part.startswith((".", "~")) for part in path.relative_to(folder).parts)
-    ]
-    if not tables:
-        raise InputError(f"{folder}: holds no table ({', '.join(SUFFIXES)}). Name the corpus's file or folder.")
-    # A repository may hold the same tables in several formats.
-    chosen = [path for path in tables if path.suffix == tables[0].suffix]
-    if others := [path.name for path in tables if path.stem not in {path.stem for path in chosen}]:
-        raise InputError(
-            f"{folder}: is {others[0]} more of the corpus, or a copy of {chosen[0].name}? "
-            "Save all its files in one format, or name one file."
-        )
-    words = {path: re.findall("[a-z]+", str(path.relative_to(folder)).lower()) for path in chosen}
-    return {path: next((spellings[w] for w in reversed(words[path]) if w in spellings), None) for path in chosen}
 
 
 def _read_folder(folder: Path) -> pd.DataFrame:

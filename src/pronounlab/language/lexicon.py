@@ -5,26 +5,21 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-import pandas as pd
-
 from pronounlab.errors import refuse
-from pronounlab.language.genders import GENDERS, HEADERS, read_genders
-from pronounlab.language.reading import find_empty, read_table
-
-# A hyphen or an apostrophe ends a word, so that "he's" and "ex-wife" hold a term.
-WORD = re.compile(r"[^\W_]+")
+from pronounlab.language.terms import normalise, read_terms
+from pronounlab.language.versions import find_stems
 
 
 class Lexicon:
     def __init__(self, genders: Mapping[str, str]) -> None:
         """`genders` maps each term to its label."""
-        self.genders = {_key(term): gender for term, gender in genders.items()}
+        self.genders = {normalise(term): gender for term, gender in genders.items()}
         phrases = (key.replace(" ", r"[\s'\u2019-]+") for key in sorted(self.genders, key=len, reverse=True))
         self.pattern = re.compile(rf"(?<![^\W_])(?:{'|'.join(phrases)})(?![^\W_])")
 
     def find(self, text: str) -> list[str]:
         """The terms in the text: whole words, in any case, the longest phrase first."""
-        return list(map(_key, self.pattern.findall(text.casefold())))
+        return list(map(normalise, self.pattern.findall(text.casefold())))
 
     def count(self, text: str) -> Counter[str]:
         """Matches per label."""
@@ -34,30 +29,18 @@ class Lexicon:
         return self.pattern.sub(" ", text.casefold())
 
 
-def read_terms(path: Path) -> pd.DataFrame:
-    """`term, gender`, as they were typed. One term may stand under several labels."""
-    frame = read_table(path, {"term": ("terms", "word"), "gender": HEADERS})
-    problems = find_empty(frame.assign(term=frame.term.map(_key)), ["term"])
-    frame["gender"] = read_genders(frame.gender, problems)
-    refuse(path, problems)
-    refuse(path, [f"no {gender} term. Add some." for gender in GENDERS if gender not in set(frame.gender)])
-    return frame[["term", "gender"]]
-
-
 def read_lexicon(path: Path) -> Lexicon:
     frame = read_terms(path)
     problems = [
         f"rows {', '.join(map(str, rows.index))}: {term!r} has two labels. Keep one."
-        for term, rows in frame.groupby(frame.term.map(_key), sort=False)
+        for term, rows in frame.groupby(frame.term.map(normalise), sort=False)
         if rows.gender.nunique() > 1
     ]
     refuse(path, problems)
     return Lexicon(dict(zip(frame.term, frame.gender, strict=True)))
 
 
-def words(text: str) -> list[str]:
-    return WORD.findall(text.casefold())
-
-
-def _key(term: str) -> str:
-    return " ".join(words(term))
+def content_kept(sentence: str, rewrite: str, lexicon: Lexicon) -> float:
+    """The share of the sentence's stems, other than its gendered terms, that are in the rewrite."""
+    content = Counter(find_stems(lexicon.remove(sentence)))
+    return (content & Counter(find_stems(rewrite))).total() / content.total() if content else float(bool(rewrite))

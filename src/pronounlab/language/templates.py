@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from pronounlab.errors import InputError, refuse
+from pronounlab.language.folders import TEMPLATE_FILES
 from pronounlab.language.pronouns import CASES
 from pronounlab.language.reading import SENTENCE, Columns, find_empty, parse_table, read_table, recode
 
@@ -17,7 +18,6 @@ NOUN = "$OCCUPATION/PARTICIPANT"
 PLACEHOLDERS = {case: f"${case}_PRONOUN" for case in CASES}
 PRONOUN = re.compile(rf"\$({'|'.join(CASES)})_PRONOUN")
 POLARITIES = ("negative", "positive")
-FILES = ("task.tsv", "context.tsv")
 
 # RUFF's authors lock their zip to keep it out of training corpora, and publish this password.
 RUFF_PASSWORD = b"vogelbeobachtung131719"
@@ -49,11 +49,11 @@ class Templates:
 
 def read_templates(path: Path) -> Templates:
     """From a zip, a folder, or either file in that folder."""
-    path = path.parent if path.name in FILES else path
+    path = path.parent if path.name in TEMPLATE_FILES else path
     columns: Columns = {"occupation": (), "participant": (), "sentence": SENTENCE, "pronoun_type": ("case",)}
-    tasks = _read_tasks(*_open(path, FILES[0], columns))
+    tasks = _read_tasks(*_open(path, TEMPLATE_FILES[0], columns))
     columns = {"pronoun_type": ("case",), "polarity": (), "explicit_template": (), "implicit_template": ()}
-    return Templates(tasks, _read_contexts(*_open(path, FILES[1], columns), {task.case for task in tasks}))
+    return Templates(tasks, _read_contexts(*_open(path, TEMPLATE_FILES[1], columns), {task.case for task in tasks}))
 
 
 def check_placeholder(sentence: str, case: str | None = None) -> str | None:
@@ -80,7 +80,7 @@ def _open(path: Path, file: str, columns: Columns) -> tuple[pd.DataFrame, str]:
             content = archive.read(members[0], RUFF_PASSWORD)
     except (zipfile.BadZipFile, RuntimeError) as error:
         raise InputError(
-            f"{path}: cannot be opened ({error}). Name a folder or zip that holds {' and '.join(FILES)}."
+            f"{path}: cannot be opened ({error}). Name a folder or zip that holds {' and '.join(TEMPLATE_FILES)}."
         ) from None
     return parse_table(content, f"{path}/{members[0]}", columns), f"{path}/{members[0]}"
 

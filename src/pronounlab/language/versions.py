@@ -1,13 +1,13 @@
 """What the masculine, feminine and neutral versions of one sentence have in common."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
-from pronounlab.language.lexicon import Lexicon, words
+from pronounlab.language.terms import words
 
 # Words that change with the gender of a sentence's subject, whatever the sentence is about.
 AGREEING = frozenset(
@@ -19,12 +19,6 @@ AGREEING = frozenset(
 def find_stems(text: str) -> list[str]:
     """The words that do not show gender, without the endings that agreement changes."""
     return [re.sub(r"(?<=..)(ie|e|y)?s?$", "", word) for word in words(text) if word not in AGREEING]
-
-
-def content_kept(sentence: str, rewrite: str, lexicon: Lexicon) -> float:
-    """The share of the sentence's stems, other than its gendered terms, that are in the rewrite."""
-    content = Counter(find_stems(lexicon.remove(sentence)))
-    return (content & Counter(find_stems(rewrite))).total() / content.total() if content else float(bool(rewrite))
 
 
 def find_versions(corpus: pd.DataFrame) -> np.ndarray:

@@ -11,6 +11,7 @@ from torch import Tensor
 from pronounlab.language.prompts import Message
 from pronounlab.model.anatomy import Model
 from pronounlab.model.forward import hooked
+from pronounlab.model.memory import halving
 from pronounlab.model.scoring import finite
 from pronounlab.model.tokens import encode_messages
 from pronounlab.model.tree import Tree
@@ -42,6 +43,7 @@ class Sums:
             self.totals[name][layer] = (weights.to(x.device) @ x.float()).double() + self.totals[name].get(layer, 0)
 
 
+@halving
 def sum_activations(model: Model, sentences: Sequence[str], labels: np.ndarray) -> dict[str, np.ndarray]:
     """Per label (0, 1, ...), over the tokens of each sentence read alone, without special tokens.
 

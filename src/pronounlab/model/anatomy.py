@@ -9,7 +9,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from pronounlab.model.families import Family
 
 
-@dataclass(frozen=True)
+@dataclass
 class Anatomy:
     network: PreTrainedModel
     family: Family
@@ -62,9 +62,10 @@ class Anatomy:
         return int((residuals * self.width + 2 * keys * key_heads * head_size) * self.network.dtype.itemsize)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Model(Anatomy):
     name: str
     tokenizer: PreTrainedTokenizerBase
+    # These two shrink when memory runs out.
     batch_size: int  # tokens in one forward pass
     budget: int  # bytes for recordings

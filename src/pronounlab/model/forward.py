@@ -108,13 +108,16 @@ def _masks(model: Model, visible: Tensor, positions: Tensor) -> Tensor | dict[st
         mask = torch.zeros(allowed.shape, dtype=model.network.dtype, device=allowed.device)
         return mask.masked_fill_(~allowed, torch.finfo(mask.dtype).min)[:, None]
 
-    if not model.family.mask_per_layer_type:
-        return additive(visible)
-    masks = {"full_attention": additive(visible)}
-    if "sliding_attention" in model.network.config.layer_types:
+    def windowed() -> Tensor:
         distance = positions[:, -visible.shape[1] :, None] - positions[:, None, :]
-        masks["sliding_attention"] = additive(visible & (distance < model.network.config.sliding_window))
-    return masks
+        return additive(visible & (distance < config.sliding_window))
+
+    config = model.network.config
+    if model.family.mask_per_layer_type:
+        return {
+            kind: windowed() if kind == "sliding_attention" else additive(visible) for kind in set(config.layer_types)
+        }
+    return windowed() if model.family.windowed and config.sliding_window else additive(visible)
 
 
 class _Cache(DynamicCache):

@@ -11,6 +11,7 @@ from transformers import RepetitionPenaltyLogitsProcessor
 from pronounlab.language.prompts import Reply
 from pronounlab.model.anatomy import Anatomy, Model
 from pronounlab.model.forward import Layout, forward, hooked
+from pronounlab.model.memory import halving
 from pronounlab.model.tree import Tokens, Tree
 from pronounlab.model.walk import Shelf, Walk
 from pronounlab.progress import track
@@ -25,6 +26,7 @@ def scaled_neurons(model: Anatomy, factors: np.ndarray) -> AbstractContextManage
     return hooked(hooks)
 
 
+@halving
 def generate(model: Model, prompts: Sequence[Tokens], limit: int, repetition_penalty: float = 1) -> list[Reply]:
     """Each reply ends at an end token, at the first line break after its text, or after `limit` tokens.
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from pronounlab.model.anatomy import Model
 from pronounlab.model.forward import Hook, hooked
+from pronounlab.model.memory import halving
 from pronounlab.model.recording import recordings
 from pronounlab.model.scoring import finite
 from pronounlab.model.tokens import Query
@@ -16,6 +17,7 @@ from pronounlab.model.walk import Shelf, Walk
 from pronounlab.progress import Progress
 
 
+@halving
 def head_outputs(model: Model, queries: Sequence[Query]) -> list[Tensor]:
     """Per layer, [queries, heads * head size]: the output projection's input at each site."""
     tree = Tree(query.up_to_site for query in queries)
@@ -27,6 +29,7 @@ def head_outputs(model: Model, queries: Sequence[Query]) -> list[Tensor]:
     return [shelf.get(layer, sites)[0] for layer in range(model.layers)]
 
 
+@halving
 @torch.no_grad()
 def replace_heads(
     model: Model, queries: Sequence[Query], variants: np.ndarray, outputs: Sequence[Tensor] | None = None

@@ -5,13 +5,22 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pronounlab.errors import InputError
+from pronounlab.model.catalogue import Shape
 from pronounlab.model.families import find_family
 
 # Only what loading needs: no pickled weights, no code, and no second copy in a subfolder.
 PATTERNS = ["*.json", "model*.safetensors", "*.txt", "*.model", "*.jinja"]
+
+
+class Gated(InputError):
+    """The model exists, and the user has yet to be given access."""
+
+
+class Unreachable(InputError):
+    """The hub does not answer."""
 
 
 class Checkpoint(NamedTuple):
@@ -27,7 +36,7 @@ class Checkpoint(NamedTuple):
 
 def fetch(name: str, revision: str | None) -> Checkpoint:
     """Download a hub model unless it is cached, and pin the revision."""
-    count_layers(name, None, revision)
+    read_shape(name, None, revision)
     snapshot = _snapshot(name, revision, offline=False)
     model_files(snapshot, name)
     return Checkpoint(name, snapshot.name)
@@ -42,17 +51,30 @@ def describe_folder(name: str, folder: str) -> Checkpoint:
     return Checkpoint(name, f"local-{digest.hexdigest()[:12]}", folder)
 
 
-def count_layers(name: str, folder: Path | None, revision: str | None) -> int:
+def read_shape(name: str, folder: Path | None, revision: str | None) -> Shape:
     """From config.json, which is fetched unless it is local or cached. Refuses what cannot be served."""
     path = folder / "config.json" if folder else _config_file(name, revision)
     try:
         config = dict(json.loads(path.read_bytes()))
-        find_family(config.get("model_type"), name)
-        return int(config.get("num_hidden_layers") or config["n_layer"])
+        gated = find_family(config, name).gate.endswith("gate_proj")
+        return _shape(config.get("text_config", config), gated)
     except (OSError, ValueError, TypeError, KeyError):
         raise InputError(
             f"The model {name} has no usable {path}. Name a folder that `save_pretrained` wrote."
         ) from None
+
+
+def _shape(config: dict[str, Any], gated: bool) -> Shape:
+    """The parameters are counted generously where the config leaves a size to its class's default."""
+    layers, width = (
+        int(config.get("num_hidden_layers") or config["n_layer"]),
+        config.get("hidden_size") or config["n_embd"],
+    )
+    heads = config.get("num_attention_heads", 1)
+    attention = 2 * (config.get("head_dim") or width // heads) * (heads + (config.get("num_key_value_heads") or heads))
+    mlp = (2 + gated) * (config.get("intermediate_size") or config.get("n_inner") or 4 * width)
+    embeddings = config.get("vocab_size", 2**18) * (1 if config.get("tie_word_embeddings") else 2)
+    return Shape(layers, width, width * (layers * (attention + mlp) + embeddings))
 
 
 def model_files(folder: Path, name: str) -> list[Path]:
@@ -100,7 +122,7 @@ def _explained(name: str, revision: str | None) -> Iterator[None]:
     except errors.HFValidationError:
         raise InputError(f"The model {name} is neither a folder nor a hub id such as `owner/name`.") from None
     except errors.GatedRepoError:
-        raise InputError(f"The model {name} is gated. To use it, {access}.") from None
+        raise Gated(f"The model {name} is gated. To use it, {access}.") from None
     except errors.RevisionNotFoundError:
         raise InputError(f"The model {name} has no revision {revision}. See {page}/commits.") from None
     except (errors.HfHubHTTPError, errors.EntryNotFoundError) as error:
@@ -110,7 +132,7 @@ def _explained(name: str, revision: str | None) -> Iterator[None]:
                 f"The model {name} does not exist, or you have no access to it. "
                 f"Check the spelling; if it is gated or private, {access}."
             ) from None
-        raise InputError(
+        raise Unreachable(
             f"The model {name} is not in the local cache, and the hub cannot be reached. "
             f"Run `hf download {name}` where it can, or name a local folder."
         ) from None

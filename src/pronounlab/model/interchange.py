@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from pronounlab.model.anatomy import Model
+from pronounlab.model.memory import until_it_fits
 from pronounlab.model.recording import recordings
 from pronounlab.model.scoring import finite
 from pronounlab.model.tokens import Query
@@ -70,9 +71,15 @@ class FastEngine:
 
     def __init__(self, model: Model, bases: Sequence[Query], sources: Sequence[Query], layer: int) -> None:
         self.model, self.bases, self.sources, self.layer = model, bases, sources, layer
-        _, self.kept = next(recordings(model, bases, [layer], sources, self.KEPT))
+        self._keep()
+
+    def _keep(self) -> None:
+        self.budget = self.model.budget
+        _, self.kept = next(recordings(self.model, self.bases, [self.layer], self.sources, self.KEPT))
 
     def run(self, rows: np.ndarray, swap: Swap) -> Iterator[tuple[np.ndarray, Tensor]]:
+        if self.model.budget != self.budget:
+            self._keep()
         kept, rest = np.flatnonzero(rows < len(self.kept)), np.flatnonzero(rows >= len(self.kept))
         for indices, pack in self.kept.packs(rows[kept]):
             yield kept[indices], pack.resume(self.layer, swap)
@@ -93,5 +100,5 @@ def open_engine(name: str, model: Model, bases: Sequence[Query], sources: Sequen
 @torch.no_grad()
 def evaluate(engine: Engine, rows: np.ndarray, swap: Swap) -> np.ndarray:
     """[rows, options] log-probabilities."""
-    indices, scores = zip(*engine.run(rows, swap), strict=True)
+    indices, scores = zip(*until_it_fits(engine.model, lambda: list(engine.run(rows, swap))), strict=True)
     return finite(engine.model, torch.cat(scores).cpu().numpy()[np.concatenate(indices).argsort()])

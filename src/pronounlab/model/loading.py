@@ -14,10 +14,17 @@ from pronounlab.model.families import find_family
 from pronounlab.model.kernels import use_fast_kernels
 from pronounlab.model.recording import Recording
 from pronounlab.model.tokens import Query
+from pronounlab.progress import note
 
 # Tokens in a forward pass, and megabytes of recordings, where the profile does not say.
 BATCH_SIZE = {"cpu": 384, "cuda": 1024}
 RECORDING_MB = {"cpu": 1000, "cuda": 6000}
+# Where a checkpoint with a vision tower keeps its language model, in the two layouts that are in use.
+TEXT_WEIGHTS = {
+    r"^language_model\.model\.": "model.",
+    r"^model\.language_model\.": "model.",
+    r"^language_model\.lm_head": "lm_head",
+}
 # The self-check's limit on the error in log-probabilities, relative to their spread.
 TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.2}
 
@@ -36,12 +43,15 @@ def load_model(
     if device not in BATCH_SIZE or (device == "cuda" and not torch.cuda.is_available()):
         raise InputError(f"The device {device!r} is not available. Use auto, cpu, or cuda where there is a GPU.")
     logging.disable_progress_bar()
+    too_large = InputError(f"The model {name} does not fit the visible GPUs. Use more of them, or the device `cpu`.")
     try:
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        family = find_family(config.model_type, name)
+        family = find_family(config.to_dict(), name)
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         network, report = AutoModelForCausalLM.from_pretrained(
             folder,
+            config=config.get_text_config(),
+            key_mapping=TEXT_WEIGHTS if config.model_type == "gemma3" else None,
             dtype=getattr(torch, precision),
             device_map="auto" if device == "cuda" else None,
             attn_implementation=family.attention,
@@ -49,13 +59,15 @@ def load_model(
             trust_remote_code=False,
             output_loading_info=True,
         )
+    except torch.OutOfMemoryError:
+        raise too_large from None
     except (OSError, ValueError, SafetensorError) as error:
         raise InputError(
             f"The model {name} cannot be loaded from {folder}: {str(error).splitlines()[0]} "
             "The folder needs a config, safetensors weights and a tokenizer."
         ) from None
     if any(parameter.is_meta for parameter in network.parameters()):
-        raise InputError(f"The model {name} does not fit the visible GPUs. Use more of them, or the device `cpu`.")
+        raise too_large
     # transformers makes up what a folder lacks: random weights, or a tokenizer with no vocabulary.
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"The model {name} lacks weights such as {missing[0]}. Save the whole language model.")
@@ -65,6 +77,7 @@ def load_model(
     budget = int((RECORDING_MB[device] if recording_mb is None else recording_mb) * 1e6)
     model = Model(network, family, name, tokenizer, batch_size or BATCH_SIZE[device], budget)
     self_check(model)
+    note(f"  {name} runs on {', '.join(sorted({str(parameter.device) for parameter in network.parameters()}))}")
     return model
 
 

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from pronounlab.language.sources import TINY_TEXTS
 from pronounlab.model.catalogue import tiny_family
-from pronounlab.model.hub import count_layers, fetch
+from pronounlab.model.hub import fetch, read_shape
 from pronounlab.model.tiny import build_tiny
 
 
@@ -18,7 +18,7 @@ def model_folder(name: str, revision: str | None = None) -> Iterator[Path]:
             build_tiny(family, TINY_TEXTS, Path(folder))
             yield Path(folder)
     elif (local := Path(name).expanduser()).is_dir():
-        count_layers(name, local, None)
+        read_shape(name, local, None)
         yield local
     else:
         yield fetch(name, revision).locate()

@@ -6,12 +6,14 @@ import numpy as np
 import torch
 
 from pronounlab.model.anatomy import Model
+from pronounlab.model.memory import halving
 from pronounlab.model.recording import recordings
 from pronounlab.model.scoring import finite
 from pronounlab.model.tokens import Query
 from pronounlab.progress import Progress
 
 
+@halving
 @torch.no_grad()
 def patch_vector(model: Model, bases: Sequence[Query], sources: Sequence[Query], layers: Sequence[int]) -> np.ndarray:
     """[layers, rows, options] log-probabilities, with the source's whole vector at one layer at a time."""

@@ -8,6 +8,7 @@ import numpy as np
 from pronounlab.errors import InputError
 from pronounlab.model.anatomy import Model
 from pronounlab.model.forward import log_probabilities
+from pronounlab.model.memory import halving
 from pronounlab.model.tokens import Query
 from pronounlab.model.tree import Tree
 from pronounlab.model.walk import Walk
@@ -33,6 +34,7 @@ class Reads(NamedTuple):
         return cls(*map(np.concatenate, zip(*shifted, strict=True)))
 
 
+@halving
 def score(model: Model, queries: Sequence[Query]) -> np.ndarray:
     """[queries, options]: each option's log-probability, summed over its tokens."""
     tree = Tree(branch for query in queries for branch in query.branches)

@@ -11,7 +11,7 @@ from transformers.utils import logging
 from pronounlab.model.catalogue import TINY_LAYERS
 
 BOS, EOS = "<|begin|>", "<|endoftext|>"  # Qwen2 would add this end token if it were missing
-ADDS_BOS = ("llama", "gemma2")
+ADDS_BOS = ("llama", "mistral", "gemma2", "gemma3")
 CHAT = (
     "{{ bos_token }}{% for message in messages %}{{ message.role }}: {{ message.content | trim }}"
     "{{ eos_token }}\n{% endfor %}{% if add_generation_prompt %}assistant:\n{% endif %}"
@@ -24,6 +24,12 @@ QUIRKS: dict[str, dict[str, Any]] = {
     | {"head_dim": 12, "query_pre_attn_scalar": 12, "sliding_window": 8}
     | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 5.0, "pad_token_id": None},
     "qwen2": GROUPED | {"use_sliding_window": True, "sliding_window": 8, "max_window_layers": 3},
+    "mistral": GROUPED | {"head_dim": 12, "sliding_window": 48},  # in every layer, so it must let a site be seen
+    "gemma3": GROUPED
+    | {"head_dim": 12, "query_pre_attn_scalar": 12, "sliding_window": 8, "pad_token_id": None}
+    | {"layer_types": ["sliding_attention", "sliding_attention", "full_attention", "sliding_attention"]},
+    "qwen3": GROUPED | {"head_dim": 12},
+    "gpt_neox": {"intermediate_size": 96, "rotary_pct": 0.5},
     "olmo2": GROUPED | {"pad_token_id": None},
     "gpt2": {"n_inner": 96},
 }
@@ -33,7 +39,7 @@ def build_tiny(family: str, texts: list[Path], folder: Path) -> None:
     logging.disable_progress_bar()
     tokenizer = _train_tokenizer([path.read_text(encoding="utf-8") for path in texts], adds_bos=family in ADDS_BOS)
     config = AutoConfig.for_model(
-        family,
+        "gemma3_text" if family == "gemma3" else family,
         vocab_size=len(tokenizer),
         hidden_size=32,
         num_hidden_layers=TINY_LAYERS,

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pronounlab.language.corpora import SPLITS
+from pronounlab.language.folders import SPLITS
 from pronounlab.language.genders import GENDERS
 from pronounlab.model.activations import count_tokens, sum_activations
 from pronounlab.model.anatomy import Model

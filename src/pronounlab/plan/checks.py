@@ -40,7 +40,7 @@ def check_config_file(path: Path) -> None:
 
 def check_study(study: Study, models: Models) -> None:
     for slug in models.sources:
-        models.depth(slug)
+        models.shape(slug)
         models.files(slug)
     for condition in study.conditions.values():
         for entry in condition.models:

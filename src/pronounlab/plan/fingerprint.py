@@ -8,7 +8,9 @@ from pathlib import Path
 from pronounlab.locations import PACKAGE
 
 # Modules that cannot change a result. Neither they nor what they import count.
-PLUMBING = frozenset(["artifacts", "errors", "locations", "progress", "jobs.runner", "model.catalogue", "model.hub"])
+PLUMBING = frozenset(
+    ["artifacts", "errors", "locations", "progress", "resuming", "jobs.runner", "model.catalogue", "model.hub"]
+)
 
 
 def fingerprint(module: str, package: Path = PACKAGE) -> str:

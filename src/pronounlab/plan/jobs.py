@@ -1,12 +1,18 @@
 """How a rule calls its job."""
 
+import hashlib
 import json
+import shlex
+import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_json
 
+from pronounlab.locations import PACKAGE
 from pronounlab.plan.fingerprint import fingerprint
 from pronounlab.settings.study import Condition, Neurons, Study
 
@@ -21,7 +27,20 @@ def settings_of(study: Study, wildcards: Wildcards) -> Condition | Neurons:
     return study.neurons if name is None else study.conditions[name]
 
 
-def job_params(study: Study, name: str, /, *keys: str, **computed: Callable[[Wildcards], Any]) -> dict[str, Any]:
+def interpreter(conda: bool) -> str:
+    """How a shell starts Python. A conda environment has the libraries, and gets this very package by a link."""
+    if not conda:
+        return shlex.quote(sys.executable)
+    link = Path(".snakemake", "pronounlab", hashlib.sha256(bytes(PACKAGE)).hexdigest()[:12], "pronounlab").absolute()
+    link.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        link.symlink_to(PACKAGE)
+    return f"PYTHONPATH={shlex.quote(str(link.parent))} python"
+
+
+def job_params(
+    study: Study, python: str, name: str, /, *keys: str, **computed: Callable[[Wildcards], Any]
+) -> dict[str, Any]:
     """A rule's params. `keys` are the settings that its job takes, such as `seed` or `heads.top`."""
 
     def settings(wildcards: Wildcards) -> str:
@@ -34,4 +53,5 @@ def job_params(study: Study, name: str, /, *keys: str, **computed: Callable[[Wil
         files = {"input": dict(input.items()), "output": dict(output.items())}
         return json.dumps({"wildcards": dict(wildcards.items()), "machine": machine} | files)
 
-    return {"job": name, "fingerprint": fingerprint(f"jobs.{name}"), "settings": settings, "place": place}
+    tracked = {"job": name, "fingerprint": fingerprint(f"jobs.{name}"), "settings": settings}
+    return tracked | {"place": place, "python": lambda wildcards, resources: python}

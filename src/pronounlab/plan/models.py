@@ -5,8 +5,8 @@ from functools import cache
 from pathlib import Path
 
 from pronounlab.errors import InputError, refuse
-from pronounlab.model.catalogue import CATALOGUE
-from pronounlab.model.hub import count_layers, model_files
+from pronounlab.model.catalogue import CATALOGUE, INFERENCE_ONLY, Shape, tiny_family
+from pronounlab.model.hub import Gated, Unreachable, model_files, read_shape
 from pronounlab.settings.entries import ModelEntry
 from pronounlab.settings.study import Condition, Study
 
@@ -33,38 +33,69 @@ class Models:
         entry = self.source(slug)
         return model_files(entry.path, entry.name) if entry.path else []
 
-    def depth(self, slug: str) -> int:
+    def shape(self, slug: str) -> Shape:
         entry = self.source(slug)
-        if entry.name in CATALOGUE and not entry.path:
-            return CATALOGUE[entry.name].layers
-        return _count_layers(entry.name, entry.path, entry.revision)
+        found = CATALOGUE[entry.name] if self._catalogued(slug) else _look_up(entry.name, entry.path, entry.revision)
+        if isinstance(found, InputError):
+            raise found
+        return found
 
     def inference_only(self, slug: str, condition: Condition) -> bool:
         entry = self._entry(slug, condition)
-        if entry.inference_only is not None:
-            return entry.inference_only
-        return entry.name in CATALOGUE and CATALOGUE[entry.name].inference_only
+        return entry.name in INFERENCE_ONLY if entry.inference_only is None else entry.inference_only
 
     def searched_layers(self, slug: str, condition: Condition) -> list[int]:
-        entry, depth = self._entry(slug, condition), self.depth(slug)
+        entry, depth = self._entry(slug, condition), self.shape(slug).layers
         search = condition.inference_search if self.inference_only(slug, condition) else condition.search
         layers = sorted(entry.layers or range(0, depth, search.every))
         if layers[-1] >= depth:
             raise InputError(f"config: {entry.name} has no layer {layers[-1]}. Its `layers` go from 0 to {depth - 1}.")
         return layers
 
-    def check_access(self, slugs: Iterable[str]) -> None:
+    def find_problems(self, slugs: Iterable[str]) -> dict[str, InputError]:
         """Ask the hub, which the catalogue spares a dry run. A gated model's config.json is gated too."""
-        problems = []
+        problems = {}
         for entry in map(self.source, slugs):
-            try:
-                _count_layers(entry.name, entry.path, entry.revision)
-            except InputError as error:
-                problems.append(str(error))
-        refuse("models", problems)
+            if isinstance(found := _look_up(entry.name, entry.path, entry.revision), InputError):
+                problems[entry.slug] = found
+                if isinstance(found, Unreachable):
+                    break  # each further try would take as long to fail
+        return problems
+
+    def find_gated(self, results: Path, dry_run: bool) -> dict[str, str]:
+        """Among the hub models that the study has yet to fetch."""
+        asked = [
+            slug
+            for slug, entry in self.sources.items()
+            if not (entry.path or tiny_family(entry.name) or (dry_run and self._catalogued(slug)))
+            and not (results / "models" / slug / "model.json").exists()
+        ]
+        return {slug: str(error) for slug, error in self.find_problems(asked).items() if isinstance(error, Gated)}
+
+    def check_access(self, slugs: Iterable[str]) -> None:
+        refuse("models", list(map(str, self.find_problems(slugs).values())))
+
+    def _catalogued(self, slug: str) -> bool:
+        return self.source(slug).name in CATALOGUE and not self.source(slug).path
 
     def _entry(self, slug: str, condition: Condition) -> ModelEntry:
         return next((entry for entry in condition.models if entry.slug == slug), None) or self.source(slug)
 
 
-_count_layers = cache(count_layers)
+def without_models(study: Study, slugs: Iterable[str]) -> Study:
+    """A list of models that would be left empty stays as it is, and so stops the run that needs it."""
+    dropped = set(slugs)
+
+    def rest(entries: list[ModelEntry]) -> dict[str, list[ModelEntry]]:
+        return {"models": [entry for entry in entries if entry.slug not in dropped] or entries}
+
+    conditions = {name: part.model_copy(update=rest(part.models)) for name, part in study.conditions.items()}
+    return Study(study.name, conditions, study.neurons.model_copy(update=rest(study.neurons.models)))
+
+
+@cache
+def _look_up(name: str, path: Path | None, revision: str | None) -> Shape | InputError:
+    try:
+        return read_shape(name, path, revision)
+    except InputError as error:
+        return error

@@ -1,0 +1,24 @@
+# A Slurm cluster. Nothing here makes a result stale, or changes it beyond rounding.
+default-resources:
+  # ---- Your site. Keep both pairs of quotes; "''" leaves the choice to the cluster. ----
+  slurm_account: "''"
+  slurm_partition: "''"     # for jobs without a GPU
+  gpu_partition: "''"       # for jobs with GPUs, if it is another
+  gpu_name: "'a100'"        # as in --gres=gpu:a100:1; "''" if your GPUs have no type names
+  gpu_memory_gb: 80         # of one card, such as 40 or 80
+  gpu_limit: 4              # the cards of one node; a job never spans nodes
+  gpu_hours: 24             # the longest that a job with GPUs may ask for
+  # ---------------------------------------------------------------------------------------
+  # Jobs without a GPU. The others get their memory and time from the model's size.
+  mem_mb: 6000 * attempt
+  runtime: 30 * attempt
+
+executor: slurm
+jobs: 64                    # in the queue at a time
+local-cores: 2              # for downloads, and for steps too short to queue
+retries: 2
+keep-going: true
+rerun-incomplete: true
+latency-wait: 60            # seconds for a node's files to show on a shared disk
+max-checksum-file-size: 50MB
+scheduler: greedy

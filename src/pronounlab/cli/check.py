@@ -1,0 +1,69 @@
+"""`pronounlab check`."""
+
+from contextlib import chdir
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pronounlab.cli.shared import ConfigFiles, Device, print_rows
+from pronounlab.errors import reported
+
+if TYPE_CHECKING:
+    from pronounlab.model.anatomy import Model
+
+app = typer.Typer(help="Try something out before a study depends on it.", no_args_is_help=True)
+
+
+@app.command("model", epilog="Example: pronounlab check model openai-community/gpt2")
+def check_model(
+    name: Annotated[str, typer.Argument(metavar="ID", help="A hub id or a folder.")],
+    revision: Annotated[str | None, typer.Option(help="Of a hub model.")] = None,
+    configfiles: ConfigFiles = None,
+    gpu_memory_gb: Annotated[int, typer.Option(min=1, help="Of one of your GPUs.")] = 80,
+    load: Annotated[bool, typer.Option(help="Without, only the estimate: no weights are fetched.")] = True,
+    device: Device = "auto",
+) -> None:
+    """Estimate a study's jobs and memory for a model, run its self-check, and show how it tokenises pronouns."""
+    from pronounlab.plan.forecast import forecast
+
+    with reported():
+        folder = Path(name).expanduser()
+        entry: dict[str, Any] = {"name": "model", "path": str(folder.absolute())} if folder.is_dir() else {"name": name}
+        files = [path.absolute() for path in configfiles or []]
+        # A study file's paths are relative to here. Without one, nothing need be left behind.
+        with TemporaryDirectory() as scratch, chdir("." if files else scratch):
+            plan = forecast(entry | {"revision": revision}, files, gpu_memory_gb)
+        layers, width, parameters = plan.shape
+        print(f"{name}: {layers} layers of width {width}, about {parameters / 1e9:.2f} billion parameters")
+        print(f"\nA study of it has {plan.jobs} jobs. These hold the model, in {plan.precision}, and ask for:")
+        print_rows(
+            ["rule", "jobs", "GPU memory (GB)", f"GPUs of {gpu_memory_gb} GB", "memory (GB)", "minutes"], plan.rows
+        )
+        if load:
+            from pronounlab.model.loading import load_model
+            from pronounlab.model.naming import model_folder
+
+            with model_folder(name, revision) as found:
+                _describe(load_model(name, found, plan.precision, device))
+
+
+def _describe(model: "Model") -> None:
+    from pronounlab.language.instances import blank_out
+    from pronounlab.language.prompts import read_prompt
+    from pronounlab.language.pronouns import CASES
+    from pronounlab.language.sources import PROMPTS
+    from pronounlab.model.tokens import encode
+
+    print("\nThe self-check passed: resuming at an odd and an even layer gives the plain forward pass.")
+    chat = "has a" if model.tokenizer.chat_template else "has no"
+    print(f"Each layer has {model.heads} heads and {model.neurons} neurons.")
+    print(f"It reads up to {model.context} tokens, and {chat} chat template.\n")
+    rows = []
+    for name, path in PROMPTS.items():
+        questions = [read_prompt(path).ask(blank_out(f"The word is ${case}_PRONOUN.", case)) for case in CASES]
+        for case, query in zip(CASES, encode(model, questions), strict=True):
+            pieces = [[model.tokenizer.decode([token]) for token in option] for option in query.options]
+            rows.append([name, case, *(" + ".join(map(repr, option)) for option in pieces)])
+    print_rows(["prompt", "case", "he", "she", "they"], rows)

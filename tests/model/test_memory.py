@@ -1,0 +1,83 @@
+"""A card with room for only so many tokens, which fails halfway up the model."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from oracles import CLOSE, some_queries
+
+from pronounlab.errors import InputError
+from pronounlab.fidelity.das import train
+from pronounlab.model.activations import sum_activations
+from pronounlab.model.forward import hooked
+from pronounlab.model.generation import generate
+from pronounlab.model.heads import head_outputs, replace_heads
+from pronounlab.model.interchange import Swap, evaluate, open_engine
+from pronounlab.model.patching import patch_vector
+from pronounlab.model.scoring import score
+
+ROWS = np.arange(12)
+
+
+def card(model, tokens, after=0):
+    calls = iter(range(10**6))
+
+    def check(x):
+        if next(calls) >= after and x.shape[0] * x.shape[1] > tokens:
+            raise torch.OutOfMemoryError
+
+    return hooked({model.neuron_projection(2): check})
+
+
+@pytest.fixture(scope="module")
+def queries(llama, templates, prompts):
+    return [some_queries(llama, templates, prompts["cloze"], "g", distractors=n, rows=12) for n in (1, 0)]
+
+
+WORK = {
+    "score": lambda model, bases, _: score(model, bases),
+    "patch": lambda model, bases, sources: patch_vector(model, bases, sources, [0, 1]),
+    "heads": lambda model, bases, sources: replace_heads(
+        model, bases, np.ones((1, 4, 4), bool), head_outputs(model, sources)
+    ),
+    "statistics": lambda model, *_: (
+        sum_activations(model, [f"{n} owls sat on the roof." * 4 for n in ROWS], ROWS % 3)["sum"] / 100
+    ),
+    "generation": lambda model, bases, _: [
+        hash(reply) % 1000 for reply in generate(model, [b.context for b in bases], 4)
+    ],
+    "evaluation": lambda model, bases, sources: evaluate(
+        open_engine("fast", model, bases, sources, 1), ROWS, Swap(torch.eye(32), torch.tensor([0.5]))
+    ),
+}
+
+
+@pytest.mark.parametrize("work", WORK)
+def test_the_batch_is_halved_and_the_result_stays(llama, queries, work):
+    model = replace(llama, batch_size=512)
+    with card(model, 100):
+        result = WORK[work](model, *queries)
+    assert model.batch_size in (64, 128)
+    np.testing.assert_allclose(result, WORK[work](llama, *queries), **CLOSE)
+
+
+@pytest.mark.parametrize("engine", ["fast", "pyvene"])
+def test_a_step_that_fails_midway_is_taken_again_with_the_same_examples(llama, queries, defaults, engine):
+    main = defaults.conditions["main"]
+
+    def run(model):
+        return train(open_engine(engine, model, *queries, 1), ROWS, ROWS % 3, main.das, main.training, 0)
+
+    model, (swap, curves) = replace(llama, batch_size=256), run(llama)
+    with card(model, 110, after=2 if engine == "pyvene" else 5):
+        ours, our_curves = run(model)
+    assert model.batch_size < 256
+    np.testing.assert_allclose(our_curves.loss, curves.loss, **CLOSE)
+    np.testing.assert_allclose(ours.rotation, swap.rotation, **CLOSE)
+
+
+def test_a_model_that_never_fits_is_reported(llama, queries):
+    model = replace(llama, batch_size=2)
+    with card(model, 0), pytest.raises(InputError, match="even with the smallest batch"):
+        score(model, queries[0])
