@@ -5,7 +5,8 @@ import pytest
 
 from pronounlab.language.genders import GENDERS
 from pronounlab.language.lexicon import Lexicon
-from pronounlab.neurons.quality import compare_likelihoods, compare_quality, is_looping
+from pronounlab.neurons.likelihood import compare_likelihoods
+from pronounlab.neurons.quality import compare_quality, is_looping
 from pronounlab.neurons.ratios import compare_ratios, steers
 
 LEXICON = Lexicon({"he": "masculine", "waiter": "masculine", "she": "feminine", "her": "feminine"})

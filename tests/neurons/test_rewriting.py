@@ -11,7 +11,7 @@ from pronounlab.language.lexicon import Lexicon
 from pronounlab.language.prompts import read_rewrite_prompt
 from pronounlab.neurons.cases import draw_cases
 from pronounlab.neurons.counts import list_neurons
-from pronounlab.neurons.quality import compare_likelihoods
+from pronounlab.neurons.likelihood import compare_likelihoods
 from pronounlab.neurons.ratios import compare_sweep
 from pronounlab.neurons.rewriting import rewrite_tests
 from pronounlab.neurons.selection import exclusivity
