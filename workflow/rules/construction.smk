@@ -34,11 +34,11 @@ if WRITER:
             replies=f"{BUILT}/replies.parquet",
         log:
             f"{BUILT}/logs/replies.log",
+        conda:
+            ENVIRONMENT
         threads: MODEL_THREADS
         resources:
             **gpu("ask_model"),
-        conda:
-            ENVIRONMENT
         params:
             **job("ask_model", "precision", "construction.max_new_tokens"),
         shell:

@@ -28,11 +28,11 @@ rule transfer:
         answers=f"{RUN}/transfer.answers.parquet",
     log:
         f"{RUN}/logs/transfer.log",
+    conda:
+        ENVIRONMENT
     threads: MODEL_THREADS
     resources:
         **gpu("transfer"),
-    conda:
-        ENVIRONMENT
     params:
         **job("transfer", "precision", "engine", "transfer.rows", "seed"),
     shell:
