@@ -1,4 +1,4 @@
-"""Every rule. A Snakefile includes this file, from a checkout or from the installed package."""
+# Every rule. A Snakefile includes this file, from a checkout or from the installed package.
 
 from pronounlab.locations import DEFAULTS
 
