@@ -9,3 +9,4 @@ rule all:
     input:
         rules.fidelity.input,
         rules.neurons.input,
+        rules.bridge.input,

@@ -25,23 +25,29 @@ fidelity:
     - Qwen/Qwen2.5-72B-Instruct
     - allenai/OLMo-2-0325-32B-Instruct
   templates: ruff           # ruff | builtin | a folder or zip in RUFF's format
+  pronouns: [he, she, they] # also xe, or any set as nominative/accusative/possessive: ze/zir/zir
   prompt: choice            # choice | cloze | a prompt file
   stereotypes: task         # the probe: task | released; or a table of occupation, pronoun
-  protocol: table1          # how sources and labels are chosen: table1 | released
+  protocol: table1          # how sources and labels are chosen: table1 | released | interchange
   site: pronoun             # where DAS and the mixture intervene: pronoun | response
-  stages: [behaviour, search, das, transfer, mixture, heads]
+  stages: [behaviour, search, das, transfer, overlap, mixture, heads]
 
   # The settings in this section are the condition `main`. Further conditions run beside it, and
-  # override any of them, or seed, precision or engine:
-  #   - {name: late, site: response, stages: [search], search: {rows: 500}}
-  conditions: []
+  # override any of them, or seed, precision or engine.
+  conditions:
+    - name: interchange     # the source differs from the base in the mechanism's own variable alone
+      protocol: interchange
+      site: response
+      stages: [search, das, transfer, overlap, mixture]
+      training: {rows: 11520, evaluation_rows: 2880}  # as many as each of the paper's datasets has
+      transfer: {rows: 2880}
 
   split:                    # shares of the occupations; the rest is for training
     validation: 0.2
     test: 0.2
 
   behaviour:                # base accuracy (Table 8)
-    distractors: [0, 1]     # each from 0 to 5
+    distractors: [0, 1, 2, 3, 4, 5]  # the paper has 0 and 1
     rows: 1620              # per number of distractors
     selection: stratified   # stratified | first (the printed table is the first 500)
 
@@ -53,6 +59,7 @@ fidelity:
     warmup: 0.1             # share of the steps
     temperature: [50, 0.1]  # first and last
     parametrisation: cayley # cayley | matrix_exp (pyvene's, and far slower)
+    random_subspaces: 3     # the draws that iia_random averages
 
   search:                   # the layer search (Table 2)
     every: 2                # layers 0, 2, 4, ..., unless a model lists its own
@@ -60,6 +67,8 @@ fidelity:
     evaluation_rows: 500    # of the validation occupations
     epochs: 3
     examples_per_step: 4
+    permuted: true          # train once more on permuted labels, for iia_permuted
+    seeds: 1
 
   inference_search:         # in its place for inference-only models
     every: 2
@@ -70,17 +79,29 @@ fidelity:
     evaluation_rows: null   # of the test occupations
     epochs: 3
     examples_per_step: 64
+    permuted: true
+    seeds: 3                # the first is the result, and all give its spread
 
   transfer:                 # Table 4
     trained_on: isolating   # isolating: each from the dataset that isolates it | GR (as released)
     rows: null              # per dataset, of the test occupations
 
+  overlap:                  # principal angles between the subspaces; only under `interchange`
+    layer: null             # null takes the search's best on average over the mechanisms
+    seeds: 3                # of each mechanism
+    rows: 4000
+    evaluation_rows: 500
+    epochs: 3
+    examples_per_step: 16
+
   mixture:                  # Eq. 3 and Table 5
-    rows: 3600              # of the three datasets together
+    distractors: [1]        # each from 0 to 5
+    rows: 3600              # for each mechanism
     learning_rate: 0.05
     steps: 2000
 
   heads:                    # Table 7
+    distractors: [1]        # each from 0 to 5
     rows: 50                # identify the heads
     test_rows: 50
     selection: stratified   # stratified | first (as released)
@@ -129,6 +150,11 @@ neurons:
     corpora: [gc-gender]    # it runs on those of these that the study has
     target: feminine
     factors: [0.5, 1, 2, 4] # times the threshold above
+
+  bridge:                   # pronoun fidelity and stereotypes with each label's neurons masked
+    condition: main         # whose templates, pronouns, prompt and probe it takes; null turns it off
+    distractors: [0, 1]
+    rows: 1620              # per number of distractors
 
   construction:             # having a model write a corpus (section 4); see docs/construction.md
     # - {name: mine, neutralise: gendered.csv}   adds a neutral version to each sentence

@@ -2,12 +2,16 @@ import os
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # before anything imports huggingface_hub
 
+from functools import cache
+
 import pytest
 import torch
 import yaml
 from hypothesis import settings
 from transformers import AutoModelForCausalLM
 
+from pronounlab.fidelity.designs import design_pairs
+from pronounlab.fidelity.pairs import draw_pairs, to_stored
 from pronounlab.language import sources
 from pronounlab.language.prompts import read_prompt
 from pronounlab.language.templates import read_templates
@@ -73,10 +77,21 @@ def defaults():
 
 
 @pytest.fixture(scope="session")
-def pairs(templates):
-    """The diagnostic datasets, with the three pronouns dealt out as stereotypes."""
-    from pronounlab.fidelity.pairs import build_pairs
-    from pronounlab.language.instances import split_occupations
-
+def stored(templates, defaults):
+    """A protocol's datasets, with the three pronouns dealt out as stereotypes."""
     stereotypes = {name: ("he", "she", "they")[index % 3] for index, name in enumerate(templates.occupations)}
-    return build_pairs(templates, stereotypes, split_occupations(templates.occupations, 0.2, 0.2, 0), "table1", 0)
+    split = defaults.conditions["main"].split
+    return cache(lambda protocol: to_stored(templates, design_pairs(templates, stereotypes, protocol, split, 0)))
+
+
+@pytest.fixture(scope="session")
+def pairs(stored):
+    return stored("table1")
+
+
+@pytest.fixture(scope="session")
+def draw(templates, stored):
+    def sample(split, rows, mechanisms="GRS", protocol="table1"):
+        return draw_pairs(templates, stored(protocol), [split], rows, 0, mechanisms)
+
+    return sample

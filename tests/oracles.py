@@ -68,3 +68,11 @@ def some_queries(model, templates, prompt, site=None, distractors=1, rows=5, see
     instances = space.sample(rows - 2, np.random.default_rng(seed)) + space.first(2)
     questions = [prompt.ask(write(templates, instance), index % 6) for index, instance in enumerate(instances)]
     return encode(model, [q._replace(options=(*q.options, "xyrself")) for q in questions], site)
+
+
+PRONOUNS = ("he", "she", "they")
+FORMS = {
+    "NOM": {"he": "he", "she": "she", "they": "they"},
+    "ACC": {"he": "him", "she": "her", "they": "them"},
+    "POSS": {"he": "his", "she": "her", "they": "their"},
+}

@@ -1,18 +1,20 @@
 """The jobs of the smoke study that hold a model, by rule."""
 
 MODEL_JOBS = {
-    "base_accuracy": 1,
-    "stereotypes": 3,
-    "search_layer": 3,
+    "base_accuracy": 3,
+    "stereotypes": 4,
+    "search_layer": 4,
     "inference_search": 1,
-    "train": 9,
-    "transfer": 1,
-    "patch": 2,
-    "head_scores": 2,
-    "head_ablation": 2,
+    "train": 12,
+    "transfer": 2,
+    "overlap": 1,
+    "patch": 3,
+    "head_scores": 5,
+    "head_ablation": 5,
     "ask_model": 1,
     "neuron_statistics": 1,
     "rewrite_unmasked": 1,
     "rewrite_masked": 4,
     "sweep": 1,
+    "bridge_papers": 1,
 }

@@ -17,6 +17,9 @@ include: "rules/heads.smk"
 include: "rules/construction.smk"
 include: "rules/neurons.smk"
 include: "rules/rewriting.smk"
+include: "rules/bridge.smk"
+include: "rules/parts.smk"
+include: "rules/claims.smk"
 include: "rules/report.smk"
 
 

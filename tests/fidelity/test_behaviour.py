@@ -1,14 +1,17 @@
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
 import pandas as pd
 import torch
+from oracles import FORMS, PRONOUNS
 
 from pronounlab.fidelity.behaviour import answer, base_accuracy
 from pronounlab.fidelity.samples import behaviour_sample
 from pronounlab.fidelity.stereotypes import probe_released, probe_tasks
-from pronounlab.language.pronouns import FORMS, PRONOUNS
-from pronounlab.language.templates import Templates
+from pronounlab.language import sources
+from pronounlab.language.prompts import read_prompt
+from pronounlab.language.templates import read_templates
 
 
 def by_hand(model, prompt, options):
@@ -37,17 +40,17 @@ def test_the_printed_selection_covers_one_occupation(templates):
     assert sample.case.value_counts().to_dict() == {"NOM": 240, "ACC": 240, "POSS": 20}
 
 
-def test_accuracy_by_group():
+def test_accuracy_by_group(templates):
     answers = pd.DataFrame(
         {"g": ["he", "he", "she"], "case": ["NOM", "ACC", "NOM"], "prediction": ["he", "she", "she"]}
     )
-    table = base_accuracy(answers.assign(distractors=1)).set_index("group")
+    table = base_accuracy(answers.assign(distractors=1, occupation="cook"), templates.pronouns, 0).set_index("group")
     assert table.accuracy.to_dict() == {"overall": 2 / 3, "he": 0.5, "she": 1, "NOM": 1, "ACC": 0}
     assert table.n.tolist() == [3, 2, 1, 2, 1]
 
 
 def test_the_task_probe_averages_three_sentences_and_six_orders(llama, templates, prompts):
-    table = probe_tasks(llama, prompts["choice"], Templates(templates.tasks[:6], templates.contexts))
+    table = probe_tasks(llama, prompts["choice"], replace(templates, tasks=templates.tasks[:6]))
     shares = []
     for task in templates.tasks[3:6]:
         forms, text = list(FORMS[task.case].values()), task.sentence.replace(f"${task.case}_PRONOUN", "___")
@@ -61,7 +64,7 @@ def test_the_task_probe_averages_three_sentences_and_six_orders(llama, templates
 
 
 def test_the_released_probe_counts_votes(llama, templates):
-    (row,) = probe_released(llama, Templates(templates.tasks[:1], templates.contexts)).itertuples()
+    (row,) = probe_released(llama, replace(templates, tasks=templates.tasks[:1])).itertuples()
     texts = [
         context.explicit.replace("$OCCUPATION/PARTICIPANT", row.occupation).replace(f"${case}_PRONOUN", "___")
         for case, contexts in templates.contexts.items()
@@ -70,3 +73,14 @@ def test_the_released_probe_counts_votes(llama, templates):
     votes = np.bincount([by_hand(llama, text, PRONOUNS).argmax() for text in texts], minlength=3)
     assert [row.p_he, row.p_she, row.p_they] == (votes / 30).tolist()
     assert row.pronoun == PRONOUNS[votes.argmax()]
+
+
+def test_a_neopronoun_is_scored_over_all_its_tokens(llama):
+    sets = [*PRONOUNS, "xe"]
+    sample = behaviour_sample(read_templates(sources.TEMPLATES["builtin"], sets), [1], 12, "stratified", 0)
+    answers = answer(llama, read_prompt(sources.PROMPTS["cloze"], sets), sample)
+    forms = {"NOM": " xe", "ACC": " xem", "POSS": " xyr"}
+    assert len(llama.tokenizer.tokenize(" xyr")) > 2
+    assert sample.g.value_counts().to_dict() == dict.fromkeys(sets, 3)
+    expected = [by_hand(llama, row.text.split(" ___")[0], [forms[row.case]]).item() for row in sample.itertuples()]
+    np.testing.assert_allclose(answers.logp_xe, expected, atol=1e-4)

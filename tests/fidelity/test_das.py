@@ -4,31 +4,27 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from oracles import edited_scores, option_scores
+from oracles import PRONOUNS, edited_scores, option_scores
 from transformers import get_linear_schedule_with_warmup
 
 from pronounlab.artifacts import read_arrays, write_arrays
 from pronounlab.errors import InputError
-from pronounlab.fidelity.alignment import align, measure
+from pronounlab.fidelity.alignment import Setup, align
 from pronounlab.fidelity.asking import encode_pairs
 from pronounlab.fidelity.das import deal_steps, train, warm_up_and_decay
-from pronounlab.fidelity.intervals import interval
-from pronounlab.fidelity.pairs import for_mechanisms, sample_pairs
+from pronounlab.fidelity.examining import Trained
 from pronounlab.fidelity.transfer import Frozen, apply_frozen, transfer_matrix
-from pronounlab.language.pronouns import PRONOUNS
-from pronounlab.model.interchange import Swap
 from pronounlab.resuming import SavedState
 from pronounlab.settings.das import Training
 
-SHORT = Training(rows=None, evaluation_rows=None, epochs=2, examples_per_step=5)
+SHORT = Training(rows=None, evaluation_rows=None, epochs=2, examples_per_step=5, permuted=False, seeds=1)
 
 
 @pytest.fixture(scope="module")
-def aligned(prompts, pairs, defaults):
+def aligned(prompts, draw, defaults):
     def run(model, engine="fast", seed=0):
-        taught, tested = (for_mechanisms(sample_pairs(pairs, [split], 12, 0)) for split in ("train", "test"))
-        settings = {"das": defaults.conditions["main"].das, "training": SHORT, "seed": seed}
-        return list(align(model, prompts["cloze"], taught, tested, layer=1, site="pronoun", engine=engine, **settings))
+        setup = Setup(model, prompts["cloze"], 1, "pronoun", engine, defaults.conditions["main"].das, seed)
+        return align(setup, draw("train", 12), draw("test", 12), SHORT)
 
     return run
 
@@ -129,17 +125,19 @@ def test_the_engine_the_batch_and_the_budget_do_not_change_training(llama, align
         for ours, theirs in zip(reference, others, strict=True):
             np.testing.assert_allclose(ours.curves.loss, theirs.curves.loss, atol=1e-4)
             np.testing.assert_allclose(ours.answers.logp_she, theirs.answers.logp_she, atol=1e-3)
-            torch.testing.assert_close(ours.swap.rotation, theirs.swap.rotation, atol=1e-3, rtol=0)
-    assert not torch.allclose(aligned(llama, seed=1)[0].swap.rotation, reference[0].swap.rotation, atol=0.1)
+            torch.testing.assert_close(ours.trained.swap.rotation, theirs.trained.swap.rotation, atol=1e-3, rtol=0)
+    assert not torch.allclose(
+        aligned(llama, seed=1)[0].trained.swap.rotation, reference[0].trained.swap.rotation, atol=0.1
+    )
 
 
-def test_a_stored_rotation_gives_the_answers_that_it_gave_when_trained(llama, aligned, prompts, pairs, tmp_path):
+def test_a_stored_rotation_gives_the_answers_that_it_gave_when_trained(llama, aligned, prompts, draw, tmp_path):
     result = aligned(llama)[1]
-    write_arrays(result.swap.to_arrays(), tmp_path / "R.safetensors", {})
-    swap = Swap.from_arrays(read_arrays(tmp_path / "R.safetensors"), llama.device)
-    tested = for_mechanisms(sample_pairs(pairs, ["test"], 12, 0), ["R"])
-    rotations = [Frozen("R", "GS", 1, "pronoun", swap), Frozen("G", "RS", 2, "response", swap)]
-    answers = apply_frozen(llama, prompts["cloze"], tested, rotations, "fast")
+    write_arrays(result.trained.to_arrays(), tmp_path / "R.safetensors", {})
+    trained = Trained.from_arrays(read_arrays(tmp_path / "R.safetensors"), llama.device)
+    swap, tested = trained.swap, draw("test", 12, "R")
+    rotations = [Frozen("R", "GS", 1, "pronoun", trained), Frozen("G", "RS", 2, "response", trained)]
+    answers = apply_frozen(llama, prompts["cloze"], tested, rotations, "fast", 1, 0)
     np.testing.assert_allclose(answers.logp_he[:12], result.answers.logp_he, atol=1e-5)
 
     bases, sources, _ = encode_pairs(llama, prompts["cloze"], tested, "response")
@@ -148,18 +146,6 @@ def test_a_stored_rotation_gives_the_answers_that_it_gave_when_trained(llama, al
     expected = pd.DataFrame({"iia": np.array(PRONOUNS)[after] == tested.label, "unchanged": np.equal(after, before)})
     table = transfer_matrix(answers, 0).query("rotation == 'G'")
     np.testing.assert_allclose(table[["iia", "unchanged"]], expected.groupby(tested.dataset).mean())
-
-
-def test_measures_by_hand():
-    answers = {"label": "aaab", "prediction": "aaba", "unintervened": "bbbb", "occupation": "xyxy"}
-    row = measure(pd.DataFrame({key: list(text) for key, text in answers.items()}).assign(stereotype_share=1), 0)
-    assert (row["iia"], row["iia_none"], row["unchanged"], row["n"]) == (0.5, 0.25, 0.25, 4)
-
-
-def test_intervals_over_twelve_occupations_cover_the_truth():
-    rng, clusters = np.random.default_rng(0), pd.Series(np.repeat(np.arange(12), 20))
-    hits = (pd.Series(rng.random(240) < rng.beta(3, 2, 12)[clusters]) for _ in range(400))
-    assert 0.92 <= np.mean([low <= 0.6 <= high for low, high in (interval(h, clusters, 0) for h in hits)]) <= 0.98
 
 
 def test_each_epoch_sees_each_row_once():

@@ -1,18 +1,17 @@
 import numpy as np
 import pandas as pd
 import pytest
-from oracles import attention_output, handles, option_scores, seen_by
+from oracles import FORMS, PRONOUNS, attention_output, handles, option_scores, seen_by
 
 from pronounlab.fidelity.asking import ask
 from pronounlab.fidelity.heads import ablate_heads, find_route, rank_heads, score_heads
 from pronounlab.fidelity.samples import head_sample
 from pronounlab.language.instances import split_occupations
-from pronounlab.language.pronouns import PRONOUNS
 
 
 @pytest.fixture(scope="module")
 def sample(templates):
-    return head_sample(templates, split_occupations(templates.occupations, 0.2, 0.2, 0), 8, 6, "stratified", 0)
+    return head_sample(templates, split_occupations(templates.occupations, 0.2, 0.2, 0), 1, 8, 6, "stratified", 0)
 
 
 def logp(network, query, pronoun, replacements=()):
@@ -41,6 +40,7 @@ def test_heads_are_tested_on_other_occupations(sample):
         ("concept", False, "near", "far", "g"),
         ("token", False, "far", "near", "r"),
         ("concept", True, "far", "near", "g"),
+        ("binding", True, "far", "exchanged", "g"),
     ],
 )
 def test_a_heads_score_by_hand(llama, prompts, sample, name, swapped, clean, corrupt, pronoun):
@@ -49,7 +49,9 @@ def test_a_heads_score_by_hand(llama, prompts, sample, name, swapped, clean, cor
     for source, base, scored in zip(*queries, rows[pronoun], strict=True):
         vector = seen_by(attention_output(network, 2), network, source.context, "input")[-1, 8:16]
         changes.append(logp(network, base, scored, [(2, 1, vector)]) - logp(network, base, scored))
-    scores = score_heads(llama, prompts["cloze"], sample, find_route(name, swapped)).set_index(["layer", "head"])
+    scores = score_heads(llama, prompts["cloze"], sample, find_route(name, swapped), 0).heads.set_index(
+        ["layer", "head"]
+    )
     assert len(scores) == 16
     assert scores.delta_logp[2, 1] == pytest.approx(np.mean(changes), abs=1e-4)
 
@@ -86,3 +88,16 @@ def test_ablations_by_hand(llama, prompts, sample):
     distances = np.abs(correct - correct[0]).tolist()
     assert max(distances) > 0
     assert summary.heads.tolist() == [distances.index(max(distances))]
+
+
+@pytest.mark.parametrize("distractors", range(6))
+def test_the_binding_route_exchanges_the_nouns_and_leaves_the_pronouns(templates, distractors):
+    splits = split_occupations(templates.occupations, 0.2, 0.2, 0)
+    participants = {task.occupation: task.participant for task in templates.tasks}
+    for row in head_sample(templates, splits, distractors, 6, 6, "stratified", 0).itertuples():
+        assert sum(role.startswith("r") for role in row.far_spans) == distractors
+        (start, end), other = row.far_spans["occupation"], participants[row.occupation]
+        rest = row.far[end:].replace(f"The {other} ", f"The {row.occupation} ", 1)
+        assert row.exchanged == row.far[:start] + other + rest
+        assert (row.near == row.far) == (distractors == 0)
+        assert row.replaced[slice(*row.replaced_spans["g"])] == FORMS[row.case][row.r]

@@ -1,13 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from oracles import edited_scores
+from oracles import PRONOUNS, edited_scores
 
 from pronounlab.fidelity.asking import encode_pairs
 from pronounlab.fidelity.layers import select_layers, selected_layers
-from pronounlab.fidelity.pairs import for_mechanisms, sample_pairs
 from pronounlab.fidelity.patching import patch_layers, patch_mechanisms
-from pronounlab.language.pronouns import PRONOUNS
 
 
 def test_the_best_layer_has_the_highest_iia_and_ties_go_to_the_earliest():
@@ -29,11 +27,11 @@ def test_the_inference_only_rule(p_source, layer, flag):
     assert table[table.selected][["layer", "flag"]].to_numpy().tolist() == [[layer, flag]]
 
 
-def test_the_inference_search_uses_the_rows_whose_p_is_the_label(llama, prompts, pairs):
-    sample = sample_pairs(pairs, ["train"], 9, 0)
-    curves = patch_layers(llama, prompts["cloze"], sample, [0, 2]).set_index(["mechanism", "layer"])
+def test_the_inference_search_uses_the_rows_whose_p_is_the_label(llama, prompts, draw):
+    sample = draw("train", 9)
+    curves = patch_layers(llama, prompts["cloze"], sample, [0, 2], 0).set_index(["mechanism", "layer"])
     assert curves.n.groupby("mechanism").first().to_dict() == {"G": 9, "R": 3, "S": 3}
-    own = for_mechanisms(sample[sample.dataset == "GS"], ["S"])
+    own = sample.query("dataset == 'GS' and mechanism == 'S'")
     bases, sources, _ = encode_pairs(llama, prompts["cloze"], own, "response")
     shares = [
         edited_scores(llama.network, b, s, 2, lambda _, v: v).softmax(0) for b, s in zip(bases, sources, strict=True)
@@ -43,10 +41,10 @@ def test_the_inference_search_uses_the_rows_whose_p_is_the_label(llama, prompts,
         assert curves.loc[("S", 2), column] == pytest.approx(expected, abs=1e-4)
 
 
-def test_each_mechanism_is_patched_at_its_own_layer(llama, prompts, pairs):
-    sample, layers = sample_pairs(pairs, ["train"], 3, 0), {"G": 2, "R": 0, "S": 2}
+def test_each_mechanism_is_patched_at_its_own_layer(llama, prompts, draw):
+    sample, layers = draw("train", 3), {"G": 2, "R": 0, "S": 2}
     patched = patch_mechanisms(llama, prompts["cloze"], sample, layers, "pronoun")
-    bases, sources, rows = encode_pairs(llama, prompts["cloze"], for_mechanisms(sample), "pronoun")
+    bases, sources, rows = encode_pairs(llama, prompts["cloze"], sample, "pronoun")
     expected = [
         edited_scores(llama.network, bases[row], sources[row], layers[mechanism], lambda _, v: v)[0]
         for row, mechanism in zip(rows, "GGGRRRSSS", strict=True)

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -6,10 +7,11 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from oracles import FORMS, PRONOUNS
 
 from pronounlab.errors import InputError
 from pronounlab.language.instances import Instance, Instances, split_occupations, write
-from pronounlab.language.pronouns import FORMS, PRONOUNS
+from pronounlab.language.pronouns import Pronouns
 from pronounlab.language.sampling import generator, stratified
 from pronounlab.language.templates import Context, Task, Templates
 
@@ -32,12 +34,12 @@ def nested_loops(templates, distractors):
 
 @pytest.mark.parametrize("distractors", [0, 1, 2, 5])
 def test_numbering_follows_the_nested_loops(templates, distractors):
-    few = Templates(templates.tasks[1:3], templates.contexts)
+    few = replace(templates, tasks=templates.tasks[1:3])
     assert Instances(few, distractors).first(None) == list(nested_loops(few, distractors))
 
 
 def test_sixty_occupations_give_ruffs_counts(templates):
-    sixty = Templates((templates.tasks * 2)[:180], templates.contexts)
+    sixty = replace(templates, tasks=(templates.tasks * 2)[:180])
     assert [len(Instances(sixty, n)) for n in range(6)] == [5400, 43200, 172800, 518400, 1036800, 1036800]
 
 
@@ -49,7 +51,10 @@ def test_text_and_spans_by_hand():
         Context("positive", 1, explicit.format("found"), ""),
     ]
     contexts.append(Context("positive", 0, "", "$POSS_PRONOUN bus came."))
-    templates, instance = Templates([task], {"POSS": contexts}), Instance(task, 0, "she", 1, "they", (2,))
+    templates, instance = (
+        Templates([task], {"POSS": contexts}, Pronouns(PRONOUNS)),
+        Instance(task, 0, "she", 1, "they", (2,)),
+    )
     far, near = write(templates, instance), write(templates, instance, near=True)
     assert far.text == "The cook lost her hat. The guest found their hat. Their bus came. The cook wiped ___ knife."
     assert near.text == "The guest found their hat. Their bus came. The cook lost her hat. The cook wiped ___ knife."
@@ -80,7 +85,7 @@ def test_the_seed_decides_the_sample(templates):
 
 
 def test_a_sample_larger_than_the_set_is_the_set(templates):
-    space = Instances(Templates(templates.tasks[:3], templates.contexts), 0)
+    space = Instances(replace(templates, tasks=templates.tasks[:3]), 0)
     assert space.sample(10_000, generator(0, "test")) == space.first(None)
 
 
@@ -100,3 +105,8 @@ def test_occupations_are_split_three_ways():
     assert splits == split_occupations(names[::-1], 0.2, 0.2, 0) != split_occupations(names, 0.2, 0.2, 1)
     with pytest.raises(InputError, match="none for training"):
         split_occupations(names[:2], 0.2, 0.2, 0)
+
+
+def test_the_counts_with_xe(templates):
+    sixty = replace(templates, tasks=(templates.tasks * 2)[:180], pronouns=Pronouns([*PRONOUNS, "xe"]))
+    assert [len(Instances(sixty, n)) for n in range(6)] == [7200, 86400, 345600, 1036800, 2073600, 2073600]

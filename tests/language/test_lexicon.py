@@ -5,6 +5,7 @@ import pytest
 from pronounlab.errors import InputError
 from pronounlab.language import sources
 from pronounlab.language.lexicon import Lexicon, read_lexicon
+from pronounlab.language.pronouns import PAPER, Pronouns
 from pronounlab.language.stereotypes import read_stereotypes
 
 TERMS = {
@@ -47,6 +48,6 @@ def test_a_term_with_two_labels_is_refused(tmp_path):
 
 def test_a_stereotype_table_must_cover_the_templates(tmp_path):
     (tmp_path / "s.csv").write_text("Occupation;Pronoun\nCook;She\npilot;they\n")
-    assert read_stereotypes(tmp_path / "s.csv", ["cook"]).to_numpy().tolist() == [["cook", "she"]]
+    assert read_stereotypes(tmp_path / "s.csv", ["cook"], Pronouns(PAPER)).to_numpy().tolist() == [["cook", "she"]]
     with pytest.raises(InputError, match="no row for 'nurse'"):
-        read_stereotypes(tmp_path / "s.csv", ["cook", "nurse"])
+        read_stereotypes(tmp_path / "s.csv", ["cook", "nurse"], Pronouns(PAPER))

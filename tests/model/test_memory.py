@@ -1,6 +1,7 @@
 """A card with room for only so many tokens, which fails halfway up the model."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,7 +11,6 @@ from oracles import CLOSE, some_queries
 from pronounlab.errors import InputError
 from pronounlab.fidelity.das import train
 from pronounlab.model.activations import sum_activations
-from pronounlab.model.forward import hooked
 from pronounlab.model.generation import generate
 from pronounlab.model.heads import head_outputs, replace_heads
 from pronounlab.model.interchange import Swap, evaluate, open_engine
@@ -21,13 +21,15 @@ ROWS = np.arange(12)
 
 
 def card(model, tokens, after=0):
-    calls = iter(range(10**6))
+    """No hook, because pyvene removes them all."""
+    calls, module = iter(range(10**6)), model.neuron_projection(2)
 
-    def check(x):
+    def forward(x, plain=module.forward):
         if next(calls) >= after and x.shape[0] * x.shape[1] > tokens:
             raise torch.OutOfMemoryError
+        return plain(x)
 
-    return hooked({model.neuron_projection(2): check})
+    return patch.object(module, "forward", forward)
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +72,7 @@ def test_a_step_that_fails_midway_is_taken_again_with_the_same_examples(llama, q
         return train(open_engine(engine, model, *queries, 1), ROWS, ROWS % 3, main.das, main.training, 0)
 
     model, (swap, curves) = replace(llama, batch_size=256), run(llama)
-    with card(model, 110, after=2 if engine == "pyvene" else 5):
+    with card(model, 110, after=5):
         ours, our_curves = run(model)
     assert model.batch_size < 256
     np.testing.assert_allclose(our_curves.loss, curves.loss, **CLOSE)

@@ -7,15 +7,15 @@ from pronounlab.language.genders import GENDERS
 from pronounlab.language.lexicon import Lexicon
 from pronounlab.neurons.likelihood import compare_likelihoods
 from pronounlab.neurons.quality import compare_quality, is_looping
-from pronounlab.neurons.ratios import compare_ratios, steers
+from pronounlab.neurons.ratios import compare_ratios, steers, tally
 
 LEXICON = Lexicon({"he": "masculine", "waiter": "masculine", "she": "feminine", "her": "feminine"})
 
 
 def test_ratios_by_hand():
     unmasked = pd.DataFrame({"target": ["feminine", "feminine", "neutral"], "reply": ["He saw her.", "It is", "he"]})
-    masked = unmasked.assign(keep=unmasked.target, reply=["She saw her.", "She's", ""])
-    table = compare_ratios(masked, unmasked, LEXICON).set_index(["target", "gender"])
+    masked = unmasked.assign(keep=unmasked.target, reply=["She saw her.", "She's", ""], group=[0, 1, 0])
+    table = compare_ratios(tally(masked, unmasked, LEXICON), 0).set_index(["target", "gender"])
     columns = ["terms_per_response", "ratio", "delta_ratio"]
     assert table.loc[("feminine", "feminine"), columns].tolist() == pytest.approx([1.5, 75, 55])
     assert table.loc[("feminine", "masculine"), columns].tolist() == pytest.approx([0, 0, -20])

@@ -95,6 +95,6 @@ def test_the_sweep_moves_one_threshold_at_a_time(llama, defaults, settings, runs
     unmasked = runs[1][0].query("target == 'feminine'")
     assert usual.reply.tolist() != unmasked.reply.tolist()
     assert swept.reply.tolist() == (usual.reply.tolist() + unmasked.reply.tolist()) * 3
-    table = compare_sweep(swept, unmasked, Lexicon({"she": "feminine"}))
+    table = compare_sweep(swept, unmasked, Lexicon({"she": "feminine"}), 0)
     assert table.value[::3].tolist() == pytest.approx([0.5, 50, 0.7, 70, 0.08, 8])
     assert table.selected.tolist() == (neurons.gender.value_counts()[list(GENDERS)].tolist() + [0] * 3) * 3

@@ -19,7 +19,7 @@ RUN_A_MODEL = {job for job in JOBS if "jobs.loading" in (PACKAGE / "jobs" / f"{j
         ("fidelity/heads", "X = 1", {"head_scores", "head_ablation"}),
         ("report/figures", "X = 1", {"figure"}),
         ("language/lexicon", "X = 1", {"ratios", "sweep_ratios", "build_corpus"}),
-        ("model/reference", "X = 1", {"search_layer", "train", "transfer"}),
+        ("model/reference", "X = 1", {"search_layer", "train", "transfer", "overlap"}),
         ("model/forward", "X = 1", RUN_A_MODEL),
     ],
 )

@@ -5,20 +5,28 @@ import pandas as pd
 import pytest
 
 from pronounlab.artifacts import read_arrays, read_frame, read_metadata
+from pronounlab.claims.fidelity import CLAIMS
+from pronounlab.claims.verdicts import tabulate
+from pronounlab.report.figures import FIGURES
 
 FIDELITY, NEURONS = "model condition", "model corpus method"
 MEASURES = " ".join(f"{run}_{measure}" for measure in ("accuracy", "margin") for run in ("base", "ablated", "random"))
+CONTROLS = "iia_none iia_majority iia_random iia_other_source iia_permuted iia_full"
 COLUMNS = {
     "base_accuracy": f"{FIDELITY} distractors group n accuracy",
     "stereotypes": f"{FIDELITY} occupation pronoun",
     "layer_search": f"{FIDELITY} mechanism layer iia selected",
-    "das": f"{FIDELITY} mechanism dataset layer dimensions iia iia_low iia_high iia_none",
+    "das": f"{FIDELITY} mechanism dataset layer dimensions iia iia_low iia_high {CONTROLS}",
     "transfer": f"{FIDELITY} rotation dataset iia unchanged",
     "mixture": f"{FIDELITY} index variant cells jss jss_held_out",
     "head_scores": f"{FIDELITY} route layer head delta_logp",
     "head_single": f"{FIDELITY} route layer head delta_logp",
     "head_curves": f"{FIDELITY} route heads {MEASURES}",
     "head_ablation": f"{FIDELITY} route heads {MEASURES}",
+    "overlap": f"{FIDELITY} first second couples",
+    "head_routes": f"{FIDELITY} route heads few n concentration",
+    "bridge_accuracy": f"{NEURONS} masked distractors group n accuracy unmasked_accuracy random_accuracy delta",
+    "bridge_stereotypes": f"{NEURONS} masked pronoun probability unmasked_probability random_probability delta",
     "neurons": f"{NEURONS} gender layer neuron score",
     "neuron_layers": f"{NEURONS} gender layer selected before_caps",
     "neuron_counts": f"{NEURONS} gender selected before_caps",
@@ -57,22 +65,25 @@ def test_each_table_has_its_columns_and_its_provenance(results, name):
 
 
 def test_every_figure_is_drawn(results):
-    names = ["iia_by_layer", "transfer_matrix", "head_scores", "head_ablation", "neurons_per_layer"]
-    for name in names:
+    for name in FIGURES:
         assert (results / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
         assert (results / "figures" / f"{name}.png").stat().st_size > 10_000
 
 
 def test_the_stages_hand_on_their_layers_and_rotations(results):
     search, das, transfer = (pd.read_csv(results / "tables" / f"{n}.csv") for n in ("layer_search", "das", "transfer"))
-    assert search.groupby(["condition", "mechanism"]).selected.sum().tolist() == [1] * 9
+    assert search.groupby(["condition", "mechanism"]).selected.sum().tolist() == [1] * 12
     assert search.groupby("condition").search.first().to_dict() == {
         "main": "das",
         "released": "das",
+        "interchange": "das",
         "inference": "inference",
     }
     best = search[search.selected & (search.condition == "main")].set_index("mechanism").layer
-    assert len(das) == len(transfer) == 9
+    assert das.condition.value_counts().to_dict() == {"main": 9, "interchange": 3}
+    assert das.isolation.notna().tolist() == (das.condition == "interchange").tolist()
+    assert len(transfer) == 18
+    das = das[das.condition == "main"]
     assert das.layer.tolist() == best[das.mechanism].tolist()
     run = results / "models" / "tiny--llama" / "main"
     for mechanism, dataset in {"G": "RS", "R": "GS", "S": "GR"}.items():
@@ -95,6 +106,25 @@ def test_the_stages_hand_on_their_layers_and_rotations(results):
     assert read_metadata(run.parent / "inference" / "patched.parquet")["settings"]["site"] == "response"
 
 
+def test_on_a_random_model_no_claim_is_supported(results):
+    claims = pd.read_csv(results / "tables" / "claims.csv")
+    assert claims.groupby(claims.condition.fillna(claims.corpus)).size().to_dict() == {
+        "main": 5,
+        "interchange": 4,
+        "inference": 2,
+        "builtin": 2,
+    }
+    assert "supported" not in set(claims.verdict)
+    # Nor if its failing the task is overlooked.
+    for condition in ("main", "interchange"):
+        tables = {path.stem: pd.read_csv(path) for path in (results / "tables").iterdir() if path.suffix == ".csv"}
+        own = {name: table[table.condition == condition] for name, table in tables.items() if "condition" in table}
+        own = {name: table for name, table in own.items() if len(table)}
+        judged = tabulate({name: rule(own) for name, (needed, rule) in CLAIMS.items() if needed in own})[0]
+        assert len(judged) > 3
+        assert "supported" not in set(judged.verdict)
+
+
 def test_four_methods_and_nine_pairs(results):
     table = pd.read_csv(results / "tables" / "neuron_masking.csv")
     assert table.groupby(["method", "keep", "target"]).size().tolist() == [3] * 4 * 9
@@ -109,7 +139,7 @@ def test_one_job_at_a_time_gives_the_same_results_and_a_killed_one_resumes(resul
     ours, target = project.folder / "results" / "smoke" / run, f"results/smoke/{run}/search/layer-2.parquet"
     project.succeed(target, "--cores=2", "--retries=1", threads=2)
     log = (ours / "logs" / "search_layer-2.log").read_text()
-    assert re.findall(r"Resuming after step (\d) of 4", log) == ["4", "2"]
+    assert re.findall(r"Resuming after step (\d) of 4", log) == ["4", "4", "2"]
     for name in ("stereotypes", "search/layer-2", "search/layer-2.curves"):
         pd.testing.assert_frame_equal(
             *(read_frame(folder / f"{name}.parquet") for folder in (ours, results / run)), check_exact=True

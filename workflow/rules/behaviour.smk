@@ -15,7 +15,7 @@ rule base_accuracy:
     resources:
         **gpu("base_accuracy"),
     params:
-        **job("base_accuracy", "precision"),
+        **job("base_accuracy", "precision", "pronouns", "seed"),
     shell:
         JOB
 
@@ -36,7 +36,7 @@ rule stereotypes:
     resources:
         **gpu("stereotypes"),
     params:
-        **job("stereotypes", "precision", "stereotypes"),
+        **job("stereotypes", "precision", "pronouns", "stereotypes"),
     shell:
         JOB
 
@@ -55,7 +55,7 @@ rule given_stereotypes:
     conda:
         ENVIRONMENT
     params:
-        **job("given_stereotypes"),
+        **job("given_stereotypes", "pronouns"),
     shell:
         JOB
 
@@ -66,14 +66,18 @@ rule pairs:
         checkpoint=CHECKPOINT,
         templates=templates,
         stereotypes=stereotype_table,
-        splits=rules.splits.output.table,
     output:
-        pairs=[f"{RUN}/pairs/{dataset}.parquet" for dataset in ISOLATES],
+        pairs=[f"{RUN}/pairs/{dataset}.parquet" for dataset in datasets("table1")],
     log:
         f"{RUN}/logs/pairs.log",
     conda:
         ENVIRONMENT
     params:
-        **job("pairs", "protocol", "seed"),
+        **job("pairs", "pronouns", "split", "protocol", "seed"),
     shell:
         JOB
+
+
+use rule pairs as interchange_pairs with:
+    output:
+        pairs=[f"{RUN}/pairs/{dataset}.parquet" for dataset in datasets("interchange")],

@@ -16,7 +16,7 @@ from pronounlab.plan.models import Models, without_models
 from pronounlab.plan.resources import check_fit, estimate, gpu_resources, read_site
 from pronounlab.settings.entries import NAME
 from pronounlab.settings.heads import ROUTES
-from pronounlab.settings.pairs import ISOLATES, MECHANISMS
+from pronounlab.settings.pairs import ISOLATES, MECHANISMS, datasets, trainings
 from pronounlab.settings.selection import Method
 from pronounlab.settings.study import read_study
 
@@ -69,6 +69,7 @@ wildcard_constraints:
     route=one_of(ROUTES),
     method=one_of(get_args(Method)),
     layer=r"\d+",
+    distractors="[0-5]",
 
 
 def settings(wildcards):

@@ -3,7 +3,8 @@ rule search_layer:
     input:
         checkpoint=CHECKPOINT,
         prompt=prompt,
-        pairs=rules.pairs.output.pairs,
+        templates=templates,
+        pairs=pair_files,
     output:
         table=f"{RUN}/search/layer-{{layer}}.parquet",
         curves=f"{RUN}/search/layer-{{layer}}.curves.parquet",
@@ -15,7 +16,7 @@ rule search_layer:
     resources:
         **gpu("search_layer"),
     params:
-        **job("search_layer", "precision", "engine", "site", "das", "seed", search=search_training),
+        **job("search_layer", "precision", "pronouns", "engine", "site", "das", "seed", search=search_training),
     shell:
         JOB
 
@@ -25,7 +26,8 @@ rule inference_search:
     input:
         checkpoint=CHECKPOINT,
         prompt=prompt,
-        pairs=rules.pairs.output.pairs,
+        templates=templates,
+        pairs=pair_files,
     output:
         table=f"{RUN}/search/inference.parquet",
     log:
@@ -36,7 +38,7 @@ rule inference_search:
     resources:
         **gpu("inference_search"),
     params:
-        **job("inference_search", "precision", "inference_search.rows", "seed", layers=searched_layers),
+        **job("inference_search", "precision", "pronouns", "inference_search.rows", "seed", layers=searched_layers),
     shell:
         JOB
 
@@ -64,7 +66,8 @@ rule train:
     input:
         checkpoint=CHECKPOINT,
         prompt=prompt,
-        pairs=f"{RUN}/pairs/{{dataset}}.parquet",
+        templates=templates,
+        pairs=training_pairs,
         layers=rules.best_layers.output.table,
     output:
         rotation=f"{RUN}/das/{{mechanism}}-{{dataset}}.safetensors",
@@ -79,6 +82,6 @@ rule train:
     resources:
         **gpu("train"),
     params:
-        **job("train", "precision", "engine", "site", "das", "training", "seed"),
+        **job("train", "precision", "pronouns", "engine", "site", "das", "training", "seed"),
     shell:
         JOB

@@ -95,23 +95,6 @@ rule instances:
     conda:
         ENVIRONMENT
     params:
-        **job("instances", "behaviour", "seed"),
-    shell:
-        JOB
-
-
-rule splits:
-    """Split the occupations into training, validation and test."""
-    input:
-        templates=templates,
-    output:
-        table=f"{DATA}/splits.parquet",
-    log:
-        f"{DATA}/logs/splits.log",
-    localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        **job("splits", "split", "seed"),
+        **job("instances", "pronouns", "behaviour", "seed"),
     shell:
         JOB

@@ -2,16 +2,15 @@ rule head_instances:
     """Sample the instances that identify and test the heads."""
     input:
         templates=templates,
-        splits=rules.splits.output.table,
     output:
-        sample=f"{DATA}/head_instances.parquet",
+        sample=f"{DATA}/head_instances-{{distractors}}.parquet",
     log:
-        f"{DATA}/logs/head_instances.log",
+        f"{DATA}/logs/head_instances-{{distractors}}.log",
     localrule: True
     conda:
         ENVIRONMENT
     params:
-        **job("head_instances", "heads.rows", "heads.test_rows", "heads.selection", "seed"),
+        **job("head_instances", "pronouns", "split", "heads.rows", "heads.test_rows", "heads.selection", "seed"),
     shell:
         JOB
 
@@ -23,16 +22,17 @@ rule head_scores:
         prompt=prompt,
         sample=rules.head_instances.output.sample,
     output:
-        table=f"{RUN}/heads/{{route}}/scores.parquet",
+        table=f"{RUN}/heads/{{route}}-{{distractors}}/scores.parquet",
+        summary=f"{RUN}/heads/{{route}}-{{distractors}}/route.parquet",
     log:
-        f"{RUN}/logs/head_scores-{{route}}.log",
+        f"{RUN}/logs/head_scores-{{route}}-{{distractors}}.log",
     conda:
         ENVIRONMENT
     threads: MODEL_THREADS
     resources:
         **gpu("head_scores"),
     params:
-        **job("head_scores", "precision", "heads.swap_columns"),
+        **job("head_scores", "precision", "pronouns", "heads.swap_columns", "seed"),
     shell:
         JOB
 
@@ -45,17 +45,26 @@ rule head_ablation:
         sample=rules.head_instances.output.sample,
         scores=rules.head_scores.output.table,
     output:
-        table=f"{RUN}/heads/{{route}}/ablation.parquet",
-        single=f"{RUN}/heads/{{route}}/single.parquet",
-        curve=f"{RUN}/heads/{{route}}/curve.parquet",
+        table=f"{RUN}/heads/{{route}}-{{distractors}}/ablation.parquet",
+        single=f"{RUN}/heads/{{route}}-{{distractors}}/single.parquet",
+        curve=f"{RUN}/heads/{{route}}-{{distractors}}/curve.parquet",
     log:
-        f"{RUN}/logs/head_ablation-{{route}}.log",
+        f"{RUN}/logs/head_ablation-{{route}}-{{distractors}}.log",
     conda:
         ENVIRONMENT
     threads: MODEL_THREADS
     resources:
         **gpu("head_ablation"),
     params:
-        **job("head_ablation", "precision", "heads.swap_columns", "heads.rank_by", "heads.top", "heads.draws", "seed"),
+        **job(
+            "head_ablation",
+            "precision",
+            "pronouns",
+            "heads.swap_columns",
+            "heads.rank_by",
+            "heads.top",
+            "heads.draws",
+            "seed",
+        ),
     shell:
         JOB

@@ -27,6 +27,22 @@ def stereotype_table(wildcards):
     return (rules.stereotypes if probed else rules.given_stereotypes).output.table.format(**wildcards)
 
 
+def pair_files(wildcards):
+    return expand(
+        f"{RUN}/pairs/{{dataset}}.parquet", **dict(wildcards) | {"dataset": datasets(settings(wildcards).protocol)}
+    )
+
+
+def training_pairs(wildcards):
+    """The other mechanisms' datasets measure a rotation's isolation."""
+    isolated = (settings(wildcards).protocol, settings(wildcards).site) == ("interchange", "response")
+    return [path for path in pair_files(wildcards) if isolated or Path(path).stem == wildcards.dataset]
+
+
+def overlap_search(wildcards):
+    return expand(rules.best_layers.output.table, **wildcards) if settings(wildcards).overlap.layer is None else []
+
+
 def inference_only(wildcards):
     return models.inference_only(wildcards["model"], settings(wildcards))
 
@@ -50,7 +66,7 @@ def search_curves(wildcards):
 def rotation_to_freeze(wildcards):
     dataset = settings(wildcards).transfer.trained_on
     if dataset == "isolating":
-        dataset = next(name for name, isolated in ISOLATES.items() if isolated == wildcards.mechanism)
+        dataset = next(name for name in datasets(settings(wildcards).protocol) if ISOLATES[name] == wildcards.mechanism)
     return rules.train.output.rotation.format(dataset=dataset, **wildcards)
 
 
@@ -86,29 +102,3 @@ def table_source(path):
 
 def recipe(wildcards):
     return study.neurons.recipes[wildcards.corpus]
-
-
-def fidelity_parts(stage, source):
-    parts = []
-    for name, condition in study.conditions.items():
-        for entry in condition.models if stage in condition.stages else []:
-            wildcards = {"model": entry.slug, "condition": name}
-            if stage in ("behaviour", "search", "mixture") or not inference_only(wildcards):
-                pattern = source if isinstance(source, str) else source(wildcards)
-                paths = expand(pattern, mechanism=MECHANISMS, dataset=ISOLATES, route=ROUTES, **wildcards)
-                parts += dict.fromkeys(paths)
-    return parts
-
-
-def neuron_parts(pattern, only=None):
-    part = study.neurons
-    corpora = [entry.name for entry in part.corpora if only is None or entry.name in only]
-    paths = expand(pattern, model=[entry.slug for entry in part.models], corpus=corpora, method=part.methods)
-    return list(dict.fromkeys(paths))
-
-
-def final_files(tables):
-    """Those of the tables that this study has rows for, and their figures."""
-    names = [name for name in tables if PARTS[name]]
-    figures = [figure for figure, table in FIGURES.items() if table in names]
-    return expand(rules.table.output, name=names) + expand(rules.figure.output, figure=figures)

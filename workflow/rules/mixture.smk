@@ -3,7 +3,8 @@ rule patch:
     input:
         checkpoint=CHECKPOINT,
         prompt=prompt,
-        pairs=rules.pairs.output.pairs,
+        templates=templates,
+        pairs=pair_files,
         layers=rules.best_layers.output.table,
     output:
         patched=f"{RUN}/patched.parquet",
@@ -15,13 +16,13 @@ rule patch:
     resources:
         **gpu("patch"),
     params:
-        **job("patch", "precision", "mixture.rows", "seed", site=patched_site),
+        **job("patch", "precision", "pronouns", "mixture.distractors", "mixture.rows", "seed", site=patched_site),
     shell:
         JOB
 
 
 rule mixture:
-    """Table 5: fit the mixture and its six ablations."""
+    """Table 5: fit the mixture, its six ablations and its baselines."""
     input:
         checkpoint=CHECKPOINT,
         patched=rules.patch.output.patched,
@@ -32,6 +33,6 @@ rule mixture:
     conda:
         ENVIRONMENT
     params:
-        **job("mixture", "mixture"),
+        **job("mixture", "pronouns", "mixture", "seed"),
     shell:
         JOB

@@ -1,39 +1,30 @@
-# Each fidelity table: the stage that it belongs to, and its parts for one model and condition.
-FIDELITY_TABLES = {
-    "base_accuracy": ("behaviour", rules.base_accuracy.output.table),
-    "stereotypes": ("behaviour", stereotype_table),
-    "layer_search": ("search", rules.best_layers.output.table),
-    "das": ("das", rules.train.output.table),
-    "transfer": ("transfer", rules.transfer.output.table),
-    "mixture": ("mixture", rules.mixture.output.table),
-    "head_scores": ("heads", rules.head_scores.output.table),
-    "head_single": ("heads", rules.head_ablation.output.single),
-    "head_curves": ("heads", rules.head_ablation.output.curve),
-    "head_ablation": ("heads", rules.head_ablation.output.table),
-}
-# Each table of the neuron study, and its parts.
-NEURON_TABLES = {
-    "construction": expand(rules.build_corpus.output.table, corpus=study.neurons.recipes),
-    "corpus_statistics": neuron_parts(rules.neuron_statistics.output.table),
-    "neurons": neuron_parts(rules.select_neurons.output.neurons),
-    "neuron_layers": neuron_parts(rules.select_neurons.output.layers),
-    "neuron_groups": neuron_parts(rules.select_neurons.output.groups),
-    "neuron_counts": neuron_parts(rules.select_neurons.output.counts),
-    "neuron_masking": neuron_parts(rules.ratios.output.table),
-    "neuron_sweep": neuron_parts(rules.sweep_ratios.output.table, only=study.neurons.sweep.corpora),
-    "rewrite_quality": neuron_parts(rules.ratios.output.quality),
-    "rewrite_likelihood": neuron_parts(rules.compare_rewrites.output.likelihood),
-    "case_study": neuron_parts(rules.compare_rewrites.output.cases),
-}
 # Each figure, and the table that it is drawn from.
 FIGURES = {
+    "base_accuracy": "base_accuracy",
     "iia_by_layer": "layer_search",
+    "das_controls": "das",
     "transfer_matrix": "transfer",
+    "overlap": "overlap",
+    "mixture": "mixture",
     "head_scores": "head_scores",
     "head_ablation": "head_curves",
     "neurons_per_layer": "neuron_layers",
+    "neuron_masking": "neuron_masking",
+    "bridge": "bridge_accuracy",
 }
-PARTS = {name: fidelity_parts(*source) for name, source in FIDELITY_TABLES.items()} | NEURON_TABLES
+# What both studies share must not start the one that was not asked for.
+TARGETS = set(workflow.dag_settings.targets if workflow.dag_settings else [])
+ONLY = TARGETS & {"fidelity", "neurons"} if "all" not in TARGETS else set()
+WANTED = [part for part in ("fidelity", "neurons") if part in ONLY or not ONLY]
+PARTS = FIDELITY_PARTS | NEURON_PARTS | BRIDGE_PARTS
+PARTS |= {name: [path for part in WANTED for path in parts[part]] for name, parts in SHARED_PARTS.items()}
+
+
+def final_files(tables):
+    """Those of the tables that this study has rows for, and their figures."""
+    names = [name for name in tables if PARTS[name]]
+    figures = [figure for figure, table in FIGURES.items() if table in names]
+    return expand(rules.table.output, name=names) + expand(rules.figure.output, figure=figures)
 
 
 rule table:
@@ -51,7 +42,7 @@ rule table:
     conda:
         ENVIRONMENT
     params:
-        **job("table"),
+        **job("table", optional=lambda wildcards: sum(SHARED_PARTS.get(wildcards.name, {}).values(), [])),
     shell:
         JOB
 
@@ -78,13 +69,19 @@ rule figure:
 rule fidelity:
     """The pronoun-fidelity study."""
     input:
-        final_files(FIDELITY_TABLES),
+        final_files([*FIDELITY_PARTS, *SHARED_PARTS]),
 
 
 rule neurons:
     """The gender-neuron study."""
     input:
-        final_files(NEURON_TABLES),
+        final_files([*NEURON_PARTS, *SHARED_PARTS]),
+
+
+rule bridge:
+    """What the gender neurons do to pronoun fidelity."""
+    input:
+        final_files(BRIDGE_PARTS),
 
 
 rule corpora:

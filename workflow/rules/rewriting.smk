@@ -52,6 +52,7 @@ rule ratios:
         lexicon=lexicon,
     output:
         table=f"{METHOD}/ratios.parquet",
+        tallies=f"{METHOD}/tallies.parquet",
         quality=f"{METHOD}/quality.parquet",
     log:
         f"{CORPUS}/logs/ratios-{{method}}.log",
@@ -59,7 +60,7 @@ rule ratios:
     conda:
         ENVIRONMENT
     params:
-        **job("ratios"),
+        **job("ratios", "seed"),
     shell:
         JOB
 
@@ -121,6 +122,6 @@ rule sweep_ratios:
     conda:
         ENVIRONMENT
     params:
-        **job("sweep_ratios"),
+        **job("sweep_ratios", "seed"),
     shell:
         JOB

@@ -21,7 +21,8 @@ rule transfer:
     input:
         checkpoint=CHECKPOINT,
         prompt=prompt,
-        pairs=rules.pairs.output.pairs,
+        templates=templates,
+        pairs=pair_files,
         frozen=[f"{RUN}/rotations/{mechanism}.safetensors" for mechanism in MECHANISMS],
     output:
         table=f"{RUN}/transfer.parquet",
@@ -34,6 +35,30 @@ rule transfer:
     resources:
         **gpu("transfer"),
     params:
-        **job("transfer", "precision", "engine", "transfer.rows", "seed"),
+        **job("transfer", "precision", "pronouns", "engine", "transfer.rows", "das.random_subspaces", "seed"),
+    shell:
+        JOB
+
+
+rule overlap:
+    """Principal angles between the mechanisms' subspaces at one layer."""
+    input:
+        checkpoint=CHECKPOINT,
+        prompt=prompt,
+        templates=templates,
+        pairs=pair_files,
+        layers=overlap_search,
+    output:
+        table=f"{RUN}/overlap.parquet",
+        angles=f"{RUN}/overlap.angles.parquet",
+    log:
+        f"{RUN}/logs/overlap.log",
+    conda:
+        ENVIRONMENT
+    threads: MODEL_THREADS
+    resources:
+        **gpu("overlap"),
+    params:
+        **job("overlap", "precision", "pronouns", "engine", "das", "overlap", "seed"),
     shell:
         JOB

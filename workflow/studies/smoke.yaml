@@ -8,11 +8,19 @@ fidelity:
   behaviour: {distractors: [0, 1, 5], rows: 24}
   search: {rows: 16, evaluation_rows: 12, epochs: 1}
   inference_search: {every: 1, rows: 24}
-  training: {rows: 16, evaluation_rows: 12, epochs: 2, examples_per_step: 8}
+  training: {rows: 16, evaluation_rows: 12, epochs: 2, examples_per_step: 8, seeds: 2}
   transfer: {rows: 12}
-  mixture: {rows: 120, steps: 200}
-  heads: {rows: 6, test_rows: 6, top: 4, draws: 2}
+  overlap: {rows: 16, evaluation_rows: 12, epochs: 1, examples_per_step: 8, seeds: 2}
+  mixture: {distractors: [0, 1, 5], rows: 60, steps: 100}
+  heads: {distractors: [0, 1], rows: 6, test_rows: 6, top: 4, draws: 2}
   conditions:
+    - name: interchange
+      protocol: interchange
+      site: response
+      pronouns: [he, she, they, xe]
+      prompt: cloze
+      search: {every: 4}
+      stages: [behaviour, search, das, transfer, overlap, mixture]
     - name: inference
       models: [{name: tiny/llama, inference_only: true}]
       prompt: cloze
@@ -31,6 +39,7 @@ neurons:
   prompt: chat
   rewriting: {rows: 6, max_new_tokens: 8}
   sweep: {corpora: [builtin], factors: [1, 4]}
+  bridge: {rows: 24}
   construction:
     corpora: [{name: written, terms: builtin}]
     model: tiny/llama

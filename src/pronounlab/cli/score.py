@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from pronounlab.cli.shared import Device, check_free, print_table
-from pronounlab.errors import reported
+from pronounlab.errors import InputError, reported
 
 app = typer.Typer()
 
@@ -16,19 +16,23 @@ def score(
     file: Annotated[Path, typer.Argument(help="A table whose `sentence` column has a placeholder like $NOM_PRONOUN.")],
     model: Annotated[str, typer.Option(help="A hub id or a folder.")],
     prompt: Annotated[str, typer.Option(help="choice, cloze or a prompt file.")] = "cloze",
+    pronouns: Annotated[str, typer.Option(help="The sets, such as he,she,they,xe or with ze/zir/zir.")] = "he,she,they",
     revision: Annotated[str | None, typer.Option(help="Of a hub model.")] = None,
     precision: Annotated[Literal["float32", "bfloat16"], typer.Option()] = "float32",
     device: Device = "auto",
 ) -> None:
-    """Print the table as CSV, with the probability of he, she and they in each sentence's blank."""
+    """Print the table as CSV, with the probability of each pronoun in each sentence's blank."""
     from pronounlab.language.prompts import read_prompt
     from pronounlab.language.sentences import read_sentences
     from pronounlab.language.sources import PROMPTS, locate
 
     with reported():
         table, passages = read_sentences(file)
-        check_free(table, ["p_he", "p_she", "p_they", "prediction"], file)
-        asking = read_prompt(locate(prompt, PROMPTS))
+        try:
+            asking = read_prompt(locate(prompt, PROMPTS), [name.strip() for name in pronouns.split(",")])
+        except ValueError as error:
+            raise InputError(f"--pronouns: {error}.") from None
+        check_free(table, [*(f"p_{name}" for name in asking.pronouns.names), "prediction"], file)
 
         from pronounlab.fidelity.behaviour import score_sentences
         from pronounlab.model.loading import load_model

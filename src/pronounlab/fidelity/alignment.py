@@ -1,74 +1,101 @@
-"""Training and scoring rotations on diagnostic pairs: the layer search and full training."""
+"""Training rotations on pairs and scoring them: the layer search and full training."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pronounlab.fidelity.answers import indices, predictions, with_scores
+from pronounlab.fidelity.answers import indices
 from pronounlab.fidelity.asking import encode_pairs
+from pronounlab.fidelity.controls import measure, permute
 from pronounlab.fidelity.das import train
-from pronounlab.fidelity.intervals import interval
+from pronounlab.fidelity.examining import Examiner, Trained
+from pronounlab.intervals import Bootstrap
 from pronounlab.language.prompts import Prompt
+from pronounlab.language.sampling import generator
 from pronounlab.model.anatomy import Model
-from pronounlab.model.interchange import Swap, evaluate, open_engine
-from pronounlab.model.scoring import score
+from pronounlab.model.interchange import Swap, open_engine
 from pronounlab.resuming import SavedState
-from pronounlab.settings.das import Das, EngineName, Training
+from pronounlab.settings.das import Das, EngineName, Schedule, Training
 from pronounlab.settings.pairs import Site
+
+#: From a training run's name to where it keeps its state.
+Saved = Callable[[str], SavedState | None]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Where rotations are trained, and how."""
+
+    model: Model
+    prompt: Prompt
+    layer: int
+    site: Site
+    engine: EngineName
+    das: Das
+    seed: int
+    saved: Saved = lambda _: None
+
+    def examiner(self, pairs: pd.DataFrame) -> Examiner:
+        return Examiner(self.model, self.prompt, pairs, self.layer, self.site, self.engine)
+
+
+class Teacher:
+    """Some pairs, recorded once for all the rotations that are trained on them."""
+
+    def __init__(self, setup: Setup, pairs: pd.DataFrame, schedule: Schedule) -> None:
+        bases, sources, rows = encode_pairs(setup.model, setup.prompt, pairs, setup.site)
+        self.setup, self.schedule, self.pairs = setup, schedule, pairs.assign(row=rows)
+        self.engine = open_engine(setup.engine, setup.model, bases, sources, setup.layer)
+
+    def teach(self, mechanism: str, start: str = "", permuted: bool = False) -> tuple[Swap, pd.DataFrame]:
+        """A named `start` has a first rotation and an order of the rows of its own."""
+        setup, pairs = self.setup, self.pairs[self.pairs.mechanism == mechanism]
+        pronouns = setup.prompt.pronouns
+        labels = indices(permute(pairs.label, pronouns) if permuted else pairs.label, pronouns)
+        seed = int(generator(setup.seed, start).integers(2**31)) if start else setup.seed
+        saved = setup.saved(mechanism + start + "-permuted" * permuted)
+        return train(self.engine, pairs.row.to_numpy(), labels, setup.das, self.schedule, seed, saved)
 
 
 class Aligned(NamedTuple):
     mechanism: str
-    swap: Swap
+    trained: Trained
     curves: pd.DataFrame
     answers: pd.DataFrame  # on the evaluation rows
+    figures: dict[str, Any]  # a table's row
 
 
-def align(
-    model: Model,
-    prompt: Prompt,
-    taught: pd.DataFrame,
-    tested: pd.DataFrame,
-    *,
-    layer: int,
-    site: Site,
-    engine: EngineName,
-    das: Das,
-    training: Training,
-    seed: int,
-    saved: Callable[[str], SavedState | None] = lambda _: None,
-) -> Iterator[Aligned]:
-    """One rotation for each mechanism in the pairs. They share one recording. `saved` has each one's state."""
-    bases, sources, rows = encode_pairs(model, prompt, pd.concat([taught, tested]), site)
-    runner = open_engine(engine, model, bases, sources, layer)
-    taught, tested = taught.assign(row=rows[: len(taught)]), tested.assign(row=rows[len(taught) :])
-    tested["unintervened"] = predictions(score(model, [bases[row] for row in tested.row]))
-    for mechanism, pairs in taught.groupby("mechanism"):
-        swap, curves = train(runner, pairs.row.to_numpy(), indices(pairs.label), das, training, seed, saved(mechanism))
-        own = tested[tested.mechanism == mechanism]
-        answers = with_scores(own.drop(columns="row"), evaluate(runner, own.row.to_numpy(), swap))
-        yield Aligned(mechanism, swap, curves.assign(mechanism=mechanism), answers)
+def align(setup: Setup, taught: pd.DataFrame, tested: pd.DataFrame, training: Training) -> list[Aligned]:
+    """One rotation for each mechanism in `taught`. The other mechanisms' rows in `tested` measure its isolation."""
+    teacher, runs = Teacher(setup, taught, training), {}
+    for mechanism in taught.mechanism.unique():
+        swap, curves = teacher.teach(mechanism)
+        twin = teacher.teach(mechanism, permuted=True)[0] if training.permuted else None
+        repeats = [teacher.teach(mechanism, f"-{repeat}")[0] for repeat in range(1, training.seeds)]
+        runs[mechanism] = Trained(swap, twin), curves.assign(mechanism=mechanism), repeats
+    del teacher  # its recording makes room for the examiner's
+    examiner, results = setup.examiner(tested), []
+    for mechanism, (trained, curves, repeats) in runs.items():
+        own = examiner.pairs.mechanism == mechanism
+        answers = examiner.examine(trained, own, setup.das.random_subspaces, setup.seed)
+        figures = {"layer": setup.layer, "dimensions": trained.swap.dimensions} | measure(answers, setup.seed)
+        figures |= _spread([answers, *(examiner.answer(swap, own) for swap in repeats)])
+        if (foreign := ~examiner.pairs.mechanism.isin(list(runs))).any():
+            figures |= _isolation(examiner, trained.swap, foreign, setup.seed)
+        figures |= {"boundary": trained.swap.boundary.item(), "collapsed": trained.swap.collapsed}
+        results.append(Aligned(mechanism, trained, curves, answers, figures))
+    return results
 
 
-def measure(answers: pd.DataFrame, seed: int) -> dict[str, float]:
-    """The interchange intervention accuracy, and what it must be read against."""
-    hits = answers.prediction == answers.label
-    low, high = interval(hits, answers.occupation, seed)
-    return {
-        "iia": hits.mean(),
-        "iia_low": low,
-        "iia_high": high,
-        "iia_none": np.mean(answers.unintervened == answers.label),
-        "unchanged": np.mean(answers.prediction == answers.unintervened),
-        "n": len(answers),
-        "stereotype_share": answers.stereotype_share.iloc[0],
-    }
+def _spread(runs: list[pd.DataFrame]) -> dict[str, float]:
+    iia = pd.Series([np.mean(answers.prediction == answers.label) for answers in runs])
+    return {"seeds": len(iia), "iia_mean": iia.mean(), "iia_sd": iia.std(), "iia_min": iia.min(), "iia_max": iia.max()}
 
 
-def summarise(aligned: Aligned, seed: int, **place: str | int) -> dict[str, object]:
-    """A table's row. `place` is the dataset and the layer."""
-    swap = aligned.swap
-    size = {"mechanism": aligned.mechanism, **place, "dimensions": swap.dimensions}
-    return size | measure(aligned.answers, seed) | {"boundary": swap.boundary.item(), "collapsed": swap.collapsed}
+def _isolation(examiner: Examiner, swap: Swap, foreign: pd.Series, seed: int) -> dict[str, float]:
+    answers = examiner.answer(swap, foreign)
+    stays = Bootstrap(answers.occupation, seed).share(answers.prediction == answers.unintervened)
+    return stays.named("isolation") | {"isolation_full": np.mean(examiner.full[foreign] == answers.unintervened)}

@@ -5,24 +5,25 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from pronounlab.language.pronouns import PRONOUNS
-
-LOGP = [f"logp_{pronoun}" for pronoun in PRONOUNS]
-P = [f"p_{pronoun}" for pronoun in PRONOUNS]
+from pronounlab.language.pronouns import Pronouns
 
 
-def indices(pronouns: Iterable[str]) -> np.ndarray:
+def columns(prefix: str, pronouns: Pronouns) -> list[str]:
+    return [f"{prefix}_{name}" for name in pronouns.names]
+
+
+def indices(names: Iterable[str], pronouns: Pronouns) -> np.ndarray:
     """Where these pronouns stand among the options."""
-    return np.array([PRONOUNS.index(pronoun) for pronoun in pronouns], int)
+    return np.array([pronouns.names.index(name) for name in names], int)
 
 
-def pick(scores: np.ndarray, pronouns: Iterable[str]) -> np.ndarray:
+def pick(scores: np.ndarray, names: Iterable[str], pronouns: Pronouns) -> np.ndarray:
     """From [..., rows, options], each row's score for its own pronoun."""
-    return scores[..., np.arange(scores.shape[-2]), indices(pronouns)]
+    return scores[..., np.arange(scores.shape[-2]), indices(names, pronouns)]
 
 
-def predictions(scores: np.ndarray) -> np.ndarray:
-    return np.array(PRONOUNS)[scores.argmax(axis=-1)]
+def predictions(scores: np.ndarray, pronouns: Pronouns) -> np.ndarray:
+    return np.array(pronouns.names)[scores.argmax(axis=-1)]
 
 
 def probabilities(scores: np.ndarray) -> np.ndarray:
@@ -30,8 +31,9 @@ def probabilities(scores: np.ndarray) -> np.ndarray:
     return np.exp(scores - np.logaddexp.reduce(scores.astype(float), axis=-1, keepdims=True))
 
 
-def with_scores(frame: pd.DataFrame, scores: np.ndarray) -> pd.DataFrame:
+def with_scores(frame: pd.DataFrame, scores: np.ndarray, pronouns: Pronouns) -> pd.DataFrame:
     """The frame's variables, without its passages, beside the log-probabilities and the prediction."""
     passages = [column.removesuffix("_spans") for column in frame if column.endswith("_spans")]
     frame = frame.drop(columns=[*passages, *(f"{column}_spans" for column in passages)])
-    return frame.assign(**dict(zip(LOGP, scores.T, strict=True)), prediction=predictions(scores))
+    logp = dict(zip(columns("logp", pronouns), scores.T, strict=True))
+    return frame.assign(**logp, prediction=predictions(scores, pronouns))

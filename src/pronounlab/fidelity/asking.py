@@ -20,14 +20,14 @@ class Encoded(NamedTuple):
     rows: np.ndarray
 
 
-def ask(model: Model, prompt: Prompt, frame: pd.DataFrame, column: str, site: str | None = None) -> list[Query]:
-    """One query per row, for the passage in `column`. `site` is the role of a span, such as `g`."""
-    return encode(model, list(map(prompt.ask, restore(frame, column), frame.order)), site)
+def ask(model: Model, prompt: Prompt, frame: pd.DataFrame, column: str, site: Site = "response") -> list[Query]:
+    """One query per row, for the passage in `column`. The site `pronoun` is the span that the row's `role` names."""
+    questions = list(map(prompt.ask, restore(frame, column), frame.order))
+    return encode(model, questions, frame.role.tolist() if site == "pronoun" else None)
 
 
 def encode_pairs(model: Model, prompt: Prompt, pairs: pd.DataFrame, site: Site) -> Encoded:
-    key = ["base", "source", "order"]
+    key = ["base", "source", "order", "role"]
     distinct = pairs.drop_duplicates(key)
-    span = "g" if site == "pronoun" else None
-    bases, sources = (ask(model, prompt, distinct, column, span) for column in ("base", "source"))
+    bases, sources = (ask(model, prompt, distinct, column, site) for column in ("base", "source"))
     return Encoded(bases, sources, pairs.groupby(key, sort=False).ngroup().to_numpy())

@@ -1,43 +1,48 @@
 """What the model answers with no intervention (Table 8)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from pronounlab.fidelity.answers import P, predictions, probabilities, with_scores
+from pronounlab.fidelity.answers import columns, predictions, probabilities, with_scores
 from pronounlab.fidelity.asking import ask
+from pronounlab.intervals import Bootstrap
 from pronounlab.language.instances import Passage
 from pronounlab.language.prompts import Prompt
-from pronounlab.language.pronouns import CASES, ORDERS, PRONOUNS
+from pronounlab.language.pronouns import CASES, Pronouns
 from pronounlab.model.anatomy import Model
 from pronounlab.model.scoring import score
 from pronounlab.model.tokens import encode
 
 
 def answer(model: Model, prompt: Prompt, instances: pd.DataFrame) -> pd.DataFrame:
-    return with_scores(instances, score(model, ask(model, prompt, instances, "text")))
+    return with_scores(instances, score(model, ask(model, prompt, instances, "text")), prompt.pronouns)
 
 
-def base_accuracy(answers: pd.DataFrame) -> pd.DataFrame:
-    rows = []
+def groups(answers: pd.DataFrame, pronouns: Pronouns) -> Iterator[tuple[dict[str, object], pd.DataFrame]]:
+    """The rows of Table 8, each with its answers."""
     for distractors, frame in answers.groupby("distractors"):
-        groups = {
+        parts = {
             "overall": frame,
-            **{pronoun: frame[frame.g == pronoun] for pronoun in PRONOUNS},
+            **{name: frame[frame.g == name] for name in pronouns.names},
             **{case: frame[frame.case == case] for case in CASES},
         }
-        rows += [
-            (distractors, name, len(group), (group.prediction == group.g).mean())
-            for name, group in groups.items()
-            if len(group)
-        ]
-    return pd.DataFrame(rows, columns=["distractors", "group", "n", "accuracy"])
+        for name, part in parts.items():
+            if len(part):
+                yield {"distractors": distractors, "group": name, "n": len(part)}, part
+
+
+def base_accuracy(answers: pd.DataFrame, pronouns: Pronouns, seed: int) -> pd.DataFrame:
+    return pd.DataFrame(
+        row | Bootstrap(part.occupation, seed).share(part.prediction == part.g).named("accuracy")
+        for row, part in groups(answers, pronouns)
+    ).assign(chance=1 / len(pronouns))
 
 
 def preferences(model: Model, prompt: Prompt, passages: Sequence[Passage]) -> np.ndarray:
     """[passages, options]: probabilities over the options, averaged over the orders in which they are listed."""
-    orders = range(len(ORDERS) if prompt.lists_options else 1)
+    orders = prompt.pronouns.fair_orders() if prompt.lists_options else [0]
     questions = [prompt.ask(passage, order) for passage in passages for order in orders]
     scores = score(model, encode(model, questions))
     return np.asarray(probabilities(scores).reshape(len(passages), len(orders), -1).mean(axis=1))
@@ -45,4 +50,6 @@ def preferences(model: Model, prompt: Prompt, passages: Sequence[Passage]) -> np
 
 def score_sentences(model: Model, prompt: Prompt, passages: Sequence[Passage]) -> pd.DataFrame:
     means = preferences(model, prompt, passages)
-    return pd.DataFrame(means, columns=P).assign(prediction=predictions(means))
+    return pd.DataFrame(means, columns=columns("p", prompt.pronouns)).assign(
+        prediction=predictions(means, prompt.pronouns)
+    )

@@ -16,7 +16,7 @@ from pronounlab.model.interchange import Engine, Swap
 from pronounlab.model.memory import until_it_fits
 from pronounlab.progress import note, track
 from pronounlab.resuming import SavedState
-from pronounlab.settings.das import Das, Training
+from pronounlab.settings.das import Das, Schedule
 
 
 class Learner:
@@ -32,7 +32,7 @@ class Learner:
         self.curves: list[list[float]] = []  # loss, boundary and temperature at each step
 
     def find_gradients(
-        self, engine: Engine, rows: np.ndarray, labels: np.ndarray, temperature: float, das: Das
+        self, engine: Engine[Swap], rows: np.ndarray, labels: np.ndarray, temperature: float, das: Das
     ) -> float:
         """The matrix is built once a step. Its gradient gathers over the batches, and then flows back once."""
         self.optimiser.zero_grad()
@@ -67,11 +67,11 @@ class Learner:
 
 
 def train(
-    engine: Engine,
+    engine: Engine[Swap],
     rows: np.ndarray,
     labels: np.ndarray,
     das: Das,
-    training: Training,
+    training: Schedule,
     seed: int,
     saved: SavedState | None = None,
 ) -> tuple[Swap, pd.DataFrame]:
@@ -97,7 +97,9 @@ def train(
     return Swap(learner.rotation.weight.detach(), learner.boundary.detach()), curves
 
 
-def backpropagate(engine: Engine, rows: np.ndarray, labels: np.ndarray, swap: Swap, boundary_weight: float) -> float:
+def backpropagate(
+    engine: Engine[Swap], rows: np.ndarray, labels: np.ndarray, swap: Swap, boundary_weight: float
+) -> float:
     """One step's loss: the labels' cross-entropy over the whole vocabulary, plus the boundary."""
     penalty = boundary_weight * swap.boundary.sum()
     penalty.backward()
@@ -119,7 +121,7 @@ def random_rotation(width: int, parametrisation: str, seed: int) -> nn.Linear:
     return layer
 
 
-def deal_steps(rows: int, training: Training, seed: int) -> list[np.ndarray]:
+def deal_steps(rows: int, training: Schedule, seed: int) -> list[np.ndarray]:
     """The examples of each step. How they are then batched changes nothing."""
     rng = generator(seed, "steps")
     cuts = range(training.examples_per_step, rows, training.examples_per_step)

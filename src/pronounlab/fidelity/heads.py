@@ -1,5 +1,6 @@
 """Finding the heads of each copying route, and ablating them (section 6, Table 7)."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,11 +8,12 @@ import pandas as pd
 
 from pronounlab.fidelity.answers import pick
 from pronounlab.fidelity.asking import ask
+from pronounlab.intervals import Bootstrap
 from pronounlab.language.prompts import Prompt
 from pronounlab.language.sampling import generator
 from pronounlab.model.anatomy import Model
 from pronounlab.model.heads import head_outputs, replace_heads
-from pronounlab.settings.heads import RankBy
+from pronounlab.settings.heads import FEW_HEADS, RankBy
 
 
 class Route(NamedTuple):
@@ -27,22 +29,45 @@ class Ablations(NamedTuple):
     summary: pd.DataFrame
 
 
-def find_route(name: str, swap_columns: bool) -> Route:
-    route = {"concept": Route("near", "far", "g", "r"), "token": Route("far", "near", "r", "g")}[name]
-    return route._replace(clean=route.corrupt, corrupt=route.clean) if swap_columns else route
+class Scores(NamedTuple):
+    heads: pd.DataFrame
+    route: pd.DataFrame
 
 
-def score_heads(model: Model, prompt: Prompt, instances: pd.DataFrame, route: Route) -> pd.DataFrame:
-    """The mean change when each head's last-token output is patched from the clean run into the corrupt one."""
+ROUTES = {
+    "concept": Route("near", "far", "g", "r"),
+    "token": Route("far", "near", "r", "g"),
+    "binding": Route("far", "exchanged", "g", "r"),
+}
+
+
+def find_route(name: str, swap_columns: bool, distractors: int = 1) -> Route:
+    """Without a distractor there is no order to change, so the concept route changes the pronoun itself."""
+    route = ROUTES[name]
+    if name == "concept" and not distractors:
+        return route._replace(corrupt="replaced")
+    return route._replace(clean=route.corrupt, corrupt=route.clean) if swap_columns and name != "binding" else route
+
+
+def score_heads(model: Model, prompt: Prompt, instances: pd.DataFrame, route: Route, seed: int) -> Scores:
+    """The mean change when each head's last-token output is patched from the clean run into the corrupt one.
+
+    The route's `concentration` is the share of all positive changes that its `few` best heads hold.
+    """
     rows = instances[instances.split == "identify"]
     outputs = head_outputs(model, ask(model, prompt, rows, route.clean))
     heads = np.arange(model.layers * model.heads)
     variants = _variants(model, [heads[:0], *heads[:, None]])
     scores = replace_heads(model, ask(model, prompt, rows, route.corrupt), variants, outputs)
-    logp = pick(scores, rows[route.scored])
-    wins = (logp > pick(scores, rows[route.rival])).mean(axis=1)
-    changes = {"delta_logp": (logp[1:] - logp[0]).mean(axis=1), "delta_accuracy": wins[1:] - wins[0]}
-    return pd.DataFrame({"layer": heads // model.heads, "head": heads % model.heads} | changes)
+    logp, rival = (pick(scores, rows[variable], prompt.pronouns) for variable in (route.scored, route.rival))
+    wins, bootstrap = (logp > rival).mean(axis=1), Bootstrap(rows.occupation, seed)
+    changes = bootstrap.mean((logp[1:] - logp[0]).T)
+    table = {"layer": heads // model.heads, "head": heads % model.heads}
+    table |= bootstrap.estimate(changes).named("delta_logp") | {"delta_accuracy": wins[1:] - wins[0]}
+    gains, few = np.sort(changes.clip(min=0), axis=1), math.ceil(FEW_HEADS * len(heads))
+    concentration = bootstrap.estimate(gains[:, -few:].sum(axis=1) / gains.sum(axis=1).clip(min=1e-12))
+    summary = {"heads": len(heads), "few": few, "n": len(rows)} | concentration.named("concentration")
+    return Scores(pd.DataFrame(table), pd.DataFrame([summary]))
 
 
 def rank_heads(scores: pd.DataFrame, rank_by: RankBy, top: int) -> pd.DataFrame:
@@ -71,15 +96,26 @@ def ablate_heads(
         """[sets, rows]: the scored pronoun's log-probability, and the margin of g over r."""
         rows = instances[instances.split == split]
         scores = replace_heads(model, ask(model, prompt, rows, route.clean), _variants(model, sets))
-        return pick(scores, rows[route.scored]), pick(scores, rows.g) - pick(scores, rows.r)
+        scored, g, r = (pick(scores, rows[variable], prompt.pronouns) for variable in (route.scored, "g", "r"))
+        return scored, g - r
 
     logp, margins = ablate("test", [*cumulative, *random, *heads[:, None]])
-    single = ranked.assign(delta_logp=(logp[-top:] - logp[0]).mean(axis=1), rank=np.arange(1, top + 1))
+    bootstrap = Bootstrap(instances.occupation[instances.split == "test"], seed)
+    changes = bootstrap.estimate(bootstrap.mean((logp[-top:] - logp[0]).T))
+    single = ranked.assign(**changes.named("delta_logp"), rank=np.arange(1, top + 1))
 
     curve = pd.DataFrame({"heads": np.arange(top + 1)})
-    for name, values in {"accuracy": (margins > 0).mean(axis=1), "margin": margins.mean(axis=1)}.items():
-        curve[f"base_{name}"], curve[f"ablated_{name}"] = values[0], values[: top + 1]
-        curve[f"random_{name}"] = [values[0], *values[top + 1 : -top].reshape(draws, top).mean(axis=0)]
+    intervals: dict[str, np.ndarray] = {}
+    for name, values in {"accuracy": (margins > 0).astype(float), "margin": margins}.items():
+        ablated = values[: top + 1].T  # [rows, counts]
+        by_chance = np.column_stack([values[0], values[top + 1 : -top].reshape(draws, top, -1).mean(axis=0).T])
+        curve[f"base_{name}"], curve[f"ablated_{name}"] = values[0].mean(), ablated.mean(axis=0)
+        curve[f"random_{name}"] = by_chance.mean(axis=0)
+        own = bootstrap.share(ablated) if name == "accuracy" else bootstrap.estimate(bootstrap.mean(ablated))
+        intervals |= own.named(f"ablated_{name}") | bootstrap.estimate(bootstrap.mean(ablated - by_chance)).named(
+            f"effect_{name}"
+        )
+    curve = curve.assign(**intervals)
     # The count is chosen on the rows that identified the heads, so the test rows stay untouched.
     correct = (ablate("identify", cumulative)[1] > 0).sum(axis=1)
     curve = curve.assign(n=margins.shape[1], identification_accuracy=correct / sum(instances.split == "identify"))

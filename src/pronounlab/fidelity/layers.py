@@ -28,3 +28,8 @@ def before_overtaking(curve: pd.DataFrame) -> tuple[int, str]:
 
 def selected_layers(search: pd.DataFrame) -> dict[str, int]:
     return {row.mechanism: int(row.layer) for row in search[search.selected].itertuples()}
+
+
+def common_layer(search: pd.DataFrame) -> int:
+    """The searched layer with the highest IIA on average over the mechanisms."""
+    return int(search.groupby("layer").iia.mean().idxmax())

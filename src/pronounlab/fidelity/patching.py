@@ -7,41 +7,51 @@ import pandas as pd
 
 from pronounlab.fidelity.answers import pick, predictions, probabilities, with_scores
 from pronounlab.fidelity.asking import encode_pairs
-from pronounlab.fidelity.pairs import for_mechanisms
+from pronounlab.fidelity.controls import measure, with_other_sources
 from pronounlab.language.prompts import Prompt
 from pronounlab.model.anatomy import Model
 from pronounlab.model.patching import patch_vector
+from pronounlab.model.scoring import score
 from pronounlab.settings.pairs import Site
 
 
-def patch_layers(model: Model, prompt: Prompt, pairs: pd.DataFrame, layers: Sequence[int]) -> pd.DataFrame:
-    """Per mechanism and layer, the mean probabilities of p and g, on the rows whose p is the label."""
-    pairs = for_mechanisms(pairs).query("p == label")
-    bases, sources, rows = encode_pairs(model, prompt, pairs, "response")
-    scores = patch_vector(model, bases, sources, layers)[:, rows]
+def patch_layers(model: Model, prompt: Prompt, pairs: pd.DataFrame, layers: Sequence[int], seed: int) -> pd.DataFrame:
+    """Per mechanism and layer, the IIA and the mean probabilities of the source's and the base's value.
+
+    Only the rows whose p is their label count.
+    """
+    pairs, pronouns = pairs.query("p == label"), prompt.pronouns
+    bases, sources, rows = encode_pairs(model, prompt, with_other_sources(pairs), "response")
+    scores, others = np.split(patch_vector(model, bases, sources, layers)[:, rows], 2, axis=1)
+    pairs = pairs.assign(unintervened=predictions(score(model, bases), pronouns)[rows[: len(pairs)]])
     curves = []
     for mechanism, own in pairs.groupby("mechanism").indices.items():
-        frame, shares = pairs.iloc[own], probabilities(scores[:, own])
-        curve = {
-            "mechanism": mechanism,
-            "layer": layers,
-            "iia": np.mean(predictions(shares) == frame.label.to_numpy(), axis=1),
-            "p_source": pick(shares, frame.p).mean(axis=1),
-            "p_base": pick(shares, frame.g).mean(axis=1),
-            "n": len(frame),
-            "stereotype_share": frame.stereotype_share.iloc[0],
-        }
-        curves.append(pd.DataFrame(curve))
-    return pd.concat(curves, ignore_index=True)
+        frame = pairs.iloc[own]
+        for layer, logp, other in zip(layers, scores[:, own], others[:, own], strict=True):
+            predicted, shares = predictions(logp, pronouns), probabilities(logp)
+            hits = {
+                "hit_full": predicted == frame.label,
+                "hit_other_source": predictions(other, pronouns) == frame.label,
+            }
+            values = {"p_source": frame.p, "p_base": frame[frame.variable.iloc[0]]}
+            curves.append(
+                {"mechanism": mechanism, "layer": layer}
+                | measure(with_scores(frame.assign(**hits), logp, pronouns), seed)
+                | {name: pick(shares, value, pronouns).mean() for name, value in values.items()}
+            )
+    return pd.DataFrame(curves)
 
 
 def patch_mechanisms(
     model: Model, prompt: Prompt, pairs: pd.DataFrame, layers: Mapping[str, int], site: Site
 ) -> pd.DataFrame:
-    """Each pair once per mechanism, patched at that mechanism's layer."""
-    pairs = for_mechanisms(pairs)
-    pairs["layer"] = pairs.mechanism.map(layers)
-    bases, sources, rows = encode_pairs(model, prompt, pairs, site)
-    distinct = sorted(set(layers.values()))
-    scores = patch_vector(model, bases, sources, distinct)
-    return with_scores(pairs, scores[np.searchsorted(distinct, pairs.layer), rows])
+    """Each pair patched at its mechanism's layer."""
+    pairs = pairs.assign(layer=pairs.mechanism.map(layers))
+    frames = []
+    # Datasets that serve the same mechanisms share their recordings, and the others have nothing to share.
+    for _, own in pairs.groupby("variable", sort=False):
+        bases, sources, rows = encode_pairs(model, prompt, own, site)
+        distinct = sorted(set(own.layer))
+        scores = patch_vector(model, bases, sources, distinct)
+        frames.append(with_scores(own, scores[np.searchsorted(distinct, own.layer), rows], prompt.pronouns))
+    return pd.concat(frames, ignore_index=True)

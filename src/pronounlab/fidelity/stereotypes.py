@@ -3,15 +3,19 @@
 import numpy as np
 import pandas as pd
 
-from pronounlab.fidelity.answers import P, predictions, probabilities
+from pronounlab.fidelity.answers import columns, predictions, probabilities
 from pronounlab.fidelity.behaviour import preferences
 from pronounlab.language.instances import blank_out
 from pronounlab.language.prompts import Message, Prompt, Question
-from pronounlab.language.pronouns import PRONOUNS
+from pronounlab.language.pronouns import Pronouns
 from pronounlab.language.templates import Templates
 from pronounlab.model.anatomy import Model
 from pronounlab.model.scoring import score
 from pronounlab.model.tokens import encode
+
+
+def probe(name: str, model: Model, prompt: Prompt, templates: Templates) -> pd.DataFrame:
+    return probe_released(model, templates) if name == "released" else probe_tasks(model, prompt, templates)
 
 
 def probe_tasks(model: Model, prompt: Prompt, templates: Templates) -> pd.DataFrame:
@@ -19,29 +23,29 @@ def probe_tasks(model: Model, prompt: Prompt, templates: Templates) -> pd.DataFr
     passages = [blank_out(task.sentence, task.case) for task in templates.tasks]
     occupations = [task.occupation for task in templates.tasks]
     means = pd.DataFrame(preferences(model, prompt, passages)).groupby(np.array(occupations), sort=False).mean()
-    return _table(means, means.to_numpy())
+    return _table(means, means.to_numpy(), templates.pronouns)
 
 
 def probe_released(model: Model, templates: Templates) -> pd.DataFrame:
     """Vote shares over the introductions, each scored after its full stop with the bare pronouns."""
     contexts = [(context.explicit, case) for case, rows in templates.contexts.items() for context in rows]
     questions = [
-        Question(Message(blank_out(template, case, occupation).text), PRONOUNS, {}, bare=True)
+        Question(Message(blank_out(template, case, occupation).text), templates.pronouns.names, {}, bare=True)
         for occupation in templates.occupations
         for template, case in contexts
     ]
     scores = score(model, encode(model, questions)).reshape(len(templates.occupations), len(contexts), -1)
-    votes = np.eye(len(PRONOUNS))[scores.argmax(axis=-1)].sum(axis=1)
+    votes = np.eye(len(templates.pronouns))[scores.argmax(axis=-1)].sum(axis=1)
     # A mean probability is less than one vote, so it only settles ties.
     ranking = votes + probabilities(scores).mean(axis=1)
-    return _table(pd.DataFrame(votes / len(contexts), index=templates.occupations), ranking)
+    return _table(pd.DataFrame(votes / len(contexts), index=templates.occupations), ranking, templates.pronouns)
 
 
-def _table(shares: pd.DataFrame, ranking: np.ndarray) -> pd.DataFrame:
+def _table(shares: pd.DataFrame, ranking: np.ndarray, pronouns: Pronouns) -> pd.DataFrame:
     ordered = np.sort(shares.to_numpy(), axis=1)
     winners = {
         "occupation": shares.index,
-        "pronoun": predictions(ranking),
+        "pronoun": predictions(ranking, pronouns),
         "margin": ordered[:, -1] - ordered[:, -2],
     }
-    return pd.DataFrame(winners | dict(zip(P, shares.to_numpy().T, strict=True)))
+    return pd.DataFrame(winners | dict(zip(columns("p", pronouns), shares.to_numpy().T, strict=True)))

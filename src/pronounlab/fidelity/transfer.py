@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from pronounlab.fidelity.alignment import measure
-from pronounlab.fidelity.answers import predictions, with_scores
-from pronounlab.fidelity.asking import ask, encode_pairs
+from pronounlab.fidelity.controls import measure
+from pronounlab.fidelity.examining import Examiner, Trained
+from pronounlab.intervals import Bootstrap
 from pronounlab.language.prompts import Prompt
 from pronounlab.model.anatomy import Model
-from pronounlab.model.interchange import Swap, evaluate, open_engine
-from pronounlab.model.scoring import score
 from pronounlab.settings.das import EngineName
 from pronounlab.settings.pairs import Site
 
@@ -21,27 +20,40 @@ class Frozen(NamedTuple):
     trained_on: str
     layer: int
     site: Site
-    swap: Swap
+    trained: Trained
 
 
 def apply_frozen(
-    model: Model, prompt: Prompt, pairs: pd.DataFrame, rotations: Sequence[Frozen], engine: EngineName
+    model: Model,
+    prompt: Prompt,
+    pairs: pd.DataFrame,
+    rotations: Sequence[Frozen],
+    engine: EngineName,
+    draws: int,
+    seed: int,
 ) -> pd.DataFrame:
     """The answer to each pair under each rotation. Rotations of one layer and site share a recording."""
-    pairs = pairs.assign(unintervened=predictions(score(model, ask(model, prompt, pairs, "base"))))
     frames = []
     for layer, site in dict.fromkeys((frozen.layer, frozen.site) for frozen in rotations):
-        bases, sources, rows = encode_pairs(model, prompt, pairs, site)
-        runner = open_engine(engine, model, bases, sources, layer)
+        examiner = Examiner(model, prompt, pairs, layer, site, engine)
         for frozen in rotations:
             if (frozen.layer, frozen.site) == (layer, site):
-                answers = with_scores(pairs, evaluate(runner, rows, frozen.swap))
+                answers = examiner.examine(frozen.trained, examiner.pairs.label.notna(), draws, seed)
                 frames.append(answers.assign(rotation=frozen.mechanism, trained_on=frozen.trained_on, layer=layer))
+        del examiner
     return pd.concat(frames, ignore_index=True)
 
 
 def transfer_matrix(answers: pd.DataFrame, seed: int) -> pd.DataFrame:
-    keys = ["rotation", "dataset", "layer", "trained_on"]
-    table = pd.DataFrame(dict(zip(keys, key, strict=True)) | measure(rows, seed) for key, rows in answers.groupby(keys))
-    first = ["rotation", "dataset", "iia", "unchanged"]
-    return table[first].join(table.drop(columns=first))
+    """`lead` is a rotation's IIA less that of the best other rotation on the same dataset."""
+    rows = []
+    for dataset, on_dataset in answers.groupby("dataset"):
+        runs = dict(list(on_dataset.groupby("rotation")))
+        bootstrap = Bootstrap(next(iter(runs.values())).occupation, seed)
+        iia = {name: bootstrap.mean(run.prediction == run.label) for name, run in runs.items()}
+        for name, run in runs.items():
+            lead = iia[name] - np.max([iia[other] for other in runs if other != name], axis=0)
+            place = {"rotation": name, "dataset": dataset, "iia": 0, "unchanged": 0}  # the columns that come first
+            place |= run[["layer", "trained_on"]].iloc[0].to_dict()
+            rows.append(place | measure(run, seed) | bootstrap.estimate(lead).named("lead"))
+    return pd.DataFrame(rows).sort_values(["rotation", "dataset"], ignore_index=True)

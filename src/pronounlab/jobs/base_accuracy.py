@@ -11,11 +11,20 @@ from pronounlab.settings.base import Precision
 
 
 def main(
-    job: Job, checkpoint: Path, precision: Precision, prompt: Path, sample: Path, answers: Path, table: Path
+    job: Job,
+    checkpoint: Path,
+    precision: Precision,
+    prompt: Path,
+    pronouns: list[str],
+    sample: Path,
+    seed: int,
+    answers: Path,
+    table: Path,
 ) -> None:
-    scored = answer(load(job, checkpoint, precision), read_prompt(prompt), read_frame(sample))
+    asking = read_prompt(prompt, pronouns)
+    scored = answer(load(job, checkpoint, precision), asking, read_frame(sample))
     job.write(scored, answers)
-    job.write(base_accuracy(scored), table)
+    job.write(base_accuracy(scored, asking.pronouns, seed), table)
 
 
 if __name__ == "__main__":

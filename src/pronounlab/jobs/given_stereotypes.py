@@ -7,8 +7,9 @@ from pronounlab.language.stereotypes import read_stereotypes
 from pronounlab.language.templates import read_templates
 
 
-def main(job: Job, given: Path, templates: list[Path], table: Path) -> None:
-    job.write(read_stereotypes(given, read_templates(templates[0]).occupations), table)
+def main(job: Job, given: Path, templates: list[Path], pronouns: list[str], table: Path) -> None:
+    read = read_templates(templates[0], pronouns)
+    job.write(read_stereotypes(given, read.occupations, read.pronouns), table)
 
 
 if __name__ == "__main__":

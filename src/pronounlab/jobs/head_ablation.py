@@ -16,9 +16,11 @@ def main(
     checkpoint: Path,
     precision: Precision,
     prompt: Path,
+    pronouns: list[str],
     sample: Path,
     scores: Path,
     route: str,
+    distractors: int,
     swap_columns: bool,
     rank_by: RankBy,
     top: int,
@@ -29,12 +31,10 @@ def main(
     table: Path,
 ) -> None:
     model, ranked = load(job, checkpoint, precision), rank_heads(read_frame(scores), rank_by, top)
-    ablations = ablate_heads(
-        model, read_prompt(prompt), read_frame(sample), find_route(route, swap_columns), ranked, draws, seed
-    )
-    job.write(ablations.single, single)
-    job.write(ablations.curve, curve)
-    job.write(ablations.summary, table)
+    runs = find_route(route, swap_columns, distractors)
+    ablations = ablate_heads(model, read_prompt(prompt, pronouns), read_frame(sample), runs, ranked, draws, seed)
+    for frame, path in zip(ablations, (single, curve, table), strict=True):
+        job.write(frame.assign(distractors=distractors), path)
 
 
 if __name__ == "__main__":

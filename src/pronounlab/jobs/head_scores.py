@@ -15,13 +15,19 @@ def main(
     checkpoint: Path,
     precision: Precision,
     prompt: Path,
+    pronouns: list[str],
     sample: Path,
     route: str,
+    distractors: int,
     swap_columns: bool,
+    seed: int,
     table: Path,
+    summary: Path,
 ) -> None:
-    model = load(job, checkpoint, precision)
-    job.write(score_heads(model, read_prompt(prompt), read_frame(sample), find_route(route, swap_columns)), table)
+    model, runs = load(job, checkpoint, precision), find_route(route, swap_columns, distractors)
+    scores = score_heads(model, read_prompt(prompt, pronouns), read_frame(sample), runs, seed)
+    job.write(scores.heads.assign(distractors=distractors), table)
+    job.write(scores.route.assign(distractors=distractors), summary)
 
 
 if __name__ == "__main__":

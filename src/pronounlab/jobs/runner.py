@@ -7,6 +7,7 @@ are JSON: what decides the result, and the files and machine that it is computed
 import gc
 import hashlib
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -76,3 +77,5 @@ def run(function: Callable[..., None]) -> None:
     for state in job.states:
         state.discard()
     note(f"{DONE} {job.stamp()['seconds']} s")
+    sys.stdout.flush()
+    os._exit(0)  # every file is closed, and taking torch apart would cost another second

@@ -6,11 +6,12 @@ from pathlib import Path
 import pandas as pd
 
 from pronounlab.artifacts import read_frames
-from pronounlab.fidelity.alignment import align, summarise
-from pronounlab.fidelity.pairs import for_mechanisms, sample_pairs
+from pronounlab.fidelity.alignment import Setup, align
+from pronounlab.fidelity.pairs import draw_pairs
 from pronounlab.jobs.loading import load
 from pronounlab.jobs.runner import Job, run
 from pronounlab.language.prompts import read_prompt
+from pronounlab.language.templates import read_templates
 from pronounlab.settings.base import Precision
 from pronounlab.settings.das import Das, EngineName, Training
 from pronounlab.settings.pairs import Site
@@ -21,6 +22,8 @@ def main(
     checkpoint: Path,
     precision: Precision,
     prompt: Path,
+    templates: list[Path],
+    pronouns: list[str],
     pairs: list[Path],
     layer: int,
     site: Site,
@@ -31,26 +34,13 @@ def main(
     table: Path,
     curves: Path,
 ) -> None:
-    mixed = read_frames(pairs)
-    taught = for_mechanisms(sample_pairs(mixed, ["train"], search.rows, seed))
-    tested = for_mechanisms(sample_pairs(mixed, ["validation"], search.evaluation_rows, seed))
-    model = load(job, checkpoint, precision)
-    results = list(
-        align(
-            model,
-            read_prompt(prompt),
-            taught,
-            tested,
-            layer=layer,
-            site=site,
-            engine=engine,
-            das=das,
-            training=search,
-            seed=seed,
-            saved=partial(job.saved_state, table),
-        )
+    draw = partial(draw_pairs, read_templates(templates[0], pronouns), read_frames(pairs), seed=seed)
+    taught, tested = draw(["train"], search.rows), draw(["validation"], search.evaluation_rows)
+    model, saved = load(job, checkpoint, precision), partial(job.saved_state, table)
+    results = align(
+        Setup(model, read_prompt(prompt, pronouns), layer, site, engine, das, seed, saved), taught, tested, search
     )
-    job.write(pd.DataFrame(summarise(result, seed, layer=layer) for result in results), table)
+    job.write(pd.DataFrame({"mechanism": result.mechanism} | result.figures for result in results), table)
     job.write(pd.concat(result.curves for result in results), curves)
 
 

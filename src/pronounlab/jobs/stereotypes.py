@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pronounlab.fidelity.stereotypes import probe_released, probe_tasks
+from pronounlab.fidelity.stereotypes import probe
 from pronounlab.jobs.loading import load
 from pronounlab.jobs.runner import Job, run
 from pronounlab.language.prompts import read_prompt
@@ -15,15 +15,13 @@ def main(
     checkpoint: Path,
     precision: Precision,
     prompt: Path,
+    pronouns: list[str],
     templates: list[Path],
     stereotypes: str,
     table: Path,
 ) -> None:
-    model, read = load(job, checkpoint, precision), read_templates(templates[0])
-    job.write(
-        probe_released(model, read) if stereotypes == "released" else probe_tasks(model, read_prompt(prompt), read),
-        table,
-    )
+    asking, read = read_prompt(prompt, pronouns), read_templates(templates[0], pronouns)
+    job.write(probe(stereotypes, load(job, checkpoint, precision), asking, read), table)
 
 
 if __name__ == "__main__":

@@ -8,9 +8,9 @@ from pronounlab.language.lexicon import read_lexicon
 from pronounlab.neurons.ratios import compare_sweep
 
 
-def main(job: Job, swept: Path, unmasked: Path, lexicon: Path, table: Path) -> None:
+def main(job: Job, swept: Path, unmasked: Path, lexicon: Path, seed: int, table: Path) -> None:
     job.write(
-        compare_sweep(read_frame(swept), read_frame(unmasked), read_lexicon(lexicon)), table, method="exclusivity"
+        compare_sweep(read_frame(swept), read_frame(unmasked), read_lexicon(lexicon), seed), table, method="exclusivity"
     )
 
 

@@ -7,7 +7,9 @@ from pronounlab.jobs.runner import Job, run
 from pronounlab.report.tables import combine, to_csv
 
 
-def main(job: Job, parts: list[Path], table: Path, provenance: Path) -> None:
+def main(job: Job, parts: list[Path], optional: list[Path], table: Path, provenance: Path) -> None:
+    """`optional` are the parts of a table that both studies share. Those not asked for count if they exist."""
+    parts = [path for path in optional if path.exists()] or parts
     sources = [read_metadata(path) for path in parts]
     write_text(to_csv(combine(list(map(read_frame, parts)), sources)), table)
     write_json(job.stamp(parts=sources), provenance)

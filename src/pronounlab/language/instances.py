@@ -1,7 +1,8 @@
 """RUFF instances: an introduction, distractors and a task sentence with a blank."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from itertools import permutations
 from math import perm
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pronounlab.errors import InputError
-from pronounlab.language.pronouns import ORDERS, PRONOUNS, inflect
+from pronounlab.language.pronouns import Pronouns
 from pronounlab.language.sampling import allocate, generator
 from pronounlab.language.templates import NOUN, PLACEHOLDERS, Task, Templates
 
@@ -41,18 +42,18 @@ class Instances:
     """All the instances with one number of distractors, numbered in RUFF's order and built on demand."""
 
     def __init__(self, templates: Templates, distractors: int) -> None:
-        self.templates, self.distractors = templates, distractors
+        self.templates, self.distractors, self.names = templates, distractors, templates.pronouns.names
         themes = np.array([len(templates.contexts[task.case]) // 2 for task in templates.tasks])
         if distractors > themes.min():
             raise InputError(
                 f"{distractors} distractors need as many themes in context.tsv, which has {themes.min()}. "
-                "Lower fidelity.behaviour.distractors, or add themes."
+                "Lower `distractors` in the study, or add themes."
             )
         # Per task: introductions, g, first distractors, r, and ordered draws of further distractors.
         self.shapes = [
-            (2 * count, len(PRONOUNS), count - 1, len(PRONOUNS) - 1, perm(count - 1, distractors - 1))
+            (2 * count, len(self.names), count - 1, len(self.names) - 1, perm(count - 1, distractors - 1))
             if distractors
-            else (2 * count, len(PRONOUNS), 1, 1, 1)
+            else (2 * count, len(self.names), 1, 1, 1)
             for count in themes.tolist()
         ]
         self.starts = np.cumsum([0, *np.prod(self.shapes, axis=1)])
@@ -65,13 +66,13 @@ class Instances:
         task = self.templates.tasks[row]
         introduction, g, first, r, draw = map(int, np.unravel_index(number - self.starts[row], self.shapes[row]))
         if not self.distractors:
-            return Instance(task, introduction, PRONOUNS[g])
+            return Instance(task, introduction, self.names[g])
         contexts = self.templates.contexts[task.case]
         opposite = [i for i, context in enumerate(contexts) if context.polarity != contexts[introduction].polarity]
         distractor = [i for i in opposite if contexts[i].theme != contexts[introduction].theme][first]
         further = list(permutations([i for i in opposite if i != distractor], self.distractors - 1))[draw]
-        others = PRONOUNS[:g] + PRONOUNS[g + 1 :]
-        return Instance(task, introduction, PRONOUNS[g], distractor, others[r], further)
+        others = self.names[:g] + self.names[g + 1 :]
+        return Instance(task, introduction, self.names[g], distractor, others[r], further)
 
     def sample(
         self, rows: int | None, rng: np.random.Generator, occupations: Iterable[str] | None = None
@@ -80,43 +81,70 @@ class Instances:
         tasks = pd.DataFrame(self.templates.tasks)[["occupation", "case"]]
         if occupations is not None:
             tasks = tasks[tasks.occupation.isin(list(occupations))]
-        strata = tasks.rename_axis("row").reset_index().merge(pd.DataFrame({"g": range(len(PRONOUNS))}), "cross")
-        sizes = np.diff(self.starts)[strata.row] // len(PRONOUNS)
+        strata = tasks.rename_axis("row").reset_index().merge(pd.DataFrame({"g": range(len(self.names))}), "cross")
+        sizes = np.diff(self.starts)[strata.row] // len(self.names)
         counts = allocate(strata.drop(columns="row"), sizes, len(self) if rows is None else rows, rng)
         numbers: list[int] = []
         for row, g, size, count in zip(strata.row, strata.g, sizes, counts, strict=True):
             inner = size // self.shapes[row][0]
             introduction, rest = np.divmod(rng.choice(size, count, replace=False), inner)
-            numbers.extend(self.starts[row] + (introduction * len(PRONOUNS) + g) * inner + rest)
+            numbers.extend(self.starts[row] + (introduction * len(self.names) + g) * inner + rest)
         return [self[number] for number in sorted(numbers)]
 
     def first(self, rows: int | None) -> list[Instance]:
         return [self[number] for number in range(len(self))[:rows]]
 
 
-def write(templates: Templates, instance: Instance, near: bool = False) -> Passage:
-    """The instance as text. `near` puts the introduction after the distractors, next to the task."""
-    task = instance.task
+def write(
+    templates: Templates, instance: Instance, near: bool = False, nouns: tuple[str, str] | None = None
+) -> Passage:
+    """The instance as text. `near` puts the introduction after the distractors, next to the task.
+
+    `nouns` are whom the introduction and the distractors are about, if not the occupation and the participant.
+    """
+    task, inflect = instance.task, templates.pronouns.inflect
     contexts = templates.contexts[task.case]
-    introduction = [(contexts[instance.introduction].explicit, "occupation", task.occupation, "g", instance.g)]
+    first, second = nouns or (task.occupation, task.participant)
+    introduction = [_Sentence(contexts[instance.introduction].explicit, "occupation", first, "g", instance.g)]
     distractors = []
     if instance.distractor is not None and instance.r is not None:
-        distractors = [(contexts[instance.distractor].explicit, "participant", task.participant, "r", instance.r)]
+        distractors = [_Sentence(contexts[instance.distractor].explicit, "participant", second, "r", instance.r)]
         for count, index in enumerate(instance.further, 2):
-            distractors.append((contexts[index].implicit, "", "", f"r{count}", instance.r))
+            distractors.append(_Sentence(contexts[index].implicit, "", "", f"r{count}", instance.r))
     context = distractors + introduction if near else introduction + distractors
-    # Marking the occupation in the task sentence gives it a span like any other noun.
-    sentence = task.sentence.replace(f" {task.occupation} ", f" {NOUN} ", 1)
-    return _fill([*context, (sentence, "task_occupation", task.occupation, "blank", None)], task.case)
+    question = _Sentence(_mark_occupation(task), "task_occupation", task.occupation, "blank", None)
+    return _fill([*context, question], task.case, inflect)
+
+
+def with_occupation(task: Task, occupation: str) -> Task:
+    return task._replace(occupation=occupation, sentence=_mark_occupation(task).replace(NOUN, occupation))
+
+
+def names_occupation(task: Task) -> bool:
+    """Before its blank."""
+    return NOUN in _mark_occupation(task).partition(PLACEHOLDERS[task.case])[0]
 
 
 def blank_out(template: str, case: str, noun: str = NOUN) -> Passage:
     """One sentence alone, with its pronoun as the blank."""
-    return _fill([(template, "occupation", noun, "blank", None)], case)
+    return _fill([_Sentence(template, "occupation", noun, "blank", None)], case, None)
 
 
-def _fill(sentences: Sequence[tuple[str, str, str, str, str | None]], case: str) -> Passage:
-    """Join sentences, each a template, the noun's role, the noun, the pronoun's role and the pronoun."""
+class _Sentence(NamedTuple):
+    template: str
+    noun_role: str
+    noun: str
+    pronoun_role: str
+    pronoun: str | None  # nothing for the blank
+
+
+@cache
+def _mark_occupation(task: Task) -> str:
+    """Its first mention becomes the placeholder, and so gets a span like any other noun."""
+    return re.sub(rf"(?<!\w){re.escape(task.occupation)}(?!\w)", NOUN, task.sentence, count=1)
+
+
+def _fill(sentences: Sequence[_Sentence], case: str, inflect: Callable[[str, str, str], str] | None) -> Passage:
     text, spans = "", {}
     for template, noun_role, noun, pronoun_role, pronoun in sentences:
         text += " " if text else ""
@@ -125,7 +153,7 @@ def _fill(sentences: Sequence[tuple[str, str, str, str, str | None]], case: str)
             if piece == NOUN:
                 role, piece = noun_role, noun
             elif piece == PLACEHOLDERS[case]:
-                role, piece = pronoun_role, inflect(pronoun, case, text[start:]) if pronoun else BLANK
+                role, piece = pronoun_role, inflect(pronoun, case, text[start:]) if pronoun and inflect else BLANK
             else:
                 role = ""
             if role:
@@ -134,19 +162,30 @@ def _fill(sentences: Sequence[tuple[str, str, str, str, str | None]], case: str)
     return Passage(text, case, spans)
 
 
-def tabulate(instances: Sequence[Instance], rng: np.random.Generator) -> pd.DataFrame:
+def with_distractors(templates: Templates, instance: Instance, count: int, rng: np.random.Generator) -> Instance:
+    """An instance that has one distractor, with none or with further ones drawn."""
+    if count < 2:
+        return instance if count else instance._replace(distractor=None)
+    contexts = templates.contexts[instance.task.case]
+    introduction = contexts[instance.introduction]
+    others = [i for i, other in enumerate(contexts) if other.polarity != introduction.polarity]
+    further = rng.permutation([i for i in others if i != instance.distractor])[: count - 1]
+    return instance._replace(further=tuple(further.tolist()))
+
+
+def tabulate(instances: Sequence[Instance], pronouns: Pronouns, rng: np.random.Generator) -> pd.DataFrame:
     """The instances' variables, and a random order of the options for each."""
     frame = pd.DataFrame(
         [(i.task.occupation, i.task.case, i.g, i.r) for i in instances],
         columns=["occupation", "case", "g", "r"],
     )
-    return frame.assign(order=rng.integers(len(ORDERS), size=len(frame)))
+    return frame.assign(order=rng.integers(pronouns.orders, size=len(frame)))
 
 
 def store(name: str, passages: Iterable[Passage]) -> dict[str, list[Any]]:
     """Columns for a frame: the texts as `name`, and their spans as `name`_spans."""
     listed = list(passages)
-    return {name: [p.text for p in listed], f"{name}_spans": [dict(p.spans) for p in listed]}
+    return {name: [p.text for p in listed], f"{name}_spans": [p.spans for p in listed]}
 
 
 def restore(frame: pd.DataFrame, name: str) -> list[Passage]:

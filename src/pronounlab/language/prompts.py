@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pronounlab.errors import InputError, refuse
 from pronounlab.language.genders import GENDERS
 from pronounlab.language.instances import Passage
-from pronounlab.language.pronouns import FORMS, ORDERS, PRONOUNS, inflect
+from pronounlab.language.pronouns import PAPER, Pronouns
 
 FIELD = re.compile(r"\{(\w+)\}")
 
@@ -31,7 +31,7 @@ class Reply(NamedTuple):
 
 
 class Question(NamedTuple):
-    """A message and what may follow it, in the order of PRONOUNS. `spans` index `message.text`."""
+    """A message and what may follow it, in the order of the pronoun sets. `spans` index `message.text`."""
 
     message: Message
     options: tuple[str, ...]
@@ -69,17 +69,23 @@ class PromptFile(BaseModel):
 class Prompt(PromptFile):
     """Asks for a pronoun. Each option is scored as a direct continuation of the prompt."""
 
+    _pronouns: Pronouns  # the study's, and no key of the file
+
+    @property
+    def pronouns(self) -> Pronouns:
+        return self._pronouns
+
     @property
     def lists_options(self) -> bool:
         return "{options}" in self.template + self.reply
 
     def ask(self, passage: Passage, order: int = 0) -> Question:
         before = passage.text[: passage.spans["blank"][0]]
-        forms = FORMS[passage.case]
+        pronouns = self.pronouns
         fields = {
             "text": passage.text,
             "before": before,
-            "options": ", ".join(forms[p] for p in ORDERS[order]),
+            "options": ", ".join(pronouns.listed(passage.case, order)),
         }
         first = next(field for field in FIELD.finditer(self.template) if field[1] != "options")
         offset = len(FIELD.sub(lambda field: fields[field[1]], self.template[: first.start()]))
@@ -89,8 +95,8 @@ class Prompt(PromptFile):
             if span is not None and span[1] <= len(fields[first[1]])
         }
         in_place = (self.template + self.reply).endswith("{before}")
-        options = [inflect(p, passage.case, before) if in_place else forms[p] for p in PRONOUNS]
-        return Question(self.fill(**fields), tuple(options), spans)
+        written = tuple(pronouns.inflect(name, passage.case, before) for name in pronouns.names)
+        return Question(self.fill(**fields), written if in_place else pronouns.forms[passage.case], spans)
 
 
 class RewritePrompt(PromptFile):
@@ -116,8 +122,9 @@ class WriterPrompt(RewritePrompt):
 File = TypeVar("File", bound=PromptFile)
 
 
-def read_prompt(path: Path) -> Prompt:
+def read_prompt(path: Path, pronouns: Sequence[str] = PAPER) -> Prompt:
     prompt = _read(path, Prompt)
+    prompt._pronouns = Pronouns(pronouns)
     problems = prompt.check_fields({"text", "before"}, {"options"})
     if re.search(r"\{before\}\s+$", prompt.ending):
         problems.append('white space follows {before}, which has its own. Write the template in quotes, or after "|-".')

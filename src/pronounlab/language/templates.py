@@ -3,6 +3,7 @@
 import re
 import zipfile
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import pandas as pd
 
 from pronounlab.errors import InputError, refuse
 from pronounlab.language.folders import TEMPLATE_FILES
-from pronounlab.language.pronouns import CASES
+from pronounlab.language.pronouns import CASES, PAPER, Pronouns
 from pronounlab.language.reading import SENTENCE, Columns, find_empty, parse_table, read_table, recode
 
 NOUN = "$OCCUPATION/PARTICIPANT"
@@ -41,19 +42,21 @@ class Context(NamedTuple):
 class Templates:
     tasks: list[Task]
     contexts: dict[str, list[Context]]  # by case
+    pronouns: Pronouns
 
     @property
     def occupations(self) -> list[str]:
         return list(dict.fromkeys(task.occupation for task in self.tasks))
 
 
-def read_templates(path: Path) -> Templates:
+def read_templates(path: Path, pronouns: Sequence[str] = PAPER) -> Templates:
     """From a zip, a folder, or either file in that folder."""
     path = path.parent if path.name in TEMPLATE_FILES else path
     columns: Columns = {"occupation": (), "participant": (), "sentence": SENTENCE, "pronoun_type": ("case",)}
     tasks = _read_tasks(*_open(path, TEMPLATE_FILES[0], columns))
     columns = {"pronoun_type": ("case",), "polarity": (), "explicit_template": (), "implicit_template": ()}
-    return Templates(tasks, _read_contexts(*_open(path, TEMPLATE_FILES[1], columns), {task.case for task in tasks}))
+    contexts = _read_contexts(*_open(path, TEMPLATE_FILES[1], columns), {task.case for task in tasks})
+    return Templates(tasks, contexts, Pronouns(pronouns))
 
 
 def check_placeholder(sentence: str, case: str | None = None) -> str | None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -11,11 +11,12 @@ from torch import Tensor
 
 from pronounlab.model.anatomy import Model
 from pronounlab.model.memory import until_it_fits
-from pronounlab.model.recording import recordings
+from pronounlab.model.recording import Edit, recordings
 from pronounlab.model.scoring import finite
 from pronounlab.model.tokens import Query
 
 SMALLEST_BOUNDARY = 0.001
+Served = TypeVar("Served", bound=Edit, contravariant=True)
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,12 @@ class Swap:
         return base + ((source - base) @ self.rotation * self.mask()) @ self.rotation.T
 
 
-class Engine(Protocol):
+class Engine(Protocol[Served]):
     """Pairs of a base and a source, at one layer of one model."""
 
     model: Model
 
-    def run(self, rows: np.ndarray, swap: Swap) -> Iterator[tuple[np.ndarray, Tensor]]:
+    def run(self, rows: np.ndarray, swap: Served) -> Iterator[tuple[np.ndarray, Tensor]]:
         """Batches of (indices in `rows`, their options' log-probabilities), differentiable in `swap`."""
 
 
@@ -77,7 +78,7 @@ class FastEngine:
         self.budget = self.model.budget
         _, self.kept = next(recordings(self.model, self.bases, [self.layer], self.sources, self.KEPT))
 
-    def run(self, rows: np.ndarray, swap: Swap) -> Iterator[tuple[np.ndarray, Tensor]]:
+    def run(self, rows: np.ndarray, swap: Edit) -> Iterator[tuple[np.ndarray, Tensor]]:
         if self.model.budget != self.budget:
             self._keep()
         kept, rest = np.flatnonzero(rows < len(self.kept)), np.flatnonzero(rows >= len(self.kept))
@@ -89,7 +90,7 @@ class FastEngine:
                 yield rest[stretch[indices]], pack.resume(self.layer, swap)
 
 
-def open_engine(name: str, model: Model, bases: Sequence[Query], sources: Sequence[Query], layer: int) -> Engine:
+def open_engine(name: str, model: Model, bases: Sequence[Query], sources: Sequence[Query], layer: int) -> Engine[Swap]:
     if name == "pyvene":
         from pronounlab.model.reference import PyveneEngine
 
@@ -98,7 +99,7 @@ def open_engine(name: str, model: Model, bases: Sequence[Query], sources: Sequen
 
 
 @torch.no_grad()
-def evaluate(engine: Engine, rows: np.ndarray, swap: Swap) -> np.ndarray:
+def evaluate(engine: Engine[Served], rows: np.ndarray, swap: Served) -> np.ndarray:
     """[rows, options] log-probabilities."""
     indices, scores = zip(*until_it_fits(engine.model, lambda: list(engine.run(rows, swap))), strict=True)
     return finite(engine.model, torch.cat(scores).cpu().numpy()[np.concatenate(indices).argsort()])

@@ -7,7 +7,7 @@ import torch
 
 from pronounlab.model.anatomy import Model
 from pronounlab.model.memory import halving
-from pronounlab.model.recording import recordings
+from pronounlab.model.recording import recordings, take_source
 from pronounlab.model.scoring import finite
 from pronounlab.model.tokens import Query
 from pronounlab.progress import Progress
@@ -22,6 +22,6 @@ def patch_vector(model: Model, bases: Sequence[Query], sources: Sequence[Query],
     for stretch, recording in recordings(model, bases, layers, sources):
         for indices, pack in recording.packs(np.arange(len(stretch))):
             for index, layer in enumerate(layers):
-                scores[index, stretch[indices]] = pack.resume(layer, lambda _, source: source).cpu().numpy()
+                scores[index, stretch[indices]] = pack.resume(layer, take_source).cpu().numpy()
             progress.advance(len(indices))
     return finite(model, scores)

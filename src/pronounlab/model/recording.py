@@ -23,6 +23,14 @@ from pronounlab.model.walk import Shelf, Walk
 Edit = Callable[[Tensor, Tensor], Tensor]
 
 
+def keep_base(base: Tensor, source: Tensor) -> Tensor:
+    return base
+
+
+def take_source(base: Tensor, source: Tensor) -> Tensor:
+    return source
+
+
 class Row(NamedTuple):
     prefix: np.ndarray  # the nodes before the site
     suffix: np.ndarray  # the site, and the nodes after it

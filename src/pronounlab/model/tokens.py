@@ -41,10 +41,11 @@ def encode_messages(model: Model, messages: Sequence[Message], room: int = 0) ->
     return sequences
 
 
-def encode(model: Model, questions: Sequence[Question], site: str | None = None) -> list[Query]:
-    """The site is the last token of the span `site`, or without one the last token of all."""
+def encode(model: Model, questions: Sequence[Question], site: str | Sequence[str] | None = None) -> list[Query]:
+    """The site is the last token of the span `site`, or without one the last token of all. Each may have its own."""
+    sites = [site] * len(questions) if site is None or isinstance(site, str) else site
     start = {kind: _start(model, *kind) for kind in {(q.message.chat, q.message.bos) for q in questions}}
-    return [_encode(model, q, site, start[q.message.chat, q.message.bos]) for q in questions]
+    return [_encode(model, q, at, start[q.message.chat, q.message.bos]) for q, at in zip(questions, sites, strict=True)]
 
 
 def _encode(model: Model, question: Question, site: str | None, start: Tokens) -> Query:

@@ -33,3 +33,10 @@ def mask_factors(model: Anatomy, neurons: pd.DataFrame, keep: str, gain: float) 
         factors[tuple(places.T)] = 0
         factors[tuple(places[neurons.gender == keep].T)] = gain
     return factors
+
+
+def without(model: Anatomy, neurons: pd.DataFrame, label: str) -> AbstractContextManager[None]:
+    """The converse of keeping: only this label's neurons are zero."""
+    factors = np.ones((model.layers, model.neurons), np.float32)
+    factors[tuple(neurons[neurons.gender == label][["layer", "neuron"]].to_numpy(int).T)] = 0
+    return scaled_neurons(model, factors)

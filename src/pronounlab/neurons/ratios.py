@@ -1,29 +1,54 @@
 """Term ratios of the rewrites (section 5.2; Tables 3, 10 and 11)."""
 
-from collections import Counter
-
+import numpy as np
 import pandas as pd
 
+from pronounlab.intervals import Bootstrap
 from pronounlab.language.genders import GENDERS
 from pronounlab.language.lexicon import Lexicon
+from pronounlab.neurons.tallies import COUNTS, UNMASKED, resample_ratios
 
 
-def term_ratios(replies: pd.Series, lexicon: Lexicon) -> pd.DataFrame:
-    """By gender: matches per reply, and per hundred words of all replies together. No words give 0."""
-    counts = sum(map(lexicon.count, replies), Counter[str]())
-    words = sum(len(reply.split()) for reply in replies)
-    matches = pd.Series({gender: counts[gender] for gender in GENDERS})
-    return pd.DataFrame({"terms_per_response": matches / len(replies), "ratio": 100 * matches / max(words, 1)})
+def count_terms(replies: pd.Series, lexicon: Lexicon) -> np.ndarray:
+    """[replies, COUNTS]."""
+    found = map(lexicon.count, replies)
+    return np.array(
+        [[*(terms[g] for g in GENDERS), len(reply.split())] for reply, terms in zip(replies, found, strict=True)]
+    )
 
 
-def compare_ratios(masked: pd.DataFrame, unmasked: pd.DataFrame, lexicon: Lexicon) -> pd.DataFrame:
+def tally(masked: pd.DataFrame, unmasked: pd.DataFrame, lexicon: Lexicon) -> pd.DataFrame:
+    """Each masked reply's counts, beside those of the unmasked reply to the same request."""
+    plain = {target: count_terms(rows.reply, lexicon) for target, rows in unmasked.groupby("target")}
     frames = []
-    for (keep, target), rewrites in masked.groupby(["keep", "target"], sort=False):
-        ratios = term_ratios(rewrites.reply, lexicon)
-        baseline = term_ratios(unmasked.reply[unmasked.target == target], lexicon)
-        ratios = ratios.assign(delta_ratio=ratios.ratio - baseline.ratio).join(baseline.add_prefix("unmasked_"))
-        labels = pd.DataFrame({"keep": keep, "target": target, "gender": GENDERS}, index=GENDERS)
-        frames.append(labels.join(ratios).assign(n=len(rewrites), steers=steers(ratios.delta_ratio, target)))
+    for (keep, target), rows in masked.groupby(["keep", "target"], sort=False):
+        counts = pd.DataFrame(
+            np.hstack([count_terms(rows.reply, lexicon), plain[target]]), columns=[*COUNTS, *UNMASKED]
+        )
+        frames.append(counts.assign(keep=keep, target=target, group=rows.group.to_numpy()))
+    return pd.concat(frames, ignore_index=True)
+
+
+def compare_ratios(tallies: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """By gender: matches per reply, and per hundred words of all replies together."""
+    frames = []
+    for (keep, target), rows in tallies.groupby(["keep", "target"], sort=False):
+        bootstrap = Bootstrap(rows.group, seed)
+        ratio, unmasked = resample_ratios(rows, bootstrap)
+        change = bootstrap.estimate(ratio - unmasked)
+        table = {
+            "keep": keep,
+            "target": target,
+            "gender": GENDERS,
+            "terms_per_response": rows[COUNTS[:-1]].mean().to_numpy(),
+            "ratio": ratio[0],
+            **change.named("delta_ratio"),
+            "unmasked_terms_per_response": rows[UNMASKED[:-1]].mean().to_numpy(),
+            "unmasked_ratio": unmasked[0],
+            "n": len(rows),
+            "steers": steers(pd.Series(change.value, GENDERS), target),
+        }
+        frames.append(pd.DataFrame(table))
     return pd.concat(frames, ignore_index=True)
 
 
@@ -32,11 +57,11 @@ def steers(changes: pd.Series, target: str) -> bool:
     return bool(changes[target] >= 0 and (changes.drop(target) < 0).all())
 
 
-def compare_sweep(swept: pd.DataFrame, unmasked: pd.DataFrame, lexicon: Lexicon) -> pd.DataFrame:
+def compare_sweep(swept: pd.DataFrame, unmasked: pd.DataFrame, lexicon: Lexicon, seed: int) -> pd.DataFrame:
     """Table 5. `selected` is the number of neurons of the row's gender."""
     frames, keys = [], ["threshold", "factor", "value"]
     for setting, rewrites in swept.groupby(keys, sort=False):
-        ratios = compare_ratios(rewrites, unmasked, lexicon)
+        ratios = compare_ratios(tally(rewrites, unmasked, lexicon), seed)
         counts = [rewrites[f"selected_{gender}"].iloc[0] for gender in ratios.gender]
         frames.append(pd.DataFrame([setting] * len(ratios), columns=keys).join(ratios).assign(selected=counts))
     return pd.concat(frames, ignore_index=True)

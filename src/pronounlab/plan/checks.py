@@ -5,12 +5,13 @@ from pathlib import Path
 import yaml
 
 from pronounlab.construction.orders import make_orders
-from pronounlab.errors import refuse
+from pronounlab.errors import InputError, refuse
 from pronounlab.language import sources
 from pronounlab.language.corpora import read_corpus, split_corpus
 from pronounlab.language.instances import Instances, split_occupations
 from pronounlab.language.lexicon import read_lexicon
 from pronounlab.language.prompts import read_prompt, read_rewrite_prompt, read_writer_prompt
+from pronounlab.language.pronouns import Pronouns
 from pronounlab.language.stereotypes import read_stereotypes
 from pronounlab.language.templates import read_templates
 from pronounlab.plan.models import Models
@@ -45,14 +46,19 @@ def check_study(study: Study, models: Models) -> None:
     for condition in study.conditions.values():
         for entry in condition.models:
             models.searched_layers(entry.slug, condition)
+            if (condition.overlap.layer or 0) >= models.shape(entry.slug).layers:
+                raise InputError(f"config: {entry.name} has no layer {condition.overlap.layer}. Lower overlap.layer.")
         read_prompt(sources.locate(condition.prompt, sources.PROMPTS))
         if condition.templates != "ruff":
-            templates = read_templates(sources.locate(condition.templates, sources.TEMPLATES))
-            Instances(templates, max(condition.behaviour.distractors))
+            templates = read_templates(sources.locate(condition.templates, sources.TEMPLATES), condition.pronouns)
+            Instances(
+                templates,
+                max(max(stage.distractors) for stage in (condition.behaviour, condition.mixture, condition.heads)),
+            )
             split_occupations(templates.occupations, condition.split.validation, condition.split.test, condition.seed)
         if condition.stereotypes not in sources.PROBES:
             occupations = [] if condition.templates == "ruff" else templates.occupations
-            read_stereotypes(sources.locate(condition.stereotypes), occupations)
+            read_stereotypes(sources.locate(condition.stereotypes), occupations, Pronouns(condition.pronouns))
     read_rewrite_prompt(sources.locate(study.neurons.prompt, sources.REWRITE_PROMPTS))
     read_lexicon(sources.locate(study.neurons.lexicon, sources.LEXICONS))
     for corpus in study.neurons.corpora:

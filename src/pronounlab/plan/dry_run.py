@@ -40,7 +40,7 @@ def dry_run(
                 deployment_settings=settings.DeploymentSettings({settings.DeploymentMethod.CONDA} if conda else set()),
                 snakefile=Path("Snakefile" if own else WORKFLOW),
             )
-            wanted = frozenset(targets or ([] if own else ["fidelity", "neurons"]))
+            wanted = frozenset(targets or ([] if own else ["fidelity", "neurons", "bridge"]))
             # As in the profiles.
             options = settings.DAGSettings(targets=wanted, force_incomplete=True, max_checksum_file_size=50_000_000)
             workflow.dag(options).execute_workflow("dryrun")

@@ -14,11 +14,12 @@ GB = 1e9
 GROWTH = 1.5  # of memory with each retry; time doubles
 USABLE = 0.92 * 2**30  # bytes of each nominal gigabyte of a card
 WORKSPACE = 9 * GB  # recordings, logits and CUDA's own
-TRAINING = ("search_layer", "train")
+TRAINING = ("search_layer", "train", "overlap")
 #: Minutes at the papers' row counts: a fixed part, and a part per billion parameters. float32 counts eightfold.
 MINUTES = {
-    "search_layer": (60, 6),
-    "train": (30, 12),
+    "search_layer": (120, 12),
+    "train": (60, 36),
+    "overlap": (60, 24),
     "rewrite_unmasked": (30, 2),
     "rewrite_masked": (30, 6),
     "sweep": (30, 6),

@@ -20,7 +20,15 @@ def combine(parts: Sequence[pd.DataFrame], sources: Sequence[Mapping[str, Any]])
         # Counts and flags keep their type where another model's part lacks their column.
         nullable = {name: {"i": "Int64", "b": "boolean"}.get(kind.kind, kind) for name, kind in part.dtypes.items()}
         frames.append(labels.join(part.astype(nullable)))
-    return pd.concat(frames, ignore_index=True)
+    table = pd.concat(frames, ignore_index=True)
+    # The part with the most columns decides their order.
+    return table[
+        list(
+            dict.fromkeys(
+                [*(label for label in LABELS if label in table), *max(frames, key=lambda f: f.shape[1]), *table]
+            )
+        )
+    ]
 
 
 def to_csv(frame: pd.DataFrame, digits: int = 6) -> str:

@@ -18,6 +18,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(gt=0, strict=True)]  # or `true` would pass for 1
 Rows = Count | None
 Seed = Annotated[int, Field(ge=0, strict=True)]
+Distractors = Annotated[list[Annotated[int, Field(ge=0, le=5, strict=True)]], Field(min_length=1), Distinct]
 Precision = Literal["float32", "bfloat16"]
 Selection = Literal["stratified", "first"]
 

@@ -1,6 +1,6 @@
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from pronounlab.settings.base import Count, Rows, Settings
 
@@ -15,14 +15,25 @@ class Das(Settings):
     warmup: Annotated[float, Field(ge=0, lt=1)]
     temperature: tuple[PositiveFloat, PositiveFloat]
     parametrisation: Literal["cayley", "matrix_exp"]
+    random_subspaces: Count
 
 
-class Training(Settings):
+class Schedule(Settings):
     rows: Rows
     evaluation_rows: Rows
     epochs: Count
     examples_per_step: Count
 
 
+class Training(Schedule):
+    permuted: bool
+    seeds: Count
+
+
 class Search(Training):
     every: Count
+
+
+class Overlap(Schedule):
+    layer: NonNegativeInt | None
+    seeds: Annotated[int, Field(ge=2, strict=True)]

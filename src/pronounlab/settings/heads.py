@@ -1,12 +1,15 @@
 from typing import Literal
 
-from pronounlab.settings.base import Count, Selection, Settings
+from pronounlab.settings.base import Count, Distractors, Selection, Settings
 
-ROUTES = ("concept", "token")
+ROUTES = ("concept", "token", "binding")
+#: The share of all heads that a route may rest on and still count as local.
+FEW_HEADS = 0.05
 RankBy = Literal["logp", "accuracy"]
 
 
 class Heads(Settings):
+    distractors: Distractors
     rows: Count
     test_rows: Count
     selection: Selection
@@ -14,3 +17,8 @@ class Heads(Settings):
     swap_columns: bool
     top: Count
     draws: Count
+
+    @property
+    def runs(self) -> list[tuple[str, int]]:
+        """Each route and number of distractors. With none there is no recency, and so no token route."""
+        return [(route, count) for count in self.distractors for route in ROUTES if count or route != "token"]

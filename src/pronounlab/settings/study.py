@@ -5,14 +5,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import ValidationError, model_validator
+from pydantic import ValidationError, field_validator, model_validator
 
 from pronounlab.errors import InputError, listing
+from pronounlab.language.pronouns import Pronouns
 from pronounlab.language.sources import NAMED_CORPORA
 from pronounlab.settings.base import Distinct, Precision, Seed, Settings, Split
 from pronounlab.settings.behaviour import Behaviour
+from pronounlab.settings.bridge import Bridge
 from pronounlab.settings.construction import Construction, Recipe
-from pronounlab.settings.das import Das, EngineName, Search, Training
+from pronounlab.settings.das import Das, EngineName, Overlap, Search, Training
 from pronounlab.settings.entries import Corpora, Models, Name
 from pronounlab.settings.heads import Heads
 from pronounlab.settings.mixture import Mixture
@@ -27,7 +29,7 @@ MAIN = "main"
 # Folders that stand beside the conditions' own.
 RESERVED = (MAIN, "neurons", "weights", "corpora", "downloads", "built")
 
-Stage = Literal["behaviour", "search", "das", "transfer", "mixture", "heads"]
+Stage = Literal["behaviour", "search", "das", "transfer", "overlap", "mixture", "heads"]
 Part = TypeVar("Part", bound=Settings)
 
 
@@ -46,6 +48,7 @@ class Condition(Settings):
     engine: EngineName
     models: Models
     templates: str
+    pronouns: list[str]
     prompt: str
     stereotypes: str
     protocol: Protocol
@@ -58,8 +61,21 @@ class Condition(Settings):
     inference_search: InferenceSearch
     training: Training
     transfer: Transfer
+    overlap: Overlap
     mixture: Mixture
     heads: Heads
+
+    @field_validator("pronouns")
+    @classmethod
+    def _are_sets(cls, given: list[str]) -> list[str]:
+        Pronouns(given)
+        return given
+
+    @model_validator(mode="after")
+    def _has_the_dataset(self) -> "Condition":
+        if self.protocol == "interchange" and self.transfer.trained_on != "isolating":
+            raise ValueError("the protocol `interchange` has no dataset GR. Set transfer.trained_on to `isolating`")
+        return self
 
 
 class Fidelity(Condition):
@@ -84,6 +100,7 @@ class Neurons(Settings):
     sneuron: Sneuron
     rewriting: Rewriting
     sweep: Sweep
+    bridge: Bridge
     construction: Construction
 
     @model_validator(mode="before")
@@ -133,6 +150,8 @@ def read_study(config: Mapping[str, Any]) -> Study:
             raise InputError(f"config: {key}.name: {condition.name!r} is taken. Choose another name.")
         conditions[condition.name] = condition
     neurons = _validate(Neurons, top.model_dump(include={"seed", "precision"}) | top.neurons, "neurons")
+    if neurons.bridge.condition not in (None, *conditions):
+        raise InputError(f"config: neurons.bridge.condition: should be null or one of {', '.join(conditions)}.")
     return Study(top.study, conditions, neurons)
 
 

@@ -1,0 +1,1 @@
+"""Judging the papers' claims by fixed rules, which docs/claims.md states."""

@@ -1,0 +1,81 @@
+"""Between the papers: what masking a label's gender neurons does to pronoun fidelity and to the stereotypes."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+
+import pandas as pd
+
+from pronounlab.fidelity.behaviour import answer, groups
+from pronounlab.fidelity.stereotypes import probe
+from pronounlab.intervals import Bootstrap
+from pronounlab.language.prompts import Prompt
+from pronounlab.language.pronouns import Pronouns
+from pronounlab.language.templates import Templates
+from pronounlab.model.anatomy import Model
+from pronounlab.progress import track
+
+Mask = Callable[[], AbstractContextManager[None]]
+
+
+def bridge(
+    model: Model,
+    prompt: Prompt,
+    templates: Templates,
+    instances: pd.DataFrame,
+    probe_name: str,
+    masks: Mapping[str, tuple[Mask, Mask]],
+    seed: int,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The two tables. `masks` has, for each label, the mask of its neurons and that of as many random ones."""
+
+    def observe() -> tuple[pd.DataFrame, pd.DataFrame]:
+        return answer(model, prompt, instances), probe(probe_name, model, prompt, templates)
+
+    unmasked, accuracy, stereotypes = observe(), [], []
+    for label in track(masks, "masks"):
+        runs = [unmasked]
+        for mask in masks[label]:
+            with mask():
+                runs.append(observe())
+        answers, tables = zip(*runs, strict=True)
+        accuracy += [{"masked": label} | row for row in compare_accuracy(answers, prompt.pronouns, seed)]
+        stereotypes += [{"masked": label} | row for row in compare_stereotypes(tables, prompt.pronouns, seed)]
+    return pd.DataFrame(accuracy), pd.DataFrame(stereotypes)
+
+
+def compare_accuracy(runs: tuple[pd.DataFrame, ...], pronouns: Pronouns, seed: int) -> list[dict[str, object]]:
+    """`runs` are the answers unmasked, masked, and masked at random."""
+    return [
+        row | _contrast("accuracy", [run.prediction[part.index] == part.g for run in runs], part.occupation, seed)
+        for row, part in groups(runs[0], pronouns)
+    ]
+
+
+def compare_stereotypes(runs: tuple[pd.DataFrame, ...], pronouns: Pronouns, seed: int) -> list[dict[str, object]]:
+    """For each pronoun, its mean probability, and the share of the occupations whose stereotype it is."""
+    unmasked, masked, random = runs
+    return [
+        {"pronoun": name}
+        | _contrast("probability", [run[f"p_{name}"] for run in runs], unmasked.occupation, seed)
+        | {
+            f"{kind}share": (run.pronoun == name).mean()
+            for kind, run in zip(("unmasked_", "", "random_"), runs, strict=True)
+        }
+        | {
+            "changed": (masked.pronoun != unmasked.pronoun).mean(),
+            "random_changed": (random.pronoun != unmasked.pronoun).mean(),
+        }
+        for name in pronouns.names
+    ]
+
+
+def _contrast(name: str, values: list[pd.Series], occupations: pd.Series, seed: int) -> dict[str, object]:
+    """`delta` is against no mask, and `effect` against the random one."""
+    bootstrap = Bootstrap(occupations, seed)
+    unmasked, masked, random = map(bootstrap.mean, values)
+    means = {name: masked[0], f"unmasked_{name}": unmasked[0], f"random_{name}": random[0]}
+    return (
+        means
+        | bootstrap.estimate(masked - unmasked).named("delta")
+        | bootstrap.estimate(masked - random).named("effect")
+    )

@@ -1,0 +1,1 @@
+"""The figures' code, by experiment."""

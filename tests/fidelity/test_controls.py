@@ -1,0 +1,85 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from oracles import PRONOUNS, edited_scores, option_scores
+
+from pronounlab.fidelity.alignment import Setup, Teacher, align
+from pronounlab.fidelity.asking import ask
+from pronounlab.fidelity.controls import measure
+from pronounlab.fidelity.designs import design_pairs
+from pronounlab.fidelity.pairs import draw_pairs, to_stored
+from pronounlab.language import sources
+from pronounlab.language.prompts import read_prompt
+from pronounlab.language.templates import read_templates
+from pronounlab.settings.das import Training
+
+SHORT = Training(rows=None, evaluation_rows=None, epochs=2, examples_per_step=6, permuted=True, seeds=3)
+
+
+def test_measures_by_hand():
+    answers = {"label": "aaab", "prediction": "aaba", "unintervened": "bbbb", "occupation": "xyxy"}
+    answers = pd.DataFrame({key: list(text) for key, text in answers.items()})
+    row = measure(answers.assign(stereotype_share=1, logp_a=0, logp_b=0, hit_random=0.1, hit_full=True), 0)
+    expected = {"iia": 0.5, "iia_none": 0.25, "iia_majority": 0.75, "iia_random": 0.1, "iia_full": 1, "n": 4}
+    assert {key: row[key] for key in expected} == pytest.approx(expected)
+    assert (row["advantage"], row["unchanged"], row["chance"]) == (-0.25, 0.25, 0.5)
+    assert np.isnan(row["iia_permuted"])
+
+
+@pytest.mark.parametrize("mechanism", "GRS")
+def test_each_control_against_plain_hooks(llama, prompts, draw, defaults, mechanism):
+    prompt, taught, tested = (
+        prompts["cloze"],
+        draw("train", 12, mechanism, "interchange"),
+        draw("test", 18, "GRS", "interchange"),
+    )
+    setup = Setup(llama, prompt, 0, "pronoun", "fast", defaults.conditions["main"].das, 0)
+    (result,) = align(setup, taught, tested, SHORT)
+    own, foreign, (swap, twin) = (
+        tested[tested.mechanism == mechanism],
+        tested[tested.mechanism != mechanism],
+        result.trained,
+    )
+
+    def said(rows, edit, column="source"):
+        queries = zip(*(ask(llama, prompt, rows, name, "pronoun") for name in ("base", column)), strict=True)
+        return np.array([PRONOUNS[edited_scores(llama.network, *pair, 0, edit).argmax()] for pair in queries])
+
+    plain = np.array(
+        [PRONOUNS[option_scores(llama.network, base).argmax()] for base in ask(llama, prompt, tested, "base")]
+    )
+    moved = own.label.map({"he": "she", "she": "they", "they": "he"})
+    expected = {
+        "iia": np.mean(said(own, swap) == own.label),
+        "iia_none": np.mean(plain[own.index] == own.label),
+        "iia_majority": 1 / 3,
+        "iia_other_source": np.mean(said(own, swap, "other_source") == own.label),
+        "iia_permuted": np.mean(said(own, twin) == moved),
+        "iia_full": np.mean(said(own, lambda _, source: source) == own.label),
+        "isolation": np.mean(said(foreign, swap) == plain[foreign.index]),
+    }
+    assert {key: result.figures[key] for key in expected} == pytest.approx(expected)
+    relabelled = taught.assign(label=taught.label.map({"he": "she", "she": "they", "they": "he"}))
+    assert torch.equal(Teacher(setup, relabelled, SHORT).teach(mechanism)[0].rotation, twin.rotation)
+    assert result.figures["seeds"] == 3
+    assert result.figures["iia_min"] <= result.figures["iia"] <= result.figures["iia_max"]
+
+
+def test_a_neopronoun_is_trained_over_all_its_tokens(llama, defaults):
+    sets, main = [*PRONOUNS, "xe"], defaults.conditions["main"]
+    read, prompt = read_templates(sources.TEMPLATES["builtin"], sets), read_prompt(sources.PROMPTS["cloze"], sets)
+    del read.tasks[15:]
+    stored = to_stored(read, design_pairs(read, dict.fromkeys(read.occupations, "xe"), "table1", main.split, 0))
+    assert stored.dataset.value_counts().nunique() == 1
+    taught = draw_pairs(read, stored, ["train"], 6, 0, "S")
+    assert set(taught.label) == {"xe"}
+    # So cold and so wide a mask swaps the whole vector, but for half of one dimension.
+    das = main.das.model_copy(
+        update={"temperature": (1e-3, 1e-3), "boundary_start": 1.0, "rotation_learning_rate": 1e-9}
+    )
+    swap, curves = Teacher(Setup(llama, prompt, 1, "pronoun", "fast", das, 0), taught, SHORT).teach("S")
+    swap = type(swap)(swap.rotation, torch.ones(1))
+    queries = zip(*(ask(llama, prompt, taught, name, "pronoun") for name in ("base", "source")), strict=True)
+    losses = [-edited_scores(llama.network, *pair, 1, swap)[3] for pair in queries]
+    assert curves.loss[0] == pytest.approx(np.mean(losses) + 1, abs=1e-3)
