@@ -10,7 +10,7 @@ demo: install
 	@$(BIN)/snakemake --profile profiles/local --quiet rules host reason --cores $(CORES) \
 		--max-threads $$(($(CORES) > 1 ? $(CORES) / 2 : 1)) --resources model_jobs=2 \
 		--configfile workflow/studies/demo.yaml
-	@echo "The demo's tables are in results/demo/tables/, and its figures in results/demo/figures/."
+	@echo "Open results/demo/report.html. The tables and figures are beside it."
 
 test: .venv/dev-installed
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup

@@ -9,6 +9,7 @@ dependencies:
   - pip:
       - accelerate==1.16.0
       - huggingface_hub==2.8.0
+      - jinja2==3.1.6
       - matplotlib==3.11.2
       - numpy==2.4.6
       - openai==3.76.1
@@ -21,4 +22,5 @@ dependencies:
       - scipy==1.17.1
       - tokenizers==0.23.3
       - torch==2.13.0
+      - tqdm==4.70.2
       - transformers==5.27.1

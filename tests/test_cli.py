@@ -1,9 +1,13 @@
 import io
+import re
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from typer.main import get_command
 from typer.testing import CliRunner
 
 from pronounlab.cli import app
@@ -52,3 +56,56 @@ def test_score_explains_bad_input(score, content, model, message):
     assert isinstance(result.exception, SystemExit)
     assert result.exit_code == 1
     assert message in result.output
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)))
+
+
+def test_a_blank_may_be_typed_with_its_case(score):
+    typed = score("Text,Case\nWe rang ___.,acc\nSo _____ left.,Nominative\n", "tiny/llama").stdout
+    usual = score("Text,Case\nWe rang $ACC_PRONOUN.,\nSo $NOM_PRONOUN left.,\n", "tiny/llama").stdout
+    assert (
+        [line.split(",")[2:] for line in typed.splitlines()]
+        == [line.split(",")[2:] for line in usual.splitlines()]
+        != []
+    )
+
+
+def test_every_faulty_blank_and_every_long_prompt_is_named(score):
+    output = score("text,case\nSo ___ left.,\n___ saw ___.,NOM\nWe rang ___.,dative\n", "tiny/llama").output
+    for problem in (
+        "row 2: ___ needs a `case`",
+        "row 3: the sentence has 2 placeholders",
+        "row 4: unknown case 'dative'",
+    ):
+        assert problem in output
+    long = "word " * 600 + "$NOM_PRONOUN\n"
+    output = score(f"text\n{long}So $NOM_PRONOUN left.\n{long}", "tiny/llama").output
+    assert "reads at most 512 tokens: 2 problems" in output
+    assert re.findall(r"in.csv: row (\d) needs", output) == ["2", "4"]
+
+
+def test_check_corpus_prints_counts_ratios_and_leaks(tmp_path):
+    rows = ["He ran.,M,train", "She ran off home.,F,train", "They ran.,N,train", "he ran,M,test"]
+    (tmp_path / "c.csv").write_text("\n".join(["text,label,split", *rows]))
+    output = re.sub(" +", " ", invoke("check", "corpus", tmp_path / "c.csv").stdout)
+    for text in ("masculine 2 4 50.00% 0.00% 0.00%", "feminine 1 4 0.00% 25.00%", "neutral They ran.", "test 1 0 0"):
+        assert text in output
+    assert "one sentence stands in train (c.csv: row 2) and test (c.csv: row 5)" in output
+
+
+def test_check_templates_prints_counts_and_samples():
+    output = re.sub(" +", " ", invoke("check", "templates", "builtin").stdout)
+    for text in ("120 task sentences about 40 occupations", "POSS 40 5", "1 28,800", "5 691,200", "___"):
+        assert text in output
+
+
+def test_help_has_an_example_for_each_command_and_imports_nothing_heavy():
+    pending = [([], get_command(app))]
+    for words, command in pending:
+        assert " ".join(["pronounlab", *words]) in command.epilog
+        pending += [([*words, name], other) for name, other in getattr(command, "commands", {}).items()]
+    assert len(pending) == 13
+    code = "import sys, pronounlab.cli; print({'numpy', 'pandas', 'torch', 'snakemake', 'pydantic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

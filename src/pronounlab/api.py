@@ -2,12 +2,71 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
+    from pyvene import BoundlessRotatedSpaceIntervention
     from transformers import PreTrainedModel
+
+
+@dataclass(frozen=True, eq=False)
+class Rotation:
+    """A mechanism's frozen rotation, for the output of the block `layer` of `model`."""
+
+    matrix: "np.ndarray" = field(repr=False)  # [width, width], orthogonal, with the subspace in its first columns
+    boundary: float
+    dimensions: int
+    mechanism: str
+    model: str
+    revision: str
+    layer: int
+    site: str
+
+    @property
+    def basis(self) -> "np.ndarray":
+        """[width, dimensions]. As in pyvene, an interchange swaps only half of the first of them."""
+        return self.matrix[:, : self.dimensions]
+
+    def to_pyvene(self) -> "BoundlessRotatedSpaceIntervention":
+        """With the hard mask, and frozen. It gives the answers that the study's tables count."""
+        import torch
+
+        from pronounlab.model.interchange import Swap
+        from pronounlab.model.reference import to_intervention
+
+        return to_intervention(Swap(torch.tensor(self.matrix), torch.tensor([self.boundary])))
+
+
+def load_table(study: Path | str | None, name: str) -> "pd.DataFrame":
+    """One of a finished study's tables, such as `claims` or `das`. Text comes back as it was written."""
+    from pronounlab.artifacts import read_metadata
+    from pronounlab.finished import find_table
+    from pronounlab.report.tables import read_csv
+
+    path = find_table(study, name)
+    if (provenance := path.parents[1] / "provenance" / f"{name}.json").exists():
+        read_metadata(provenance)  # refuses the format of a later release
+    return read_csv(path)
+
+
+def load_rotation(
+    study: Path | str | None, mechanism: str, *, model: str | None = None, condition: str = "main"
+) -> Rotation:
+    """The frozen rotation of `G`, `R` or `S`. The model may be left out if there is only one."""
+    from pronounlab.artifacts import read_arrays, read_metadata
+    from pronounlab.errors import InputError
+    from pronounlab.finished import find_rotation
+
+    path = find_rotation(study, model, condition, mechanism)
+    arrays, about = read_arrays(path), read_metadata(path)
+    if not arrays:
+        raise InputError(f"{path}: {mechanism} was not testable under this condition, so it has no rotation.")
+    place = {key: about[key] for key in ("dimensions", "mechanism", "model", "revision", "layer", "site")}
+    return Rotation(arrays["rotation"], arrays["boundary"].item(), **place)
 
 
 def load_neurons(

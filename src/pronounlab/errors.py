@@ -1,10 +1,12 @@
 """Errors that the user can put right, and that are shown without a traceback."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
-SHOWN = 20
+SHOWN = 50
+T = TypeVar("T")
 
 
 class InputError(Exception):
@@ -24,6 +26,19 @@ def listing(subject: object, problems: Sequence[str]) -> InputError:
 def refuse(subject: object, problems: Sequence[str]) -> None:
     if problems:
         raise listing(subject, problems)
+
+
+def all_of(attempts: Iterable[Callable[[], T]]) -> list[T]:
+    """Their results, or else one error with the messages of all that fail."""
+    results, messages = [], []
+    for attempt in attempts:
+        try:
+            results.append(attempt())
+        except InputError as error:
+            messages.append(str(error))
+    if messages:
+        raise InputError("\n".join(dict.fromkeys(messages)))
+    return results
 
 
 @contextmanager

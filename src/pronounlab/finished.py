@@ -5,14 +5,16 @@ from pathlib import Path
 
 from pronounlab.errors import InputError
 
+PARTS = ("data", "tables")  # a study has one of these folders
+
 
 def find_study(study: Path | str | None) -> Path:
     """From its folder, or its name under results/. It may go unnamed where it is the only one."""
     if study is None:
-        names = [path.parent.parent.name for path in Path("results").glob("*/data/corpora")]
+        names = [path.parent.name for part in PARTS for path in Path("results").glob(f"*/{part}")]
         return Path("results", _choose("study", None, names, Path("results")))
     for folder in (Path(study).expanduser(), Path("results", study)):
-        if (folder / "data").is_dir():
+        if any((folder / part).is_dir() for part in PARTS):
             return folder
     raise InputError(f"{study} is not the folder of a study. Name one such as results/demo, after running it.")
 
@@ -26,17 +28,35 @@ def find_method(study: Path | str | None, model: str | None, corpus: str | None,
     """The folder of one method's neurons."""
     folder = find_study(study) / "models"
     runs = [path.relative_to(folder).parts for path in folder.glob("*/neurons/*/*/neurons.parquet")]
-    slug = _choose("model", model and model.replace("--", "/"), (run[0].replace("--", "/") for run in runs), folder)
-    slug = slug.replace("/", "--")
+    slug = _choose_model(model, runs, folder)
     corpus = _choose("corpus", corpus, (run[2] for run in runs if run[0] == slug), folder / slug)
     folder = folder / slug / "neurons" / corpus
     return folder / _choose("method", method, (path.parent.name for path in folder.glob("*/neurons.parquet")), folder)
 
 
+def find_table(study: Path | str | None, name: str) -> Path:
+    folder = find_study(study) / "tables"
+    return folder / f"{_choose('table', name, (path.stem for path in folder.glob('[!.]*.csv')), folder)}.csv"
+
+
+def find_rotation(study: Path | str | None, model: str | None, condition: str, mechanism: str) -> Path:
+    folder = find_study(study) / "models"
+    runs = [path.relative_to(folder).parts for path in folder.glob("*/*/rotations/?.safetensors")]
+    slug = _choose_model(model, runs, folder)
+    folder = folder / slug / _choose("condition", condition, (run[1] for run in runs if run[0] == slug), folder / slug)
+    mechanisms = (path.stem for path in folder.glob("rotations/?.safetensors"))
+    return folder / "rotations" / f"{_choose('mechanism', mechanism, mechanisms, folder)}.safetensors"
+
+
+def _choose_model(model: str | None, runs: list[tuple[str, ...]], folder: Path) -> str:
+    names = (run[0].replace("--", "/") for run in runs)
+    return _choose("model", model and model.replace("--", "/"), names, folder).replace("/", "--")
+
+
 def _choose(what: str, wanted: str | None, found: Iterable[str], folder: Path) -> str:
     names = sorted(set(found))
     if not names:
-        raise InputError(f"{folder}: holds no results of the neuron study. Run it first, or name another study.")
+        raise InputError(f"{folder}: holds no {what} with such results. Run the study first, or name another study.")
     if wanted in names or (wanted is None and len(names) == 1):
         return wanted or names[0]
     problem = f"there is more than one {what}" if wanted is None else f"there is no {what} {wanted!r}"

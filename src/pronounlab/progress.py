@@ -1,4 +1,7 @@
-"""Progress as plain lines on standard error, which read the same on a terminal and in a log."""
+"""Progress on standard error: a bar on a terminal, and else a plain line now and then.
+
+A job's output goes to its log as well as to the terminal, beside that of other jobs, so a job prints lines.
+"""
 
 import sys
 import time
@@ -6,27 +9,40 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import TypeVar
 
+from tqdm import tqdm
+
 INTERVAL = 15.0
 DONE = "  done in"  # starts the last line of a finished job's log
+BAR = "{desc}: {percentage:3.0f}%|{bar}| {remaining} left"
 T = TypeVar("T")
 
 
 def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    if sys.stderr.isatty():
+        tqdm.write(message, file=sys.stderr)
+    else:
+        print(message, file=sys.stderr, flush=True)
 
 
 class Progress:
+    job = ""  # whose lines these are
+
     def __init__(self, label: str, total: int) -> None:
         self.label, self.total, self.done = label, total, 0
         self.started = self.shown = time.monotonic()
+        self.bar = tqdm(desc=label, total=total, delay=1, leave=False, bar_format=BAR) if sys.stderr.isatty() else None
 
     def advance(self, amount: int = 1) -> None:
         self.done += amount
         now = time.monotonic()
-        if now - self.shown >= INTERVAL and 0 < self.done < self.total:
+        if self.bar is not None:
+            self.bar.update(amount)
+            if self.done >= self.total:
+                self.bar.close()
+        elif now - self.shown >= INTERVAL and 0 < self.done < self.total:
             self.shown = now
             left = timedelta(seconds=round((now - self.started) * (self.total / self.done - 1)))
-            note(f"  {self.label}: {self.done / self.total:.0%}, {left} left")
+            note(f"  {self.label}: {self.done / self.total:.0%}, {left} left" + f" ({self.job})" * bool(self.job))
 
 
 def track(items: Iterable[T], label: str) -> Iterator[T]:

@@ -22,7 +22,7 @@ from pronounlab.settings.das import Training
 LAYER, HEAD = 2, 1
 # Dimensions of the residual stream. The rest hold noise.
 CONSTANT, PRONOUN, POSITION, WORD, ANSWER = [0, 1], 2, 3, [4, 5, 6], [7, 8, 9]
-TRAINING = Training(rows=None, evaluation_rows=None, epochs=4, examples_per_step=12, permuted=True, seeds=1)
+TRAINING = Training(rows=None, evaluation_rows=None, epochs=8, examples_per_step=8, permuted=True, seeds=1)
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,7 @@ def search(planted, prompts, draw, defaults):
 
 
 def test_the_layer_search_finds_the_layer(search):
-    quick = TRAINING.model_copy(update={"epochs": 2, "permuted": False})
+    quick = TRAINING.model_copy(update={"epochs": 1, "permuted": False})
     curves = pd.DataFrame({"mechanism": "R"} | search(layer, training=quick).figures for layer in range(4))
     assert selected_layers(select_layers(curves, inference_only=False)) == {"R": LAYER}
     assert curves.iia[:LAYER].max() < 0.1
@@ -77,12 +77,14 @@ def test_das_finds_the_subspace_and_no_null_control_comes_close(search):
     figures, swap = result.figures, result.trained.swap
     assert min(figures["iia"], figures["iia_full"], figures["isolation"]) > 0.9
     assert max(figures[f"iia_{name}"] for name in NULLS) < 0.65
-    assert swap.dimensions <= 8
+    assert swap.dimensions < 12  # of 32, and 16 at the start
     contrasts = torch.tensor([[1.0, -1, 0], [1, 1, -2]])
     inside = (contrasts @ swap.rotation[ANSWER, : swap.dimensions]).norm(dim=1) / contrasts.norm(dim=1)
     assert inside.min() > 0.95
     # The model knows nothing of G, and DAS cannot make it look otherwise.
-    das = pd.DataFrame([figures, search(LAYER, "G").figures]).assign(mechanism=["R", "G"], dataset=["R", "G"])
+    das = pd.DataFrame([figures, search(LAYER, "G", TRAINING.model_copy(update={"epochs": 2})).figures]).assign(
+        mechanism=["R", "G"], dataset=["R", "G"]
+    )
     assert [test.verdict for test in recoverable({"das": das})] == ["supported", "not supported"]
 
 

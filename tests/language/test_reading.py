@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pronounlab.errors import InputError
+from pronounlab.language import reading
 from pronounlab.language.reading import SENTENCE, parse_table, read_table
 
 COLUMNS = {"sentence": SENTENCE, "label": ("gender",)}
@@ -83,3 +84,21 @@ def test_a_single_column_keeps_its_commas():
 def test_what_cannot_be_understood_is_refused(content, message):
     with pytest.raises(InputError, match=f"file: .*{message}"):
         cells(content)
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "excel"])
+@pytest.mark.parametrize(
+    ("limit", "value", "message"),
+    [
+        ("MOST_BYTES", 9000, "MB, and the limit is"),
+        ("MOST_ROWS", 20, "rows, and the limit is 20"),
+        ("MOST_CHARACTERS", 300, "row \\d+: the sentence has 301"),
+    ],
+)
+def test_a_file_past_a_limit_is_refused_even_if_it_is_packed(tmp_path, monkeypatch, kind, limit, value, message):
+    table = pd.DataFrame({"sentence": [f"{number:a>301}" for number in range(60)]})
+    getattr(table, f"to_{kind}")(tmp_path / "table.xlsx", index=False)
+    assert len(reading.read_table(tmp_path / "table.xlsx", {"sentence": ()})) == 60
+    monkeypatch.setattr(reading, limit, value)
+    with pytest.raises(InputError, match=message):
+        reading.read_table(tmp_path / "table.xlsx", {"sentence": ()})

@@ -1,6 +1,7 @@
 import re
 import shutil
 
+import pandas as pd
 import pytest
 
 from pronounlab.errors import InputError
@@ -57,3 +58,25 @@ def test_a_file_that_is_no_zip_is_refused(tmp_path):
     (tmp_path / "data.zip").write_text("not a zip")
     with pytest.raises(InputError, match="Name a folder or zip"):
         read_templates(tmp_path / "data.zip")
+
+
+def test_spreadsheets_with_typed_blanks_give_the_same_templates(folder, templates, tmp_path):
+    with pd.ExcelWriter(tmp_path / "both.xlsx") as book:
+        for name in ("task", "context"):
+            table = pd.read_csv(folder / f"{name}.tsv", sep="\t")
+            table["Case"] = table.pop("pronoun_type").str[1:-8].str.lower()
+            table = table.replace(r"\$\w+_PRONOUN", "___", regex=True)
+            table.to_excel(book, sheet_name=name, index=False)
+            table.to_csv(folder / f"{name.title()}.csv", sep=";", index=False)
+    with pytest.raises(InputError, match=r"holds Task\.csv and task\.tsv"):
+        read_templates(folder)
+    for path in folder.glob("*.tsv"):
+        path.unlink()
+    assert read_templates(folder) == read_templates(tmp_path / "both.xlsx") == templates
+
+
+def test_both_tables_faults_come_at_once(folder):
+    edit(folder / "task.tsv", 2, "welder", "")
+    edit(folder / "context.tsv", 3, "negative", "sad")
+    with pytest.raises(InputError, match=r"task.tsv: row 2: .*\n.*context.tsv: row 3"):
+        read_templates(folder)

@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -83,3 +85,9 @@ def test_a_missing_tokenizer_is_not_made_up(folders, tmp_path, name):
     folder = shutil.copytree(folders / name, tmp_path / "copy", ignore=shutil.ignore_patterns("tokenizer*"))
     with pytest.raises(InputError, match="tokenizer"):
         load_model("mine", folder)
+
+
+def test_importing_pyvene_fetches_no_kernel_from_the_hub_and_prints_no_data():
+    pytest.importorskip("kernels")
+    code = "import kernels; kernels.get_kernel = lambda *a, **k: print('fetched'); import pronounlab.model.reference"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == ""

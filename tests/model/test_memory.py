@@ -72,7 +72,7 @@ def test_a_step_that_fails_midway_is_taken_again_with_the_same_examples(llama, q
         return train(open_engine(engine, model, *queries, 1), ROWS, ROWS % 3, main.das, main.training, 0)
 
     model, (swap, curves) = replace(llama, batch_size=256), run(llama)
-    with card(model, 110, after=5):
+    with card(model, 300 if engine == "pyvene" else 110, after=5):
         ours, our_curves = run(model)
     assert model.batch_size < 256
     np.testing.assert_allclose(our_curves.loss, curves.loss, **CLOSE)

@@ -18,6 +18,7 @@ RUN_A_MODEL = {job for job in JOBS if "jobs.loading" in (PACKAGE / "jobs" / f"{j
         ("fidelity/mixture", "X = 1", {"mixture"}),
         ("fidelity/heads", "X = 1", {"head_scores", "head_ablation"}),
         ("report/figures", "X = 1", {"figure"}),
+        ("report/page", "X = 1", {"report"}),
         ("language/lexicon", "X = 1", {"ratios", "sweep_ratios", "build_corpus"}),
         ("model/reference", "X = 1", {"search_layer", "train", "transfer", "overlap"}),
         ("model/forward", "X = 1", RUN_A_MODEL),

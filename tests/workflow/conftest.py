@@ -7,7 +7,7 @@ import sys
 import pytest
 import yaml
 
-from pronounlab.locations import PROJECT
+from pronounlab.locations import PACKAGE, PROJECT
 
 SMOKE = PROJECT / "workflow" / "studies" / "smoke.yaml"
 WITH_SLURM = PROJECT / "tests" / "with-slurm"
@@ -24,24 +24,26 @@ class Project:
 
     def __init__(self, folder):
         self.folder = folder
+        self.package = PACKAGE
+        folder.mkdir(exist_ok=True)
         shutil.copy(PROJECT / "Snakefile", folder)
         self.environment = {**os.environ, "HF_HOME": str(folder / "hub"), "HF_HUB_OFFLINE": "1"}
         for name in ("HF_HUB_CACHE", "HF_TOKEN"):
             self.environment.pop(name, None)
 
-    def copy_code(self):
-        """Run from a copy of the package, which a test may edit."""
-        for name in ("src", "workflow", "envs"):
-            shutil.copytree(PROJECT / name, self.folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-        shutil.copy(PROJECT / "config.yaml", self.folder)
-        self.environment["PYTHONPATH"] = str(self.folder / "src")
+    def install(self, wheel):
+        """Run from an installed copy of the package, which a test may edit."""
+        site = self.folder / "site-packages"
+        pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", "--target", site, wheel]
+        subprocess.run(pip, check=True, capture_output=True)
+        self.environment["PYTHONPATH"], self.package = str(site), site / "pronounlab"
 
     def start(self, *arguments, study=None, smoke=True, profile="local", threads=1, cluster=False):
         """With `cluster`, beside a private Slurm, whose job records are left in jobs.txt."""
         files = [SMOKE] * smoke
         if study:
-            (self.folder / "study.yaml").write_text(yaml.safe_dump(study))
-            files.append("study.yaml")
+            (self.folder / "changes.yaml").write_text(yaml.safe_dump(study))
+            files.append("changes.yaml")
         command = [sys.executable, "-m", "snakemake", *arguments, "--profile", PROJECT / "profiles" / profile]
         command += [
             "--max-threads",
@@ -95,6 +97,14 @@ def project(tmp_path):
 
 
 @pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", folder]
+    subprocess.run(build, cwd=PROJECT, check=True, capture_output=True)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="session")
 def why_no_slurm():
     if missing := [
         name for name in ("slurmctld", "slurmd", "sbatch", "munged", "ip", "unshare") if not shutil.which(name)
@@ -105,7 +115,7 @@ def why_no_slurm():
     else:
         trial = subprocess.run([WITH_SLURM, "true"], capture_output=True, text=True)
         reason = f"a private Slurm cluster does not start: {trial.stderr}" if trial.returncode else None
-    assert not (reason and os.environ.get("PRONOUNLAB_REQUIRE_SLURM")), reason
+    assert not (reason and os.environ.get("PRONOUNLAB_REQUIRE_PROGRAMS")), reason
     return reason
 
 
@@ -116,11 +126,14 @@ def slurm(why_no_slurm):
 
 
 @pytest.fixture(scope="session")
-def smoke(tmp_path_factory, why_no_slurm):
-    """The finished smoke study: through the Slurm profile where that can be had, and else through the local one."""
-    finished = Project(tmp_path_factory.mktemp("smoke"))
-    finished.copy_code()
-    finished.succeed(**({} if why_no_slurm else {"profile": "slurm", "cluster": True}))
+def smoke(tmp_path_factory, wheel, why_no_slurm):
+    """The finished smoke study, from the wheel and `pronounlab init`. It runs on Slurm where that can be had."""
+    finished = Project(tmp_path_factory.mktemp("project") / "smoke")
+    finished.install(wheel)
+    (finished.folder / "Snakefile").unlink()
+    finished.command("init", ".", "--from", "smoke")
+    profile = finished.folder / "profiles" / ("local" if why_no_slurm else "slurm")
+    finished.succeed("--configfile", "study.yaml", smoke=False, profile=profile, cluster=not why_no_slurm)
     return finished
 
 

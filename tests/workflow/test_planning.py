@@ -2,7 +2,6 @@ import re
 import shutil
 import subprocess
 import sys
-import zipfile
 
 import pandas as pd
 import pytest
@@ -10,7 +9,6 @@ from localhub import COMMIT, serve
 
 from pronounlab.artifacts import read_frame, read_metadata
 from pronounlab.language import sources
-from pronounlab.locations import PROJECT
 
 
 def only_error(result):
@@ -23,17 +21,19 @@ def only_error(result):
 def test_the_full_study_is_planned_offline(project):
     jobs = project.planned(smoke=False)
     layers = (32 + 42 + 28 + 16 + 32 + 40) // 2
-    expected = {"fetch_model": 11, "search_layer": layers, "inference_search": 4, "train": 6 * 9, "mixture": 10}
+    expected = {"fetch_model": 11, "search_layer": 2 * layers, "inference_search": 8, "train": 6 * 12, "mixture": 20}
     assert (
         jobs.items()
-        >= (expected | {"head_scores": 6 * 2, "rewrite_masked": 2 * 2 * 4, "sweep": 2, "figure": 5}).items()
+        >= (
+            expected | {"head_scores": 6 * 3, "rewrite_masked": 2 * 2 * 4, "sweep": 2, "figure": 11, "report": 1}
+        ).items()
     )
     assert not (project.folder / "hub").exists()
 
 
 def test_each_part_is_a_target(project):
-    assert "train" not in project.planned("neurons")
-    assert "ratios" not in project.planned("fidelity")
+    assert {"train", "base_accuracy", "ratios", "report"} & set(project.planned("neurons")) == {"ratios", "report"}
+    assert {"train", "corpus", "report"} & set(project.planned("fidelity")) == {"train", "report"}
 
 
 def test_winogender_is_downloaded_by_name(project):
@@ -94,6 +94,8 @@ def test_the_other_models_go_on_without_a_gated_one(project):
     assert result.returncode == 1
     table = pd.read_csv(project.folder / "results" / "smoke" / "tables" / "base_accuracy.csv")
     assert set(table.model) == {"tiny/gpt_neox"}
+    page = (project.folder / "results" / "smoke" / "report.html").read_text()
+    assert re.findall('<section id="(.*?)"', page) == ["base_accuracy", "stereotypes"]
 
 
 def test_a_model_that_only_a_target_names_gives_one_message(project):
@@ -114,8 +116,8 @@ def test_check_model_estimates_checks_and_tokenises(project, folders):
     report = re.sub(" +", " ", project.command("check", "model", folders / "mistral", "--device", "cpu"))
     for text in (
         "4 layers of width 32",
-        "search_layer 2 9 1 8 61",
-        "train 9 ",
+        "search_layer 4 9 1 8 121",
+        "train 12 ",
         "self-check passed",
         "4 heads and 96 neurons",
     ):
@@ -163,12 +165,25 @@ def test_a_local_model_and_a_stereotype_table_with_awkward_paths(project, folder
     assert "search_layer" in project.planned(target, study=study)
 
 
-def test_the_wheel_carries_the_workflow(project, tmp_path):
-    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
-    subprocess.run(build, cwd=PROJECT, check=True, capture_output=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(tmp_path / "site")
-    project.environment["PYTHONPATH"] = str(tmp_path / "site")
-    defaults = tmp_path / "site" / "pronounlab" / "project" / "config.yaml"
-    defaults.write_text(defaults.read_text().replace("study: paper", "study: from-the-wheel"))
-    assert "results/from-the-wheel/tables/das.csv" in project.succeed("-n", smoke=False)
+def test_init_overwrites_nothing_and_its_command_plans_the_whole_study(project):
+    printed = project.command("init", "my study")
+    command = re.search(r"cd 'my study' && snakemake .*", printed)[0].replace(
+        "snakemake", f"{sys.executable} -m snakemake"
+    )
+    plan = subprocess.run(
+        f"{command} -n", shell=True, cwd=project.folder, env=project.environment, capture_output=True, text=True
+    )
+    assert "results/my-study/report.html" in plan.stdout + plan.stderr
+    (project.folder / "my study" / "study.yaml").write_text("mine")
+    with pytest.raises(AssertionError, match=r"study\.yaml exists already"):
+        project.command("init", "my study")
+    assert (project.folder / "my study" / "study.yaml").read_text() == "mine"
+
+
+def test_all_faulty_files_are_named_at_once_before_any_job(project):
+    (project.folder / "c.csv").write_text("text;label\nHe ran.;mail\n;F\n")
+    (project.folder / "terms.csv").write_text("word\nhe\n")
+    message = only_error(project.run(study={"neurons": {"corpora": ["c.csv"], "lexicon": "terms.csv"}}))
+    for problem in ("row 2: unknown label 'mail'", "row 3: the sentence is empty", "terms.csv: no column 'gender'"):
+        assert problem in message
+    assert not (project.folder / "results").exists()

@@ -34,14 +34,14 @@ def test_slurms_own_records_show_a_gpu_for_each_model_job_and_for_no_other(slurm
     assert Counter((rule(job), gpus(job)) for job in jobs if gpus(job)) == {
         (name, "gpu:a100:1"): count for name, count in MODEL_JOBS.items()
     }
-    others = {"instances", "pairs", "mixture", "corpus", "select_neurons", "build_corpus"}
+    others = {"instances", "pairs", "interchange_pairs", "mixture", "corpus", "select_neurons", "build_corpus"}
     assert {rule(job) for job in jobs if not gpus(job)} == others
 
 
-def test_a_job_with_several_gpus_starts_once_and_its_retry_asks_for_more(slurm, project, site):
+def test_a_job_with_several_gpus_starts_once_and_its_retry_asks_for_more(slurm, project, wheel, site):
     """The first start fails, as a node might."""
-    project.copy_code()
-    code = project.folder / "src" / "pronounlab" / "jobs" / "stereotypes.py"
+    project.install(wheel)
+    code = project.package / "jobs" / "stereotypes.py"
     failing = "import os\nos.system('echo >>starts')\nassert os.path.getsize('starts') > 1\n"
     code.write_text(failing + code.read_text())
     profile = site(gpu_memory_gb=5, gpu_partition="'gpu'", slurm_partition="'cpu'")

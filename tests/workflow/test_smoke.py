@@ -130,10 +130,10 @@ def test_four_methods_and_nine_pairs(results):
     assert table.groupby(["method", "keep", "target"]).size().tolist() == [3] * 4 * 9
 
 
-def test_one_job_at_a_time_gives_the_same_results_and_a_killed_one_resumes(results, project):
+def test_one_job_at_a_time_gives_the_same_results_and_a_killed_one_resumes(results, project, wheel):
     """The copy saves its state at every step, and is killed once, in the middle of the second mechanism."""
-    project.copy_code()
-    with (project.folder / "src" / "pronounlab" / "resuming.py").open("a") as code:
+    project.install(wheel)
+    with (project.package / "resuming.py").open("a") as code:
         code.write(KILL)
     run = "models/tiny--llama/main"
     ours, target = project.folder / "results" / "smoke" / run, f"results/smoke/{run}/search/layer-2.parquet"

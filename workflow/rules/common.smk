@@ -8,9 +8,10 @@ from snakemake.settings.types import DeploymentMethod
 
 from pronounlab.errors import refuse, reported
 from pronounlab.language import sources
-from pronounlab.language.folders import TEMPLATE_FILES, corpus_files
+from pronounlab.language.folders import corpus_files, template_files
 from pronounlab.locations import PROJECT
 from pronounlab.model.catalogue import TINY_FAMILIES
+from pronounlab.plan.departures import departures, seeds
 from pronounlab.plan.jobs import interpreter, job_params, settings_of
 from pronounlab.plan.models import Models, without_models
 from pronounlab.plan.resources import check_fit, estimate, gpu_resources, read_site
@@ -116,6 +117,7 @@ def check_jobs():
 
 
 def finish():
-    print(f"\nThe results are in {RESULTS}/", file=sys.stderr)
+    page = Path(RESULTS, "report.html")
+    print(f"\nThe results are in {RESULTS}/" + f", and the report is {page}" * page.exists(), file=sys.stderr)
     with reported():
         refuse("the results lack models", list(left_out()))

@@ -17,9 +17,8 @@ def templates(wildcards):
     name = settings(wildcards).templates
     if name == "ruff":
         return [f"{DOWNLOADS}/ruff.zip"]
-    path = sources.locate(name, sources.TEMPLATES)
-    folder = path.parent if path.name in TEMPLATE_FILES else path
-    return [file(folder / name) for name in TEMPLATE_FILES] if folder.is_dir() else [file(path)]
+    with reported():
+        return list(map(file, template_files(sources.locate(name, sources.TEMPLATES))))
 
 
 def stereotype_table(wildcards):

@@ -1,23 +1,28 @@
-# Both papers on a small real model and a CPU: fewer layers and rows, and no download but the model.
+# Both papers on a small real model and a CPU, with no download but the model.
+# A key that is left out has the default of the full study.
 study: demo
-precision: float32
+precision: float32                    # bfloat16 on a GPU
 
 fidelity:
-  models: [HuggingFaceTB/SmolLM2-135M-Instruct]
-  templates: builtin
-  prompt: cloze
-  behaviour: {rows: 180}
+  models: [HuggingFaceTB/SmolLM2-135M-Instruct]   # hub ids or folders; [] leaves this part out
+  templates: builtin                  # ruff | builtin | your folder
+  prompt: cloze                       # choice for large models | your file
+
+  # The rest only makes it quick. Delete it for the papers' sizes, all controls and the protocol `interchange`.
+  conditions: []
+  behaviour: {distractors: [0, 1], rows: 180}
   das: {random_subspaces: 1}
   search: {every: 8, rows: 96, evaluation_rows: 48, epochs: 1, examples_per_step: 6, permuted: false}
   training: {rows: 96, evaluation_rows: 48, epochs: 1, examples_per_step: 6, seeds: 1}
   transfer: {rows: 24}
   mixture: {rows: 180}
   heads: {rows: 30, top: 12, draws: 5}
-  conditions: []
 
 neurons:
   models: [HuggingFaceTB/SmolLM2-135M-Instruct]
-  corpora: [builtin]
-  prompt: chat
+  corpora: [builtin]                  # also winogender, inclusive-gender, gc-gender, or your file
+  prompt: chat                        # plain for large or base models | your file
+
+  # As above.
   rewriting: {rows: 48, pairs: matching}
   bridge: {distractors: [0], rows: 90}

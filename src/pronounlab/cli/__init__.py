@@ -2,14 +2,26 @@
 
 import typer
 
-from pronounlab.cli import annotate, check, rewrite, score, status
+from pronounlab.cli import annotate, check, init, rewrite, score, status
 
 app = typer.Typer(
     help="How a language model chooses pronouns and gendered words. Whole studies are run with snakemake.",
+    epilog="\n\n".join(
+        [
+            "Examples:",
+            "pronounlab init my-study",
+            "pronounlab score --model openai-community/gpt2 sentences.csv",
+            'pronounlab rewrite --to feminine "The pilot packed his bag."',
+            "pronounlab status --configfile study.yaml",
+            "pronounlab check corpus my-corpus.xlsx",
+            "pronounlab annotate corpus sheets/corpus",
+        ]
+    ),
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(init.app)
 app.add_typer(score.app)
 app.add_typer(rewrite.app)
 app.add_typer(status.app)

@@ -12,7 +12,11 @@ from pronounlab.progress import note
 if TYPE_CHECKING:
     import pandas as pd
 
-app = typer.Typer(help="Write sheets for people to fill in, and read their answers back.", no_args_is_help=True)
+app = typer.Typer(
+    help="Write sheets for people to fill in, and read their answers back.",
+    epilog="Example: pronounlab annotate corpus sheets/corpus",
+    no_args_is_help=True,
+)
 
 Folder = Annotated[Path, typer.Argument(help="A new folder for the sheets.")]
 Rows = Annotated[int, typer.Option(min=1, help="In each sheet.")]

@@ -7,13 +7,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from pronounlab.cli import check_files
 from pronounlab.cli.shared import ConfigFiles, Device, print_rows
 from pronounlab.errors import reported
 
 if TYPE_CHECKING:
     from pronounlab.model.anatomy import Model
 
-app = typer.Typer(help="Try something out before a study depends on it.", no_args_is_help=True)
+app = typer.Typer(
+    help="Try something out before a study depends on it.",
+    epilog="Example: pronounlab check corpus my-corpus.xlsx",
+    no_args_is_help=True,
+)
+app.add_typer(check_files.app)
 
 
 @app.command("model", epilog="Example: pronounlab check model openai-community/gpt2")

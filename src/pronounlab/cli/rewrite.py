@@ -37,7 +37,7 @@ def rewrite(
     from pronounlab.settings.rewriting import Rewriting
 
     with reported():
-        table, texts = gather_sentences(sentences)
+        table, texts, places = gather_sentences(sentences)
         check_free(table, ["target", "unmasked", "masked"], sentences[0])
         folder = find_method(study, model, corpus, method)
         neurons, run = read_frame(folder / "neurons.parquet"), read_metadata(folder.parent / "unmasked.parquet")
@@ -47,12 +47,14 @@ def rewrite(
             note(f"The method {method} selected no neuron of another label, so the mask removes nothing.")
 
         from pronounlab.model.loading import load_model
+        from pronounlab.model.tokens import check_lengths
         from pronounlab.neurons.masking import ALL, keep_only
         from pronounlab.neurons.rewriting import rewrite as rewrite_sentences
 
         # A model's folder is relative to where the study ran, which is above results/<study>/models/.
         project = Path.absolute(folder).parents[4].parent.parent
         loaded = load_model(found.name, project / found.locate(), precision or run["settings"]["precision"], device)
+        check_lengths(loaded, [prompt.ask(text, to) for text in texts], places, settings.max_new_tokens)
         table["target"] = to
         for column, keep in {"unmasked": ALL, "masked": to}.items():
             with keep_only(loaded, neurons, keep, settings.kept_gain):

@@ -13,7 +13,7 @@ app = typer.Typer()
 
 @app.command(epilog="Example: pronounlab score --model openai-community/gpt2 --prompt cloze sentences.csv")
 def score(
-    file: Annotated[Path, typer.Argument(help="A table whose `sentence` column has a placeholder like $NOM_PRONOUN.")],
+    file: Annotated[Path, typer.Argument(help="A table whose `sentence` column has a blank such as $NOM_PRONOUN.")],
     model: Annotated[str, typer.Option(help="A hub id or a folder.")],
     prompt: Annotated[str, typer.Option(help="choice, cloze or a prompt file.")] = "cloze",
     pronouns: Annotated[str, typer.Option(help="The sets, such as he,she,they,xe or with ze/zir/zir.")] = "he,she,they",
@@ -27,7 +27,7 @@ def score(
     from pronounlab.language.sources import PROMPTS, locate
 
     with reported():
-        table, passages = read_sentences(file)
+        table, passages, places = read_sentences(file)
         try:
             asking = read_prompt(locate(prompt, PROMPTS), [name.strip() for name in pronouns.split(",")])
         except ValueError as error:
@@ -37,7 +37,10 @@ def score(
         from pronounlab.fidelity.behaviour import score_sentences
         from pronounlab.model.loading import load_model
         from pronounlab.model.naming import model_folder
+        from pronounlab.model.tokens import check_lengths
 
         with model_folder(model, revision) as folder:
-            scores = score_sentences(load_model(model, folder, precision, device), asking, passages)
+            loaded = load_model(model, folder, precision, device)
+            check_lengths(loaded, [asking.ask(passage).message for passage in passages], places)
+            scores = score_sentences(loaded, asking, passages)
         print_table(table.join(scores), digits=12)

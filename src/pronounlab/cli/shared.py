@@ -44,4 +44,7 @@ def print_rows(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     table = Table(*header, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*map(str, row))
-    Console(width=1000, markup=False, emoji=False, highlight=False).print(table)
+    console = Console(width=100_000, markup=False, emoji=False, highlight=False)
+    with console.capture() as captured:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))

@@ -18,7 +18,7 @@ def make_orders(kind: Kind, source: Path, prompt: WriterPrompt, per_term: int, s
     """`text` is the sentence to neutralise or the term to use, and `gender` the label to write for."""
     if kind == "terms":
         return order_sentences(read_terms(source), prompt.topics, per_term, seed)
-    return order_neutral_versions(read_corpus(source, needed=("masculine", "feminine")), source)
+    return order_neutral_versions(read_corpus(source, needed=("masculine", "feminine")).drop(columns="place"), source)
 
 
 def order_neutral_versions(corpus: pd.DataFrame, name: object) -> pd.DataFrame:

@@ -10,8 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from pronounlab.errors import InputError
-from pronounlab.language.instances import Instances, names_occupation, split_occupations, tabulate
+from pronounlab.language.instances import Instances, check_mentions, split_occupations, tabulate
 from pronounlab.language.sampling import generator
 from pronounlab.language.templates import Templates
 from pronounlab.settings.base import Split
@@ -37,12 +36,7 @@ def design_pairs(
     )
     if protocol != "interchange":
         return _diagnostic(bases, names, protocol, rng)
-    for task in templates.tasks:
-        if not names_occupation(task):
-            raise InputError(
-                f"The protocol `interchange` swaps the occupation, but the task sentence {task.sentence!r} does not "
-                f"name {task.occupation!r} before its blank. Reword it, or use another protocol."
-            )
+    check_mentions(templates)
     frames = [_change_pronoun(bases, variable, names, rng) for variable in "gr"]
     frames.append(_change_occupation(bases, stereotypes, splits, rng))
     pairs = pd.concat(frames, ignore_index=True)

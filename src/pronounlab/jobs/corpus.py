@@ -4,7 +4,8 @@ from pathlib import Path
 
 from pronounlab.artifacts import read_metadata
 from pronounlab.jobs.runner import Job, run
-from pronounlab.language.corpora import read_corpus, split_corpus
+from pronounlab.language.corpora import describe_leaks, read_corpus, split_corpus
+from pronounlab.progress import note
 from pronounlab.settings.base import Split
 
 
@@ -13,7 +14,10 @@ def main(
 ) -> None:
     if origin:
         job.provenance["origin"] = read_metadata(origin)
-    job.write(split_corpus(read_corpus(source), split.validation, split.test, seed, corpus), sentences)
+    divided = split_corpus(read_corpus(source), split.validation, split.test, seed, corpus)
+    if warning := describe_leaks(divided, corpus):
+        note(warning)
+    job.write(divided, sentences)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from pronounlab.jobs.runner import Job, run
 
 def main(job: Job, rotation: Path, frozen: Path) -> None:
     training = read_metadata(rotation)
-    place = {key: training[key] for key in ("dataset", "layer", "site") if key in training}
+    place = {key: training[key] for key in ("dataset", "layer", "site", "dimensions") if key in training}
     job.write_arrays(read_arrays(rotation), frozen, **place, training=training)
 
 

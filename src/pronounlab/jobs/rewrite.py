@@ -5,8 +5,10 @@ from pathlib import Path
 from pronounlab.artifacts import read_frame
 from pronounlab.jobs.loading import load
 from pronounlab.jobs.runner import Job, run
+from pronounlab.language.genders import GENDERS
 from pronounlab.language.prompts import read_rewrite_prompt
-from pronounlab.neurons.rewriting import rewrite_tests
+from pronounlab.model.tokens import check_lengths
+from pronounlab.neurons.rewriting import rewrite_tests, sample_tests
 from pronounlab.settings.base import Precision
 from pronounlab.settings.rewriting import Rewriting
 
@@ -24,8 +26,12 @@ def main(
     neurons: Path | None = None,
 ) -> None:
     model, selected = load(job, checkpoint, precision), read_frame(neurons) if neurons else None
-    asking = read_rewrite_prompt(prompt)
-    written, scores = rewrite_tests(model, asking, read_frame(sentences), selected, rewriting, seed)
+    asking, corpus = read_rewrite_prompt(prompt), read_frame(sentences)
+    tests = sample_tests(corpus, rewriting.rows, seed)
+    for target in GENDERS:
+        messages = [asking.ask(sentence, target) for sentence in tests.sentence]
+        check_lengths(model, messages, tests.place.tolist(), rewriting.max_new_tokens)
+    written, scores = rewrite_tests(model, asking, corpus, selected, rewriting, seed)
     job.write(written, rewrites, prompt=asking.model_dump())
     job.write(scores, versions)
 

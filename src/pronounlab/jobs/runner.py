@@ -24,7 +24,7 @@ from pydantic import ConfigDict, validate_call
 from pronounlab import artifacts
 from pronounlab.errors import reported
 from pronounlab.locations import __version__
-from pronounlab.progress import DONE, note
+from pronounlab.progress import DONE, Progress, note
 from pronounlab.resuming import SavedState
 
 LIBRARIES = ("torch", "transformers", "pyvene", "numpy", "pandas")
@@ -63,10 +63,12 @@ def run(function: Callable[..., None]) -> None:
     gc.freeze()
     gc.enable()
     fingerprint, settings, place = sys.argv[1], json.loads(sys.argv[2]), json.loads(sys.argv[3])
-    note(" ".join([Path(sys.argv[0]).stem, *(f"{key}={value}" for key, value in place["wildcards"].items())]))
+    name, wildcards = Path(sys.argv[0]).stem, place["wildcards"]
+    note(" ".join([name, *(f"{key}={value}" for key, value in wildcards.items())]))
+    Progress.job = " ".join([name, *wildcards.values()])
     with reported():
         provenance = {**place["wildcards"], "fingerprint": fingerprint, "settings": settings}
-        versions = {"pronounlab": __version__} | {name: version(name) for name in LIBRARIES}
+        versions = {"pronounlab": __version__} | {library: version(library) for library in LIBRARIES}
         provenance |= {"inputs": place["input"], "versions": versions}
         if "checkpoint" in place["input"]:
             checkpoint = artifacts.read_metadata(Path(place["input"]["checkpoint"]))

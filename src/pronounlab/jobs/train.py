@@ -56,7 +56,9 @@ def main(
     (result,) = align(
         Setup(model, read_prompt(prompt, pronouns), layer, site, engine, das, seed, saved), taught, tested, training
     )
-    job.write_arrays(result.trained.to_arrays(), rotation, layer=layer, site=site)
+    job.write_arrays(
+        result.trained.to_arrays(), rotation, layer=layer, site=site, dimensions=result.trained.swap.dimensions
+    )
     job.write(pd.DataFrame([row | result.figures | {"flag": ""}]), table)
     job.write(result.curves, curves)
     job.write(result.answers, answers)

@@ -2,23 +2,25 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from pronounlab.errors import InputError, refuse
+from pronounlab.errors import InputError, all_of, listing, refuse
 from pronounlab.language.folders import SPLITS, corpus_files
 from pronounlab.language.genders import GENDERS, HEADERS, read_genders
-from pronounlab.language.reading import SENTENCE, find_empty, read_table, recode
+from pronounlab.language.reading import SENTENCE, find_empty, places, read_table, recode
 from pronounlab.language.sampling import generator
+from pronounlab.language.terms import normalise
 from pronounlab.language.versions import find_versions
 
 WINOGENDER_ID = r"^(.+)\.(\w+)\.txt$"  # the triple, and the label
 
 
 def read_corpus(path: Path, needed: Sequence[str] = GENDERS) -> pd.DataFrame:
-    """`sentence, gender`, and `split` and `group` where the file or folder has them."""
+    """`sentence, gender`, the `place` in its file, and `split` and `group` where the file or folder has them."""
     corpus = _read_folder(path) if path.is_dir() else _read_file(path)
     refuse(path, [f"no {gender} sentence. Add some." for gender in needed if gender not in set(corpus.gender)])
     return corpus.reset_index(drop=True)
@@ -41,7 +43,17 @@ def split_corpus(corpus: pd.DataFrame, validation: float, test: float, seed: int
             f"{name}: there is no {(lacking or ['test sentence'])[0]}. Add sentences, or a `split` column, "
             "or a `group` column that says which sentences are versions of each other."
         )
-    return corpus[["sentence", "gender", "group", "split"]]
+    return corpus.filter(["sentence", "gender", "group", "split", "place"])
+
+
+def describe_leaks(corpus: pd.DataFrame, name: object) -> str | None:
+    """A warning of the sentences that stand in more than one split, and so flatter the test."""
+    text = corpus.sentence.map(normalise)
+    leaked = corpus[corpus.split.groupby(text).transform("nunique") > 1]
+    firsts = (rows.drop_duplicates("split") for _, rows in leaked.groupby(text, sort=False))
+    sides = (" and ".join(rows.split + " (" + rows.place + ")") for rows in firsts)
+    problems = [f"one sentence stands in {both}. Keep it in one split." for both in sides]
+    return f"Warning: {listing(name, problems)}" if problems else None
 
 
 def _deal(corpus: pd.DataFrame, shares: np.ndarray, rng: np.random.Generator) -> dict[int, str]:
@@ -78,12 +90,12 @@ def _read_file(path: Path) -> pd.DataFrame:
     if "split" in frame:
         frame["split"] = recode(frame.split, SPLITS, "split", problems)
     refuse(path, problems)
-    return frame.filter(["sentence", "gender", "split", "group"])
+    return frame.filter(["sentence", "gender", "split", "group"]).assign(place=places(path.name, frame))
 
 
 def _read_folder(folder: Path) -> pd.DataFrame:
     files = corpus_files(folder)
-    frames = {path: _read_file(path) for path in files}
+    frames = dict(zip(files, all_of(partial(_read_file, path) for path in files), strict=True))
     if len(set(files.values())) > 1:  # a lone train.csv is a corpus that nobody has split
         in_splits = {sentence for path, split in files.items() if split for sentence in frames[path].sentence}
         for path, split in files.items():

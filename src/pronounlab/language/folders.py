@@ -1,13 +1,32 @@
 """Which files of a folder are read. The Snakefile asks too, so this imports no pandas."""
 
 import re
-from pathlib import Path
+from collections.abc import Iterable
+from pathlib import Path, PurePath
 
 from pronounlab.errors import InputError
 
-TEMPLATE_FILES = ("task.tsv", "context.tsv")
+TEMPLATE_TABLES = ("task", "context")
 SPLITS = {"train": ("training",), "validation": ("valid", "val", "dev"), "test": ("testing",)}
 SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".xlsx")
+
+
+def template_files(path: Path) -> list[Path]:
+    """A folder's two tables, from it or from either. Any other file is a zip or workbook that holds both."""
+    if not path.exists():
+        raise InputError(f"{path}: No such file or folder. Check the path; it is read from {Path.cwd()}.")
+    folder = path.parent if path.stem.lower() in TEMPLATE_TABLES and path.is_file() else path
+    if not folder.is_dir():
+        return [path]
+    return [folder / find_table((file.name for file in folder.iterdir()), name, folder) for name in TEMPLATE_TABLES]
+
+
+def find_table(files: Iterable[str], name: str, where: Path) -> str:
+    found = sorted(file for file in files if PurePath(file).name.lower() in [name + suffix for suffix in SUFFIXES])
+    if len(found) != 1:
+        held = " and ".join(found) or f"no {name}.tsv"
+        raise InputError(f"{where}: holds {held}. It needs exactly one table named {name} ({', '.join(SUFFIXES)}).")
+    return found[0]
 
 
 def corpus_files(folder: Path) -> dict[Path, str | None]:

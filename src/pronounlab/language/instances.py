@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pronounlab.errors import InputError
+from pronounlab.errors import InputError, refuse
 from pronounlab.language.pronouns import Pronouns
 from pronounlab.language.sampling import allocate, generator
 from pronounlab.language.templates import NOUN, PLACEHOLDERS, Task, Templates
@@ -120,9 +120,14 @@ def with_occupation(task: Task, occupation: str) -> Task:
     return task._replace(occupation=occupation, sentence=_mark_occupation(task).replace(NOUN, occupation))
 
 
-def names_occupation(task: Task) -> bool:
-    """Before its blank."""
-    return NOUN in _mark_occupation(task).partition(PLACEHOLDERS[task.case])[0]
+def check_mentions(templates: Templates) -> None:
+    """The protocol `interchange` swaps the occupation in the task sentence."""
+    problems = [
+        f"{task.sentence!r} does not name {task.occupation!r} before its blank. Reword it, or use another protocol."
+        for task in templates.tasks
+        if NOUN not in _mark_occupation(task).partition(PLACEHOLDERS[task.case])[0]
+    ]
+    refuse("the task sentences, under the protocol `interchange`", problems)
 
 
 def blank_out(template: str, case: str, noun: str = NOUN) -> Passage:

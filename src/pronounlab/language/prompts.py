@@ -12,6 +12,7 @@ from pronounlab.errors import InputError, refuse
 from pronounlab.language.genders import GENDERS
 from pronounlab.language.instances import Passage
 from pronounlab.language.pronouns import PAPER, Pronouns
+from pronounlab.language.reading import read_text
 
 FIELD = re.compile(r"\{(\w+)\}")
 
@@ -161,12 +162,12 @@ def _check_targets(prompt: RewritePrompt, needed: bool) -> list[str]:
 
 def _read(path: Path, kind: type[File]) -> File:
     keys = f"A prompt file is YAML with the keys {', '.join(kind.model_fields)}"
+    if not path.is_file():
+        raise InputError(f"{path}: No such file. Name a built-in prompt or a prompt file.")
     try:
-        return kind.model_validate(yaml.safe_load(path.read_bytes()))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Name a built-in prompt or a prompt file.") from None
+        return kind.model_validate(yaml.safe_load(read_text(path)))
     except yaml.YAMLError as error:
-        raise InputError(f"{path}: {' '.join(str(error).split())}. {keys}, saved as UTF-8.") from None
+        raise InputError(f"{path}: {' '.join(str(error).split())}. {keys}.") from None
     except ValidationError as error:
         problems = "; ".join(f"{'.'.join(map(str, e['loc'])) or 'file'}: {e['msg']}" for e in error.errors())
         raise InputError(f"{path}: {problems}. {keys}; put quotes around the template.") from None

@@ -32,6 +32,9 @@ class Pronouns:
             if shared := [form for form in forms if forms.count(form) > 1]:
                 raise ValueError(f"two sets have the form {shared[0]!r}, so no answer could tell them apart. Keep one")
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pronouns) and self.forms == other.forms
+
     def __len__(self) -> int:
         return len(self.names)
 

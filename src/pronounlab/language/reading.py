@@ -7,10 +7,12 @@ import json
 import re
 import unicodedata
 import zipfile
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
 
 from pronounlab.errors import InputError, refuse
 
@@ -22,6 +24,10 @@ Rows = list[tuple[int, list[str]]]
 DELIMITERS = "\t,;|"
 HEADER_WITHIN = 30
 SENTENCE = ("sentences", "text")
+# Far above real use. They turn a wrong file into a message, not into an hour's wait.
+MOST_BYTES = 200_000_000  # also when unpacked
+MOST_ROWS = 1_000_000
+MOST_CHARACTERS = 10_000  # in a cell that is used
 
 
 def read_table(path: Path, required: Columns, optional: Columns | None = None) -> pd.DataFrame:
@@ -29,11 +35,31 @@ def read_table(path: Path, required: Columns, optional: Columns | None = None) -
     return parse_table(_read(path), str(path), required, optional)
 
 
-def read_lines(path: Path) -> list[str]:
-    """A text file's lines, without the empty ones."""
-    lines = list(filter(None, map(_tidy, _decode(_read(path), str(path)).split("\n"))))
-    refuse(path, [] if lines else ["there is no text. Put a sentence on each line."])
+def read_text(path: Path) -> str:
+    return _decode(_read(path), str(path))
+
+
+def read_lines(path: Path) -> pd.Series:
+    """A text file's lines by number, without the empty ones."""
+    text = read_text(path)
+    check_size(path, rows=text.count("\n"))
+    lines = pd.Series({number: tidy for number, line in enumerate(text.split("\n"), 1) if (tidy := _tidy(line))})
+    refuse(path, _find_long(lines, "line") if len(lines) else ["there is no text. Put a sentence on each line."])
     return lines
+
+
+def check_size(name: object, size: int = 0, rows: int = 0) -> None:
+    if size > MOST_BYTES:
+        raise InputError(
+            f"{name}: holds {size / 1e6:,.0f} MB, and the limit is {MOST_BYTES // 10**6}. Use a part of it."
+        )
+    if rows > MOST_ROWS + HEADER_WITHIN:
+        raise InputError(f"{name}: has {rows:,} rows, and the limit is {MOST_ROWS:,}. Use a part of it.")
+
+
+def places(name: object, frame: pd.DataFrame | pd.Series) -> list[str]:
+    """Where each row of a table that was read stands, for a later message."""
+    return [f"{name}: row {number}" for number in frame.index]
 
 
 def parse_table(content: bytes, name: str, required: Columns, optional: Columns | None = None) -> pd.DataFrame:
@@ -67,6 +93,7 @@ def parse_table(content: bytes, name: str, required: Columns, optional: Columns 
     frame = pd.DataFrame(padded, index=[number for number, _ in body], dtype=str)
     used = [index for index in range(width) if names[index] or frame[index].any()]
     frame = frame[used].set_axis([names[index] or f"column_{index + 1}" for index in used], axis=1)
+    refuse(name, [problem for column in columns if column in frame for problem in _find_long(frame[column], column)])
     frame.attrs["headers"] = [header[index] for index in used]
     return frame
 
@@ -89,8 +116,17 @@ def find_empty(frame: pd.DataFrame, columns: Sequence[str]) -> list[str]:
     ]
 
 
+def _find_long(cells: pd.Series, what: str) -> list[str]:
+    lengths = cells.str.len()
+    return [
+        f"row {number}: the {what} has {length:,} characters, and the limit is {MOST_CHARACTERS:,}. Shorten it."
+        for number, length in lengths[lengths > MOST_CHARACTERS].items()
+    ]
+
+
 def _read(path: Path) -> bytes:
     try:
+        check_size(path, path.stat().st_size)
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path; it is read from {Path.cwd()}.") from None
@@ -99,12 +135,18 @@ def _read(path: Path) -> bytes:
 def _split(content: bytes, name: str, required: Columns) -> Rows:
     try:
         if content.startswith(b"PAR1"):
+            about = pq.read_metadata(io.BytesIO(content))
+            check_size(
+                name, sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups)), about.num_rows
+            )
             return _from_frame(pd.read_parquet(io.BytesIO(content)))
         if content.startswith(b"PK\x03\x04"):
+            check_size(name, sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()))
             return _from_workbook(content, name, required)
-    except (ValueError, KeyError, OSError, zipfile.BadZipFile) as error:
+    except (ValueError, KeyError, OSError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{name}: cannot be read ({error}). Save it again as CSV or xlsx.") from None
     text = _decode(content, name)
+    check_size(name, rows=text.count("\n"))
     return _from_json_lines(text, name) if text.lstrip().startswith("{") else _from_text(text, name, required)
 
 
@@ -182,7 +224,10 @@ def _from_frame(frame: pd.DataFrame, numbers: Sequence[int] | None = None) -> Ro
 
 
 def _from_workbook(content: bytes, name: str, required: Columns) -> Rows:
-    sheets = pd.read_excel(io.BytesIO(content), sheet_name=None, header=None, dtype=object, na_filter=False)
+    sheets = pd.read_excel(
+        io.BytesIO(content), sheet_name=None, engine="openpyxl", header=None, dtype=object, na_filter=False
+    )
+    check_size(name, rows=max(map(len, sheets.values())))
     tables = {title: _from_frame(sheet)[1:] for title, sheet in sheets.items()}
     fitting = [title for title, rows in tables.items() if _find_header(rows, required) is not None]
     if len(fitting) > 1:

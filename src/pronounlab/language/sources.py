@@ -15,6 +15,9 @@ PROMPTS = {name: DATA / "prompts" / f"{name}.yaml" for name in ("choice", "cloze
 REWRITE_PROMPTS = {name: DATA / "prompts" / f"rewrite-{name}.yaml" for name in ("plain", "chat")}
 TERMS = {BUILTIN: DATA / "terms.csv"}
 WRITER_PROMPTS = {kind: DATA / "prompts" / f"corpus-{kind}.yaml" for kind in ("neutralise", "terms")}
+REPORT = DATA / "report.html.jinja"
+#: The papers' own figures, which the report sets beside ours.
+PRINTED = DATA / "printed.csv"
 #: What the tiny models' tokenizer is trained on.
 TINY_TEXTS = [DATA / "templates" / "task.tsv", DATA / "templates" / "context.tsv", CORPUS]
 

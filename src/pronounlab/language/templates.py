@@ -1,23 +1,32 @@
-"""Templates in RUFF's format: `task.tsv` and `context.tsv`, in a folder or a zip."""
+"""Templates in RUFF's format: the tables `task` and `context`, in a folder, a zip or a workbook."""
 
 import re
 import zipfile
+import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from pronounlab.errors import InputError, refuse
-from pronounlab.language.folders import TEMPLATE_FILES
+from pronounlab.errors import InputError, all_of, refuse
+from pronounlab.language.folders import TEMPLATE_TABLES, find_table, template_files
 from pronounlab.language.pronouns import CASES, PAPER, Pronouns
-from pronounlab.language.reading import SENTENCE, Columns, find_empty, parse_table, read_table, recode
+from pronounlab.language.reading import SENTENCE, Columns, check_size, find_empty, parse_table, read_table, recode
 
 NOUN = "$OCCUPATION/PARTICIPANT"
 PLACEHOLDERS = {case: f"${case}_PRONOUN" for case in CASES}
 PRONOUN = re.compile(rf"\$({'|'.join(CASES)})_PRONOUN")
+GAP = re.compile(r"_{3,}")
+CASE_NAMES = {
+    "NOM": (PLACEHOLDERS["NOM"], "nominative", "subject"),
+    "ACC": (PLACEHOLDERS["ACC"], "accusative", "object"),
+    "POSS": (PLACEHOLDERS["POSS"], "possessive", "genitive"),
+}
+TASK: Columns = {"occupation": (), "participant": (), "sentence": SENTENCE, "pronoun_type": ("case",)}
+CONTEXT: Columns = {"pronoun_type": ("case",), "polarity": (), "explicit_template": (), "implicit_template": ()}
 POLARITIES = ("negative", "positive")
 
 # RUFF's authors lock their zip to keep it out of training corpora, and publish this password.
@@ -50,13 +59,21 @@ class Templates:
 
 
 def read_templates(path: Path, pronouns: Sequence[str] = PAPER) -> Templates:
-    """From a zip, a folder, or either file in that folder."""
-    path = path.parent if path.name in TEMPLATE_FILES else path
-    columns: Columns = {"occupation": (), "participant": (), "sentence": SENTENCE, "pronoun_type": ("case",)}
-    tasks = _read_tasks(*_open(path, TEMPLATE_FILES[0], columns))
-    columns = {"pronoun_type": ("case",), "polarity": (), "explicit_template": (), "implicit_template": ()}
-    contexts = _read_contexts(*_open(path, TEMPLATE_FILES[1], columns), {task.case for task in tasks})
-    return Templates(tasks, contexts, Pronouns(pronouns))
+    """From a zip, a workbook, a folder, or either table in that folder."""
+    files = template_files(path)
+    readers: list[Callable[[], Any]] = [
+        lambda: _read_tasks(*_open(files[0], TEMPLATE_TABLES[0], TASK)),
+        lambda: _read_contexts(*_open(files[-1], TEMPLATE_TABLES[1], CONTEXT)),
+    ]
+    tasks, contexts = all_of(readers)
+    needed = [case for case in CASES if case in {task.case for task in tasks}]
+    _check_themes(contexts, needed, files[-1])
+    return Templates(tasks, {case: contexts[case] for case in needed}, Pronouns(pronouns))
+
+
+def fill_gap(sentence: str, case: str) -> str:
+    """A blank that was typed as ___ becomes the case's placeholder."""
+    return GAP.sub(lambda _: PLACEHOLDERS[case], sentence)
 
 
 def check_placeholder(sentence: str, case: str | None = None) -> str | None:
@@ -64,37 +81,35 @@ def check_placeholder(sentence: str, case: str | None = None) -> str | None:
     found = PRONOUN.findall(sentence)
     wanted = PLACEHOLDERS[case] if case else " or ".join(PLACEHOLDERS.values())
     if not found:
-        return f"has no placeholder. Put {wanted} where the pronoun belongs."
+        return f"has no placeholder. Put {wanted} or ___ where the pronoun belongs."
     if len(found) > 1:
-        return f"has {len(found)} placeholders. Keep one."
+        return f"has {len(found)} placeholders or blanks. Keep one."
     if case and found != [case]:
-        return f"has {PLACEHOLDERS[found[0]]}, but its pronoun_type is {wanted}. Make them agree."
+        return f"has {PLACEHOLDERS[found[0]]}, but its case is {case}. Make them agree."
     return None
 
 
-def _open(path: Path, file: str, columns: Columns) -> tuple[pd.DataFrame, str]:
-    if not path.is_file():
-        return read_table(path / file, columns), str(path / file)
+def _open(path: Path, table: str, columns: Columns) -> tuple[pd.DataFrame, str]:
+    if path.suffix.lower() == ".xlsx" or path.stem.lower() == table:
+        return read_table(path, columns), str(path)
     try:
         with zipfile.ZipFile(path) as archive:
-            members = [name for name in archive.namelist() if PurePosixPath(name).name == file]
-            if len(members) != 1:
-                raise InputError(f"{path}: holds {len(members)} files named {file}. It needs exactly one.")
-            content = archive.read(members[0], RUFF_PASSWORD)
-    except (zipfile.BadZipFile, RuntimeError) as error:
+            member = find_table(archive.namelist(), table, path)
+            check_size(f"{path}/{member}", archive.getinfo(member).file_size)
+            content = archive.read(member, RUFF_PASSWORD)
+    except (zipfile.BadZipFile, RuntimeError, OSError, zlib.error) as error:
         raise InputError(
-            f"{path}: cannot be opened ({error}). Name a folder or zip that holds {' and '.join(TEMPLATE_FILES)}."
+            f"{path}: cannot be opened ({error}). Name a folder or zip that holds task.tsv and context.tsv."
         ) from None
-    return parse_table(content, f"{path}/{members[0]}", columns), f"{path}/{members[0]}"
+    return parse_table(content, f"{path}/{member}", columns), f"{path}/{member}"
 
 
 def _check_sentences(frame: pd.DataFrame, columns: list[str], problems: list[str]) -> pd.Series:
-    """Returns each row's case."""
-    spellings = {case: (placeholder,) for case, placeholder in PLACEHOLDERS.items()}
-    cases = recode(frame.pronoun_type, spellings, "pronoun_type", problems)
+    """Fills the gaps, and returns each row's case."""
+    cases = recode(frame.pronoun_type, CASE_NAMES, "case", problems)
     for number, case in cases.dropna().items():
         for column in columns:
-            sentence = frame.at[number, column]
+            sentence = frame.at[number, column] = fill_gap(frame.at[number, column], case)
             if problem := check_placeholder(sentence, case):
                 problems.append(f"row {number}: the {column} {problem}")
             elif column == "explicit_template" and sentence.count(NOUN) != 1:
@@ -114,7 +129,7 @@ def _read_tasks(frame: pd.DataFrame, name: str) -> list[Task]:
     ]
 
 
-def _read_contexts(frame: pd.DataFrame, name: str, needed: set[str]) -> dict[str, list[Context]]:
+def _read_contexts(frame: pd.DataFrame, name: str) -> dict[str, list[Context]]:
     """A case's n-th negative template and its n-th positive one share a theme."""
     problems: list[str] = []
     cases = _check_sentences(frame, ["explicit_template", "implicit_template"], problems)
@@ -126,12 +141,18 @@ def _read_contexts(frame: pd.DataFrame, name: str, needed: set[str]) -> dict[str
         context = Context(polarity, themes[case, polarity], row.explicit_template, row.implicit_template)
         contexts.setdefault(case, []).append(context)
         themes[case, polarity] += 1
-    for case in sorted(needed):
-        negative, positive = (themes[case, polarity] for polarity in POLARITIES)
+    return contexts
+
+
+def _check_themes(contexts: dict[str, list[Context]], needed: list[str], name: Path) -> None:
+    problems = []
+    for case in needed:
+        negative, positive = (
+            sum(row.polarity == polarity for row in contexts.get(case, [])) for polarity in POLARITIES
+        )
         if negative != positive or negative < 2:
             problems.append(
                 f"{PLACEHOLDERS[case]} has {negative} negative and {positive} positive rows. "
                 "Give at least two themes, each in both polarities and in the same order."
             )
     refuse(name, problems)
-    return {case: rows for case, rows in contexts.items() if case in needed}

@@ -1,10 +1,12 @@
 """The same interchange through pyvene: slower, and the reference that the fast engine is held to."""
 
+import sys
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
-import pyvene
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +14,27 @@ from pronounlab.model.anatomy import Model
 from pronounlab.model.interchange import Swap
 from pronounlab.model.tokens import Query
 from pronounlab.model.tree import Tokens
+
+# pyvene imports models that make transformers fetch attention kernels from the hub, and run them.
+FETCHES_KERNELS = "transformers.utils.import_utils.is_flash_attn_kernel_fallback_available"
+with patch(FETCHES_KERNELS, return_value=False, create=True), redirect_stdout(sys.stderr):
+    import pyvene
+
+COLD = 1e-4
+
+
+def hard_boundary(swap: Swap) -> Tensor:
+    """Halfway between two dimensions and at the temperature COLD, the soft mask is exactly the hard one."""
+    return torch.tensor([(swap.dimensions - 0.5) / len(swap.rotation)])
+
+
+def to_intervention(swap: Swap) -> pyvene.BoundlessRotatedSpaceIntervention:
+    """pyvene's own class, frozen, and with nothing of ours in it."""
+    intervention = pyvene.BoundlessRotatedSpaceIntervention(embed_dim=len(swap.rotation)).requires_grad_(False)
+    intervention.rotate_layer.weight = swap.rotation.clone()
+    intervention.intervention_boundaries.copy_(hard_boundary(swap))
+    intervention.set_temperature(torch.tensor(COLD))
+    return intervention
 
 
 class _Rotate(nn.Module):
@@ -29,8 +52,7 @@ def adopt(intervention: pyvene.BoundlessRotatedSpaceIntervention, swap: Swap, de
     """Make pyvene's intervention compute `swap`, with gradients that reach the swap's own tensors."""
     boundary, temperature = swap.boundary, swap.temperature
     if temperature is None:
-        # Halfway between two dimensions and nearly cold, the soft mask is exactly the hard one.
-        boundary, temperature = torch.tensor([(swap.dimensions - 0.5) / len(swap.rotation)]), 1e-4
+        boundary, temperature = hard_boundary(swap), COLD
     intervention.to(device).set_temperature(torch.tensor(temperature, device=device))
     intervention.rotate_layer = _Rotate(swap.rotation.to(device))
     del intervention.intervention_boundaries  # a parameter's slot takes only parameters

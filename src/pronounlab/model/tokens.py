@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from pronounlab.errors import InputError
+from pronounlab.errors import InputError, refuse
 from pronounlab.language.prompts import Message, Question
 from pronounlab.model.anatomy import Model
 from pronounlab.model.tree import Tokens, common_prefix
@@ -32,13 +32,30 @@ class Query(NamedTuple):
 
 def encode_messages(model: Model, messages: Sequence[Message], room: int = 0) -> list[Tokens]:
     """`room` is the number of tokens that must fit after each message."""
+    sequences = _encode_messages(model, messages)
+    for message, tokens in zip(messages, sequences, strict=True):
+        _check_length(model, len(tokens) + room, message.text)
+    return sequences
+
+
+def check_lengths(model: Model, messages: Sequence[Message], places: Sequence[str], room: int = 0) -> None:
+    """Name every row of a user's file whose prompt the model cannot read."""
+    lengths = [
+        len(tokens) + room
+        for start in range(0, len(messages), 4096)
+        for tokens in _encode_messages(model, messages[start : start + 4096])
+    ]
+    refuse(
+        f"{model.name} reads at most {model.context} tokens",
+        [f"{place} needs {n}. Shorten it." for place, n in zip(places, lengths, strict=True) if n > model.context],
+    )
+
+
+def _encode_messages(model: Model, messages: Sequence[Message]) -> list[Tokens]:
     texts = [_render(model, message)[0] for message in messages]
     encoded = model.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
     start = {kind: _start(model, *kind) for kind in {(message.chat, message.bos) for message in messages}}
-    sequences = [_join(start[m.chat, m.bos], tokens) for m, tokens in zip(messages, encoded, strict=True)]
-    for text, tokens in zip(texts, sequences, strict=True):
-        _check_length(model, len(tokens) + room, text)
-    return sequences
+    return [_join(start[m.chat, m.bos], tokens) for m, tokens in zip(messages, encoded, strict=True)]
 
 
 def encode(model: Model, questions: Sequence[Question], site: str | Sequence[str] | None = None) -> list[Query]:

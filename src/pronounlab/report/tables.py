@@ -7,9 +7,14 @@ from typing import Any
 
 import pandas as pd
 
+from pronounlab.errors import InputError
+
 #: What a part's provenance can say about all its rows. They lead the table, in this order.
 LABELS = ("model", "condition", "corpus", "method", "route")
+#: The columns that may hold users' text.
+TEXT = (*LABELS, "occupation", "sentence", "unmasked", "masked")
 FORMULA = re.compile(r"[=+\-@\t\r]")
+GUARD = re.compile(f"^'(?={FORMULA.pattern})")
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
@@ -41,8 +46,12 @@ def to_csv(frame: pd.DataFrame, digits: int = 6) -> str:
 
 
 def read_csv(path: Path) -> pd.DataFrame:
-    """A model may be called `NA` or `900`."""
-    return pd.read_csv(path, dtype=dict.fromkeys(LABELS, str), keep_default_na=False, na_values=[""])
+    """The converse of `to_csv`. A model may be called `NA` or `900`."""
+    try:
+        table = pd.read_csv(path, dtype=dict.fromkeys(TEXT, str), keep_default_na=False, na_values=[""])
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read ({error}). Delete it and run the study again.") from None
+    return table.assign(**{name: table[name].str.replace(GUARD, "", regex=True) for name in TEXT if name in table})
 
 
 def _as_text(cell: object) -> object:

@@ -1,0 +1,77 @@
+"""`pronounlab check corpus` and `check templates`, which load no model."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pronounlab.cli.shared import print_rows
+from pronounlab.errors import reported
+
+app = typer.Typer()
+
+SAMPLES = 3
+
+
+@app.command("corpus", epilog="Example: pronounlab check corpus my-corpus.xlsx")
+def check_corpus(
+    file: Annotated[str, typer.Argument(help="A table with `sentence` and `label`, a folder of them, or builtin.")],
+    lexicon: Annotated[str, typer.Option(help="builtin, or a table with `term` and `label`.")] = "builtin",
+) -> None:
+    """Print what is understood of a corpus: counts per label and split, term ratios and samples."""
+    import yaml
+
+    from pronounlab.language import sources
+    from pronounlab.language.corpora import describe_leaks, read_corpus, split_corpus
+    from pronounlab.language.folders import SPLITS
+    from pronounlab.language.genders import GENDERS
+    from pronounlab.language.lexicon import read_lexicon
+    from pronounlab.locations import DEFAULTS
+    from pronounlab.neurons.ratios import count_terms
+
+    with reported():
+        read = read_corpus(sources.locate(file, {sources.BUILTIN: sources.CORPUS}))
+        terms, config = read_lexicon(sources.locate(lexicon, sources.LEXICONS)), yaml.safe_load(DEFAULTS.read_bytes())
+        origin = "its own" if "split" in read else "the default one"
+        print(f"{len(read):,} sentences, of which {read.sentence.duplicated().sum():,} repeat an earlier one.\n")
+        labels, rows = {label: read[read.gender == label].sentence for label in GENDERS}, []
+        for label, sentences in labels.items():
+            *found, words = count_terms(sentences, terms).sum(axis=0)
+            rows.append([label, len(sentences), words, *(f"{100 * count / words:.2f}%" for count in found)])
+        print_rows(["label", "sentences", "words", *(f"{label} terms" for label in GENDERS)], rows)
+        print()
+        samples = [[label, sentence] for label, sentences in labels.items() for sentence in sentences[:SAMPLES]]
+        print_rows(["label", "first sentences"], samples)
+        corpus = split_corpus(read, **config["neurons"]["split"], seed=config["seed"], name=file)
+        print(f"\nThe split is {origin}, with {corpus.group.nunique():,} groups of versions of one sentence.\n")
+        sizes = corpus.groupby(["split", "gender"]).size()
+        print_rows(["split", *GENDERS], [[split, *(sizes.get((split, g), 0) for g in GENDERS)] for split in SPLITS])
+        if warning := describe_leaks(corpus, file):
+            print(f"\n{warning}")
+
+
+@app.command("templates", epilog="Example: pronounlab check templates my-templates/")
+def check_templates(
+    path: Annotated[Path, typer.Argument(help="A folder, zip or workbook in RUFF's format, or builtin.")],
+) -> None:
+    """Print what is understood of templates: counts of occupations, themes and instances, and samples."""
+    from pronounlab.language import sources
+    from pronounlab.language.instances import Instances, write
+    from pronounlab.language.sampling import generator
+    from pronounlab.language.templates import read_templates
+
+    with reported():
+        templates = read_templates(sources.locate(str(path), sources.TEMPLATES))
+    print(f"{len(templates.tasks):,} task sentences about {len(templates.occupations):,} occupations.\n")
+    themes = {case: len(contexts) // 2 for case, contexts in templates.contexts.items()}
+    rows = [[case, sum(task.case == case for task in templates.tasks), count] for case, count in themes.items()]
+    print_rows(["case", "task sentences", "themes"], rows)
+    print()
+    spaces = [Instances(templates, count) for count in range(min(5, *themes.values()) + 1)]
+    print_rows(["distractors", "instances"], [[space.distractors, f"{len(space):,}"] for space in spaces])
+    print()
+    samples = spaces[1].sample(SAMPLES, generator(0, "samples"))
+    print_rows(
+        ["answer", "sample"],
+        [[templates.pronouns.inflect(i.g, i.task.case, "-"), write(templates, i).text] for i in samples],
+    )
