@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet -c envs/constraints.txt
 
-.PHONY: demo test lint install
+.PHONY: demo test lint bench install
 
 # Two small jobs with half the cores each finish sooner than one with all of them.
 CORES := $(shell $(PYTHON) -c "import os; print(len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count())")
@@ -23,7 +23,15 @@ lint: .venv/dev-installed
 	$(BIN)/snakefmt --check Snakefile workflow
 	HF_HUB_OFFLINE=1 $(BIN)/snakemake --lint
 
+bench: .venv-bench/installed
+	.venv-bench/bin/python -m bench.run $(BENCH)
+
 install: .venv/installed
+
+.venv-bench/installed: pyproject.toml envs/constraints.txt bench/requirements.txt
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/pip install --quiet -c envs/constraints.txt -r bench/requirements.txt -e .
+	@touch $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('pronounlab needs Python 3.11 or later. Name one: make PYTHON=python3.11 ...')"

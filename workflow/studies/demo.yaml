@@ -12,11 +12,11 @@ fidelity:
   conditions: []
   behaviour: {distractors: [0, 1], rows: 180}
   das: {random_subspaces: 1}
-  search: {every: 8, rows: 96, evaluation_rows: 48, epochs: 1, examples_per_step: 6, permuted: false}
-  training: {rows: 96, evaluation_rows: 48, epochs: 1, examples_per_step: 6, seeds: 1}
-  transfer: {rows: 24}
+  search: {every: 8, rows: 72, evaluation_rows: 36, epochs: 1, examples_per_step: 6, permuted: false}
+  training: {rows: 72, evaluation_rows: 36, epochs: 1, examples_per_step: 6, seeds: 1}
+  transfer: {rows: 16}
   mixture: {rows: 180}
-  heads: {rows: 30, top: 12, draws: 5}
+  heads: {rows: 20, top: 12, draws: 5}
 
 neurons:
   models: [HuggingFaceTB/SmolLM2-135M-Instruct]
@@ -24,5 +24,5 @@ neurons:
   prompt: chat                        # plain for large or base models | your file
 
   # As above.
-  rewriting: {rows: 48, pairs: matching}
+  rewriting: {rows: 30, pairs: matching}
   bridge: {distractors: [0], rows: 90}

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from transformers import DynamicCache
 
 from pronounlab.model.anatomy import Model
+from pronounlab.model.attention import plan_stretches
 
 #: Given a layer and the keys and values of the new tokens, gives those of all tokens that they attend to.
 #: Each is [batch, key heads, tokens, head size].
@@ -43,8 +44,9 @@ def forward(
 ) -> Tensor:
     """Run the blocks above `after`, whose output is `residual`, up to the block `last`.
 
-    Returns float32 logits [batch, read, vocabulary] for the new tokens `read`; with none, the output head
-    does not run. The logits of the vocabulary's entries `scored` are computed in float32 too.
+    Returns float32 logits [batch, read, vocabulary] for the new tokens `read`. Only for those does the model's
+    last block have an output; without `read`, all have one and the output head does not run. The logits of the
+    vocabulary's entries `scored` are computed in float32 too.
     """
     new = layout.tokens.shape[1]
     positions = torch.as_tensor(layout.positions, device=model.device)
@@ -55,7 +57,10 @@ def forward(
         "cache": _Cache(extend),
         "use_cache": True,
     }
-    with _only_blocks(model, after, residual, model.layers - 1 if last is None else last):
+    with (
+        _only_blocks(model, after, residual, model.layers - 1 if last is None else last),
+        _only_tokens(model, read, new),
+    ):
         if read is None or not len(read):
             model.network.base_model(**inputs)
             return torch.empty(len(layout.tokens), 0, 0, device=model.device)
@@ -103,10 +108,26 @@ def _in_float32(model: Model, tokens: np.ndarray | None) -> AbstractContextManag
     return handle
 
 
+def _only_tokens(model: Model, read: np.ndarray | None, tokens: int) -> AbstractContextManager[None]:
+    """In the last block, the other tokens only give keys and values. They skip its output projection and MLP."""
+    if read is None or len(read) == tokens:
+        return nullcontext()
+    kept = torch.as_tensor(read if len(read) else [0], device=model.device)
+
+    def narrow(x: Tensor) -> Tensor:
+        return x.index_select(1, kept.to(x.device))
+
+    def widen(x: Tensor) -> Tensor:
+        return x.new_zeros(len(x), tokens, x.shape[2]).index_copy(1, kept.to(x.device), x)
+
+    modules = model.head_projection(model.layers - 1), model.blocks[-1].get_submodule("mlp")
+    return hooked(dict.fromkeys(modules, narrow), dict.fromkeys(modules, widen))
+
+
 def _masks(model: Model, visible: Tensor, positions: Tensor) -> Tensor | dict[str, Tensor]:
     def additive(allowed: Tensor) -> Tensor:
         mask = torch.zeros(allowed.shape, dtype=model.network.dtype, device=allowed.device)
-        return mask.masked_fill_(~allowed, torch.finfo(mask.dtype).min)[:, None]
+        return plan_stretches(mask.masked_fill_(~allowed, torch.finfo(mask.dtype).min)[:, None], allowed)
 
     def windowed() -> Tensor:
         distance = positions[:, -visible.shape[1] :, None] - positions[:, None, :]

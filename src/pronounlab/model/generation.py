@@ -13,7 +13,7 @@ from pronounlab.model.anatomy import Anatomy, Model
 from pronounlab.model.forward import Layout, forward, hooked
 from pronounlab.model.memory import halving
 from pronounlab.model.tree import Tokens, Tree
-from pronounlab.model.walk import Shelf, Walk
+from pronounlab.model.walk import NOTHING, Shelf, Walk
 from pronounlab.progress import track
 
 
@@ -90,7 +90,7 @@ class _Decoder:
         self.padding = np.array([length - len(prompt) for prompt in prompts])
         shelf, walk = Shelf(np.arange(len(tree))), Walk(model, tree)
         for batch in walk.batches("reading prompts"):
-            walk.run(batch)
+            walk.run(batch, NOTHING)
             shelf.put_cache(walk, batch)
         nodes = np.pad(nodes, ((0, 0), (0, limit)))
         self.cache = [  # per layer, [2, rows, key heads, tokens, head size]

@@ -13,7 +13,7 @@ from pronounlab.model.recording import recordings
 from pronounlab.model.scoring import finite
 from pronounlab.model.tokens import Query
 from pronounlab.model.tree import Tree
-from pronounlab.model.walk import Shelf, Walk
+from pronounlab.model.walk import NOTHING, Shelf, Walk
 from pronounlab.progress import Progress
 
 
@@ -25,7 +25,7 @@ def head_outputs(model: Model, queries: Sequence[Query]) -> list[Tensor]:
     shelf, walk = Shelf(sites), Walk(model, tree)
     for batch in walk.batches("recording"):
         with hooked({model.head_projection(layer): shelf.hook(layer, batch) for layer in range(model.layers)}):
-            walk.run(batch)
+            walk.run(batch, NOTHING)
     return [shelf.get(layer, sites)[0] for layer in range(model.layers)]
 
 

@@ -10,6 +10,7 @@ from transformers.utils import logging
 
 from pronounlab.errors import InputError
 from pronounlab.model.anatomy import Model
+from pronounlab.model.attention import SPARSE
 from pronounlab.model.families import find_family
 from pronounlab.model.kernels import use_fast_kernels
 from pronounlab.model.recording import Recording
@@ -54,7 +55,7 @@ def load_model(
             key_mapping=TEXT_WEIGHTS if config.model_type == "gemma3" else None,
             dtype=getattr(torch, precision),
             device_map="auto" if device == "cuda" else None,
-            attn_implementation=family.attention,
+            attn_implementation=SPARSE if (family.attention, device) == ("sdpa", "cpu") else family.attention,
             use_safetensors=True,
             trust_remote_code=False,
             output_loading_info=True,

@@ -17,7 +17,7 @@ from pronounlab.model.forward import EMBEDDINGS, Layout, forward, hooked, log_pr
 from pronounlab.model.scoring import Reads
 from pronounlab.model.tokens import Query
 from pronounlab.model.tree import Tree
-from pronounlab.model.walk import Shelf, Walk
+from pronounlab.model.walk import NOTHING, Shelf, Walk
 
 #: From the base's and the source's vectors at their sites, both [rows, width], to the base's new one.
 Edit = Callable[[Tensor, Tensor], Tensor]
@@ -77,7 +77,7 @@ class Recording:
         # Above the highest layer, only the tokens before the sites are still needed.
         walk = Walk(model, self.tree, after=top)
         for batch in walk.batches("recording", self.prefixes):
-            walk.run(batch, residual=halfway.get(top, batch) if top > EMBEDDINGS else None)
+            walk.run(batch, NOTHING, residual=halfway.get(top, batch) if top > EMBEDDINGS else None)
             cache.put_cache(walk, batch)
         return residuals, cache
 

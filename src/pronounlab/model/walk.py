@@ -11,6 +11,9 @@ from pronounlab.model.forward import EMBEDDINGS, Layout, forward
 from pronounlab.model.tree import Tree
 from pronounlab.progress import Progress
 
+#: As the nodes to read: only the keys and values are wanted.
+NOTHING = np.empty(0, int)
+
 
 class Walk:
     """Takes the nodes in ascending order. Each batch is one sequence, under a mask that follows the tree.

@@ -1,0 +1,1 @@
+"""The benchmark: pronounlab beside its peers. docs/performance.md describes it."""

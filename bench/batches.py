@@ -1,0 +1,66 @@
+"""What a peer's user would write first: plain transformers, and padded batches of prompts."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from bench.workloads import PROMPT, Given
+from pronounlab.language.instances import restore
+
+BATCH = 16  # prompts. Larger batches are no faster on a CPU.
+
+
+class Plain(NamedTuple):
+    network: Any
+    tokenizer: Any
+
+
+class Batch(NamedTuple):
+    inputs: dict[str, Tensor]
+    options: Tensor  # [rows, 3] tokens
+    sites: list[int]  # of the introduction's pronoun
+
+    def scores(self, logits: Tensor) -> Tensor:
+        return logits[:, -1].log_softmax(-1).gather(1, self.options)
+
+
+def load_tokenizer(given: Given) -> Any:
+    return AutoTokenizer.from_pretrained(given.folder, padding_side="left")
+
+
+def load_plain(given: Given) -> Plain:
+    network = AutoModelForCausalLM.from_pretrained(given.folder, dtype=torch.float32).to(given.device)
+    return Plain(network.eval().requires_grad_(False), load_tokenizer(given))
+
+
+def encode(plain: Plain, rows: pd.DataFrame, column: str, length: int | None = None) -> Batch:
+    """Padded on the left, so that only the last position needs logits."""
+    questions = list(map(PROMPT.ask, restore(rows, column), rows.order))
+    padding = {"padding": "max_length", "max_length": length} if length else {"padding": True}
+    encoded = plain.tokenizer([question.message.text for question in questions], return_tensors="pt", **padding)
+    options = [plain.tokenizer(list(question.options), add_special_tokens=False).input_ids for question in questions]
+    if any(len(option) > 1 for row in options for option in row):
+        raise SystemExit("The peers' code needs a model whose pronouns are single tokens.")
+    sites = [encoded.char_to_token(row, question.spans["g"][1] - 1) for row, question in enumerate(questions)]
+    inputs = {name: encoded[name].to(plain.network.device) for name in ("input_ids", "attention_mask")}
+    inputs["position_ids"] = (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)
+    return Batch(inputs, torch.tensor(options, device=plain.network.device)[..., 0], sites)
+
+
+def by_length(texts: pd.Series) -> list[np.ndarray]:
+    """Batches of positions, with texts of similar length together."""
+    return np.array_split(np.argsort(texts.str.len().to_numpy()), -(-len(texts) // BATCH))
+
+
+def sampled_heads(given: Given, heads: int) -> list[tuple[int, int]]:
+    """One head in the middle of each sixth of the model, whose mean cost is that of all heads."""
+    return [(given.depth * twelfth // 12, twelfth % heads) for twelfth in range(1, 12, 2)]
+
+
+def spread(values: dict[tuple[int, int], float], depth: int, heads: int) -> list[float]:
+    """As one list over all heads, with NaN for those that were not run."""
+    return [values.get((layer, head), np.nan) for layer in range(depth) for head in range(heads)]

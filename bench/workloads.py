@@ -1,0 +1,89 @@
+"""What both sides of each workload are given."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+import torch
+import yaml
+from transformers import AutoConfig
+
+from pronounlab.fidelity.designs import design_pairs
+from pronounlab.fidelity.pairs import draw_pairs, to_stored
+from pronounlab.fidelity.samples import behaviour_sample, head_sample
+from pronounlab.language import sources
+from pronounlab.language.corpora import read_corpus, split_corpus
+from pronounlab.language.genders import GENDERS
+from pronounlab.language.instances import split_occupations
+from pronounlab.language.prompts import read_prompt, read_rewrite_prompt
+from pronounlab.language.pronouns import PAPER
+from pronounlab.language.sampling import generator, stratified
+from pronounlab.language.templates import read_templates
+from pronounlab.locations import DEFAULTS
+from pronounlab.neurons.rewriting import sample_tests
+from pronounlab.settings.das import Schedule
+from pronounlab.settings.study import read_study
+
+STUDY = read_study(yaml.safe_load(DEFAULTS.read_bytes()))
+MAIN = STUDY.conditions["main"]
+TEMPLATES = read_templates(sources.TEMPLATES["builtin"])
+PROMPT = read_prompt(sources.PROMPTS["choice"])
+REWRITE = read_rewrite_prompt(sources.REWRITE_PROMPTS["chat"])
+EPOCHS = 3
+#: At scale 1. They are drawn from the whole data, so they share as little as rows can.
+ROWS = {"das": 16, "heads": 12, "patching": 6, "scoring": 96, "statistics": 480, "rewriting": 12}
+
+
+@dataclass(frozen=True)
+class Given:
+    folder: Path  # of the model
+    scale: float
+
+    def rows(self, workload: str) -> int:
+        return max(1, round(ROWS[workload] * self.scale))
+
+    @property
+    def device(self) -> str:
+        return "cuda" if torch.cuda.is_available() else "cpu"
+
+    @cached_property
+    def depth(self) -> int:
+        return int(AutoConfig.from_pretrained(self.folder).num_hidden_layers)
+
+    @property
+    def das_layers(self) -> list[int]:
+        """The middles of the model's thirds."""
+        return [self.depth * sixths // 6 for sixths in (1, 3, 5)]
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(rows=None, evaluation_rows=None, epochs=EPOCHS, examples_per_step=min(64, self.rows("das")))
+
+    def pairs(self, workload: str) -> pd.DataFrame:
+        stereotypes = {name: PAPER[index % 3] for index, name in enumerate(TEMPLATES.occupations)}
+        stored = to_stored(TEMPLATES, design_pairs(TEMPLATES, stereotypes, "table1", MAIN.split, 0))
+        return draw_pairs(TEMPLATES, stored, ["train"], self.rows(workload), 0, ["G"])
+
+    def head_instances(self) -> pd.DataFrame:
+        splits = split_occupations(TEMPLATES.occupations, 0.2, 0.2, 0)
+        return head_sample(TEMPLATES, splits, 1, self.rows("heads"), 1, "stratified", 0).query("split == 'identify'")
+
+    def instances(self) -> pd.DataFrame:
+        return behaviour_sample(TEMPLATES, [0, 1], max(1, self.rows("scoring") // 2), "stratified", 0)
+
+    @cached_property
+    def corpus(self) -> pd.DataFrame:
+        return split_corpus(read_corpus(sources.CORPUS), 0.1, 0.1, 0, "builtin")
+
+    def training_sentences(self) -> pd.DataFrame:
+        training = self.corpus[self.corpus.split == "train"]
+        return stratified(training, ["gender"], self.rows("statistics"), generator(0, "bench"))
+
+    def test_sentences(self) -> list[str]:
+        return list(sample_tests(self.corpus, self.rows("rewriting"), 0).sentence)
+
+    def neurons(self) -> pd.DataFrame:
+        """Ten for each label in every layer."""
+        places = [(GENDERS[n % 3], layer, 7 * n + layer) for layer in range(self.depth) for n in range(30)]
+        return pd.DataFrame(places, columns=["gender", "layer", "neuron"])
