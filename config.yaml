@@ -35,12 +35,8 @@ fidelity:
   # The settings in this section are the condition `main`. Further conditions run beside it, and
   # override any of them, or seed, precision or engine.
   conditions:
-    - name: interchange     # the source differs from the base in the mechanism's own variable alone
-      protocol: interchange
-      site: response
-      stages: [search, das, transfer, overlap, mixture]
-      training: {rows: 11520, evaluation_rows: 2880}  # as many as each of the paper's datasets has
-      transfer: {rows: 2880}
+    # The source differs from the base in the mechanism's own variable alone.
+    - {name: interchange, protocol: interchange, site: response, transfer: {trained_on: isolating}}
 
   split:                    # shares of the occupations; the rest is for training
     validation: 0.2

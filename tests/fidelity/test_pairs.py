@@ -85,7 +85,7 @@ def test_an_interchange_source_differs_in_its_own_variable_alone(templates, stor
 def test_no_base_gives_its_interchange_label_away(stored):
     for mechanism in "GR":
         counts = stored("interchange").groupby(["occupation", "g", "r", f"{mechanism}_label"]).size()
-        assert set(counts) == {60}
+        assert set(counts) == {18}
 
 
 @pytest.mark.parametrize(("she", "labels"), [(4, set()), (5, {"he", "she"})])

@@ -60,3 +60,13 @@ def test_a_key_in_the_config_is_refused_and_not_repeated(config, endpoint):
     with pytest.raises(InputError, match=r"neurons\.construction\.endpoint") as error:
         read_study(merge(config, {"neurons": {"construction": {"endpoint": endpoint}}}))
     assert "sk-secret" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("change", "stages"), [({"site": "response"}, ["das"]), ({"prompt": "cloze"}, ["das", "heads"])]
+)
+def test_a_condition_does_not_repeat_a_stage_that_it_cannot_change(config, change, stages):
+    study = read_study(
+        merge(config, {"fidelity": {"stages": ["das", "heads"], "conditions": [{"name": "b", **change}]}})
+    )
+    assert study.conditions["b"].stages == stages

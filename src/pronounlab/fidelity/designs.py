@@ -17,6 +17,7 @@ from pronounlab.settings.base import Split
 from pronounlab.settings.pairs import MECHANISMS, Protocol
 
 FEWEST_OCCUPATIONS = 5  # of a stereotype that S is tested on
+THINNING = 3  # `interchange` takes about a third of the bases, as each of the paper's datasets does
 
 
 def design_pairs(
@@ -85,8 +86,10 @@ def _change_pronoun(
     bases: pd.DataFrame, variable: str, names: tuple[str, ...], rng: np.random.Generator
 ) -> pd.DataFrame:
     """Bases that are alike take the other pronouns in turn, so that no base gives its label away."""
-    shuffled = bases.iloc[rng.permutation(len(bases))]
-    turn = shuffled.groupby(["occupation", "case", "g", "r"]).cumcount().sort_index()
+    alike = bases.iloc[rng.permutation(len(bases))].groupby(["occupation", "case", "g", "r"]).g
+    rounds = (alike.transform("size") // THINNING // (len(names) - 1)).clip(lower=1)
+    turn = alike.cumcount().loc[lambda turns: turns < rounds * (len(names) - 1)].sort_index()
+    bases = bases.loc[turn.index]
     p = np.array(names)[(bases[variable].map(names.index) + 1 + turn % (len(names) - 1)) % len(names)]
     other = _third(names, bases[variable], p, rng.random((len(bases), len(names))))
     return bases.assign(variable=variable, p=p, other_p=other, drops_distractors=False)
@@ -100,7 +103,7 @@ def _change_occupation(
     frames = [bases[:0].assign(variable="s")]
     for split, rows in bases.groupby("split") if names else []:
         pools = {p: [o for o in stereotypes if (stereotypes[o], splits[o]) == (p, split)] for p in names}
-        count = min(len(rows) // len(names), *((rows.s != p).sum() for p in names))
+        count = min(-(-len(rows) // THINNING // len(names)), *((rows.s != p).sum() for p in names))
         for p in names:
             own = rows[rows.s != p]
             own = own.iloc[np.sort(rng.choice(len(own), count, replace=False))].assign(variable="s", p=p)

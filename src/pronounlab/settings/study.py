@@ -28,6 +28,19 @@ from pronounlab.settings.transfer import Transfer
 MAIN = "main"
 # Folders that stand beside the conditions' own.
 RESERVED = (MAIN, "neurons", "weights", "corpora", "downloads", "built")
+# A condition that changes no more than these would only repeat the main one's stages `behaviour` and `heads`.
+SUBSPACES_ONLY = {
+    "protocol",
+    "site",
+    "engine",
+    "das",
+    "search",
+    "inference_search",
+    "training",
+    "transfer",
+    "overlap",
+    "mixture",
+}
 
 Stage = Literal["behaviour", "search", "das", "transfer", "overlap", "mixture", "heads"]
 Part = TypeVar("Part", bound=Settings)
@@ -148,6 +161,9 @@ def read_study(config: Mapping[str, Any]) -> Study:
         condition = _validate(NamedCondition, merge(fidelity, overrides), key)
         if condition.name in (*conditions, *RESERVED):
             raise InputError(f"config: {key}.name: {condition.name!r} is taken. Choose another name.")
+        if set(overrides) - {"name"} <= SUBSPACES_ONLY:
+            stages = [stage for stage in condition.stages if stage not in ("behaviour", "heads")]
+            condition = condition.model_copy(update={"stages": stages})
         conditions[condition.name] = condition
     neurons = _validate(Neurons, top.model_dump(include={"seed", "precision"}) | top.neurons, "neurons")
     if neurons.bridge.condition not in (None, *conditions):
