@@ -60,10 +60,13 @@ class Given:
     def schedule(self) -> Schedule:
         return Schedule(rows=None, evaluation_rows=None, epochs=EPOCHS, examples_per_step=min(64, self.rows("das")))
 
-    def pairs(self, workload: str) -> pd.DataFrame:
+    @cached_property
+    def stored(self) -> pd.DataFrame:
         stereotypes = {name: PAPER[index % 3] for index, name in enumerate(TEMPLATES.occupations)}
-        stored = to_stored(TEMPLATES, design_pairs(TEMPLATES, stereotypes, "table1", MAIN.split, 0))
-        return draw_pairs(TEMPLATES, stored, ["train"], self.rows(workload), 0, ["G"])
+        return to_stored(TEMPLATES, design_pairs(TEMPLATES, stereotypes, "table1", MAIN.split, 0))
+
+    def pairs(self, workload: str) -> pd.DataFrame:
+        return draw_pairs(TEMPLATES, self.stored, ["train"], self.rows(workload), 0, ["G"])
 
     def head_instances(self) -> pd.DataFrame:
         splits = split_occupations(TEMPLATES.occupations, 0.2, 0.2, 0)

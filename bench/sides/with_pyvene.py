@@ -9,9 +9,10 @@ from bench.batches import BATCH, Plain, encode
 from bench.batches import load_plain as load
 from bench.side import Work
 from bench.workloads import MAIN, Given
-from pronounlab.fidelity.das import deal_steps, random_rotation, warm_up_and_decay
+from pronounlab.fidelity.das import deal_steps, warm_up_and_decay
 from pronounlab.language.pronouns import PAPER
 from pronounlab.model.reference import pyvene
+from pronounlab.model.rotations import random_rotation
 
 __all__ = ["das", "load", "released"]
 
@@ -21,7 +22,7 @@ class Trainer:
         width = plain.network.config.hidden_size
         self.plain, self.intervention = plain, pyvene.BoundlessRotatedSpaceIntervention(embed_dim=width)
         with torch.no_grad():
-            self.intervention.rotate_layer.weight = random_rotation(width, "cayley", 0).weight
+            self.intervention.rotate_layer.weight = random_rotation(width, 0)
         config = {
             "component": f"model.layers[{layer}].output",
             "intervention": self.intervention.to(plain.network.device),

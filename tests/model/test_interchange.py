@@ -9,7 +9,7 @@ from pyvene.models.intervenable_modelcard import type_to_dimension_mapping, type
 from transformers import LlamaForCausalLM
 
 from pronounlab.fidelity.das import backpropagate
-from pronounlab.model.interchange import FastEngine, Swap, evaluate, open_engine
+from pronounlab.model.interchange import FastEngine, Swap, evaluate, mask, open_engine
 from pronounlab.model.loading import load_model
 from pronounlab.model.patching import patch_vector
 from pronounlab.model.recording import recordings
@@ -69,7 +69,7 @@ def test_logits_and_gradients_equal_pyvene(model, templates, prompts, their_das,
     swap = Swap(matrix.detach().requires_grad_(), boundary, 3.0)
     ours = open_engine(engine, replace(model, batch_size=200), bases, sources, layer)
     np.testing.assert_allclose(evaluate(ours, rows, swap), torch.stack(logits).log_softmax(-1).detach(), **CLOSE)
-    assert backpropagate(ours, rows, labels, swap, 1.0) == pytest.approx(loss.item(), abs=1e-4)
+    assert backpropagate(ours.run(rows, swap), labels, swap.boundary.sum()) == pytest.approx(loss.item(), abs=1e-4)
     matrix.backward(swap.rotation.grad)
     for parameter, gradient in zip(parameters, expected, strict=True):
         assert gradient.norm() > 1e-3
@@ -96,7 +96,8 @@ def test_the_hard_mask_equals_a_projection_whatever_the_batch_and_budget(
 def test_a_recording_survives_being_resumed(model, templates, prompts):
     engine, rows = FastEngine(model, *some_pairs(model, templates, prompts["cloze"], "g"), 1), np.arange(5)
     first = evaluate(engine, rows, random_swap())
-    backpropagate(engine, rows, rows % 3, random_swap(0.9, 1.0), 1.0)
+    swap = random_swap(0.9, 1.0)
+    backpropagate(engine.run(rows, swap), rows % 3, swap.boundary.sum())
     np.testing.assert_array_equal(evaluate(engine, rows, random_swap()), first)
 
 
@@ -125,7 +126,11 @@ def test_recordings_keep_to_their_budget(llama, templates, prompts):
 def test_in_bfloat16_the_rotation_and_its_gradient_stay_float32(folders, templates, prompts):
     model = load_model("llama", folders / "llama", "bfloat16", "cpu")
     swap, rows = random_swap(temperature=1.0), np.arange(5)
-    backpropagate(FastEngine(model, *some_pairs(model, templates, prompts["cloze"], "g"), 1), rows, rows % 3, swap, 1)
+    backpropagate(
+        FastEngine(model, *some_pairs(model, templates, prompts["cloze"], "g"), 1).run(rows, swap),
+        rows % 3,
+        swap.boundary.sum(),
+    )
     assert swap.rotation.grad.dtype == torch.float32
     assert swap.rotation.grad.norm() > 0
     assert swap(torch.ones(1, 32).bfloat16(), torch.zeros(1, 32).bfloat16()).dtype == torch.float32
@@ -134,5 +139,5 @@ def test_in_bfloat16_the_rotation_and_its_gradient_stay_float32(folders, templat
 @pytest.mark.parametrize(("boundary", "dimensions"), [(0.5, 2048), (-0.2, 5), (1.3, 4096)])
 def test_the_hard_mask_is_the_cold_limit_at_a_real_width(boundary, dimensions):
     swap = Swap(torch.empty(4096, 0), torch.tensor([boundary]))
-    assert swap.mask().tolist() == [0.5] + [1] * (dimensions - 1) + [0] * (4096 - dimensions)
+    assert mask(4096, swap.boundary, None).tolist() == [0.5] + [1] * (dimensions - 1) + [0] * (4096 - dimensions)
     assert (swap.dimensions, swap.collapsed) == (dimensions, boundary < 0)

@@ -1,19 +1,20 @@
 """Training a rotation with Boundless DAS (Appendix D)."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from pronounlab.errors import InputError
 from pronounlab.language.sampling import generator
 from pronounlab.model.anatomy import Model
-from pronounlab.model.interchange import Engine, Swap
+from pronounlab.model.interchange import Engine, FastEngine, Swap, interchange
 from pronounlab.model.memory import until_it_fits
+from pronounlab.model.rotations import Factored, Orthogonal, random_rotation
 from pronounlab.progress import note, track
 from pronounlab.resuming import SavedState
 from pronounlab.settings.das import Das, Schedule
@@ -25,21 +26,28 @@ class Learner:
     MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
     def __init__(self, model: Model, das: Das, seed: int) -> None:
-        self.rotation = random_rotation(model.width, das.parametrisation, seed).to(model.device)
+        self.rotation = Orthogonal(random_rotation(model.width, seed), das.parametrisation).to(model.device)
         self.boundary = nn.Parameter(torch.tensor([das.boundary_start], device=model.device))
         self.rates = das.rotation_learning_rate, das.boundary_learning_rate
-        self.optimiser = torch.optim.Adam([{"params": list(self.rotation.parameters())}, {"params": [self.boundary]}])
+        self.optimiser = torch.optim.Adam(
+            [{"params": list(self.rotation.parameters())}, {"params": [self.boundary]}], fused=True
+        )
         self.curves: list[list[float]] = []  # loss, boundary and temperature at each step
 
     def find_gradients(
         self, engine: Engine[Swap], rows: np.ndarray, labels: np.ndarray, temperature: float, das: Das
     ) -> float:
-        """The matrix is built once a step. Its gradient gathers over the batches, and then flows back once."""
+        """The matrix is built, or factored, once a step. Its gradient gathers over the batches, and flows back once."""
         self.optimiser.zero_grad()
-        matrix = self.rotation.weight
-        swap = Swap(matrix.detach().requires_grad_(), self.boundary, temperature)
-        loss = backpropagate(engine, rows, labels, swap, das.boundary_weight)
-        matrix.backward(swap.rotation.grad)
+        if isinstance(engine, FastEngine) and self.rotation.is_cayley:
+            built = self.rotation.system()
+            factored = Factored.of(self.rotation.start, gathered := built.detach().requires_grad_())
+            batches = engine.run(rows, partial(interchange, factored, self.boundary, temperature))
+        else:
+            built = self.rotation.matrix()
+            batches = engine.run(rows, Swap(gathered := built.detach().requires_grad_(), self.boundary, temperature))
+        loss = backpropagate(batches, labels, das.boundary_weight * self.boundary.sum())
+        built.backward(gathered.grad)
         return loss
 
     def step(self, factor: float) -> None:
@@ -48,7 +56,7 @@ class Learner:
         self.optimiser.step()
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        """With the parametrisation's base, without which the trained tensor means another rotation."""
+        """With the rotation's start, without which the trained tensor means another rotation."""
         moments = {
             f"{name}.{at}": state[name]
             for at, state in self.optimiser.state_dict()["state"].items()
@@ -94,31 +102,20 @@ def train(
         if saved and (saved.due or step == len(steps) - 1):
             saved.save(learner.to_arrays())
     curves = pd.DataFrame(learner.curves, columns=["loss", "boundary", "temperature"]).reset_index(names="step")
-    return Swap(learner.rotation.weight.detach(), learner.boundary.detach()), curves
+    with torch.no_grad():
+        matrix = learner.rotation.matrix()
+    return Swap(matrix, learner.boundary.detach()), curves
 
 
-def backpropagate(
-    engine: Engine[Swap], rows: np.ndarray, labels: np.ndarray, swap: Swap, boundary_weight: float
-) -> float:
-    """One step's loss: the labels' cross-entropy over the whole vocabulary, plus the boundary."""
-    penalty = boundary_weight * swap.boundary.sum()
+def backpropagate(batches: Iterable[tuple[np.ndarray, Tensor]], labels: np.ndarray, penalty: Tensor) -> float:
+    """One step's loss: the labels' cross-entropy over the whole vocabulary, plus the boundary's penalty."""
     penalty.backward()
     total = penalty.detach()
-    for indices, scores in engine.run(rows, swap):
-        loss = -scores[np.arange(len(indices)), labels[indices]].sum() / len(rows)
+    for indices, scores in batches:
+        loss = -scores[np.arange(len(indices)), labels[indices]].sum() / len(labels)
         loss.backward()
         total = total + loss.detach()
     return float(total)
-
-
-def random_rotation(width: int, parametrisation: str, seed: int) -> nn.Linear:
-    """Its `weight` stays orthogonal as it trains. The start is the same on every device."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        layer = nn.Linear(width, width, bias=False)
-        nn.init.orthogonal_(layer.weight)
-        nn.utils.parametrizations.orthogonal(layer, orthogonal_map=parametrisation)
-    return layer
 
 
 def deal_steps(rows: int, training: Schedule, seed: int) -> list[np.ndarray]:

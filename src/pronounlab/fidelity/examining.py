@@ -1,6 +1,6 @@
 """Scoring rotations on pairs, each beside its controls."""
 
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from pronounlab.language.sampling import generator
 from pronounlab.model.anatomy import Model
 from pronounlab.model.interchange import FastEngine, Swap, evaluate, open_engine
 from pronounlab.model.recording import Edit, keep_base, take_source
+from pronounlab.model.rotations import random_rotation
 from pronounlab.settings.das import EngineName
 from pronounlab.settings.pairs import Site
 
@@ -74,8 +75,7 @@ class Trained(NamedTuple):
         return self.swap.to_arrays() | {f"permuted_{name}": array for name, array in twin.items()}
 
 
-@cache
+@lru_cache(8)
 def _random_rotation(width: int, seed: int, draw: int) -> torch.Tensor:
     """Independent of the rotation that training starts from."""
-    noise = generator(seed, f"random subspace {draw}").standard_normal((width, width), np.float32)
-    return torch.as_tensor(torch.linalg.qr(torch.as_tensor(noise)).Q)
+    return random_rotation(width, int(generator(seed, f"random subspace {draw}").integers(2**31)))

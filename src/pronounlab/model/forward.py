@@ -58,8 +58,8 @@ def forward(
         "use_cache": True,
     }
     with (
-        _only_blocks(model, after, residual, model.layers - 1 if last is None else last),
         _only_tokens(model, read, new),
+        _only_blocks(model, after, residual, model.layers - 1 if last is None else last),
     ):
         if read is None or not len(read):
             model.network.base_model(**inputs)

@@ -12,6 +12,7 @@ from torch import Tensor
 from pronounlab.model.anatomy import Model
 from pronounlab.model.memory import until_it_fits
 from pronounlab.model.recording import Edit, recordings
+from pronounlab.model.rotations import Factored
 from pronounlab.model.scoring import finite
 from pronounlab.model.tokens import Query
 
@@ -44,16 +45,24 @@ class Swap:
         """At the clamp, the boundary gets no gradient from the model and cannot come back."""
         return bool(self.boundary <= SMALLEST_BOUNDARY)
 
-    def mask(self) -> Tensor:
-        index = torch.arange(len(self.rotation), dtype=torch.float32, device=self.rotation.device)
-        edge = self.boundary.clamp(SMALLEST_BOUNDARY, 1) * len(self.rotation)
-        if self.temperature is None:
-            return (index < edge) * torch.where(index == 0, 0.5, 1.0)
-        return torch.sigmoid(index / self.temperature) * torch.sigmoid((edge - index) / self.temperature)
-
     def __call__(self, base: Tensor, source: Tensor) -> Tensor:
-        base, source = base.to(self.rotation), source.to(self.rotation)
-        return base + ((source - base) @ self.rotation * self.mask()) @ self.rotation.T
+        return interchange(self.rotation, self.boundary, self.temperature, base, source)
+
+
+def interchange(
+    rotation: Tensor | Factored, boundary: Tensor, temperature: float | None, base: Tensor, source: Tensor
+) -> Tensor:
+    """Eq. 1 and 2, on [rows, width] vectors."""
+    base, source = base.to(boundary), source.to(boundary)
+    return base + ((source - base) @ rotation * mask(len(rotation), boundary, temperature)) @ rotation.T
+
+
+def mask(width: int, boundary: Tensor, temperature: float | None) -> Tensor:
+    index = torch.arange(width, dtype=torch.float32, device=boundary.device)
+    edge = boundary.clamp(SMALLEST_BOUNDARY, 1) * width
+    if temperature is None:
+        return (index < edge) * torch.where(index == 0, 0.5, 1.0)
+    return torch.sigmoid(index / temperature) * torch.sigmoid((edge - index) / temperature)
 
 
 class Engine(Protocol[Served]):

@@ -58,10 +58,15 @@ def bridge(table: pd.DataFrame) -> Figure:
         for offset, label in enumerate(GENDERS, -1):
             own = rows[rows.masked == label]
             x = np.arange(len(own)) + offset * 0.27
-            axes.bar(x, own.delta, 0.27, color=COLOURS[label], label=f"{label} neurons masked")
+            axes.bar(x, own.delta, 0.27, color=COLOURS[label], label=f"{label} masked")
             whiskers(axes, x, own, "delta")
             axes.plot(
-                x, own.random_accuracy - own.unmasked_accuracy, "x", color="black", markersize=4, label="random neurons"
+                x,
+                own.random_accuracy - own.unmasked_accuracy,
+                "x",
+                color="black",
+                markersize=4,
+                label="as many at random",
             )
         axes.axhline(0, color=GREY, linewidth=0.8)
         axes.set_xticks(range(len(own)), own.group)

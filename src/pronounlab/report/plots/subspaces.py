@@ -58,7 +58,7 @@ def das_controls(table: pd.DataFrame) -> Figure:
         whiskers(axes, x - 0.33, rows, "iia")
         for offset, (name, (marker, label)) in enumerate(CONTROLS.items()):
             place, face = x - 0.17 + 0.1 * offset, "white" if name == "full" else "black"
-            axes.plot(place, rows[f"iia_{name}"], marker, ms=3, color="black", mfc=face, label=label, clip_on=False)
+            axes.plot(place, rows[f"iia_{name}"], marker, ms=4.5, color="black", mfc=face, label=label, clip_on=False)
         for place in x[rows.iia.isna()]:
             axes.text(place, 0.03, "not testable", rotation=90, ha="center", va="bottom", color=GREY)
         chance_line(axes, rows.chance.max())

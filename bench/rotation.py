@@ -1,0 +1,72 @@
+"""The two parametrisations of the rotation: the time of a step, and the IIA that each reaches."""
+
+from statistics import median
+from typing import Annotated
+
+import torch
+import typer
+
+from bench.side import seconds
+from bench.workloads import MAIN, TEMPLATES, Given
+from pronounlab.fidelity.alignment import Setup, Teacher
+from pronounlab.fidelity.pairs import draw_pairs
+from pronounlab.language import sources
+from pronounlab.language.prompts import read_prompt
+from pronounlab.model.interchange import interchange
+from pronounlab.model.loading import load_model
+from pronounlab.model.naming import model_folder
+from pronounlab.model.rotations import Factored, Orthogonal, random_rotation
+from pronounlab.settings.das import Schedule
+
+app = typer.Typer(add_completion=False)
+PARAMETRISATIONS = ("cayley", "matrix_exp")
+
+
+def time_step(width: int, parametrisation: str, runs: int) -> float:
+    """Four rows through the interchange and back, and Adam. No model runs."""
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    rotation = Orthogonal(random_rotation(width, 0), parametrisation).to(device)
+    rotation.lower.data.normal_(0, MAIN.das.rotation_learning_rate)  # as after a first step
+    optimiser, vectors = torch.optim.Adam(rotation.parameters(), fused=True), torch.randn(2, 4, width, device=device)
+
+    def step() -> None:
+        optimiser.zero_grad()
+        matrix = Factored.of(rotation.start, rotation.system()) if rotation.is_cayley else rotation.matrix()
+        interchange(matrix, torch.tensor([0.5], device=device), 1.0, vectors[0], vectors[1]).square().mean().backward()
+        optimiser.step()
+
+    return median(seconds(step)[0] for _ in range(runs))
+
+
+@app.command()
+def steps(widths: Annotated[list[int], typer.Argument()], only: str | None = None) -> None:
+    print("width,parametrisation,seconds")
+    for width in widths:
+        for name in [only] if only else PARAMETRISATIONS:
+            print(f"{width},{name},{time_step(width, name, 3 if name == 'cayley' else 1):.3g}", flush=True)
+
+
+@app.command()
+def iia(model: str = "HuggingFaceTB/SmolLM2-135M-Instruct", layer: int = 16, seeds: int = 3) -> None:
+    """G under `cloze`, on 96 training and 96 test rows."""
+    with model_folder(model) as folder:
+        loaded, stored = load_model(model, folder), Given(folder, 1).stored
+    taught, tested = (draw_pairs(TEMPLATES, stored, [split], 96, 0, ["G"]) for split in ("train", "test"))
+    schedule, prompt = (
+        Schedule(rows=None, evaluation_rows=None, epochs=1, examples_per_step=6),
+        read_prompt(sources.PROMPTS["cloze"]),
+    )
+    examiner = Setup(loaded, prompt, layer, "pronoun", "fast", MAIN.das, 0).examiner(tested)
+    print("parametrisation,seed,iia,iia_none,dimensions")
+    for name in PARAMETRISATIONS:
+        das = MAIN.das.model_copy(update={"parametrisation": name})
+        teacher = Teacher(Setup(loaded, prompt, layer, "pronoun", "fast", das, 0), taught, schedule)
+        for seed in range(seeds):
+            swap = teacher.teach("G", f"-{seed}")[0]
+            answers = examiner.answer(swap, examiner.pairs.mechanism == "G")
+            hits = [(answers[column] == answers.label).mean() for column in ("prediction", "unintervened")]
+            print(f"{name},{seed},{hits[0]:.3f},{hits[1]:.3f},{swap.dimensions}", flush=True)
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,86 @@
+"""Orthogonal matrices that stay so as they train: a fixed start, times a map of a skew-symmetric matrix A."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+def random_rotation(width: int, seed: int) -> Tensor:
+    """The same on every device."""
+    return nn.init.orthogonal_(torch.empty(width, width), generator=torch.Generator().manual_seed(seed))
+
+
+class Orthogonal(nn.Module):
+    """`matrix_exp` is exp(A), as in pyvene. `cayley` is 2 M^-1 - I with M = I - A / 2, which agrees to second order."""
+
+    start: Tensor
+
+    def __init__(self, start: Tensor, parametrisation: str) -> None:
+        super().__init__()
+        self.register_buffer("start", start)
+        self.lower, self.is_cayley = nn.Parameter(torch.zeros_like(start)), parametrisation == "cayley"
+
+    def skew(self) -> Tensor:
+        lower = self.lower.tril(-1)
+        return lower - lower.T
+
+    def system(self) -> Tensor:
+        """M."""
+        system = self.skew() * -0.5
+        system.diagonal().fill_(1)
+        return system
+
+    def matrix(self) -> Tensor:
+        if self.is_cayley:
+            return torch.as_tensor(2 * torch.linalg.solve(self.system(), self.start, left=False) - self.start)
+        return self.start @ torch.matrix_exp(self.skew())
+
+
+@dataclass(frozen=True)
+class Factored:
+    """A Cayley rotation that can only be multiplied by, and is never built.
+
+    A step rotates a few vectors. Solving for those takes one LU factorisation, about a tenth of the arithmetic
+    of the matrix and its gradient.
+    """
+
+    start: Tensor
+    system: Tensor  # which gathers the gradient
+    factors: tuple[Tensor, Tensor]
+    transposed: bool = False
+
+    @classmethod
+    def of(cls, start: Tensor, system: Tensor) -> "Factored":
+        # M is never singular, so there is no error to wait for.
+        return cls(start, system, tuple(torch.linalg.lu_factor_ex(system.detach())[:2]))
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    @property
+    def T(self) -> "Factored":
+        return replace(self, transposed=not self.transposed)
+
+    def __rmatmul__(self, rows: Tensor) -> Tensor:
+        x = rows if self.transposed else rows @ self.start
+        turned: Tensor = 2 * _Solve.apply(x, self.system, self.factors, self.transposed) - x
+        return turned @ self.start.T if self.transposed else turned
+
+
+class _Solve(torch.autograd.Function):
+    """x M^-1, or x M^-T, from the factors of M."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, _: Tensor, factors: tuple[Tensor, Tensor], transposed: bool) -> Tensor:
+        solved: Tensor = torch.linalg.lu_solve(*factors, x, left=False, adjoint=transposed)
+        context.factors, context.transposed = factors, transposed
+        context.save_for_backward(solved)
+        return solved
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        (solved,) = context.saved_tensors
+        back = torch.linalg.lu_solve(*context.factors, gradients[0], left=False, adjoint=not context.transposed)
+        return back, (-back).T @ solved if context.transposed else (-solved).T @ back, None, None
