@@ -62,7 +62,7 @@ def awkward(smoke):
     pd.DataFrame(rows, columns=["sentence", "label", "group"]).to_csv(smoke.folder / "awkward.csv", index=False)
     model = {"name": "mine_1", "path": "results/smoke/models/tiny--llama/weights"}
     neurons = {"models": [model], "corpora": ["awkward.csv"], "methods": ["sneuron"], "construction": {"corpora": []}}
-    smoke.succeed(study={"study": "awkward", "fidelity": {"models": []}, "neurons": neurons})
+    smoke.succeed(study={"study": "awkward", "fidelity": {"models": [], "conditions": []}, "neurons": neurons})
     return (smoke.folder / "results" / "awkward").rename(smoke.folder / "awkward")
 
 

@@ -17,12 +17,23 @@ TYPESET = (
     *("base_accuracy", "stereotypes", "layer_search", "das", "transfer", "mixture", "head_ablation"),
     *("corpus_statistics", "neuron_masking", "neuron_sweep", "neuron_groups", "case_study", "claims"),
 )
-# What both studies share must not start the one that was not asked for.
-TARGETS = set(workflow.dag_settings.targets if workflow.dag_settings else [])
-ONLY = TARGETS & {"fidelity", "neurons"} if "all" not in TARGETS else set()
-WANTED = [part for part in ("fidelity", "neurons") if part in ONLY or not ONLY]
+OWN_PARTS = {"fidelity": FIDELITY_PARTS, "neurons": NEURON_PARTS, "bridge": BRIDGE_PARTS}
 PARTS = FIDELITY_PARTS | NEURON_PARTS | BRIDGE_PARTS
-PARTS |= {name: [path for part in WANTED for path in parts[part]] for name, parts in SHARED_PARTS.items()}
+PARTS |= {name: parts["fidelity"] + parts["neurons"] for name, parts in SHARED_PARTS.items()}
+
+
+def wanted():
+    """What both studies share must not start the one that was not asked for. Only an input function can ask."""
+    targets = set(workflow.dag_settings.targets)
+    if "all" in targets or not targets & {"fidelity", "neurons"}:
+        return list(OWN_PARTS)
+    return [part for part in OWN_PARTS if part in targets]
+
+
+def table_parts(wildcards):
+    if shared := SHARED_PARTS.get(wildcards.name):
+        return [path for part in wanted() for path in shared.get(part, [])]
+    return PARTS[wildcards.name]
 
 
 def final_files(tables):
@@ -33,15 +44,18 @@ def final_files(tables):
     return expand(rules.table.output, name=names) + latex + expand(rules.figure.output, figure=figures)
 
 
-def reported_tables():
-    own = {"fidelity": FIDELITY_PARTS, "neurons": NEURON_PARTS}
-    return [*SHARED_PARTS, *(name for part in WANTED for name in own[part]), *(BRIDGE_PARTS if not ONLY else [])]
+def part_files(part):
+    return final_files([*OWN_PARTS[part], *(name for name, parts in SHARED_PARTS.items() if parts.get(part))])
+
+
+def reported_files(wildcards):
+    return list(dict.fromkeys(path for part in wanted() for path in part_files(part) if not path.endswith(".tex")))
 
 
 rule table:
     """Join the models' parts of one table."""
     input:
-        parts=lambda wildcards: PARTS[wildcards.name],
+        parts=table_parts,
     output:
         table=f"{RESULTS}/tables/{{name}}.csv",
         provenance=f"{RESULTS}/provenance/{{name}}.json",
@@ -53,7 +67,7 @@ rule table:
     conda:
         ENVIRONMENT
     params:
-        **job("table", optional=lambda wildcards: sum(SHARED_PARTS.get(wildcards.name, {}).values(), [])),
+        **job("table", optional=lambda wildcards: PARTS[wildcards.name] if wildcards.name in SHARED_PARTS else []),
     shell:
         JOB
 
@@ -99,7 +113,7 @@ rule figure:
 rule report:
     """One page with the claims, every experiment, and the provenance."""
     input:
-        files=[path for path in final_files(reported_tables()) if not path.endswith(".tex")],
+        files=reported_files,
         template=file(sources.REPORT),
         printed=file(sources.PRINTED),
     output:
@@ -126,21 +140,21 @@ rule report:
 rule fidelity:
     """The pronoun-fidelity study."""
     input:
-        final_files([*FIDELITY_PARTS, *SHARED_PARTS]),
+        part_files("fidelity"),
         rules.report.output,
 
 
 rule neurons:
     """The gender-neuron study."""
     input:
-        final_files([*NEURON_PARTS, *SHARED_PARTS]),
+        part_files("neurons"),
         rules.report.output,
 
 
 rule bridge:
     """What the gender neurons do to pronoun fidelity."""
     input:
-        final_files(BRIDGE_PARTS),
+        part_files("bridge"),
 
 
 rule corpora:

@@ -70,7 +70,7 @@ class PromptFile(BaseModel):
 class Prompt(PromptFile):
     """Asks for a pronoun. Each option is scored as a direct continuation of the prompt."""
 
-    _pronouns: Pronouns  # the study's, and no key of the file
+    _pronouns: Pronouns = Pronouns(PAPER)  # the study's, and no key of the file
 
     @property
     def pronouns(self) -> Pronouns:

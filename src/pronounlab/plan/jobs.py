@@ -6,6 +6,7 @@ import shlex
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache, partial
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -53,5 +54,7 @@ def job_params(
         files = {"input": dict(input.items()), "output": dict(output.items())}
         return json.dumps({"wildcards": dict(wildcards.items()), "machine": machine} | files)
 
-    tracked = {"job": name, "fingerprint": fingerprint(f"jobs.{name}"), "settings": settings}
+    # On demand, because a cluster reads the Snakefile twice for each job, and then needs only that job's.
+    code = cache(partial(fingerprint, f"jobs.{name}"))
+    tracked = {"job": name, "fingerprint": lambda wildcards: code(), "settings": settings}
     return tracked | {"place": place, "python": lambda wildcards, resources: python}

@@ -66,7 +66,7 @@ def lay_out(section: Section, table: pd.DataFrame, printed: pd.DataFrame, compar
                 "text": fill(f"{{{measure}}}", rows),
                 "interval": fill(f"{{{column}_low:{form}}} to {{{column}_high:{form}}}", rows),
                 "printed": fill(f"{{value:{form}}}", values),
-                "source": values.source,
+                "citation": values.source,
                 "prose": not form,
             }
             frames.append(rows[["model", *keys]].assign(**cells).replace({"interval": MISSING, "printed": MISSING}, ""))
