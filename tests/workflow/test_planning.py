@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from localhub import COMMIT, serve
 
+from pronounlab import InputError, load_rotation, load_table
 from pronounlab.artifacts import read_frame, read_metadata
 from pronounlab.language import sources
 
@@ -187,3 +188,21 @@ def test_all_faulty_files_are_named_at_once_before_any_job(project):
     for problem in ("row 2: unknown label 'mail'", "row 3: the sentence is empty", "terms.csv: no column 'gender'"):
         assert problem in message
     assert not (project.folder / "results").exists()
+
+
+def test_with_one_stereotype_s_is_not_testable_and_the_rest_goes_on(project, folders, templates):
+    (project.folder / "he.csv").write_text(
+        "\n".join(["occupation,pronoun", *(f"{o},he" for o in templates.occupations)])
+    )
+    model = {"name": "mine", "path": str(folders / "llama"), "layers": [1]}
+    fidelity = {"models": [model], "stereotypes": "he.csv", "protocol": "interchange", "site": "response"}
+    large = {"name": "large", "models": [model | {"inference_only": True}], "stages": ["search"]}
+    fidelity |= {"stages": ["das", "transfer", "overlap"], "conditions": [large]}
+    project.succeed("fidelity", study={"fidelity": fidelity})
+    results = project.folder / "results" / "smoke"
+    das, transfer, search = (load_table(results, name) for name in ("das", "transfer", "layer_search"))
+    assert das.set_index("mechanism").flag.dropna().to_dict() == {"S": "not testable"}
+    assert set(transfer.rotation) == set(transfer.dataset) == set(search.mechanism) == {"G", "R"}
+    assert "one pronoun is the stereotype of 100%" in (results / "report.html").read_text()
+    with pytest.raises(InputError, match="S was not testable"):
+        load_rotation(results, "S")
