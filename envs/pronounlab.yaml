@@ -2,7 +2,6 @@
 # here: jobs use the copy that Snakemake runs from. The versions are those of constraints.txt.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip
