@@ -1,6 +1,9 @@
 """Snakemake's own dry run, as a list of jobs. This is the one place that reaches into Snakemake's DAG."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from io import StringIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +12,7 @@ from snakemake.settings import types as settings
 
 from pronounlab.errors import InputError
 from pronounlab.locations import WORKFLOW
+from pronounlab.progress import note
 
 
 class Planned(NamedTuple):
@@ -32,7 +36,7 @@ def dry_run(
             raise InputError(f"{path}: there is no such study file. Check the path; it is read from {Path.cwd()}.")
     own = Path("Snakefile").is_file()
     output = settings.OutputSettings(dryrun=True, quiet={settings.Quietness.ALL}, enable_file_logging=False)
-    with SnakemakeApi(output) as api:
+    with _only_warnings(), SnakemakeApi(output) as api:
         try:
             workflow = api.workflow(
                 resource_settings=settings.ResourceSettings(cores=1),
@@ -61,6 +65,15 @@ def dry_run(
             for job in sorted(dag.jobs, key=lambda job: (rules.index(job.rule.name), str(job.log)))
             if job.log
         ]
+
+
+@contextmanager
+def _only_warnings() -> Iterator[None]:
+    """Snakemake prints its banner even when it is told to be quiet."""
+    with redirect_stdout(StringIO()) as printed, redirect_stderr(printed):
+        yield
+    for warning in re.findall(r"^Warning: .*(?:\n  .*)*", printed.getvalue(), re.MULTILINE):
+        note(warning)
 
 
 def _model(wildcards: Mapping[str, str]) -> str | None:
