@@ -20,6 +20,7 @@ include: "rules/rewriting.smk"
 include: "rules/bridge.smk"
 include: "rules/parts.smk"
 include: "rules/claims.smk"
+include: "rules/targets.smk"
 include: "rules/report.smk"
 
 

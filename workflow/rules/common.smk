@@ -118,6 +118,7 @@ def check_jobs():
 
 def finish():
     page = Path(RESULTS, "report.html")
-    print(f"\nThe results are in {RESULTS}/" + f", and the report is {page}" * page.exists(), file=sys.stderr)
+    more = f", and the report is {page}" if page.exists() else ""
+    print(f"\nThe results are in {RESULTS}/{more}", file=sys.stderr)
     with reported():
         refuse("the results lack models", list(left_out()))

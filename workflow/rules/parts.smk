@@ -63,3 +63,15 @@ BRIDGE_PARTS = {
     "bridge_accuracy": bridge_parts(rules.bridge_papers.output.accuracy),
     "bridge_stereotypes": bridge_parts(rules.bridge_papers.output.stereotypes),
 }
+JUDGED = ("das", "transfer", "overlap", "mixture", "head_routes", "head_curves")
+
+
+def evidence(run):
+    """Each part that a run's claims rest on, and its table. All claims presume that the model does the task."""
+    parts = {path: name for name in JUDGED for path in run_parts(name, run)}
+    return {rules.base_accuracy.output.table.format(**run): "base_accuracy"} | parts
+
+
+def selection_tables(wildcards):
+    outputs = [rules.select_neurons.output.counts, rules.select_neurons.output.groups]
+    return expand(outputs, method={"exclusivity"} & set(study.neurons.methods), **wildcards)
