@@ -1,4 +1,4 @@
-"""Counting the floating-point operations that an exact method cannot avoid, and how fast a machine does them.
+"""Counting the floating-point operations that an exact method cannot avoid.
 
 Only products with the weights count: no attention, no norms, no rotation. Shared prefixes count once.
 """
@@ -6,12 +6,7 @@ Only products with the weights count: no attention, no norms, no rotation. Share
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import torch
-
-from bench.side import seconds
-from bench.workloads import DEVICE, PRECISION
 from pronounlab.model.anatomy import Model
-from pronounlab.model.kernels import use_fast_kernels
 from pronounlab.model.tokens import Query
 from pronounlab.model.tree import Tree
 
@@ -63,14 +58,3 @@ def head_operations(size: Size, clean: Sequence[Query], corrupt: Sequence[Query]
     read = len(Tree(query.context for query in (*clean, *corrupt))) * size.passing(size.layers)
     patched = sum(size.reading(above) + size.block / 2 for above in range(size.layers))
     return read + len(corrupt) * size.heads * patched
-
-
-def matrix_rate() -> float:
-    """The best of several products of large matrices, in operations a second, with either of the CPU's kernels."""
-    size, dtype, times = 2048 if DEVICE == "cpu" else 8192, getattr(torch, PRECISION), []
-    layer = torch.nn.Linear(size, size, bias=False, device=DEVICE, dtype=dtype).requires_grad_(False)
-    x = torch.randn(size, size, device=DEVICE, dtype=dtype)
-    for _ in range(2):
-        times += [seconds(lambda: layer(x))[0] for _ in range(8)]
-        use_fast_kernels(layer)
-    return 2 * size**3 / min(times)

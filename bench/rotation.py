@@ -1,14 +1,15 @@
-"""The two parametrisations of the rotation: the time of a step, and the IIA that each reaches."""
+"""Rotations: the time of a step and the IIA under each parametrisation, and what sharing passes gains."""
 
 from statistics import median
-from typing import Annotated
+from typing import Annotated, get_args
 
+import numpy as np
 import torch
 import typer
 
 from bench.side import seconds
-from bench.workloads import DEVICE, MAIN, MODEL, TEMPLATES, Given
-from pronounlab.fidelity.alignment import Setup, Teacher
+from bench.workloads import DEVICE, MAIN, MODEL, PRECISION, PROMPT, TEMPLATES, Given
+from pronounlab.fidelity.alignment import Run, Setup, Teacher
 from pronounlab.fidelity.pairs import draw_pairs
 from pronounlab.language import sources
 from pronounlab.language.prompts import read_prompt
@@ -17,6 +18,7 @@ from pronounlab.model.loading import load_model
 from pronounlab.model.naming import model_folder
 from pronounlab.model.rotations import Factored, Orthogonal, random_rotation
 from pronounlab.settings.das import Schedule
+from pronounlab.settings.pairs import Site
 
 app = typer.Typer(add_completion=False)
 PARAMETRISATIONS = ("cayley", "matrix_exp")
@@ -30,7 +32,7 @@ def time_step(width: int, parametrisation: str, runs: int) -> float:
 
     def step() -> None:
         optimiser.zero_grad()
-        matrix = Factored.of(rotation.start, rotation.system()) if rotation.is_cayley else rotation.matrix()
+        matrix = Factored.of(rotation) if rotation.is_cayley else rotation.matrix()
         interchange(matrix, torch.tensor([0.5], device=DEVICE), 1.0, vectors[0], vectors[1]).square().mean().backward()
         optimiser.step()
 
@@ -62,11 +64,29 @@ def iia(model: str = MODEL, layer: int = 16, seeds: int = 3) -> None:
     for name in PARAMETRISATIONS:
         das = MAIN.das.model_copy(update={"parametrisation": name})
         teacher = Teacher(Setup(loaded, prompt, layer, "pronoun", "fast", das, 0), taught, schedule)
-        for seed in range(seeds):
-            swap = teacher.teach("G", f"-{seed}")[0]
+        for seed, (swap, _) in enumerate(teacher.teach([Run("G", f"-{seed}") for seed in range(seeds)])):
             answers = examiner.answer(swap, examiner.pairs.mechanism == "G")
             hits = [(answers[column] == answers.label).mean() for column in ("prediction", "unintervened")]
             print(f"{name},{seed},{hits[0]:.3f},{hits[1]:.3f},{swap.dimensions}", flush=True)
+
+
+@app.command()
+def together(model: str = MODEL, layer: int = 15, rotations: int = 6, runs: int = 3) -> None:
+    """The layer search's steps of four examples, on 16 rows that are already recorded."""
+    with model_folder(model) as folder:
+        loaded, pairs = load_model(model, folder, PRECISION), Given(folder, 1).pairs("das")[:16]
+    schedule = Schedule(rows=None, evaluation_rows=None, epochs=1, examples_per_step=4)
+    starts = [Run("G", f"-{number}") for number in range(rotations)]
+
+    def compare(site: Site) -> np.ndarray:
+        teacher = Teacher(Setup(loaded, PROMPT, layer, site, "fast", MAIN.das, 0), pairs, schedule)
+        teacher.teach(starts[:1])
+        ways = lambda: [teacher.teach([start]) for start in starts], lambda: teacher.teach(starts)
+        return np.median([[seconds(way)[0] for way in ways] for _ in range(runs)], axis=0)
+
+    print("site,one_by_one_s,together_s")
+    for site in get_args(Site):
+        print(site, *compare(site).round(2), sep=",", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import typer
 
-from bench.operations import matrix_rate
 from bench.workloads import MODEL, PRECISION, TOLERANCE, Given
 from pronounlab.artifacts import write_text
 from pronounlab.errors import reported
@@ -80,7 +79,6 @@ def main(
     ours: dict[str, dict[str, Any]] = {}
     with reported(), model_folder(model) as folder:
         given = Given(folder, scale)
-        rate = matrix_rate()
         for workload, peers, target in ROWS:
             if only and not {workload, *(peer.name for peer in peers)} & set(only):
                 continue
@@ -93,8 +91,10 @@ def main(
             ours_s, peer_s = median(own["seconds"]), median(theirs["seconds"])
             row = {"workload": workload, "peer": name, "ours_s": ours_s, "peer_s": peer_s, "speedup": peer_s / ours_s}
             row |= {"target": target, **describe("ours", own), **describe("peer", theirs), "rows": given.rows(workload)}
-            limit = own["operations"] / rate / ours_s if own["operations"] else None
-            row |= {"peer_share_timed": theirs["share"], "share_of_limit": limit, "gflops": rate / 1e9}
+            row |= {"peer_share_timed": theirs["share"], "share_of_limit": None, "gflops": None}
+            if own["operations"]:
+                rate = median(own["rates"])
+                row |= {"share_of_limit": own["operations"] / rate / ours_s, "gflops": rate / 1e9}
             # In bfloat16, rounding decides close choices of a word, and the replies then part ways.
             judged = workload != "rewriting" or PRECISION == "float32"
             table.append(row | {"disagreement": worst, "agrees": worst <= TOLERANCE if judged else None})

@@ -1,6 +1,7 @@
 import io
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,7 +14,16 @@ def test_a_bar_on_a_terminal_and_lines_in_a_log(monkeypatch, terminal):
     output.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", output)
     monkeypatch.setattr(progress, "INTERVAL", 0)
-    for _ in progress.track(range(2), "work"):
-        time.sleep(1.1 * terminal)  # a bar waits a second before it shows
+    for _ in progress.track(range(4), "work"):
+        time.sleep(0.55 * terminal)  # a bar waits a second before it shows
     assert " left" in output.getvalue()
-    assert "work:  50%|" in output.getvalue() if terminal else output.getvalue() == "  work: 50%, 0:00:00 left\n"
+    assert "work:  50%|" in output.getvalue() if terminal else output.getvalue().startswith("  work: 50%, 0:00:00")
+
+
+def test_a_slow_first_part_does_not_count_towards_the_time_left(monkeypatch, capsys):
+    clock = iter([0, 600, 620])
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    work = progress.Progress("work", 5)
+    work.advance()
+    work.advance()
+    assert capsys.readouterr().err == "  work: 40%, 0:01:00 left\n"

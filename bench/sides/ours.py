@@ -5,7 +5,7 @@ import numpy as np
 from bench.operations import Size, das_operations, head_operations
 from bench.side import Work
 from bench.workloads import MAIN, PRECISION, PROMPT, REWRITE, STUDY, Given
-from pronounlab.fidelity.alignment import Setup, Teacher
+from pronounlab.fidelity.alignment import Run, Setup, Teacher
 from pronounlab.fidelity.asking import ask, encode_pairs
 from pronounlab.fidelity.behaviour import answer
 from pronounlab.fidelity.heads import find_route, score_heads
@@ -28,7 +28,7 @@ def das(model: Model, given: Given) -> Work:
 
     def run() -> list[list[float]]:
         setups = (Setup(model, PROMPT, layer, "pronoun", "fast", MAIN.das, 0) for layer in layers)
-        return [Teacher(setup, pairs, given.schedule).teach("G")[1].loss.tolist() for setup in setups]
+        return [Teacher(setup, pairs, given.schedule).teach([Run("G")])[0][1].loss.tolist() for setup in setups]
 
     bases, sources, _ = encode_pairs(model, PROMPT, pairs, "pronoun")
     counts = [das_operations(Size.of(model), bases, sources, layer, given.schedule.epochs) for layer in layers]

@@ -29,7 +29,9 @@ class Progress:
 
     def __init__(self, label: str, total: int) -> None:
         self.label, self.total, self.done = label, total, 0
-        self.started = self.shown = time.monotonic()
+        self.shown = time.monotonic()
+        #: When the first part was done, and its size. It often includes a recording, so it says nothing of the pace.
+        self.first: tuple[float, int] | None = None
         self.bar = tqdm(desc=label, total=total, delay=1, leave=False, bar_format=BAR) if sys.stderr.isatty() else None
 
     def advance(self, amount: int = 1) -> None:
@@ -39,9 +41,11 @@ class Progress:
             self.bar.update(amount)
             if self.done >= self.total:
                 self.bar.close()
-        elif now - self.shown >= INTERVAL and 0 < self.done < self.total:
-            self.shown = now
-            left = timedelta(seconds=round((now - self.started) * (self.total / self.done - 1)))
+        elif self.first is None:
+            self.first = now, self.done
+        elif now - self.shown >= INTERVAL and self.first[1] < self.done < self.total:
+            self.shown, pace = now, (now - self.first[0]) / (self.done - self.first[1])
+            left = timedelta(seconds=round(pace * (self.total - self.done)))
             note(f"  {self.label}: {self.done / self.total:.0%}, {left} left" + f" ({self.job})" * bool(self.job))
 
 

@@ -34,10 +34,11 @@ class SavedState:
     def due(self) -> bool:
         return time.monotonic() >= self.next_save
 
-    def save(self, arrays: dict[str, np.ndarray]) -> None:
+    def save(self, arrays: dict[str, np.ndarray], among: int = 1) -> None:
+        """`among` so many states that are saved at the same times."""
         started = time.monotonic()
         write_arrays(arrays, self.path, {"identity": self.identity})
-        self.next_save = time.monotonic() + max(SOONEST, (time.monotonic() - started) / LARGEST_SHARE)
+        self.next_save = time.monotonic() + max(SOONEST, among * (time.monotonic() - started) / LARGEST_SHARE)
 
     def discard(self) -> None:
         self.path.unlink(missing_ok=True)

@@ -4,7 +4,7 @@ import pytest
 import torch
 from oracles import PRONOUNS, edited_scores, option_scores
 
-from pronounlab.fidelity.alignment import Setup, Teacher, align
+from pronounlab.fidelity.alignment import Run, Setup, Teacher, align
 from pronounlab.fidelity.asking import ask
 from pronounlab.fidelity.controls import measure
 from pronounlab.fidelity.designs import design_pairs
@@ -62,7 +62,9 @@ def test_each_control_against_plain_hooks(llama, prompts, draw, defaults, mechan
     }
     assert {key: result.figures[key] for key in expected} == pytest.approx(expected)
     relabelled = taught.assign(label=taught.label.map({"he": "she", "she": "they", "they": "he"}))
-    assert torch.equal(Teacher(setup, relabelled, SHORT).teach(mechanism)[0].rotation, twin.rotation)
+    ((alone, _),) = Teacher(setup, relabelled, SHORT).teach([Run(mechanism)])
+    torch.testing.assert_close(alone.rotation, twin.rotation, atol=1e-4, rtol=0)
+    assert not torch.allclose(alone.rotation, swap.rotation, atol=1e-3)
     assert result.figures["seeds"] == 3
     assert result.figures["iia_min"] <= result.figures["iia"] <= result.figures["iia_max"]
 
@@ -79,7 +81,7 @@ def test_a_neopronoun_is_trained_over_all_its_tokens(llama, defaults):
     das = main.das.model_copy(
         update={"temperature": (1e-3, 1e-3), "boundary_start": 1.0, "rotation_learning_rate": 1e-9}
     )
-    swap, curves = Teacher(Setup(llama, prompt, 1, "pronoun", "fast", das, 0), taught, SHORT).teach("S")
+    ((swap, curves),) = Teacher(Setup(llama, prompt, 1, "pronoun", "fast", das, 0), taught, SHORT).teach([Run("S")])
     swap = type(swap)(swap.rotation, torch.ones(1))
     queries = zip(*(ask(llama, prompt, taught, name, "pronoun") for name in ("base", "source")), strict=True)
     losses = [-edited_scores(llama.network, *pair, 1, swap)[3] for pair in queries]

@@ -4,16 +4,19 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from oracles import PRONOUNS, edited_scores, option_scores
+from oracles import PRONOUNS, edited_scores, option_scores, some_queries
 from transformers import get_linear_schedule_with_warmup
 
 from pronounlab.artifacts import read_arrays, write_arrays
 from pronounlab.errors import InputError
 from pronounlab.fidelity.alignment import Setup, align
 from pronounlab.fidelity.asking import encode_pairs
-from pronounlab.fidelity.das import deal_steps, train, warm_up_and_decay
+from pronounlab.fidelity.das import group_size, train
 from pronounlab.fidelity.examining import Trained
+from pronounlab.fidelity.learner import Lesson, deal_steps, warm_up_and_decay
 from pronounlab.fidelity.transfer import Frozen, apply_frozen, transfer_matrix
+from pronounlab.model.interchange import open_engine
+from pronounlab.model.rotations import random_rotation
 from pronounlab.resuming import SavedState
 from pronounlab.settings.das import Training
 
@@ -48,7 +51,8 @@ def test_training_finds_a_planted_subspace(llama, defaults, parametrisation):
         update={"parametrisation": parametrisation, "rotation_learning_rate": 0.02, "temperature": (5, 0.1)}
     )
     engine, rows = Planted(llama), np.arange(96)
-    swap, curves = train(engine, rows[:72], engine.labels[:72], das, SHORT.model_copy(update={"epochs": 20}), 0)
+    lesson = Lesson(rows[:72], engine.labels[:72], 0)
+    ((swap, curves),) = train(engine, [lesson], das, SHORT.model_copy(update={"epochs": 20}))
     ((_, scores),) = engine.run(rows[72:], swap)
     assert (scores.argmax(-1).numpy() == engine.labels[72:]).all()
     assert swap.dimensions < 16  # where it started
@@ -80,7 +84,7 @@ def resumable(llama, defaults, tmp_path, monkeypatch):
         """Trains for at most `steps` of ten."""
         engine, saved = Killed(llama, steps), identity and SavedState(tmp_path / "state.safetensors", identity)
         das = defaults.conditions["main"].das.model_copy(update={"parametrisation": parametrisation})
-        return train(engine, np.arange(23), engine.labels, das, SHORT, 0, saved)
+        return train(engine, [Lesson(np.arange(23), engine.labels, 0, saved)], das, SHORT)[0]
 
     return run
 
@@ -116,7 +120,66 @@ def test_a_loss_that_is_not_finite_stops_training(llama, defaults):
     engine = Planted(llama)
     engine.source[3] = torch.nan
     with pytest.raises(InputError, match="not finite"):
-        train(engine, np.arange(96), engine.labels, defaults.conditions["main"].das, SHORT, 0)
+        train(engine, [Lesson(np.arange(96), engine.labels, 0)], defaults.conditions["main"].das, SHORT)
+
+
+@pytest.fixture(scope="module")
+def queries(llama, templates, prompts):
+    return [some_queries(llama, templates, prompts["cloze"], "g", distractors=n, rows=14) for n in (1, 0)]
+
+
+def lessons(saved=lambda _: None):
+    """They overlap in their rows, and take 6, 6, 2 and 4 steps."""
+    rows = [np.arange(14), np.arange(14), np.array([3, 3, 9]), np.arange(13, 5, -1)]
+    return [Lesson(own, (own + at) % 3, at // 2, saved(at)) for at, own in enumerate(rows)]
+
+
+@pytest.mark.parametrize("budget", [10**9, 100_000])
+def test_rotations_that_share_their_passes_learn_what_each_does_alone_in_pyvene(llama, queries, defaults, budget):
+    das = defaults.conditions["main"].das
+    engine = open_engine("fast", replace(llama, batch_size=4096, budget=budget), *queries, 1)
+    assert group_size(engine, das, SHORT) >= 4
+    for lesson, (swap, curves) in zip(lessons(), train(engine, lessons(), das, SHORT), strict=True):
+        ((alone, expected),) = train(open_engine("pyvene", llama, *queries, 1), [lesson], das, SHORT)
+        np.testing.assert_allclose(curves, expected, atol=1e-4)
+        # Adam magnifies rounding where a gradient is all but zero.
+        assert (swap.rotation - alone.rotation).norm() < 0.02 * (
+            alone.rotation - random_rotation(32, lesson.seed)
+        ).norm()
+
+
+def test_no_more_rotations_share_a_pass_than_fit_it_and_the_memory(llama, queries, defaults):
+    def size(**limits):
+        return group_size(
+            open_engine("fast", replace(llama, **limits), *queries, 1), defaults.conditions["main"].das, SHORT
+        )
+
+    step = 5 * np.mean([len(base.context) - base.site for base in queries[0]])
+    assert [size(batch_size=int(step * steps)) for steps in (0.5, 1.9, 3.5)] == [1, 1, 3]
+    assert size(room=0) == 1
+
+
+@pytest.mark.parametrize("steps", [1, 2, 5])
+def test_rotations_that_share_their_passes_resume_exactly(llama, queries, defaults, tmp_path, monkeypatch, steps):
+    """No state is due by the clock, so all are saved only where one of them ends: after 2 and 4 steps."""
+    monkeypatch.setattr(SavedState, "due", False)
+    das, engine = defaults.conditions["main"].das, open_engine("fast", replace(llama, batch_size=4096), *queries, 1)
+    saving = lessons(lambda at: SavedState(tmp_path / f"{at}.safetensors", "ours"))
+    expected, calls = train(engine, lessons(), das, SHORT), []
+
+    def run_each(*arguments, plain=engine.run_each):
+        calls.append(arguments)
+        if len(calls) == steps + 1:
+            raise KeyboardInterrupt
+        return plain(*arguments)
+
+    engine.run_each = run_each
+    with pytest.raises(KeyboardInterrupt):
+        train(engine, saving, das, SHORT)
+    for ours, theirs in zip(train(engine, saving, das, SHORT), expected, strict=True):
+        assert torch.equal(ours[0].rotation, theirs[0].rotation)
+        assert ours[1].equals(theirs[1])
+    assert len(calls) == 6 + 1 + steps % 2
 
 
 def test_the_engine_the_batch_and_the_budget_do_not_change_training(llama, aligned):

@@ -5,7 +5,8 @@ import pytest
 import torch
 from oracles import some_queries
 
-from pronounlab.fidelity.das import Learner, train
+from pronounlab.fidelity.das import find_gradients, train
+from pronounlab.fidelity.learner import Learner, Lesson
 from pronounlab.model.activations import sum_activations
 from pronounlab.model.generation import generate, scaled_neurons
 from pronounlab.model.heads import head_outputs, replace_heads
@@ -23,7 +24,8 @@ def everything(model, templates, prompt, condition):
     results = [score(model, bases), patch_vector(model, bases, sources, [0, 2])]
     for name in ("fast", "pyvene"):
         engine = open_engine(name, model, bases, sources, 1)
-        results.append(evaluate(engine, rows, train(engine, rows, rows % 3, condition.das, condition.training, 0)[0]))
+        learnt = train(engine, [Lesson(rows, rows % 3, seed) for seed in (0, 1)], condition.das, condition.search)
+        results += [evaluate(engine, rows, swap) for swap, _ in learnt]
     results.append(replace_heads(model, last, np.eye(16, dtype=bool).reshape(16, 4, 4), head_outputs(model, bases)))
     results.append(sum_activations(model, ["He ran.", "She ran."], np.arange(2))["sum"])
     with scaled_neurons(model, np.arange(4 * 96).reshape(4, 96) % 2):
@@ -42,16 +44,14 @@ def test_cuda_agrees_with_the_cpu(model, folders, family, templates, prompts, de
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_a_training_step_never_waits_for_the_card(folders, family, templates, prompts, defaults, precision):
-    model, das, rows = (
-        load_model(family, folders / family, precision, "cuda"),
-        defaults.conditions["main"].das,
-        np.arange(5),
-    )
+    model, main = load_model(family, folders / family, precision, "cuda"), defaults.conditions["main"]
     bases, sources = (some_queries(model, templates, prompts["cloze"], "g", distractors=n) for n in (1, 0))
-    engine, learner = open_engine("fast", model, bases, sources, 1), Learner(model, das, 0, 1)
+    engine, rows = open_engine("fast", model, bases, sources, 1), np.arange(5)
+    learners = [Learner(model, Lesson(rows, rows % 3, seed), main.das, main.search) for seed in (0, 1)]
     torch.cuda.set_sync_debug_mode("error")
     try:
-        learner.step(learner.find_gradients(engine, rows, rows % 3, 1.0, das), 1.0)
+        for learner, loss in zip(learners, find_gradients(engine, learners), strict=True):
+            learner.step(loss)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert learner.curves[0, 0] > 0
+    assert all(learner.curves[0, 0] > 0 for learner in learners)

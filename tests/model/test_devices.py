@@ -10,7 +10,8 @@ from oracles import some_queries
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from pronounlab.fidelity.das import Learner
+from pronounlab.fidelity.das import find_gradients
+from pronounlab.fidelity.learner import Learner, Lesson
 from pronounlab.model.interchange import open_engine
 
 
@@ -40,10 +41,11 @@ def on_card(model, templates, prompts, monkeypatch):
 
 
 def test_a_step_finds_its_gradients_without_waiting(on_card, defaults):
-    das, rows = defaults.conditions["main"].das, np.arange(5)
-    engine, learner = open_engine("fast", *on_card, 1), Learner(on_card[0], das, 0, 1)
+    main, rows = defaults.conditions["main"], np.arange(5)
+    learner, other = (Learner(on_card[0], Lesson(rows, rows % 3, seed), main.das, main.search) for seed in (0, 1))
+    engine = open_engine("fast", *on_card, 1)
     with Waits() as waits:
-        learner.find_gradients(engine, rows, rows % 3, 1.0, das)
+        find_gradients(engine, [learner, other])
     assert waits.count == 0
     assert learner.rotation.lower.grad.is_meta
     with Waits() as waits:

@@ -69,7 +69,8 @@ def test_logits_and_gradients_equal_pyvene(model, templates, prompts, their_das,
     swap = Swap(matrix.detach().requires_grad_(), boundary, 3.0)
     ours = open_engine(engine, replace(model, batch_size=200), bases, sources, layer)
     np.testing.assert_allclose(evaluate(ours, rows, swap), torch.stack(logits).log_softmax(-1).detach(), **CLOSE)
-    assert backpropagate(ours.run(rows, swap), labels, swap.boundary.sum()) == pytest.approx(loss.item(), abs=1e-4)
+    (our_loss,) = backpropagate(ours.run(rows, swap), labels, 0 * rows, swap.boundary)
+    assert our_loss == pytest.approx(loss.item(), abs=1e-4)
     matrix.backward(swap.rotation.grad)
     for parameter, gradient in zip(parameters, expected, strict=True):
         assert gradient.norm() > 1e-3
@@ -97,7 +98,7 @@ def test_a_recording_survives_being_resumed(model, templates, prompts):
     engine, rows = FastEngine(model, *some_pairs(model, templates, prompts["cloze"], "g"), 1), np.arange(5)
     first = evaluate(engine, rows, random_swap())
     swap = random_swap(0.9, 1.0)
-    backpropagate(engine.run(rows, swap), rows % 3, swap.boundary.sum())
+    backpropagate(engine.run(rows, swap), rows % 3, 0 * rows, swap.boundary)
     np.testing.assert_array_equal(evaluate(engine, rows, random_swap()), first)
 
 
@@ -126,11 +127,8 @@ def test_recordings_keep_to_their_budget(llama, templates, prompts):
 def test_in_bfloat16_the_rotation_and_its_gradient_stay_float32(folders, templates, prompts):
     model = load_model("llama", folders / "llama", "bfloat16", "cpu")
     swap, rows = random_swap(temperature=1.0), np.arange(5)
-    backpropagate(
-        FastEngine(model, *some_pairs(model, templates, prompts["cloze"], "g"), 1).run(rows, swap),
-        rows % 3,
-        swap.boundary.sum(),
-    )
+    engine = FastEngine(model, *some_pairs(model, templates, prompts["cloze"], "g"), 1)
+    backpropagate(engine.run(rows, swap), rows % 3, 0 * rows, swap.boundary)
     assert swap.rotation.grad.dtype == torch.float32
     assert swap.rotation.grad.norm() > 0
     assert swap(torch.ones(1, 32).bfloat16(), torch.zeros(1, 32).bfloat16()).dtype == torch.float32

@@ -10,7 +10,9 @@ from oracles import CLOSE, some_queries
 
 from pronounlab.errors import InputError
 from pronounlab.fidelity.das import train
+from pronounlab.fidelity.learner import Lesson
 from pronounlab.model.activations import sum_activations
+from pronounlab.model.catalogue import HELD_VECTORS
 from pronounlab.model.generation import generate
 from pronounlab.model.heads import head_outputs, replace_heads
 from pronounlab.model.interchange import Swap, evaluate, open_engine
@@ -69,7 +71,7 @@ def test_a_step_that_fails_midway_is_taken_again_with_the_same_examples(llama, q
     main = defaults.conditions["main"]
 
     def run(model):
-        return train(open_engine(engine, model, *queries, 1), ROWS, ROWS % 3, main.das, main.training, 0)
+        return train(open_engine(engine, model, *queries, 1), [Lesson(ROWS, ROWS % 3, 0)], main.das, main.training)[0]
 
     model, (swap, curves) = replace(llama, batch_size=256), run(llama)
     with card(model, 300 if engine == "pyvene" else 110, after=5):
@@ -77,6 +79,17 @@ def test_a_step_that_fails_midway_is_taken_again_with_the_same_examples(llama, q
     assert model.batch_size < 256
     np.testing.assert_allclose(our_curves.loss, curves.loss, **CLOSE)
     np.testing.assert_allclose(ours.rotation, swap.rotation, **CLOSE)
+
+
+def test_a_training_pass_keeps_to_its_room_and_scoring_does_not_need_it(llama, queries):
+    engine = open_engine("fast", replace(llama, room=100 * llama.nbytes(HELD_VECTORS * 3)), *queries, 1)
+    swap = Swap(torch.eye(32), torch.tensor([0.5], requires_grad=True))
+    expected = evaluate(engine, ROWS, swap)  # which records
+    with card(llama, 100):
+        for indices, scores in engine.run(ROWS, swap):
+            np.testing.assert_allclose(scores.detach(), expected[indices], **CLOSE)
+        with torch.no_grad(), pytest.raises(torch.OutOfMemoryError):
+            list(engine.run(ROWS, swap))
 
 
 def test_a_model_that_never_fits_is_reported(llama, queries):

@@ -15,7 +15,7 @@ def test_the_matrix_and_its_gradient_are_those_of_torchs_parametrisation(paramet
     trained.data = ours.lower.data.normal_(0, 0.3).clone()
     rotations = [lambda: theirs.weight, ours.matrix]
     if parametrisation == "cayley":
-        rotations.append(lambda: Factored.of(start, ours.system()))
+        rotations.append(lambda: Factored.of(ours))
     results = []
     for build, parameter in zip(rotations, [trained, ours.lower, ours.lower], strict=False):
         rotation = build()

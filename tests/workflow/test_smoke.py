@@ -41,11 +41,11 @@ COLUMNS = {
 }
 KILL = """
 import os
-def save(self, arrays, save=SavedState.save):
-    save(self, arrays)
-    if ".R." in self.path.name and len(arrays["curves"]) == 2:
-        os.kill(os.getpid(), 9)
-SavedState.save, SavedState.due = save, True
+halfway = []
+def save(self, arrays, among, save=SavedState.save):
+    save(self, arrays, among)
+    halfway.append(".S." in self.path.name and len(arrays["curves"]) == 2)
+SavedState.save, SavedState.due = save, property(lambda _: os.kill(os.getpid(), 9) if any(halfway) else True)
 """
 
 
@@ -131,7 +131,7 @@ def test_four_methods_and_nine_pairs(results):
 
 
 def test_one_job_at_a_time_gives_the_same_results_and_a_killed_one_resumes(results, project, wheel):
-    """The copy saves its state at every step, and is killed once, in the middle of the second mechanism."""
+    """The copy saves its state at every step, and is killed once, in the middle of the third mechanism."""
     project.install(wheel)
     with (project.package / "resuming.py").open("a") as code:
         code.write(KILL)

@@ -1,6 +1,6 @@
 """Training rotations on pairs and scoring them: the layer search and full training."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from pronounlab.fidelity.asking import encode_pairs
 from pronounlab.fidelity.controls import measure, permute
 from pronounlab.fidelity.das import train
 from pronounlab.fidelity.examining import Examiner, Trained
+from pronounlab.fidelity.learner import Lesson
 from pronounlab.intervals import Bootstrap
 from pronounlab.language.prompts import Prompt
 from pronounlab.language.sampling import generator
@@ -42,6 +43,14 @@ class Setup:
         return Examiner(self.model, self.prompt, pairs, self.layer, self.site, self.engine)
 
 
+class Run(NamedTuple):
+    """A rotation to train. A named `start` has a first rotation and an order of the rows of its own."""
+
+    mechanism: str
+    start: str = ""
+    permuted: bool = False
+
+
 class Teacher:
     """Some pairs, recorded once for all the rotations that are trained on them."""
 
@@ -50,14 +59,16 @@ class Teacher:
         self.setup, self.schedule, self.pairs = setup, schedule, pairs.assign(row=rows)
         self.engine = open_engine(setup.engine, setup.model, bases, sources, setup.layer)
 
-    def teach(self, mechanism: str, start: str = "", permuted: bool = False) -> tuple[Swap, pd.DataFrame]:
-        """A named `start` has a first rotation and an order of the rows of its own."""
-        setup, pairs = self.setup, self.pairs[self.pairs.mechanism == mechanism]
+    def teach(self, runs: Sequence[Run]) -> list[tuple[Swap, pd.DataFrame]]:
+        return train(self.engine, list(map(self._lesson, runs)), self.setup.das, self.schedule)
+
+    def _lesson(self, run: Run) -> Lesson:
+        setup, pairs = self.setup, self.pairs[self.pairs.mechanism == run.mechanism]
         pronouns = setup.prompt.pronouns
-        labels = indices(permute(pairs.label, pronouns) if permuted else pairs.label, pronouns)
-        seed = int(generator(setup.seed, start).integers(2**31)) if start else setup.seed
-        saved = setup.saved(mechanism + start + "-permuted" * permuted)
-        return train(self.engine, pairs.row.to_numpy(), labels, setup.das, self.schedule, seed, saved)
+        labels = indices(permute(pairs.label, pronouns) if run.permuted else pairs.label, pronouns)
+        seed = int(generator(setup.seed, run.start).integers(2**31)) if run.start else setup.seed
+        saved = setup.saved(run.mechanism + run.start + "-permuted" * run.permuted)
+        return Lesson(pairs.row.to_numpy(), labels, seed, saved)
 
 
 class Aligned(NamedTuple):
@@ -70,23 +81,22 @@ class Aligned(NamedTuple):
 
 def align(setup: Setup, taught: pd.DataFrame, tested: pd.DataFrame, training: Training) -> list[Aligned]:
     """One rotation for each mechanism in `taught`. The other mechanisms' rows in `tested` measure its isolation."""
-    teacher, runs = Teacher(setup, taught, training), {}
-    for mechanism in taught.mechanism.unique():
-        swap, curves = teacher.teach(mechanism)
-        twin = teacher.teach(mechanism, permuted=True)[0] if training.permuted else None
-        repeats = [teacher.teach(mechanism, f"-{repeat}")[0] for repeat in range(1, training.seeds)]
-        runs[mechanism] = Trained(swap, twin), curves.assign(mechanism=mechanism), repeats
-    del teacher  # its recording makes room for the examiner's
+    mechanisms, starts = list(taught.mechanism.unique()), [f"-{repeat}" for repeat in range(1, training.seeds)]
+    runs = [Run(mechanism, start) for mechanism in mechanisms for start in ("", *starts)]
+    runs += [Run(mechanism, permuted=True) for mechanism in mechanisms if training.permuted]
+    learnt = dict(zip(runs, Teacher(setup, taught, training).teach(runs), strict=True))
     examiner, results = setup.examiner(tested), []
-    for mechanism, (trained, curves, repeats) in runs.items():
+    for mechanism in mechanisms:
+        swap, curves = learnt[Run(mechanism)]
+        trained = Trained(swap, learnt[Run(mechanism, permuted=True)][0] if training.permuted else None)
         own = examiner.pairs.mechanism == mechanism
         answers = examiner.examine(trained, own, setup.das.random_subspaces, setup.seed)
-        figures = {"layer": setup.layer, "dimensions": trained.swap.dimensions} | measure(answers, setup.seed)
-        figures |= _spread([answers, *(examiner.answer(swap, own) for swap in repeats)])
-        if (foreign := ~examiner.pairs.mechanism.isin(list(runs))).any():
-            figures |= _isolation(examiner, trained.swap, foreign, setup.seed)
-        figures |= {"boundary": trained.swap.boundary.item(), "collapsed": trained.swap.collapsed}
-        results.append(Aligned(mechanism, trained, curves, answers, figures))
+        figures = {"layer": setup.layer, "dimensions": swap.dimensions} | measure(answers, setup.seed)
+        figures |= _spread([answers, *(examiner.answer(learnt[Run(mechanism, at)][0], own) for at in starts)])
+        if (foreign := ~examiner.pairs.mechanism.isin(mechanisms)).any():
+            figures |= _isolation(examiner, swap, foreign, setup.seed)
+        figures |= {"boundary": swap.boundary.item(), "collapsed": swap.collapsed}
+        results.append(Aligned(mechanism, trained, curves.assign(mechanism=mechanism), answers, figures))
     return results
 
 

@@ -8,9 +8,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from pronounlab.fidelity.alignment import Setup, Teacher
+from pronounlab.fidelity.alignment import Run, Setup, Teacher
 from pronounlab.intervals import Estimate, Z
 from pronounlab.language.sampling import generator
+from pronounlab.model.interchange import Swap
 from pronounlab.settings.das import Overlap
 
 
@@ -21,12 +22,11 @@ def train_subspaces(
 
     No two start alike: most of a subspace is what training has left of its start.
     """
-    teacher = Teacher(setup, taught, settings)
-    swaps = {
-        mechanism: [teacher.teach(mechanism, f"-overlap-{mechanism}{repeat}")[0] for repeat in range(settings.seeds)]
-        for mechanism in taught.mechanism.unique()
-    }
-    del teacher
+    mechanisms = taught.mechanism.unique()
+    runs = [Run(name, f"-overlap-{name}{repeat}") for name in mechanisms for repeat in range(settings.seeds)]
+    swaps: dict[str, list[Swap]] = {name: [] for name in mechanisms}
+    for run, (swap, _) in zip(runs, Teacher(setup, taught, settings).teach(runs), strict=True):
+        swaps[run.mechanism].append(swap)
     examiner, iia = setup.examiner(tested), {}
     for mechanism, own in swaps.items():
         answers = pd.concat(examiner.answer(swap, examiner.pairs.mechanism == mechanism) for swap in own)

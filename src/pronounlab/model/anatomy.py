@@ -66,6 +66,7 @@ class Anatomy:
 class Model(Anatomy):
     name: str
     tokenizer: PreTrainedTokenizerBase
+    room: int  # bytes for what a training step holds: its rotations, and a backward pass
     # These two shrink when memory runs out.
     batch_size: int  # tokens in one forward pass
     budget: int  # bytes for recordings

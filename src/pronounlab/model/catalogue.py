@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 TINY_FAMILIES = ("llama", "mistral", "gemma2", "gemma3", "qwen2", "qwen3", "olmo2", "gpt2", "gpt_neox")
 TINY_LAYERS = 4
+# About what training holds: vectors of the model's width for each token and layer, and float32 matrices for a rotation.
+HELD_VECTORS, HELD_MATRICES = 20, 12
 
 
 class Shape(NamedTuple):

@@ -1,8 +1,9 @@
 """Interchange in a rotated subspace of the residual stream."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -10,8 +11,10 @@ import torch
 from torch import Tensor
 
 from pronounlab.model.anatomy import Model
+from pronounlab.model.catalogue import HELD_VECTORS
+from pronounlab.model.devices import take
 from pronounlab.model.memory import until_it_fits
-from pronounlab.model.recording import Edit, recordings
+from pronounlab.model.recording import KEYS_PER_TOKEN, Edit, Recording, recordings
 from pronounlab.model.rotations import Factored
 from pronounlab.model.scoring import finite
 from pronounlab.model.tokens import Query
@@ -87,16 +90,49 @@ class FastEngine:
         self.budget = self.model.budget
         _, self.kept = next(recordings(self.model, self.bases, [self.layer], self.sources, self.KEPT))
 
+    @property
+    def token_bytes(self) -> int:
+        """What the backward pass holds for one token."""
+        return self.model.nbytes(HELD_VECTORS * (self.model.layers - self.layer))
+
+    @property
+    def row_tokens(self) -> float:
+        """How much of a pass a row takes."""
+        return float(np.maximum(self.kept.suffix.lengths, self.kept.prefix.lengths / KEYS_PER_TOKEN).mean())
+
     def run(self, rows: np.ndarray, swap: Edit) -> Iterator[tuple[np.ndarray, Tensor]]:
+        return self._run(rows, lambda _: swap)
+
+    def run_each(
+        self, rows: np.ndarray, swaps: Sequence[Edit], owners: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, Tensor]]:
+        """As `run`, with `swaps[owners[i]]` for `rows[i]`."""
+        return self._run(rows, lambda indices: partial(_edit_each, swaps, owners[indices]))
+
+    def _run(self, rows: np.ndarray, edit: Callable[[np.ndarray], Edit]) -> Iterator[tuple[np.ndarray, Tensor]]:
         if self.model.budget != self.budget:
             self._keep()
+        tokens = self.model.batch_size
+        if torch.is_grad_enabled():
+            tokens = max(1, min(tokens, self.model.room // self.token_bytes))
+        for places, recording, own in self._record(rows):
+            for indices, pack in recording.packs(own, tokens):
+                yield places[indices], pack.resume(self.layer, edit(places[indices]))
+
+    def _record(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Recording, np.ndarray]]:
+        """Indices in `rows`, a recording of those, and its own numbers for them."""
         kept, rest = np.flatnonzero(rows < len(self.kept)), np.flatnonzero(rows >= len(self.kept))
-        for indices, pack in self.kept.packs(rows[kept]):
-            yield kept[indices], pack.resume(self.layer, swap)
+        yield kept, self.kept, rows[kept]
         bases, sources = ([queries[row] for row in rows[rest]] for queries in (self.bases, self.sources))
         for stretch, recording in recordings(self.model, bases, [self.layer], sources, 1 - self.KEPT):
-            for indices, pack in recording.packs(np.arange(len(stretch))):
-                yield rest[stretch[indices]], pack.resume(self.layer, swap)
+            yield rest[stretch], recording, np.arange(len(stretch))
+
+
+def _edit_each(edits: Sequence[Edit], owners: np.ndarray, base: Tensor, source: Tensor) -> Tensor:
+    order, (present, counts) = owners.argsort(kind="stable"), np.unique(owners, return_counts=True)
+    bases, sources = (take(x, 0, order).split(counts.tolist()) for x in (base, source))
+    edited = [edits[owner](*pair) for owner, *pair in zip(present, bases, sources, strict=True)]
+    return take(torch.cat(edited), 0, order.argsort())
 
 
 def open_engine(name: str, model: Model, bases: Sequence[Query], sources: Sequence[Query], layer: int) -> Engine[Swap]:

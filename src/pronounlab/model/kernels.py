@@ -1,10 +1,14 @@
-"""oneDNN's matrix product for frozen float32 layers on x86 CPUs, where it beats torch's default."""
+"""oneDNN's matrix product for frozen float32 layers on x86 CPUs, wherever it beats torch's default."""
 
+import math
 import platform
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+#: From so many rows on, the default is the faster, unless it leaves AVX-512 unused, as it does on AMD's CPUs.
+MANY_ROWS = math.inf if torch.backends.cpu.get_cpu_capability() == "AVX512" else 256
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -25,6 +29,8 @@ class _Frozen(torch.autograd.Function):
 
 class OneDnnLinear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
+        if x.numel() >= MANY_ROWS * self.in_features:
+            return super().forward(x)
         apply = _Frozen.apply if x.requires_grad else _linear
         return apply(x, self.weight, self.bias)
 

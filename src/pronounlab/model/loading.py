@@ -17,10 +17,10 @@ from pronounlab.model.recording import Recording
 from pronounlab.model.tokens import Query
 from pronounlab.progress import note
 
-# Where the profile does not say: tokens in a forward pass, and the memory for recordings.
-BATCH_SIZE = {"cpu": 384, "cuda": 4096}
-CPU_BUDGET = 10**9  # bytes
-GPU_BUDGET = 0.4  # of what the weights leave free
+BATCH_SIZE = {"cpu": 1024, "cuda": 4096}  # tokens in a forward pass, unless the profile says otherwise
+# Memory for recordings, unless the profile says otherwise, and for a training step.
+CPU_MEMORY = 1_000_000_000, 1_500_000_000  # bytes
+GPU_SHARE = 0.4  # each, of what the weights leave free
 # Where a checkpoint with a vision tower keeps its language model, in the two layouts that are in use.
 TEXT_WEIGHTS = {
     r"^language_model\.model\.": "model.",
@@ -77,17 +77,18 @@ def load_model(
     if tokenizer.decode(tokenizer.encode("they", add_special_tokens=False)).strip() != "they":
         raise InputError(f"The model {name} has no working tokenizer in {folder}. Save its tokenizer there too.")
     use_fast_kernels(network.eval().requires_grad_(False))
-    budget = _default_budget(network) if recording_mb is None else int(recording_mb * 1e6)
-    model = Model(network, family, name, tokenizer, batch_size or BATCH_SIZE[device], budget)
+    budget, room = _share_memory(network)
+    budget = budget if recording_mb is None else int(recording_mb * 1e6)
+    model = Model(network, family, name, tokenizer, room, batch_size or BATCH_SIZE[device], budget)
     self_check(model)
     note(f"  {name} runs on {', '.join(sorted({str(parameter.device) for parameter in network.parameters()}))}")
     return model
 
 
-def _default_budget(network: torch.nn.Module) -> int:
+def _share_memory(network: torch.nn.Module) -> tuple[int, int]:
     """A recording may lie on any one card, so the fullest counts."""
     free = [torch.cuda.mem_get_info(card)[0] for card in {x.device for x in network.parameters() if x.is_cuda}]
-    return int(GPU_BUDGET * min(free)) if free else CPU_BUDGET
+    return (int(GPU_SHARE * min(free)),) * 2 if free else CPU_MEMORY
 
 
 @torch.no_grad()

@@ -36,7 +36,7 @@ def take_source(base: Tensor, source: Tensor) -> Tensor:
 
 
 class Recording:
-    """Of `bases`, to be resumed at any of `layers`. The model first runs when rows are packed."""
+    """Of `bases`, to be resumed at any of `layers`, or only at EMBEDDINGS. It is made when rows are first packed."""
 
     def __init__(
         self, model: Model, bases: Sequence[Query], layers: Sequence[int], sources: Sequence[Query] = ()
@@ -68,7 +68,7 @@ class Recording:
         if top > EMBEDDINGS:
             walk = Walk(model, self.tree, last=top)
             for batch in walk.batches("recording"):
-                hooks = {model.blocks[at]: residuals.hook(at, batch) for at in self.layers if at > EMBEDDINGS}
+                hooks = {model.blocks[at]: residuals.hook(at, batch) for at in self.layers}
                 with hooked(outputs=hooks), hooked(outputs={model.blocks[top]: halfway.hook(top, batch)}):
                     walk.run(batch)
                 cache.put_cache(walk, batch, above=min(self.layers))
@@ -79,17 +79,17 @@ class Recording:
             cache.put_cache(walk, batch)
         return residuals, cache
 
-    def packs(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, "Pack"]]:
-        """Split `rows`, which may repeat, into forward passes. Each comes with its indices in `rows`."""
+    def packs(self, rows: np.ndarray, tokens: int | None = None) -> Iterator[tuple[np.ndarray, "Pack"]]:
+        """Split `rows`, which may repeat, into passes of so many `tokens`. Each comes with its indices in `rows`."""
         order = self.sites[rows].argsort(kind="stable")
         # In this order, a row brings only the keys that do not come before its neighbour's site.
         sites, firsts = np.unique(self.sites[rows[order]], return_index=True)
         nodes, owners = self.prefix.take(rows[order[firsts]])
         keys = np.bincount(firsts[owners[nodes >= np.append(0, sites)[owners]]], minlength=len(rows))
         loads = np.append(0, np.maximum(self.suffix.lengths[rows[order]], keys / KEYS_PER_TOKEN).cumsum())
-        start = 0
+        start, tokens = 0, tokens or self.model.batch_size
         while start < len(rows):
-            stop = max(start + 1, int(loads.searchsorted(loads[start] + self.model.batch_size, "right")) - 1)
+            stop = max(start + 1, int(loads.searchsorted(loads[start] + tokens, "right")) - 1)
             yield order[start:stop], Pack(self, rows[order[start:stop]])
             start = stop
 

@@ -23,20 +23,18 @@ class Orthogonal(nn.Module):
         self.register_buffer("start", start)
         self.lower, self.is_cayley = nn.Parameter(torch.zeros_like(start)), parametrisation == "cayley"
 
-    def skew(self) -> Tensor:
-        lower = self.lower.tril(-1)
-        return lower - lower.T
-
-    def system(self) -> Tensor:
-        """M."""
-        system = self.skew() * -0.5
-        system.diagonal().fill_(1)
-        return system
-
     def matrix(self) -> Tensor:
+        lower = self.lower.tril(-1)
         if self.is_cayley:
-            return torch.as_tensor(2 * torch.linalg.solve(self.system(), self.start, left=False) - self.start)
-        return self.start @ torch.matrix_exp(self.skew())
+            return torch.as_tensor(2 * torch.linalg.solve(_system(lower), self.start, left=False) - self.start)
+        return self.start @ torch.matrix_exp(lower - lower.T)
+
+
+def _system(lower: Tensor) -> Tensor:
+    """M, from A's lower triangle. It is built as its transpose, and so lies by columns, as LAPACK wants it."""
+    transposed = (lower - lower.T).mul_(0.5)
+    transposed.diagonal().fill_(1)
+    return transposed.T
 
 
 @dataclass(frozen=True)
@@ -48,14 +46,15 @@ class Factored:
     """
 
     start: Tensor
-    system: Tensor  # which gathers the gradient
-    factors: tuple[Tensor, Tensor]
+    lower: Tensor  # which gets the gradient
+    factors: tuple[Tensor, Tensor]  # of M
     transposed: bool = False
 
     @classmethod
-    def of(cls, start: Tensor, system: Tensor) -> "Factored":
+    def of(cls, rotation: Orthogonal) -> "Factored":
         # M is never singular, so there is no error to wait for.
-        return cls(start, system, tuple(torch.linalg.lu_factor_ex(system.detach())[:2]))
+        factors = torch.linalg.lu_factor_ex(_system(rotation.lower.detach().tril(-1)))[:2]
+        return cls(rotation.start, rotation.lower, tuple(factors))
 
     def __len__(self) -> int:
         return len(self.start)
@@ -66,12 +65,12 @@ class Factored:
 
     def __rmatmul__(self, rows: Tensor) -> Tensor:
         x = rows if self.transposed else rows @ self.start
-        turned: Tensor = 2 * _Solve.apply(x, self.system, self.factors, self.transposed) - x
+        turned: Tensor = 2 * _Solve.apply(x, self.lower, self.factors, self.transposed) - x
         return turned @ self.start.T if self.transposed else turned
 
 
 class _Solve(torch.autograd.Function):
-    """x M^-1, or x M^-T, from the factors of M."""
+    """x M^-1, or x M^-T, from the factors of M. The second argument only stands for A's lower triangle."""
 
     @staticmethod
     def forward(context: Any, x: Tensor, _: Tensor, factors: tuple[Tensor, Tensor], transposed: bool) -> Tensor:
@@ -84,4 +83,6 @@ class _Solve(torch.autograd.Function):
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None, None]:
         (solved,) = context.saved_tensors
         back = torch.linalg.lu_solve(*context.factors, gradients[0], left=False, adjoint=not context.transposed)
-        return back, (-back).T @ solved if context.transposed else (-solved).T @ back, None, None
+        u, v = (back, solved) if context.transposed else (solved, back)
+        # M's gradient is -u^T v. So the triangle's is that of (u^T v - v^T u) / 2, which is a single product.
+        return back, (torch.cat([u, -v]).T @ (torch.cat([v, u]) / 2)).tril_(-1), None, None

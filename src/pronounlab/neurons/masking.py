@@ -37,5 +37,4 @@ def mask_factors(model: Anatomy, neurons: pd.DataFrame, keep: str, gain: float) 
 
 def without(model: Anatomy, neurons: pd.DataFrame, label: str) -> AbstractContextManager[None]:
     """The converse of keeping: only this label's neurons are zero."""
-    other = next(name for name in GENDERS if name != label)
-    return keep_only(model, neurons[neurons.gender == label], other)
+    return keep_only(model, neurons[neurons.gender == label], label, gain=0)

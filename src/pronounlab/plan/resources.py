@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 from pydantic import PositiveFloat, ValidationError
 
 from pronounlab.errors import InputError, listing
-from pronounlab.model.catalogue import Shape
+from pronounlab.model.catalogue import HELD_MATRICES, HELD_VECTORS, Shape
 from pronounlab.settings.base import Count, Settings
 
 GB = 1e9
 GROWTH = 1.5  # of memory with each retry; time doubles
 USABLE = 0.92 * 2**30  # bytes of each nominal gigabyte of a card
+# The least with which the engine works well. It fits its recordings and training passes to what is really free.
 WORKSPACE = 9 * GB  # recordings, logits and CUDA's own
+TRAINING_TOKENS = 1024  # in a pass
 TRAINING = ("search_layer", "train", "overlap")
 #: Minutes at the papers' row counts: a fixed part, and a part per billion parameters. float32 counts eightfold.
 MINUTES = {
@@ -65,8 +67,8 @@ def estimate(rule: str, shape: Shape, precision: str, site: Site, attempt: int =
     weights = shape.parameters * size
     needed = 1.05 * weights + WORKSPACE
     if rule in TRAINING:
-        # Twenty vectors per token and layer for the backward pass, and a dozen matrices for the rotation.
-        needed += 1024 * shape.layers * shape.width * 20 * size + 12 * 4 * shape.width**2
+        needed += TRAINING_TOKENS * shape.layers * shape.width * HELD_VECTORS * size
+        needed += HELD_MATRICES * 4 * shape.width**2
     first, grown = (math.ceil(needed * factor / (site.gpu_memory_gb * USABLE)) for factor in (1, growth))
     fixed, per_billion = MINUTES.get(rule, OTHER_MINUTES)
     minutes = (fixed + per_billion * shape.parameters / 1e9 * (8 if size == 4 else 1)) * 2 ** (attempt - 1)
