@@ -98,12 +98,19 @@ def _attend(
             value[0].transpose(0, 1).index_select(0, keys),
         )
     )
-    if kind == "sdpa" and query.is_cpu:  # under a mask, transformers would copy the keys for each query head
-        attend = partial(nn.functional.scaled_dot_product_attention, scale=options.get("scaling"), enable_gqa=True)
-        output = attend(query, key, value, mask).transpose(1, 2)
+    if kind == "sdpa":
+        output = _attend_by_groups(query, key, value, mask, options.get("scaling"))
     else:
         output = own(module, query, key, value, mask, **options)[0]
     return output.flatten(0, 1)[None, :new], None
+
+
+def _attend_by_groups(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None) -> Tensor:
+    """[batch, tokens, heads, head size]. Heads that share their keys attend as one longer row, so no key is copied."""
+    rows = query.unflatten(1, (key.shape[1], -1)).flatten(2, 3)
+    mask = mask if rows.shape[2] == mask.shape[2] else mask.repeat(1, 1, query.shape[1] // key.shape[1], 1)
+    output = nn.functional.scaled_dot_product_attention(rows, key, value, mask, scale=scale)
+    return output.unflatten(2, (-1, query.shape[2])).permute(0, 3, 1, 2, 4).flatten(2, 3)
 
 
 for _kind, _name in STRETCHED.items():

@@ -28,6 +28,7 @@ Hook = Callable[[Tensor], Tensor | None]
 EMBEDDINGS = -1
 #: Not cuDNN's, which is planned anew for each shape. Few of our passes have the same one.
 ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+NORMALISED_ROWS = 32  # at a time, so that a pass does not hold its logits twice
 
 
 def forward(
@@ -70,7 +71,8 @@ def forward(
 
 def log_probabilities(logits: Tensor, rows: np.ndarray, tokens: np.ndarray) -> Tensor:
     """log P(tokens[i]) under logits[rows[i]], over the whole vocabulary."""
-    return take(logits.log_softmax(-1).flatten(), 0, rows * logits.shape[1] + tokens)
+    totals = torch.cat([part.logsumexp(-1) for part in logits.split(NORMALISED_ROWS)])
+    return take(logits.flatten(), 0, rows * logits.shape[1] + tokens) - take(totals, 0, rows)
 
 
 @contextmanager
