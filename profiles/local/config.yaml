@@ -9,5 +9,5 @@ scheduler: greedy
 # To override the engine's choices:
 # default-resources:
 #   device: "'cpu'"         # auto | cpu | cuda; with cuda, a model is spread over all visible GPUs
-#   batch_size: 384         # tokens in one forward pass (4096 on a GPU)
+#   batch_size: 1024        # tokens in one forward pass (4096 on a GPU)
 #   recording_mb: 1000      # memory for recordings; past it they are recomputed (on a GPU, 40% of what is free)
