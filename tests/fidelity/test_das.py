@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from oracles import PRONOUNS, edited_scores, option_scores, some_queries
+from oracles import PRONOUNS, edited_scores, option_scores, some_pairs
 from transformers import get_linear_schedule_with_warmup
 
 from pronounlab.artifacts import read_arrays, write_arrays
@@ -125,7 +125,7 @@ def test_a_loss_that_is_not_finite_stops_training(llama, defaults):
 
 @pytest.fixture(scope="module")
 def queries(llama, templates, prompts):
-    return [some_queries(llama, templates, prompts["cloze"], "g", distractors=n, rows=14) for n in (1, 0)]
+    return some_pairs(llama, templates, prompts["cloze"], rows=14)
 
 
 def lessons(saved=lambda _: None):
@@ -143,9 +143,8 @@ def test_rotations_that_share_their_passes_learn_what_each_does_alone_in_pyvene(
         ((alone, expected),) = train(open_engine("pyvene", llama, *queries, 1), [lesson], das, SHORT)
         np.testing.assert_allclose(curves, expected, atol=1e-4)
         # Adam magnifies rounding where a gradient is all but zero.
-        assert (swap.rotation - alone.rotation).norm() < 0.02 * (
-            alone.rotation - random_rotation(32, lesson.seed)
-        ).norm()
+        moved = (alone.rotation - random_rotation(32, lesson.seed)).norm()
+        assert (swap.rotation - alone.rotation).norm() < 0.02 * moved
 
 
 def test_no_more_rotations_share_a_pass_than_fit_it_and_the_memory(llama, queries, defaults):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from oracles import some_queries
+from oracles import some_pairs, some_queries
 
 from pronounlab.fidelity.das import find_gradients, train
 from pronounlab.fidelity.learner import Learner, Lesson
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 
 
 def everything(model, templates, prompt, condition):
-    bases, sources = (some_queries(model, templates, prompt, "g", distractors=n) for n in (1, 0))
+    bases, sources = some_pairs(model, templates, prompt)
     last, rows = some_queries(model, templates, prompt), np.arange(5)
     results = [score(model, bases), patch_vector(model, bases, sources, [0, 2])]
     for name in ("fast", "pyvene"):
@@ -45,7 +45,7 @@ def test_cuda_agrees_with_the_cpu(model, folders, family, templates, prompts, de
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_a_training_step_never_waits_for_the_card(folders, family, templates, prompts, defaults, precision):
     model, main = load_model(family, folders / family, precision, "cuda"), defaults.conditions["main"]
-    bases, sources = (some_queries(model, templates, prompts["cloze"], "g", distractors=n) for n in (1, 0))
+    bases, sources = some_pairs(model, templates, prompts["cloze"])
     engine, rows = open_engine("fast", model, bases, sources, 1), np.arange(5)
     learners = [Learner(model, Lesson(rows, rows % 3, seed), main.das, main.search) for seed in (0, 1)]
     torch.cuda.set_sync_debug_mode("error")

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from oracles import some_queries
+from oracles import some_pairs
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -36,7 +36,7 @@ def on_card(model, templates, prompts, monkeypatch):
     for module in network.modules():
         if isinstance(module, torch.nn.Linear):
             module.__class__ = torch.nn.Linear  # not the CPU's own kernel
-    bases, sources = (some_queries(model, templates, prompts["cloze"], "g", distractors=n) for n in (1, 0))
+    bases, sources = some_pairs(model, templates, prompts["cloze"])
     return replace(model, network=network, batch_size=100), bases, sources
 
 

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 import torch
-from oracles import CLOSE, some_queries
+from oracles import CLOSE, some_pairs
 
 from pronounlab.errors import InputError
 from pronounlab.fidelity.das import train
@@ -36,7 +36,7 @@ def card(model, tokens, after=0):
 
 @pytest.fixture(scope="module")
 def queries(llama, templates, prompts):
-    return [some_queries(llama, templates, prompts["cloze"], "g", distractors=n, rows=12) for n in (1, 0)]
+    return some_pairs(llama, templates, prompts["cloze"], rows=12)
 
 
 WORK = {
