@@ -7,8 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+#: The default, MKL, is tuned for Intel's CPUs. On those, it is up to five times as fast in a backward pass.
+INTEL = "Intel" in torch.cpu.get_capabilities().get("cpu_name", "")
 #: From so many rows on, the default is the faster, unless it leaves AVX-512 unused, as it does on AMD's CPUs.
-MANY_ROWS = math.inf if torch.backends.cpu.get_cpu_capability() == "AVX512" else 256
+MANY_ROWS = math.inf if torch.backends.cpu.get_cpu_capability() == "AVX512" and not INTEL else 256
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -24,7 +26,8 @@ class _Frozen(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        return _linear(gradients[0], context.saved_tensors[0].T), None, None
+        (weight,) = context.saved_tensors
+        return gradients[0] @ weight if INTEL else _linear(gradients[0], weight.T), None, None
 
 
 class OneDnnLinear(nn.Linear):
