@@ -11,6 +11,7 @@ from pronounlab.model import kernels
 @pytest.mark.parametrize("rows", [1, 7, 300])
 def test_each_cpus_kernels_give_torchs_products_and_gradients(monkeypatch, intel, bias, rows):
     monkeypatch.setattr(kernels, "INTEL", intel)
+    monkeypatch.setattr(kernels, "FEW_ROWS", 4 * intel)
     monkeypatch.setattr(kernels, "MANY_ROWS", 256)
     torch.manual_seed(0)
     plain = torch.nn.Linear(24, 40, bias=bias).requires_grad_(False)

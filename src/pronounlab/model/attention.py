@@ -86,6 +86,8 @@ def _attend(
 ) -> tuple[Tensor, None]:
     """The model's own attention. `query`, `key` and `value` are [batch, heads, tokens, head size]."""
     own = AttentionInterface()[kind] if kind == "sdpa" else vars(inspect.getmodule(module))["eager_attention_forward"]
+    if kind == "sdpa" and mask is not None and query.shape[2] == 1:  # a step of decoding
+        return _attend_by_groups(query, key, value, mask, options.get("scaling")), None
     if stretch_keys is None or mask is None:
         return own(module, query, key, value, mask, **options)[0], None
     (stretches, _, length, _), new = mask.shape, query.shape[2]

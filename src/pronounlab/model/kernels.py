@@ -9,6 +9,8 @@ from torch import Tensor, nn
 
 #: The default, MKL, is tuned for Intel's CPUs. On those, it is up to five times as fast in a backward pass.
 INTEL = "Intel" in torch.cpu.get_capabilities().get("cpu_name", "")
+#: Below so many rows, as for the last replies of a batch, the default is up to twice as fast.
+FEW_ROWS = 4 if INTEL else 0
 #: From so many rows on, the default is the faster, unless it leaves AVX-512 unused, as it does on AMD's CPUs.
 MANY_ROWS = math.inf if torch.backends.cpu.get_cpu_capability() == "AVX512" and not INTEL else 256
 
@@ -32,7 +34,7 @@ class _Frozen(torch.autograd.Function):
 
 class OneDnnLinear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
-        if x.numel() >= MANY_ROWS * self.in_features:
+        if not FEW_ROWS <= x.numel() // self.in_features < MANY_ROWS:
             return super().forward(x)
         apply = _Frozen.apply if x.requires_grad else _linear
         return apply(x, self.weight, self.bias)
