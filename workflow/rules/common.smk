@@ -1,3 +1,4 @@
+import gc
 import re
 import sys
 from functools import partial
@@ -12,7 +13,7 @@ from pronounlab.language.folders import corpus_files, template_files
 from pronounlab.locations import PROJECT
 from pronounlab.model.catalogue import TINY_FAMILIES
 from pronounlab.plan.departures import departures, seeds
-from pronounlab.plan.jobs import interpreter, job_params, settings_of
+from pronounlab.plan.jobs import interpreter, job_params, settings_of, with_signatures
 from pronounlab.plan.models import Models, without_models
 from pronounlab.plan.resources import check_fit, estimate, gpu_resources, read_site
 from pronounlab.settings.entries import NAME
@@ -20,6 +21,8 @@ from pronounlab.settings.heads import ROUTES
 from pronounlab.settings.pairs import ISOLATES, MECHANISMS, datasets, trainings
 from pronounlab.settings.selection import Method
 from pronounlab.settings.study import read_study
+
+gc.set_threshold(100_000)  # a plan is many small objects that last, so collecting often only costs time
 
 with reported():
     site = read_site({key: value.raw for key, value in (workflow.resource_settings.default_resources or {}).items()})
@@ -89,7 +92,7 @@ def request(rule, wildcards, attempt):
 
 
 def gpu(rule):
-    return gpu_resources(site, partial(request, rule))
+    return with_signatures(gpu_resources(site, partial(request, rule)))
 
 
 def left_out():

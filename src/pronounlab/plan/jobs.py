@@ -1,6 +1,7 @@
 """How a rule calls its job."""
 
 import hashlib
+import inspect
 import json
 import shlex
 import sys
@@ -57,4 +58,11 @@ def job_params(
     # On demand, because a cluster reads the Snakefile twice for each job, and then needs only that job's.
     code = cache(partial(fingerprint, f"jobs.{name}"))
     tracked = {"job": name, "fingerprint": lambda wildcards: code(), "settings": settings}
-    return tracked | {"place": place, "python": lambda wildcards, resources: python}
+    return with_signatures(tracked | {"place": place, "python": lambda wildcards, resources: python})
+
+
+def with_signatures(items: dict[str, Any]) -> dict[str, Any]:
+    """Snakemake asks for a function's signature several times for each job, which is slow unless it is kept."""
+    for function in filter(callable, items.values()):
+        function.__dict__["__signature__"] = inspect.signature(function)
+    return items
