@@ -40,6 +40,6 @@ def init(
                 (folder / path).write_text(text, encoding="utf-8")
         except OSError as error:
             raise InputError(f"{folder}: cannot be written ({error.strerror}). Name another folder.") from None
-    print(f"Wrote study.yaml, the Snakefile and profiles/ to {folder}. Edit study.yaml if you like, and then run:\n")
+    print(f"{folder} now has study.yaml, the Snakefile and profiles/. Edit study.yaml if you like, and then run:\n")
     print(f"  cd {shlex.quote(str(folder))} && snakemake --profile profiles/local --configfile study.yaml\n")
     print(f"That ends in results/{name}/report.html. On a cluster, fill in profiles/slurm/config.yaml and use that.")
