@@ -1,0 +1,61 @@
+"""What the smoke study stored in each format. These files are never written again: a new format gets a folder."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pronounlab
+from pronounlab.annotation.answers import score_sheets
+from pronounlab.artifacts import FORMAT
+
+FIRST = Path(__file__).parent / "format-1"
+
+
+def test_each_format_has_its_files():
+    assert {path.name for path in FIRST.parent.glob("format-*")} == {f"format-{n + 1}" for n in range(FORMAT)}
+
+
+def test_a_rotation_opens_whole():
+    rotation = pronounlab.load_rotation(FIRST / "study", "G")
+    assert (rotation.model, rotation.layer, rotation.site, rotation.basis.shape) == (
+        "tiny/llama",
+        0,
+        "pronoun",
+        (32, 16),
+    )
+    assert [rotation.boundary, *rotation.matrix[0, :2]] == pytest.approx([0.475003, -0.206994, -0.245052], abs=1e-6)
+    np.testing.assert_allclose(rotation.matrix.T @ rotation.matrix, np.eye(32), atol=1e-5)
+
+
+def test_a_neuron_set_opens_whole():
+    neurons = pronounlab.load_neurons(FIRST / "study")
+    assert neurons.gender.tolist() == ["masculine"] * 3 + ["feminine"] * 3 + ["neutral"] * 3
+    assert neurons.layer.tolist() == [0, 1, 2, 0, 1, 2, 0, 1, 3]
+    assert neurons.neuron.tolist() == [4, 82, 50, 89, 19, 47, 91, 40, 77]
+    assert neurons.score.sum() == pytest.approx(29.938465)
+
+
+def test_a_table_opens_whole():
+    table = pronounlab.load_table(FIRST / "study", "neuron_counts")
+    pd.testing.assert_frame_equal(table, pd.read_csv(FIRST / "study/tables/neuron_counts.csv"), check_dtype=False)
+
+
+@pytest.mark.parametrize(
+    ("task", "read", "write", "rows"),
+    [
+        ("corpus", pd.read_csv, pd.DataFrame.to_csv, [6] * 3),
+        ("rewrites", pd.read_excel, pd.DataFrame.to_excel, [6] * 4),
+    ],
+)
+def test_sheets_are_counted_once_they_are_filled(tmp_path, task, read, write, rows):
+    folder = shutil.copytree(FIRST / task, tmp_path / task)
+    for path, answer in zip(sorted(folder.glob("annotator-*")), ["yes", "no"], strict=True):
+        sheet = read(path, dtype=str, keep_default_na=False)
+        blank = sheet.columns[(sheet == "").all()]
+        write(sheet.assign(**dict.fromkeys(blank, answer)), path, index=False)
+    table = score_sheets(folder)
+    assert table.n.tolist() == rows
+    assert (set(table.yes_first), set(table.yes_second)) == ({1}, {0})
