@@ -70,9 +70,9 @@ def some_queries(model, templates, prompt, site=None, distractors=1, rows=5, see
     return encode(model, [q._replace(options=(*q.options, "xyrself")) for q in questions], site)
 
 
-def some_pairs(model, templates, prompt, rows=5):
+def some_pairs(model, templates, prompt, site="g", rows=5):
     """Bases and sources. No source has its base's introduction, with which a swap would change nothing."""
-    bases, others = (some_queries(model, templates, prompt, "g", distractors=n, rows=rows, seed=n) for n in (1, 0))
+    bases, others = (some_queries(model, templates, prompt, site, distractors=n, rows=rows, seed=n) for n in (1, 0))
     return bases, [
         next(other for other in others[at:] + others if other.up_to_site != base.up_to_site)
         for at, base in enumerate(bases)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import pyvene
 import torch
-from oracles import CLOSE, edited_scores, some_queries
+from oracles import CLOSE, edited_scores, some_pairs, some_queries
 from pyvene.models.intervenable_modelcard import type_to_dimension_mapping, type_to_module_mapping
 from transformers import LlamaForCausalLM
 
@@ -33,11 +33,6 @@ def their_das(plain, monkeypatch):
         return intervenable, intervention
 
     return build
-
-
-def some_pairs(model, templates, prompt, site):
-    bases = some_queries(model, templates, prompt, site)
-    return bases, some_queries(model, templates, prompt, site, distractors=0, seed=1)
 
 
 def random_swap(boundary=0.4, temperature=None):
