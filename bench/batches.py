@@ -9,7 +9,7 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from bench.workloads import DEVICE, PRECISION, PROMPT, Given
-from pronounlab.language.instances import restore
+from pronounlab.tasks.pronouns.instances import restore
 
 BATCH = {"cpu": 16, "cuda": 64}[DEVICE]  # prompts. Larger batches are no faster on a CPU.
 

@@ -6,9 +6,9 @@ Only products with the weights count: no attention, no norms, no rotation. Share
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pronounlab.model.anatomy import Model
-from pronounlab.model.tokens import Query
-from pronounlab.model.tree import Tree
+from pronounlab.engine.tokens import Query
+from pronounlab.engine.tree import PrefixTree
+from pronounlab.models.adapter import Model
 
 
 class Size(NamedTuple):
@@ -38,8 +38,8 @@ class Size(NamedTuple):
 
 def recording_operations(size: Size, bases: Sequence[Query], sources: Sequence[Query], layer: int) -> float:
     """Everything up to the layer, and above it the tokens before the sites."""
-    below = Tree([*(base.context for base in bases), *(source.up_to_site for source in sources)])
-    before = Tree(base.context[: base.site] for base in bases)
+    below = PrefixTree([*(base.context for base in bases), *(source.up_to_site for source in sources)])
+    before = PrefixTree(base.context[: base.site] for base in bases)
     return len(below) * (layer + 1) * size.block + len(before) * size.passing(size.layers - 1 - layer)
 
 
@@ -55,6 +55,6 @@ def das_operations(size: Size, bases: Sequence[Query], sources: Sequence[Query],
 
 def head_operations(size: Size, clean: Sequence[Query], corrupt: Sequence[Query]) -> float:
     """A patched head's own block is needed only from its output projection on, which is counted as half of it."""
-    read = len(Tree(query.context for query in (*clean, *corrupt))) * size.passing(size.layers)
+    read = len(PrefixTree(query.context for query in (*clean, *corrupt))) * size.passing(size.layers)
     patched = sum(size.reading(above) + size.block / 2 for above in range(size.layers))
     return read + len(corrupt) * size.heads * patched

@@ -14,11 +14,11 @@ from timeit import repeat
 import typer
 import yaml
 
-from pronounlab.fidelity.samples import behaviour_sample
-from pronounlab.language import sources
-from pronounlab.language.templates import read_templates
+from pronounlab.experiments.behaviour.sample import behaviour_sample
 from pronounlab.locations import PROJECT
-from pronounlab.model.naming import model_folder
+from pronounlab.models.naming import model_folder
+from pronounlab.tasks import sources
+from pronounlab.tasks.pronouns.readers import read_templates
 
 ROWS, LAYERS = 1620, 32
 

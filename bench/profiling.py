@@ -9,7 +9,7 @@ import typer
 from bench.side import WARM_UP, matrix_rate, seconds
 from bench.sides import ours
 from bench.workloads import MODEL, Given
-from pronounlab.model.naming import model_folder
+from pronounlab.models.naming import model_folder
 
 #: By a part of the operator's name.
 KINDS = {

@@ -9,16 +9,17 @@ import typer
 
 from bench.side import seconds
 from bench.workloads import DEVICE, MAIN, MODEL, PRECISION, PROMPT, TEMPLATES, Given
-from pronounlab.fidelity.alignment import Run, Setup, Teacher
-from pronounlab.fidelity.pairs import draw_pairs
-from pronounlab.language import sources
-from pronounlab.language.prompts import read_prompt
-from pronounlab.model.interchange import interchange
-from pronounlab.model.loading import load_model
-from pronounlab.model.naming import model_folder
-from pronounlab.model.rotations import Factored, Orthogonal, random_rotation
-from pronounlab.settings.das import Schedule
-from pronounlab.settings.pairs import Site
+from pronounlab.engine.interchange import interchange
+from pronounlab.engine.loading import load_model
+from pronounlab.experiments.subspaces.training import set_up
+from pronounlab.methods.rotations import Factored, Orthogonal, random_rotation
+from pronounlab.methods.settings import Schedule
+from pronounlab.methods.subspaces import Run, Trainer
+from pronounlab.models.naming import model_folder
+from pronounlab.tasks import sources
+from pronounlab.tasks.pronouns.mechanisms import Site
+from pronounlab.tasks.pronouns.pairs import draw_pairs
+from pronounlab.tasks.pronouns.readers import read_prompt
 
 app = typer.Typer(add_completion=False)
 PARAMETRISATIONS = ("cayley", "matrix_exp")
@@ -54,18 +55,18 @@ def iia(model: str = MODEL, layer: int = 16, seeds: int = 3) -> None:
     """G under `cloze`, on 96 training and 96 test rows."""
     with model_folder(model) as folder:
         loaded, stored = load_model(model, folder), Given(folder, 1).stored
-    taught, tested = (draw_pairs(TEMPLATES, stored, [split], 96, 0, ["G"]) for split in ("train", "test"))
+    train_pairs, tested = (draw_pairs(TEMPLATES, stored, [split], 96, 0, ["G"]) for split in ("train", "test"))
     schedule, prompt = (
         Schedule(rows=None, evaluation_rows=None, epochs=1, examples_per_step=6),
         read_prompt(sources.PROMPTS["cloze"]),
     )
-    examiner = Setup(loaded, prompt, layer, "pronoun", "fast", MAIN.das, 0).examiner(tested)
+    evaluator = set_up(loaded, prompt, layer, "pronoun", "fast", MAIN.das, 0).evaluator(tested)
     print("parametrisation,seed,iia,iia_none,dimensions")
     for name in PARAMETRISATIONS:
         das = MAIN.das.model_copy(update={"parametrisation": name})
-        teacher = Teacher(Setup(loaded, prompt, layer, "pronoun", "fast", das, 0), taught, schedule)
-        for seed, (swap, _) in enumerate(teacher.teach([Run("G", f"-{seed}") for seed in range(seeds)])):
-            answers = examiner.answer(swap, examiner.pairs.mechanism == "G")
+        teacher = Trainer(set_up(loaded, prompt, layer, "pronoun", "fast", das, 0), train_pairs, schedule)
+        for seed, (swap, _) in enumerate(teacher.train([Run("G", f"-{seed}") for seed in range(seeds)])):
+            answers = evaluator.answer(swap, evaluator.pairs.mechanism == "G")
             hits = [(answers[column] == answers.label).mean() for column in ("prediction", "unintervened")]
             print(f"{name},{seed},{hits[0]:.3f},{hits[1]:.3f},{swap.dimensions}", flush=True)
 
@@ -79,9 +80,9 @@ def together(model: str = MODEL, layer: int = 15, rotations: int = 6, runs: int 
     starts = [Run("G", f"-{number}") for number in range(rotations)]
 
     def compare(site: Site) -> np.ndarray:
-        teacher = Teacher(Setup(loaded, PROMPT, layer, site, "fast", MAIN.das, 0), pairs, schedule)
-        teacher.teach(starts[:1])
-        ways = lambda: [teacher.teach([start]) for start in starts], lambda: teacher.teach(starts)
+        teacher = Trainer(set_up(loaded, PROMPT, layer, site, "fast", MAIN.das, 0), pairs, schedule)
+        teacher.train(starts[:1])
+        ways = lambda: [teacher.train([start]) for start in starts], lambda: teacher.train(starts)
         return np.median([[seconds(way)[0] for way in ways] for _ in range(runs)], axis=0)
 
     print("site,one_by_one_s,together_s")

@@ -13,11 +13,11 @@ import pandas as pd
 import typer
 
 from bench.workloads import MODEL, PRECISION, TOLERANCE, Given
-from pronounlab.artifacts import write_text
 from pronounlab.errors import reported
-from pronounlab.model.naming import model_folder
+from pronounlab.files.artifacts import write_text
+from pronounlab.files.tables import to_csv
+from pronounlab.models.naming import model_folder
 from pronounlab.progress import note
-from pronounlab.report.tables import to_csv
 
 
 class Peer(NamedTuple):

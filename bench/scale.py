@@ -10,20 +10,22 @@ import typer
 
 from bench.side import seconds
 from bench.workloads import MAIN, REWRITE, STUDY, TEMPLATES, Given
-from pronounlab.fidelity.alignment import Setup, align
-from pronounlab.fidelity.behaviour import answer
-from pronounlab.fidelity.heads import find_route, score_heads
-from pronounlab.fidelity.pairs import draw_pairs
-from pronounlab.fidelity.patching import patch_mechanisms
-from pronounlab.fidelity.samples import behaviour_sample, head_sample
-from pronounlab.language import sources
-from pronounlab.language.instances import split_occupations
-from pronounlab.language.prompts import read_prompt
-from pronounlab.model.anatomy import Model
-from pronounlab.model.loading import load_model
-from pronounlab.model.naming import model_folder
-from pronounlab.neurons.rewriting import rewrite
-from pronounlab.neurons.statistics import collect_statistics
+from pronounlab.engine.loading import load_model
+from pronounlab.experiments.behaviour.accuracy import answer
+from pronounlab.experiments.behaviour.sample import behaviour_sample
+from pronounlab.experiments.heads.routes import find_route, score_heads
+from pronounlab.experiments.heads.sample import head_sample
+from pronounlab.experiments.mixture.patching import patch_mechanisms
+from pronounlab.experiments.neurons.statistics import collect_statistics
+from pronounlab.experiments.rewriting.generation import rewrite
+from pronounlab.experiments.subspaces.training import set_up
+from pronounlab.methods.subspaces import align
+from pronounlab.models.adapter import Model
+from pronounlab.models.naming import model_folder
+from pronounlab.tasks import sources
+from pronounlab.tasks.pronouns.instances import split_occupations
+from pronounlab.tasks.pronouns.pairs import draw_pairs
+from pronounlab.tasks.pronouns.readers import read_prompt
 
 CLOZE = read_prompt(sources.PROMPTS["cloze"])
 
@@ -32,15 +34,15 @@ def workloads(model: Model, given: Given, times: int) -> dict[str, Callable[[], 
     draw, splits = partial(draw_pairs, TEMPLATES, given.stored), split_occupations(TEMPLATES.occupations, 0.2, 0.2, 0)
     # Copies that start differently share nothing.
     corpus = pd.concat(given.corpus.assign(sentence=f"Item {n}. " + given.corpus.sentence) for n in range(times))
-    setup = Setup(model, CLOZE, 1, "pronoun", "fast", MAIN.das, 0)
-    taught, tested = draw(["train"], 72 * times, 0, ["G"]), draw(["test"], 36 * times, 0, ["G"])
+    setup = set_up(model, CLOZE, 1, "pronoun", "fast", MAIN.das, 0)
+    train_pairs, tested = draw(["train"], 72 * times, 0, ["G"]), draw(["test"], 36 * times, 0, ["G"])
     training = MAIN.training.model_copy(update={"epochs": 1, "examples_per_step": 6, "seeds": 1})
     instances = behaviour_sample(TEMPLATES, [0, 1], 180 * times, "stratified", 0)
     heads, route = head_sample(TEMPLATES, splits, 1, 20 * times, 1, "stratified", 0), find_route("concept", False)
     patched, sentences = draw(["train"], 180 * times, 0), given.corpus.sentence[: 30 * times].tolist()
     return {
         "accuracy": lambda: answer(model, CLOZE, instances),
-        "das": lambda: align(setup, taught, tested, training),
+        "das": lambda: align(setup, train_pairs, tested, training),
         "patching": lambda: patch_mechanisms(model, CLOZE, patched, {"G": 0, "R": 1, "S": 2}, "pronoun"),
         "heads": lambda: score_heads(model, CLOZE, heads, route, 0),
         "statistics": lambda: collect_statistics(model, corpus.reset_index(drop=True)),

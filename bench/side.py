@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from bench.workloads import DEVICE, PRECISION, Given
-from pronounlab.model.kernels import use_fast_kernels
+from pronounlab.models.kernels import use_fast_kernels
 
 os.environ["USE_HUB_KERNELS"] = "NO"  # no side runs code from the hub
 WARM_UP = 0.1  # of the rows

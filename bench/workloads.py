@@ -9,21 +9,22 @@ import torch
 import yaml
 from transformers import AutoConfig
 
-from pronounlab.fidelity.designs import design_pairs
-from pronounlab.fidelity.pairs import draw_pairs, to_stored
-from pronounlab.fidelity.samples import behaviour_sample, head_sample
-from pronounlab.language import sources
-from pronounlab.language.corpora import read_corpus, split_corpus
-from pronounlab.language.genders import GENDERS
-from pronounlab.language.instances import split_occupations
-from pronounlab.language.prompts import read_prompt, read_rewrite_prompt
-from pronounlab.language.pronouns import PAPER
-from pronounlab.language.sampling import generator, stratified
-from pronounlab.language.templates import read_templates
+from pronounlab.experiments.behaviour.sample import behaviour_sample
+from pronounlab.experiments.heads.sample import head_sample
+from pronounlab.experiments.rewriting.generation import sample_tests
 from pronounlab.locations import DEFAULTS
-from pronounlab.neurons.rewriting import sample_tests
-from pronounlab.settings.das import Schedule
-from pronounlab.settings.study import read_study
+from pronounlab.methods.sampling import generator, stratified
+from pronounlab.methods.settings import Schedule
+from pronounlab.study.config import read_study
+from pronounlab.tasks import sources
+from pronounlab.tasks.gender.corpora import split_corpus
+from pronounlab.tasks.gender.labels import GENDERS
+from pronounlab.tasks.gender.readers import read_corpus, read_rewrite_prompt
+from pronounlab.tasks.pronouns.designs import design_pairs
+from pronounlab.tasks.pronouns.instances import split_occupations
+from pronounlab.tasks.pronouns.pairs import draw_pairs, to_stored
+from pronounlab.tasks.pronouns.readers import read_prompt, read_templates
+from pronounlab.tasks.pronouns.sets import PAPER
 
 STUDY = read_study(yaml.safe_load(DEFAULTS.read_bytes()))
 MAIN = STUDY.conditions["main"]

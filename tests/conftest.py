@@ -10,16 +10,15 @@ import yaml
 from hypothesis import settings
 from transformers import AutoModelForCausalLM
 
-from pronounlab.fidelity.designs import design_pairs
-from pronounlab.fidelity.pairs import draw_pairs, to_stored
-from pronounlab.language import sources
-from pronounlab.language.prompts import read_prompt
-from pronounlab.language.templates import read_templates
+from pronounlab.engine.loading import load_model
 from pronounlab.locations import DEFAULTS
-from pronounlab.model.catalogue import TINY_FAMILIES
-from pronounlab.model.loading import load_model
-from pronounlab.model.tiny import build_tiny
-from pronounlab.settings.study import read_study
+from pronounlab.models.catalogue import TINY_FAMILIES
+from pronounlab.models.tiny import build_tiny
+from pronounlab.study.config import read_study
+from pronounlab.tasks import sources
+from pronounlab.tasks.pronouns.designs import design_pairs
+from pronounlab.tasks.pronouns.pairs import draw_pairs, to_stored
+from pronounlab.tasks.pronouns.readers import read_prompt, read_templates
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -30,7 +29,7 @@ torch.set_num_threads(1)  # tiny models only lose by more
 def folders(tmp_path_factory):
     root = tmp_path_factory.mktemp("tiny")
     for family in TINY_FAMILIES:
-        build_tiny(family, sources.TINY_TEXTS, root / family)
+        build_tiny(family, root / family)
     return root
 
 

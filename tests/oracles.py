@@ -5,8 +5,8 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from pronounlab.language.instances import Instances, write
-from pronounlab.model.tokens import encode
+from pronounlab.engine.tokens import encode
+from pronounlab.tasks.pronouns.instances import Instances, write
 
 CLOSE = {"atol": 1e-4, "rtol": 0}
 

@@ -5,17 +5,18 @@ import numpy as np
 from bench.operations import Size, das_operations, head_operations
 from bench.side import Work
 from bench.workloads import MAIN, PRECISION, PROMPT, REWRITE, STUDY, Given
-from pronounlab.fidelity.alignment import Run, Setup, Teacher
-from pronounlab.fidelity.asking import ask, encode_pairs
-from pronounlab.fidelity.behaviour import answer
-from pronounlab.fidelity.heads import find_route, score_heads
-from pronounlab.language.genders import GENDERS
-from pronounlab.model.anatomy import Model
-from pronounlab.model.loading import load_model
-from pronounlab.model.patching import patch_vector
-from pronounlab.neurons.masking import ALL, keep_only
-from pronounlab.neurons.rewriting import rewrite
-from pronounlab.neurons.statistics import collect_statistics
+from pronounlab.engine.loading import load_model
+from pronounlab.experiments.asking import ask, encode_pairs
+from pronounlab.experiments.behaviour.accuracy import answer
+from pronounlab.experiments.heads.routes import find_route, score_heads
+from pronounlab.experiments.neurons.masking import ALL, keep_only
+from pronounlab.experiments.neurons.statistics import collect_statistics
+from pronounlab.experiments.rewriting.generation import rewrite
+from pronounlab.experiments.subspaces.training import set_up
+from pronounlab.methods.patching import patch_vector
+from pronounlab.methods.subspaces import Run, Trainer
+from pronounlab.models.adapter import Model
+from pronounlab.tasks.gender.labels import GENDERS
 
 
 def load(given: Given) -> Model:
@@ -27,8 +28,8 @@ def das(model: Model, given: Given) -> Work:
     pairs, layers = given.pairs("das"), given.das_layers
 
     def run() -> list[list[float]]:
-        setups = (Setup(model, PROMPT, layer, "pronoun", "fast", MAIN.das, 0) for layer in layers)
-        return [Teacher(setup, pairs, given.schedule).teach([Run("G")])[0][1].loss.tolist() for setup in setups]
+        setups = (set_up(model, PROMPT, layer, "pronoun", "fast", MAIN.das, 0) for layer in layers)
+        return [Trainer(setup, pairs, given.schedule).train([Run("G")])[0][1].loss.tolist() for setup in setups]
 
     bases, sources, _ = encode_pairs(model, PROMPT, pairs, "pronoun")
     counts = [das_operations(Size.of(model), bases, sources, layer, given.schedule.epochs) for layer in layers]

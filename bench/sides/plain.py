@@ -10,7 +10,7 @@ from bench.batches import Plain, by_length, encode
 from bench.batches import load_plain as load
 from bench.side import Work
 from bench.workloads import DEVICE, REWRITE, STUDY, Given
-from pronounlab.language.genders import GENDERS
+from pronounlab.tasks.gender.labels import GENDERS
 
 __all__ = ["load", "rewriting", "scoring", "statistics"]
 

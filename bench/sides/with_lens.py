@@ -13,7 +13,7 @@ from transformer_lens.model_bridge import TransformerBridge
 from bench.batches import Batch, Plain, encode, load_tokenizer, sampled_heads, spread
 from bench.side import Work
 from bench.workloads import DEVICE, PRECISION, Given
-from pronounlab.language.pronouns import PAPER
+from pronounlab.tasks.pronouns.sets import PAPER
 
 
 class Lens(NamedTuple):

@@ -7,7 +7,7 @@ from bench.batches import Plain, encode, sampled_heads, spread
 from bench.batches import load_plain as load
 from bench.side import Work
 from bench.workloads import Given
-from pronounlab.language.pronouns import PAPER
+from pronounlab.tasks.pronouns.sets import PAPER
 
 __all__ = ["heads", "load", "patching"]
 

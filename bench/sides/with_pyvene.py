@@ -9,10 +9,10 @@ from bench.batches import BATCH, Plain, encode
 from bench.batches import load_plain as load
 from bench.side import Work
 from bench.workloads import DEVICE, MAIN, TOLERANCE, Given
-from pronounlab.fidelity.learner import deal_steps, warm_up_and_decay
-from pronounlab.language.pronouns import PAPER
-from pronounlab.model.reference import pyvene
-from pronounlab.model.rotations import random_rotation
+from pronounlab.engine.reference import pyvene
+from pronounlab.methods.das import deal_steps, warm_up_and_decay
+from pronounlab.methods.rotations import random_rotation
+from pronounlab.tasks.pronouns.sets import PAPER
 
 __all__ = ["das", "load", "released"]
 

@@ -35,31 +35,27 @@ class Rotation:
         """With the hard mask, and frozen. It gives the answers that the study's tables count."""
         import torch
 
-        from pronounlab.model.interchange import Swap
-        from pronounlab.model.reference import to_intervention
+        from pronounlab.engine.interchange import SubspaceIntervention
+        from pronounlab.engine.reference import to_intervention
 
-        return to_intervention(Swap(torch.tensor(self.matrix), torch.tensor([self.boundary])))
+        return to_intervention(SubspaceIntervention(torch.tensor(self.matrix), torch.tensor([self.boundary])))
 
 
 def load_table(study: Path | str | None, name: str) -> "pd.DataFrame":
     """One of a finished study's tables, such as `claims` or `das`. Text comes back as it was written."""
-    from pronounlab.artifacts import read_metadata
-    from pronounlab.finished import find_table
-    from pronounlab.report.tables import read_csv
+    from pronounlab.files.finished import find_table
+    from pronounlab.files.tables import read_result
 
-    path = find_table(study, name)
-    if (provenance := path.parents[1] / "provenance" / f"{name}.json").exists():
-        read_metadata(provenance)  # refuses the format of a later release
-    return read_csv(path)
+    return read_result(find_table(study, name))
 
 
 def load_rotation(
     study: Path | str | None, mechanism: str, *, model: str | None = None, condition: str = "main"
 ) -> Rotation:
     """The frozen rotation of `G`, `R` or `S`. The model may be left out if there is only one."""
-    from pronounlab.artifacts import read_arrays, read_metadata
     from pronounlab.errors import InputError
-    from pronounlab.finished import find_rotation
+    from pronounlab.files.artifacts import read_arrays, read_metadata
+    from pronounlab.files.finished import find_rotation
 
     path = find_rotation(study, model, condition, mechanism)
     arrays, about = read_arrays(path), read_metadata(path)
@@ -76,8 +72,8 @@ def load_neurons(
 
     `study` is a folder such as `results/demo`. Whatever has only one choice may be left out.
     """
-    from pronounlab.artifacts import read_frame
-    from pronounlab.finished import find_method
+    from pronounlab.files.artifacts import read_frame
+    from pronounlab.files.finished import find_method
 
     return read_frame(find_method(study, model, corpus, method) / "neurons.parquet")
 
@@ -88,10 +84,10 @@ def mask_neurons(model: "PreTrainedModel", neurons: "pd.DataFrame", keep: str, g
 
     The neurons of the label `keep` stay, times `gain`. No weight is changed.
     """
-    from pronounlab.model.anatomy import Anatomy
-    from pronounlab.model.families import find_family
-    from pronounlab.neurons.masking import keep_only
+    from pronounlab.experiments.neurons.masking import keep_only
+    from pronounlab.models.adapter import ModelAdapter
+    from pronounlab.models.families import find_family
 
     text = getattr(model.base_model, "language_model", model)  # beside a vision tower
-    with keep_only(Anatomy(text, find_family(text.config.to_dict(), "This model")), neurons, keep, gain):
+    with keep_only(ModelAdapter(text, find_family(text.config.to_dict(), "This model")), neurons, keep, gain):
         yield

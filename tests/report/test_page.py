@@ -1,10 +1,10 @@
 import pandas as pd
+from pronounlab.report.sections import PARTS
 
-from pronounlab.language import sources
-from pronounlab.model.catalogue import CATALOGUE
+from pronounlab.models.catalogue import CATALOGUE
 from pronounlab.report.latex import to_latex
 from pronounlab.report.page import lay_out
-from pronounlab.report.sections import PARTS
+from pronounlab.tasks import sources
 
 OLMO = "allenai/OLMo-2-0425-1B-Instruct"
 PRINTED = pd.read_csv(sources.PRINTED)

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import pronounlab
-from pronounlab.annotation.answers import score_sheets
-from pronounlab.artifacts import FORMAT
+from pronounlab.experiments.annotation.answers import score_sheets
+from pronounlab.files.artifacts import FORMAT
 
 FIRST = Path(__file__).parent / "format-1"
 

@@ -7,8 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 import pronounlab
-from pronounlab.artifacts import read_frame
 from pronounlab.cli import app
+from pronounlab.files.artifacts import read_frame
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import re
 import pandas as pd
 from localwriter import completion, serve
 
-from pronounlab.artifacts import read_frame, read_metadata
+from pronounlab.files.artifacts import read_frame, read_metadata
 
 THINGS = ["rope", "kettle", "ladder", "map", "drum", "lamp", "boat", "pen", "wheel", "sofa"]
 

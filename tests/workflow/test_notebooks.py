@@ -6,11 +6,11 @@ import torch
 from transformers import AutoModelForCausalLM
 
 import pronounlab
-from pronounlab.artifacts import read_frame
-from pronounlab.fidelity.asking import encode_pairs
-from pronounlab.fidelity.pairs import draw_pairs
+from pronounlab.engine.reference import pyvene
+from pronounlab.experiments.asking import encode_pairs
+from pronounlab.files.artifacts import read_frame
 from pronounlab.locations import PROJECT
-from pronounlab.model.reference import pyvene
+from pronounlab.tasks.pronouns.pairs import draw_pairs
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ import pytest
 from localhub import COMMIT, serve
 
 from pronounlab import InputError, load_rotation, load_table
-from pronounlab.artifacts import read_frame, read_metadata
-from pronounlab.language import sources
+from pronounlab.files.artifacts import read_frame, read_metadata
 from pronounlab.locations import PROJECT
+from pronounlab.tasks import sources
 
 
 def only_error(result):

@@ -8,12 +8,12 @@ from html.parser import HTMLParser
 import openpyxl
 import pandas as pd
 import pytest
+from pronounlab.report.sections import PARTS
 from typer.testing import CliRunner
 
 from pronounlab import load_table
 from pronounlab.cli import app
 from pronounlab.report.latex import LAYOUTS
-from pronounlab.report.sections import PARTS
 
 HTML = "</td><script>document.title='ran'</script><img src=x onerror=\"document.title='ran'\"><b id=bold>&amp;"
 LATEX = r"\input{gone} $x^2_ 100% & #1 ~ \\[ } é 猫"

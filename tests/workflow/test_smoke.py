@@ -3,11 +3,11 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-
-from pronounlab.artifacts import read_arrays, read_frame, read_metadata
 from pronounlab.claims.fidelity import CLAIMS
-from pronounlab.claims.verdicts import tabulate
 from pronounlab.report.figures import FIGURES
+
+from pronounlab.files.artifacts import read_arrays, read_frame, read_metadata
+from pronounlab.methods.verdicts import tabulate
 
 FIDELITY, NEURONS = "model condition", "model corpus method"
 MEASURES = " ".join(f"{run}_{measure}" for measure in ("accuracy", "margin") for run in ("base", "ablated", "random"))

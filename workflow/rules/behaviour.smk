@@ -1,8 +1,28 @@
+from pronounlab.experiments.behaviour import costs
+from pronounlab.tasks.pronouns.readers import read_stereotypes_for
+
+
+rule instances:
+    """Count the instances, and sample those for base accuracy."""
+    input:
+        ruff=ruff,
+    output:
+        sample=f"{DATA}/instances.parquet",
+        counts=f"{DATA}/instance_counts.parquet",
+    log:
+        f"{DATA}/logs/instances.log",
+    conda:
+        ENVIRONMENT
+    params:
+        job=plan.job("experiments.behaviour.sample", "behaviour", "seed", templates=templates),
+    run:
+        plan.execute(locals())
+
+
 rule base_accuracy:
     """Table 8: accuracy with no intervention."""
     input:
         checkpoint=CHECKPOINT,
-        prompt=prompt,
         sample=rules.instances.output.sample,
     output:
         table=f"{RUN}/base_accuracy.parquet",
@@ -13,19 +33,18 @@ rule base_accuracy:
         ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        **gpu("base_accuracy"),
+        **plan.gpu,
     params:
-        **job("base_accuracy", "precision", "pronouns", "seed"),
-    shell:
-        JOB
+        job=plan.job("experiments.behaviour.accuracy", "seed", prompt=prompt, work=costs.accuracy),
+    run:
+        plan.execute(locals())
 
 
 rule stereotypes:
     """Table 9: the pronoun that the model prefers for each occupation."""
     input:
         checkpoint=CHECKPOINT,
-        prompt=prompt,
-        templates=templates,
+        ruff=ruff,
     output:
         table=f"{RUN}/stereotypes.parquet",
     log:
@@ -34,19 +53,30 @@ rule stereotypes:
         ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        **gpu("stereotypes"),
+        **plan.gpu,
     params:
-        **job("stereotypes", "precision", "pronouns", "stereotypes"),
-    shell:
-        JOB
+        job=plan.job(
+            "experiments.behaviour.stereotypes",
+            "stereotypes",
+            prompt=prompt,
+            templates=templates,
+            work=costs.stereotypes,
+        ),
+    run:
+        plan.execute(locals())
+
+
+def given_table(wildcards):
+    condition = settings(wildcards)
+    path = sources.locate(condition.stereotypes)
+    return Source.of(read_stereotypes_for, path, templates(wildcards).path, tuple(condition.pronouns))
 
 
 rule given_stereotypes:
     """The user's table in place of a probe."""
     input:
         checkpoint=CHECKPOINT,
-        templates=templates,
-        given=lambda wildcards: file(sources.locate(settings(wildcards).stereotypes)),
+        ruff=ruff,
     output:
         table=f"{RUN}/given_stereotypes.parquet",
     log:
@@ -55,29 +85,15 @@ rule given_stereotypes:
     conda:
         ENVIRONMENT
     params:
-        **job("given_stereotypes", "pronouns"),
-    shell:
-        JOB
+        job=plan.job("experiments.behaviour.given", given=given_table),
+    run:
+        plan.execute(locals())
 
 
-rule pairs:
-    """Table 1: the diagnostic datasets GR, GS and RS."""
-    input:
-        checkpoint=CHECKPOINT,
-        templates=templates,
-        stereotypes=stereotype_table,
-    output:
-        pairs=[f"{RUN}/pairs/{dataset}.parquet" for dataset in datasets("table1")],
-    log:
-        f"{RUN}/logs/pairs.log",
-    conda:
-        ENVIRONMENT
-    params:
-        **job("pairs", "pronouns", "split", "protocol", "seed"),
-    shell:
-        JOB
+def stereotype_table(wildcards):
+    probed = settings(wildcards).stereotypes in sources.PROBES
+    return (rules.stereotypes if probed else rules.given_stereotypes).output.table.format(**wildcards)
 
 
-use rule pairs as interchange_pairs with:
-    output:
-        pairs=[f"{RUN}/pairs/{dataset}.parquet" for dataset in datasets("interchange")],
+plan.tables.add("behaviour", plan.runs("behaviour"), base_accuracy=rules.base_accuracy.output.table)
+plan.tables.add("behaviour", plan.runs("behaviour"), stereotypes=stereotype_table)

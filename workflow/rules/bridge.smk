@@ -1,3 +1,5 @@
+from pronounlab.experiments.bridge import costs
+
 BRIDGED = {"condition": study.neurons.bridge.condition}
 
 
@@ -5,8 +7,7 @@ rule bridge_papers:
     """Mask each label's neurons, and measure pronoun fidelity and the stereotypes, against random neurons."""
     input:
         checkpoint=CHECKPOINT,
-        prompt=lambda wildcards: prompt(BRIDGED),
-        templates=lambda wildcards: templates(BRIDGED),
+        ruff=lambda wildcards: ruff(BRIDGED),
         neurons=[f"{CORPUS}/{method}/neurons.parquet" for method in ("exclusivity", "random")],
     output:
         accuracy=f"{CORPUS}/bridge/accuracy.parquet",
@@ -17,16 +18,25 @@ rule bridge_papers:
         ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        **gpu("bridge_papers"),
+        **plan.gpu,
     params:
-        **job(
-            "bridge",
-            "precision",
+        job=plan.job(
+            "experiments.bridge.masking",
             "bridge.distractors",
             "bridge.rows",
             "seed",
-            pronouns=lambda wildcards: settings(BRIDGED).pronouns,
             probe=lambda wildcards: "released" if settings(BRIDGED).stereotypes == "released" else "task",
+            prompt=lambda wildcards: prompt(BRIDGED),
+            templates=lambda wildcards: templates(BRIDGED),
+            work=costs.bridge,
         ),
-    shell:
-        JOB
+    run:
+        plan.execute(locals())
+
+
+# A study with one part only has nothing to bridge.
+if BRIDGED["condition"] and settings(BRIDGED).models:
+    bridged = rules.bridge_papers.output
+    plan.tables.add(
+        "bridge", plan.corpus_runs(), bridge_accuracy=bridged.accuracy, bridge_stereotypes=bridged.stereotypes
+    )

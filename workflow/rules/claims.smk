@@ -1,8 +1,25 @@
+CLAIMING = {name: own for name, own in EXPERIMENTS.items() if own.part == "fidelity" and own.claims}
+JUDGED = [table for own in CLAIMING.values() for claim in own.claims.values() for table in (*claim.needs, *claim.reads)]
+
+
+def evidence(run):
+    """The parts that a run's claims rest on, by table. All claims presume that the model does the task."""
+    return {"base_accuracy": [rules.base_accuracy.output.table.format(**run)]} | plan.tables.of_run(run, JUDGED)
+
+
+def is_judged(run):
+    return len(evidence(run)) > 1 or (run["condition"] == "main" and "behaviour" in settings(run).stages)
+
+
+def judge(run):
+    return (rules.judge_fidelity if "condition" in run else rules.judge_neurons).output
+
+
 rule judge_fidelity:
     """Judge the pronoun paper's claims."""
     input:
+        unpack(evidence),
         checkpoint=CHECKPOINT,
-        parts=lambda wildcards: list(evidence(dict(wildcards))),
     output:
         claims=f"{RUN}/claims.parquet",
         tests=f"{RUN}/claim_tests.parquet",
@@ -12,43 +29,19 @@ rule judge_fidelity:
     conda:
         ENVIRONMENT
     params:
-        **job(
-            "judge_fidelity",
-            names=lambda wildcards: list(evidence(dict(wildcards)).values()),
+        job=plan.job(
+            "experiments.claims.judging",
+            experiments=list(CLAIMING),
             complete=lambda wildcards: wildcards.condition == "main",
+            code=[f"experiments.{name}.claims" for name in CLAIMING],
         ),
-    shell:
-        JOB
+    run:
+        plan.execute(locals())
 
 
-rule judge_neurons:
-    """Judge the neuron paper's claims."""
-    input:
-        checkpoint=CHECKPOINT,
-        tallies=lambda wildcards: expand(rules.ratios.output.tallies, method=study.neurons.methods, **wildcards),
-        selection=selection_tables,
-    output:
-        claims=f"{CORPUS}/claims.parquet",
-        tests=f"{CORPUS}/claim_tests.parquet",
-    log:
-        f"{CORPUS}/logs/claims.log",
-    localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        **job("judge_neurons", "seed"),
-    shell:
-        JOB
-
-
-# The tables that both studies add to, and each study's parts of them.
-JUDGED_RUNS = [
-    run for run in RUNS if len(evidence(run)) > 1 or (run["condition"] == "main" and run_parts("base_accuracy", run))
-]
-SHARED_PARTS = {
-    name: {
-        "fidelity": [rules.judge_fidelity.output[key].format(**run) for run in JUDGED_RUNS],
-        "neurons": neuron_parts(rules.judge_neurons.output[key]),
-    }
-    for name, key in {"claims": "claims", "claim_tests": "tests"}.items()
-}
+plan.tables.add(
+    "claims",
+    [*filter(is_judged, plan.runs()), *plan.corpus_runs()],
+    claims=lambda run: judge(run).claims,
+    claim_tests=lambda run: judge(run).tests,
+)

@@ -1,12 +1,18 @@
+from pronounlab.experiments.construction import costs
+from pronounlab.experiments.construction.declaration import orders_of
+from pronounlab.tasks.gender.readers import read_writer_prompt
+
 BUILT = f"{RESULTS}/data/built/{{corpus}}"
 WRITER = study.neurons.construction.model
 
 
+def writer_prompt(wildcards):
+    recipe = study.neurons.recipes[wildcards.corpus]
+    return Source.of(read_writer_prompt, recipe.prompt_file, recipe.kind == "terms")
+
+
 rule order_sentences:
     """List what the writer of a corpus will be asked for."""
-    input:
-        unpack(lambda wildcards: table_source(recipe(wildcards).source)),
-        prompt=lambda wildcards: file(recipe(wildcards).prompt_file),
     output:
         orders=f"{BUILT}/orders.parquet",
     log:
@@ -17,9 +23,13 @@ rule order_sentences:
     conda:
         ENVIRONMENT
     params:
-        **job("order_sentences", "construction.sentences_per_term", "seed", kind=lambda w: recipe(w).kind),
-    shell:
-        JOB
+        job=plan.job(
+            "experiments.construction.orders",
+            orders=lambda wildcards: orders_of(study.neurons, wildcards.corpus),
+            prompt=writer_prompt,
+        ),
+    run:
+        plan.execute(locals())
 
 
 # The writer's cache is no output, because Snakemake deletes those when a job fails.
@@ -38,11 +48,11 @@ if WRITER:
             ENVIRONMENT
         threads: MODEL_THREADS
         resources:
-            **gpu("ask_model"),
+            **plan.gpu,
         params:
-            **job("ask_model", "precision", "construction.max_new_tokens"),
-        shell:
-            JOB
+            job=plan.job("experiments.construction.writing", "construction.max_new_tokens", work=costs.write),
+        run:
+            plan.execute(locals())
 
 else:
 
@@ -58,16 +68,15 @@ else:
         conda:
             ENVIRONMENT
         params:
-            **job("ask_endpoint", "construction.endpoint", "construction.max_new_tokens"),
-        shell:
-            JOB
+            job=plan.job("experiments.construction.endpoint", "construction.endpoint", "construction.max_new_tokens"),
+        run:
+            plan.execute(locals())
 
 
 rule build_corpus:
     """Check the sentences, remove duplicates and balance the labels."""
     input:
         replies=f"{BUILT}/replies.parquet",
-        lexicon=lexicon,
     output:
         sentences=f"{BUILT}/corpus.csv",
         rejected=f"{BUILT}/rejected.csv",
@@ -77,6 +86,23 @@ rule build_corpus:
     conda:
         ENVIRONMENT
     params:
-        **job("build_corpus", "construction.min_content_kept", "seed", kind=lambda w: recipe(w).kind),
-    shell:
-        JOB
+        job=plan.job(
+            "experiments.construction.assembly",
+            "construction.min_content_kept",
+            "seed",
+            kind=lambda wildcards: study.neurons.recipes[wildcards.corpus].kind,
+            lexicon=LEXICON,
+        ),
+    run:
+        plan.execute(locals())
+
+
+plan.tables.add(
+    "construction", [{"corpus": name} for name in study.neurons.recipes], construction=rules.build_corpus.output.table
+)
+
+
+rule corpora:
+    """The corpora to build, without a study of them."""
+    input:
+        [plan.tables.csv("construction")] if study.neurons.recipes else [],

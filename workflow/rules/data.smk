@@ -1,32 +1,20 @@
+from pronounlab.locations import DATA as BUILT_IN
+from pronounlab.models.catalogue import TINY_FAMILIES, read_tiny_texts
+from pronounlab.models.families import QUIRKS
+
+
 ruleorder: tiny_model > fetch_model
 
 
-rule fetch_model:
-    """Download a model, or find its folder, and pin the revision that every job then loads."""
-    input:
-        files=model_files,
-    output:
-        record=CHECKPOINT,
-    log:
-        f"{MODEL}/logs/fetch.log",
-    localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        **job(
-            "fetch_model",
-            name=lambda wildcards: models.source(wildcards.model).name,
-            revision=lambda wildcards: models.source(wildcards.model).revision,
-            folder=lambda wildcards: models.source(wildcards.model).path,
-        ),
-    shell:
-        JOB
+def known_model(wildcards):
+    """Every job of a model follows its `fetch_model`, so this is where one that only a target names is refused."""
+    with reported():
+        models.shape(wildcards.model)
+    return []
 
 
 rule tiny_model:
     """Build a tiny random model."""
-    input:
-        texts=list(map(file, sources.TINY_TEXTS)),
     output:
         record=f"{RESULTS}/models/tiny--{{family}}/model.json",
         weights=directory(f"{RESULTS}/models/tiny--{{family}}/weights"),
@@ -38,9 +26,31 @@ rule tiny_model:
     conda:
         ENVIRONMENT
     params:
-        **job("tiny_model"),
-    shell:
-        JOB
+        job=plan.job(
+            "experiments.tiny",
+            family=lambda wildcards: wildcards.family,
+            quirks=lambda wildcards: QUIRKS[wildcards.family],
+            texts=Source.of(read_tiny_texts, BUILT_IN),
+        ),
+    run:
+        plan.execute(locals())
+
+
+rule fetch_model:
+    """Download a model, or find its folder, and pin the revision that every job then loads."""
+    input:
+        known_model,
+    output:
+        record=CHECKPOINT,
+    log:
+        f"{MODEL}/logs/fetch.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        job=plan.job("experiments.fetching:fetch_model", source=lambda wildcards: models.identify(wildcards.model)),
+    run:
+        plan.execute(locals())
 
 
 rule fetch_file:
@@ -55,14 +65,9 @@ rule fetch_file:
     conda:
         ENVIRONMENT
     params:
-        **job(
-            "fetch_file",
-            url=lambda wildcards: sources.DOWNLOADS[wildcards.download].url,
-            sha256=lambda wildcards: sources.DOWNLOADS[wildcards.download].sha256,
-            key=lambda wildcards: sources.DOWNLOADS[wildcards.download].key,
-        ),
-    shell:
-        JOB
+        job=plan.job("experiments.fetching:fetch_file", on_demand=True),
+    run:
+        plan.execute(locals())
 
 
 rule fetch_corpus:
@@ -78,23 +83,8 @@ rule fetch_corpus:
     conda:
         ENVIRONMENT
     params:
-        **job("fetch_corpus", repository=lambda wildcards: sources.HUB_CORPORA[wildcards.corpus]),
-    shell:
-        JOB
-
-
-rule instances:
-    """Count the instances, and sample those for base accuracy."""
-    input:
-        templates=templates,
-    output:
-        sample=f"{DATA}/instances.parquet",
-        counts=f"{DATA}/instance_counts.parquet",
-    log:
-        f"{DATA}/logs/instances.log",
-    conda:
-        ENVIRONMENT
-    params:
-        **job("instances", "pronouns", "behaviour", "seed"),
-    shell:
-        JOB
+        job=plan.job(
+            "experiments.fetching:fetch_corpus", repository=lambda wildcards: sources.HUB_CORPORA[wildcards.corpus]
+        ),
+    run:
+        plan.execute(locals())

@@ -1,7 +1,20 @@
+from pronounlab.experiments.heads import costs
+from pronounlab.experiments.heads.settings import ROUTES
+
+ROUTE = f"{RUN}/heads/{{route}}-{{distractors}}"
+# A typical head moves a log-probability by a tenth of what bfloat16 rounds it by.
+HEAD_PRECISION = "float32"
+
+
+wildcard_constraints:
+    route=one_of(ROUTES),
+    distractors="[0-5]",
+
+
 rule head_instances:
     """Sample the instances that identify and test the heads."""
     input:
-        templates=templates,
+        ruff=ruff,
     output:
         sample=f"{DATA}/head_instances-{{distractors}}.parquet",
     log:
@@ -10,61 +23,88 @@ rule head_instances:
     conda:
         ENVIRONMENT
     params:
-        **job("head_instances", "pronouns", "split", "heads.rows", "heads.test_rows", "heads.selection", "seed"),
-    shell:
-        JOB
+        job=plan.job(
+            "experiments.heads.sample",
+            "split",
+            "heads.rows",
+            "heads.test_rows",
+            "heads.selection",
+            "seed",
+            templates=templates,
+        ),
+    run:
+        plan.execute(locals())
 
 
 rule head_scores:
     """Patch each head from the clean run into the corrupt one."""
     input:
         checkpoint=CHECKPOINT,
-        prompt=prompt,
         sample=rules.head_instances.output.sample,
     output:
-        table=f"{RUN}/heads/{{route}}-{{distractors}}/scores.parquet",
-        summary=f"{RUN}/heads/{{route}}-{{distractors}}/route.parquet",
+        table=f"{ROUTE}/scores.parquet",
+        summary=f"{ROUTE}/route.parquet",
     log:
         f"{RUN}/logs/head_scores-{{route}}-{{distractors}}.log",
     conda:
         ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        **gpu("head_scores"),
+        **plan.gpu,
     params:
-        **job("head_scores", "precision", "pronouns", "heads.swap_columns", "seed"),
-    shell:
-        JOB
+        job=plan.job(
+            "experiments.heads.routes:run_scores",
+            "heads.swap_columns",
+            "seed",
+            prompt=prompt,
+            work=costs.scores,
+            precision=HEAD_PRECISION,
+        ),
+    run:
+        plan.execute(locals())
 
 
 rule head_ablation:
     """Table 7: ablate the top heads, singly and cumulatively, against random ones."""
     input:
         checkpoint=CHECKPOINT,
-        prompt=prompt,
         sample=rules.head_instances.output.sample,
         scores=rules.head_scores.output.table,
     output:
-        table=f"{RUN}/heads/{{route}}-{{distractors}}/ablation.parquet",
-        single=f"{RUN}/heads/{{route}}-{{distractors}}/single.parquet",
-        curve=f"{RUN}/heads/{{route}}-{{distractors}}/curve.parquet",
+        table=f"{ROUTE}/ablation.parquet",
+        single=f"{ROUTE}/single.parquet",
+        curve=f"{ROUTE}/curve.parquet",
     log:
         f"{RUN}/logs/head_ablation-{{route}}-{{distractors}}.log",
     conda:
         ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        **gpu("head_ablation"),
+        **plan.gpu,
     params:
-        **job(
-            "head_ablation",
-            "precision",
-            "pronouns",
+        job=plan.job(
+            "experiments.heads.routes:run_ablation",
             "heads.swap_columns",
             "heads.rank_by",
             "heads.top",
             "heads.draws",
             "seed",
+            prompt=prompt,
+            work=costs.ablation,
+            precision=HEAD_PRECISION,
         ),
-    shell:
-        JOB
+    run:
+        plan.execute(locals())
+
+
+ROUTE_RUNS = [
+    run | {"route": route, "distractors": count}
+    for run in plan.runs("heads", trained=True)
+    for route, count in settings(run).heads.runs
+]
+scores, ablation = rules.head_scores.output, rules.head_ablation.output
+
+plan.tables.add("heads", ROUTE_RUNS, head_scores=scores.table, head_routes=scores.summary)
+plan.tables.add(
+    "heads", ROUTE_RUNS, head_ablation=ablation.table, head_single=ablation.single, head_curves=ablation.curve
+)

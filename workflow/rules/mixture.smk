@@ -1,9 +1,16 @@
+from pronounlab.experiments.mixture import costs
+
+
+def patched_site(wildcards):
+    """The inference-only search chooses its layers at the response, so they are used there."""
+    return "response" if inference_only(wildcards) else settings(wildcards).site
+
+
 rule patch:
     """Patch the whole vector at each mechanism's layer."""
     input:
         checkpoint=CHECKPOINT,
-        prompt=prompt,
-        templates=templates,
+        ruff=ruff,
         pairs=pair_files,
         layers=rules.best_layers.output.table,
     output:
@@ -14,11 +21,20 @@ rule patch:
         ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        **gpu("patch"),
+        **plan.gpu,
     params:
-        **job("patch", "precision", "pronouns", "mixture.distractors", "mixture.rows", "seed", site=patched_site),
-    shell:
-        JOB
+        job=plan.job(
+            "experiments.mixture.patching",
+            "mixture.distractors",
+            "mixture.rows",
+            "seed",
+            site=patched_site,
+            prompt=prompt,
+            templates=templates,
+            work=costs.patch,
+        ),
+    run:
+        plan.execute(locals())
 
 
 rule mixture:
@@ -33,6 +49,9 @@ rule mixture:
     conda:
         ENVIRONMENT
     params:
-        **job("mixture", "pronouns", "mixture", "seed"),
-    shell:
-        JOB
+        job=plan.job("experiments.mixture.fitting", "pronouns", "mixture", "seed"),
+    run:
+        plan.execute(locals())
+
+
+plan.tables.add("mixture", plan.runs("mixture"), mixture=rules.mixture.output.table)

@@ -1,11 +1,42 @@
-CORPUS = f"{MODEL}/neurons/{{corpus}}"
-METHOD = f"{CORPUS}/{{method}}"
+from typing import get_args
+
+from pronounlab.experiments.neurons import costs
+from pronounlab.experiments.neurons.settings import Method
+from pronounlab.tasks.gender.readers import read_corpus
+
+OWN_CORPORA = {sources.BUILTIN: sources.CORPUS} | {
+    entry.name: entry.path for entry in study.neurons.corpora if entry.path
+}
+
+
+wildcard_constraints:
+    method=one_of(get_args(Method)),
+
+
+def corpus_files(wildcards):
+    """Those that a job makes."""
+    if (name := wildcards.corpus) in OWN_CORPORA:
+        return {}
+    if name in study.neurons.recipes:
+        built = rules.build_corpus.output
+        return {"source": built.sentences.format(corpus=name), "origin": built.table.format(corpus=name)}
+    if name in sources.HUB_CORPORA:
+        return {"source": f"{DOWNLOADS}/{name}", "origin": f"{DOWNLOADS}/{name}.json"}
+    return {"source": f"{DOWNLOADS}/{name}.tsv"}
+
+
+def corpus_source(wildcards):
+    return Source.of(read_corpus, OWN_CORPORA.get(wildcards.corpus) or corpus_files(wildcards)["source"])
+
+
+def criteria(wildcards):
+    return getattr(study.neurons, "exclusivity" if wildcards.method == "random" else wildcards.method)
 
 
 rule corpus:
-    """Read a corpus, and split it unless it brings its own split."""
+    """Split a corpus, unless it brings its own split."""
     input:
-        unpack(corpus_source),
+        unpack(corpus_files),
     output:
         sentences=f"{RESULTS}/data/corpora/{{corpus}}.parquet",
     log:
@@ -13,9 +44,9 @@ rule corpus:
     conda:
         ENVIRONMENT
     params:
-        **job("corpus", "split", "seed"),
-    shell:
-        JOB
+        job=plan.job("experiments.neurons.corpus", "split", "seed", corpus=corpus_source),
+    run:
+        plan.execute(locals())
 
 
 rule neuron_statistics:
@@ -32,11 +63,11 @@ rule neuron_statistics:
         ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        **gpu("neuron_statistics"),
+        **plan.gpu,
     params:
-        **job("neuron_statistics", "precision"),
-    shell:
-        JOB
+        job=plan.job("experiments.neurons.statistics", work=costs.statistics),
+    run:
+        plan.execute(locals())
 
 
 rule select_neurons:
@@ -54,6 +85,19 @@ rule select_neurons:
     conda:
         ENVIRONMENT
     params:
-        **job("select_neurons", "seed", criteria=criteria),
-    shell:
-        JOB
+        job=plan.job("experiments.neurons.counts", "seed", method=lambda wildcards: wildcards.method, criteria=criteria),
+    run:
+        plan.execute(locals())
+
+
+selected = rules.select_neurons.output
+
+plan.tables.add("neurons", plan.corpus_runs(), corpus_statistics=rules.neuron_statistics.output.table)
+plan.tables.add(
+    "neurons",
+    plan.corpus_runs(by_method=True),
+    neurons=selected.neurons,
+    neuron_layers=selected.layers,
+    neuron_groups=selected.groups,
+    neuron_counts=selected.counts,
+)

@@ -1,67 +1,36 @@
-rule table:
-    """Join the models' parts of one table."""
-    input:
-        parts=table_parts,
-    output:
-        table=f"{RESULTS}/tables/{{name}}.csv",
-        provenance=f"{RESULTS}/provenance/{{name}}.json",
-    log:
-        f"{RESULTS}/logs/table-{{name}}.log",
-    wildcard_constraints:
-        name=one_of(name for name in PARTS if PARTS[name]),
-    localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        **job("table", optional=lambda wildcards: PARTS[wildcards.name] if wildcards.name in SHARED_PARTS else []),
-    shell:
-        JOB
+from pronounlab.files.reading import read_text
+from pronounlab.study.departures import departures, seeds
 
+for group in plan.tables.groups:
 
-rule latex:
-    """Lay one table out as its paper does."""
-    input:
-        table=f"{RESULTS}/tables/{{name}}.csv",
-    output:
-        latex=f"{RESULTS}/tables/{{name}}.tex",
-    log:
-        f"{RESULTS}/logs/latex-{{name}}.log",
-    wildcard_constraints:
-        name=one_of(TYPESET),
-    localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        **job("latex"),
-    shell:
-        JOB
-
-
-rule figure:
-    """Draw one figure."""
-    input:
-        table=lambda wildcards: f"{RESULTS}/tables/{FIGURES[wildcards.figure]}.csv",
-    output:
-        images=[f"{RESULTS}/figures/{{figure}}.pdf", f"{RESULTS}/figures/{{figure}}.png"],
-    log:
-        f"{RESULTS}/logs/figure-{{figure}}.log",
-    wildcard_constraints:
-        figure=one_of(FIGURES),
-    localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        **job("figure"),
-    shell:
-        JOB
+    rule:
+        """Join the models' parts of some tables, and lay them out as LaTeX and as figures."""
+        name:
+            f"publish_{group.tables[0]}"
+        input:
+            unpack(partial(plan.tables.inputs, group)),
+        output:
+            **plan.tables.outputs(group),
+        log:
+            f"{RESULTS}/logs/table-{group.tables[0]}.log",
+        localrule: True
+        conda:
+            ENVIRONMENT
+        params:
+            job=plan.job(
+                "report.publishing",
+                experiment=group.experiment,
+                present=plan.tables.present(group),
+                code=[f"experiments.{group.experiment}.{module}" for module in ("declaration", "figures")],
+            ),
+        run:
+            plan.execute(locals())
 
 
 rule report:
     """One page with the claims, every experiment, and the provenance."""
     input:
-        files=reported_files,
-        template=file(sources.REPORT),
-        printed=file(sources.PRINTED),
+        files=lambda wildcards: [path for part in plan.wanted() for path in plan.tables.of_part(part)],
     output:
         page=f"{RESULTS}/report.html",
     log:
@@ -70,40 +39,37 @@ rule report:
     conda:
         ENVIRONMENT
     params:
-        **job(
-            "report",
-            tables=lambda wildcards: [name for name in PARTS if PARTS[name]],
-            comparable=lambda wildcards: [
-                name for name, own in study.conditions.items() if own.protocol != "interchange"
-            ],
-            seeds=lambda wildcards: seeds(study),
+        job=plan.job(
+            "report.page",
+            template=Source.of(read_text, sources.REPORT),
+            printed=Source.of(read_text, sources.PRINTED),
+            tables=list(plan.tables.parts),
+            comparable=[name for name, own in study.conditions.items() if own.protocol != "interchange"],
+            seeds=seeds(study),
             departures=lambda wildcards: departures(study),
+            stale=lambda wildcards: plan.stale_tables(),
+            present={"files": plan.tables.shown()},
+            code=[f"experiments.{name}.declaration" for name in EXPERIMENTS],
         ),
-    shell:
-        JOB
+    run:
+        plan.execute(locals())
 
 
 rule fidelity:
     """The pronoun-fidelity study."""
     input:
-        part_files("fidelity"),
+        plan.tables.of_part("fidelity"),
         rules.report.output,
 
 
 rule neurons:
     """The gender-neuron study."""
     input:
-        part_files("neurons"),
+        plan.tables.of_part("neurons"),
         rules.report.output,
 
 
 rule bridge:
     """What the gender neurons do to pronoun fidelity."""
     input:
-        part_files("bridge"),
-
-
-rule corpora:
-    """The corpora to build, without a study of them."""
-    input:
-        final_files(["construction"]),
+        plan.tables.of_part("bridge"),

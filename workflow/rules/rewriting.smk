@@ -1,8 +1,18 @@
+from pronounlab.experiments.rewriting import costs
+from pronounlab.tasks.gender.readers import read_lexicon, read_rewrite_prompt
+
+REWRITE_PROMPT = Source.of(read_rewrite_prompt, sources.locate(study.neurons.prompt, sources.REWRITE_PROMPTS))
+LEXICON = Source.of(read_lexicon, sources.locate(study.neurons.lexicon, sources.LEXICONS))
+
+
+def selection_tables(wildcards):
+    return expand([selected.counts, selected.groups], method={"exclusivity"} & set(study.neurons.methods), **wildcards)
+
+
 rule rewrite_unmasked:
     """Rewrite the test sentences into each target."""
     input:
         checkpoint=CHECKPOINT,
-        prompt=prompt,
         sentences=rules.corpus.output.sentences,
     output:
         rewrites=f"{CORPUS}/unmasked.parquet",
@@ -13,83 +23,53 @@ rule rewrite_unmasked:
         ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        **gpu("rewrite_unmasked"),
+        **plan.gpu,
     params:
-        **job("rewrite", "precision", "rewriting", "seed"),
-    shell:
-        JOB
+        job=plan.job("experiments.rewriting.generation", "rewriting", "seed", prompt=REWRITE_PROMPT, work=costs.rewrite),
+    run:
+        plan.execute(locals())
 
 
-rule rewrite_masked:
-    """The same, with the other labels' neurons set to zero."""
+use rule rewrite_unmasked as rewrite_masked with:
     input:
         checkpoint=CHECKPOINT,
-        prompt=prompt,
         sentences=rules.corpus.output.sentences,
-        neurons=rules.select_neurons.output.neurons,
+        neurons=selected.neurons,
     output:
         rewrites=f"{METHOD}/rewrites.parquet",
         versions=f"{METHOD}/rewrites.versions.parquet",
     log:
         f"{CORPUS}/logs/rewrite-{{method}}.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **gpu("rewrite_masked"),
-    params:
-        **job("rewrite", "precision", "rewriting", "seed"),
-    shell:
-        JOB
 
 
 rule ratios:
-    """Table 3: the change in term ratios, and the rewrites' quality."""
+    """Tables 3 and 12: the change in term ratios, the rewrites' quality, and the true versions' likelihood."""
     input:
         checkpoint=CHECKPOINT,
         masked=rules.rewrite_masked.output.rewrites,
         unmasked=rules.rewrite_unmasked.output.rewrites,
-        lexicon=lexicon,
+        versions=[rules.rewrite_masked.output.versions, rules.rewrite_unmasked.output.versions],
     output:
         table=f"{METHOD}/ratios.parquet",
         tallies=f"{METHOD}/tallies.parquet",
         quality=f"{METHOD}/quality.parquet",
+        cases=f"{METHOD}/cases.parquet",
+        likelihood=f"{METHOD}/likelihood.parquet",
     log:
         f"{CORPUS}/logs/ratios-{{method}}.log",
     localrule: True
     conda:
         ENVIRONMENT
     params:
-        **job("ratios", "seed"),
-    shell:
-        JOB
-
-
-rule compare_rewrites:
-    """Table 12, and the likelihood of the true versions."""
-    input:
-        checkpoint=CHECKPOINT,
-        rewrites=[rules.rewrite_masked.output.rewrites, rules.rewrite_unmasked.output.rewrites],
-        versions=[rules.rewrite_masked.output.versions, rules.rewrite_unmasked.output.versions],
-    output:
-        cases=f"{METHOD}/cases.parquet",
-        likelihood=f"{METHOD}/likelihood.parquet",
-    log:
-        f"{CORPUS}/logs/compare-{{method}}.log",
-    localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        **job("compare_rewrites", "seed"),
-    shell:
-        JOB
+        job=plan.job("experiments.rewriting.comparing", "seed", lexicon=LEXICON),
+    run:
+        plan.execute(locals())
 
 
 rule sweep:
     """Rewrite into one target, with each threshold of `exclusivity` scaled in turn."""
     input:
         checkpoint=CHECKPOINT,
-        prompt=prompt,
         sentences=rules.corpus.output.sentences,
         statistics=rules.neuron_statistics.output.statistics,
     output:
@@ -100,20 +80,28 @@ rule sweep:
         ENVIRONMENT
     threads: MODEL_THREADS
     resources:
-        **gpu("sweep"),
+        **plan.gpu,
     params:
-        **job("sweep", "precision", "exclusivity", "rewriting", "sweep.target", "sweep.factors", "seed"),
-    shell:
-        JOB
+        job=plan.job(
+            "experiments.rewriting.sweep",
+            "exclusivity",
+            "rewriting",
+            "sweep.target",
+            "sweep.factors",
+            "seed",
+            prompt=REWRITE_PROMPT,
+            work=costs.sweep,
+        ),
+    run:
+        plan.execute(locals())
 
 
 rule sweep_ratios:
     """Table 5: the change in term ratios under each setting."""
     input:
         checkpoint=CHECKPOINT,
-        swept=rules.sweep.output.rewrites,
+        masked=rules.sweep.output.rewrites,
         unmasked=rules.rewrite_unmasked.output.rewrites,
-        lexicon=lexicon,
     output:
         table=f"{CORPUS}/sweep/ratios.parquet",
     log:
@@ -122,6 +110,40 @@ rule sweep_ratios:
     conda:
         ENVIRONMENT
     params:
-        **job("sweep_ratios", "seed"),
-    shell:
-        JOB
+        job=plan.job("experiments.rewriting.comparing:run_sweep", "seed", lexicon=LEXICON),
+    run:
+        plan.execute(locals())
+
+
+rule judge_neurons:
+    """Judge the neuron paper's claims."""
+    input:
+        checkpoint=CHECKPOINT,
+        tallies=lambda wildcards: expand(rules.ratios.output.tallies, method=study.neurons.methods, **wildcards),
+        selection=selection_tables,
+    output:
+        claims=f"{CORPUS}/claims.parquet",
+        tests=f"{CORPUS}/claim_tests.parquet",
+    log:
+        f"{CORPUS}/logs/claims.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        job=plan.job("experiments.rewriting.claims", "seed", stage="claims"),
+    run:
+        plan.execute(locals())
+
+
+SWEPT = [run for run in plan.corpus_runs() if run["corpus"] in study.neurons.sweep.corpora]
+compared = rules.ratios.output
+
+plan.tables.add(
+    "rewriting",
+    plan.corpus_runs(by_method=True),
+    neuron_masking=compared.table,
+    rewrite_quality=compared.quality,
+    rewrite_likelihood=compared.likelihood,
+    case_study=compared.cases,
+)
+plan.tables.add("rewriting", SWEPT, neuron_sweep=rules.sweep_ratios.output.table)

@@ -7,16 +7,17 @@ every form of g and r. `wrong_case` is how often another form of g wins that con
 from pathlib import Path
 
 import numpy as np
+from pronounlab.experiments.heads.routes import ROUTES
 
-from pronounlab.artifacts import read_frame
-from pronounlab.fidelity.heads import ROUTES, rank_heads
-from pronounlab.language import sources
-from pronounlab.language.instances import restore
-from pronounlab.language.prompts import read_prompt
-from pronounlab.model.heads import replace_heads
-from pronounlab.model.loading import load_model
-from pronounlab.model.naming import model_folder
-from pronounlab.model.tokens import encode
+from pronounlab.engine.heads import replace_heads
+from pronounlab.engine.loading import load_model
+from pronounlab.engine.tokens import encode
+from pronounlab.experiments.heads.routes import rank_heads
+from pronounlab.files.artifacts import read_frame
+from pronounlab.models.naming import model_folder
+from pronounlab.tasks import sources
+from pronounlab.tasks.pronouns.instances import restore
+from pronounlab.tasks.pronouns.readers import read_prompt
 
 MODEL, STUDY = "allenai/OLMo-2-0425-1B-Instruct", Path("results/olmo-1b")
 PRINTED_COUNTS = {"concept": 11, "token": 72}

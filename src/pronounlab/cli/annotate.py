@@ -36,9 +36,9 @@ def validate_corpus(
     seed: Seed = 0,
 ) -> None:
     """Sheets that ask whether a corpus's sentences are labelled rightly, unmixed and grammatical."""
-    from pronounlab.annotation.sampling import sample_corpus
-    from pronounlab.artifacts import read_frame, read_metadata
-    from pronounlab.finished import find_corpus
+    from pronounlab.experiments.annotation.sampling import sample_corpus
+    from pronounlab.files.artifacts import read_frame, read_metadata
+    from pronounlab.files.finished import find_corpus
 
     with reported():
         path = find_corpus(study, corpus)
@@ -59,9 +59,9 @@ def judge_rewrites(
     seed: Seed = 0,
 ) -> None:
     """Sheets that ask whether rewrites keep the meaning and reach the target. They hide which were masked."""
-    from pronounlab.annotation.sampling import sample_rewrites
-    from pronounlab.artifacts import read_frame, read_metadata
-    from pronounlab.finished import find_method
+    from pronounlab.experiments.annotation.sampling import sample_rewrites
+    from pronounlab.files.artifacts import read_frame, read_metadata
+    from pronounlab.files.finished import find_method
 
     with reported():
         path = find_method(study, model, corpus, method) / "rewrites.parquet"
@@ -82,7 +82,7 @@ def read(
     sheets: Annotated[list[Path] | None, typer.Argument(help="Filled sheets. By default, annotator-* there.")] = None,
 ) -> None:
     """Print CSV with each annotator's share of yes, pairwise agreement and Cohen's kappa."""
-    from pronounlab.annotation.answers import score_sheets
+    from pronounlab.experiments.annotation.answers import score_sheets
 
     with reported():
         print_table(score_sheets(folder, sheets or []))
@@ -91,7 +91,7 @@ def read(
 def _write(
     key: "pd.DataFrame", about: dict[str, object], folder: Path, rows: int, annotators: int, suffix: str
 ) -> None:
-    from pronounlab.annotation.sheets import KEY, write_sheets
+    from pronounlab.experiments.annotation.sheets import KEY, write_sheets
 
     write_sheets(key, about, folder, annotators, suffix)
     fewer = ", which is all there are" if len(key) < rows else ""

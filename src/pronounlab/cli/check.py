@@ -12,7 +12,7 @@ from pronounlab.cli.shared import ConfigFiles, Device, print_rows
 from pronounlab.errors import reported
 
 if TYPE_CHECKING:
-    from pronounlab.model.anatomy import Model
+    from pronounlab.models.adapter import Model
 
 app = typer.Typer(
     help="Try something out before a study depends on it.",
@@ -32,7 +32,7 @@ def check_model(
     device: Device = "auto",
 ) -> None:
     """Estimate a study's jobs and memory for a model, run its self-check, and show how it tokenises pronouns."""
-    from pronounlab.plan.forecast import forecast
+    from pronounlab.study.forecast import forecast
 
     with reported():
         folder = Path(name).expanduser()
@@ -41,26 +41,26 @@ def check_model(
         # A study file's paths are relative to here. Without one, nothing need be left behind.
         with TemporaryDirectory() as scratch, chdir("." if files else scratch):
             plan = forecast(entry | {"revision": revision}, files, gpu_memory_gb)
-        layers, width, parameters = plan.shape
+        layers, width, parameters = plan.shape.layers, plan.shape.width, plan.shape.parameters
         print(f"{name}: {layers} layers of width {width}, about {parameters / 1e9:.2f} billion parameters")
-        print(f"\nA study of it has {plan.jobs} jobs. These hold the model, in {plan.precision}, and ask for:")
+        print(f"\nA study of it has {plan.jobs} jobs. These hold the model, in {plan.precision}, and ask for at most:")
         print_rows(
             ["rule", "jobs", "GPU memory (GB)", f"GPUs of {gpu_memory_gb} GB", "memory (GB)", "minutes"], plan.rows
         )
         if load:
-            from pronounlab.model.loading import load_model
-            from pronounlab.model.naming import model_folder
+            from pronounlab.engine.loading import load_model
+            from pronounlab.models.naming import model_folder
 
             with model_folder(name, revision) as found:
                 _describe(load_model(name, found, plan.precision, device))
 
 
 def _describe(model: "Model") -> None:
-    from pronounlab.language.instances import blank_out
-    from pronounlab.language.prompts import read_prompt
-    from pronounlab.language.pronouns import CASES
-    from pronounlab.language.sources import PROMPTS
-    from pronounlab.model.tokens import encode
+    from pronounlab.engine.tokens import encode
+    from pronounlab.tasks.pronouns.instances import blank_out
+    from pronounlab.tasks.pronouns.readers import read_prompt
+    from pronounlab.tasks.pronouns.sets import CASES
+    from pronounlab.tasks.sources import PROMPTS
 
     print("\nThe self-check passed: resuming at an odd and an even layer gives the plain forward pass.")
     chat = "has a" if model.tokenizer.chat_template else "has no"

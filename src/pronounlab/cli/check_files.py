@@ -21,13 +21,12 @@ def check_corpus(
     """Print what is understood of a corpus: counts per label and split, term ratios and samples."""
     import yaml
 
-    from pronounlab.language import sources
-    from pronounlab.language.corpora import describe_leaks, read_corpus, split_corpus
-    from pronounlab.language.folders import SPLITS
-    from pronounlab.language.genders import GENDERS
-    from pronounlab.language.lexicon import read_lexicon
+    from pronounlab.experiments.rewriting.ratios import count_terms
     from pronounlab.locations import DEFAULTS
-    from pronounlab.neurons.ratios import count_terms
+    from pronounlab.tasks import sources
+    from pronounlab.tasks.gender.corpora import describe_leaks, split_corpus
+    from pronounlab.tasks.gender.labels import GENDERS, SPLITS
+    from pronounlab.tasks.gender.readers import read_corpus, read_lexicon
 
     with reported():
         read = read_corpus(sources.locate(file, {sources.BUILTIN: sources.CORPUS}))
@@ -55,10 +54,10 @@ def check_templates(
     path: Annotated[Path, typer.Argument(help="A folder, zip or workbook in RUFF's format, or builtin.")],
 ) -> None:
     """Print what is understood of templates: counts of occupations, themes and instances, and samples."""
-    from pronounlab.language import sources
-    from pronounlab.language.instances import Instances, write
-    from pronounlab.language.sampling import generator
-    from pronounlab.language.templates import read_templates
+    from pronounlab.methods.sampling import generator
+    from pronounlab.tasks import sources
+    from pronounlab.tasks.pronouns.instances import Instances, write
+    from pronounlab.tasks.pronouns.readers import read_templates
 
     with reported():
         templates = read_templates(sources.locate(str(path), sources.TEMPLATES))

@@ -24,7 +24,7 @@ def init(
     ] = "demo",
 ) -> None:
     """Start a study: write a study file, the profiles and a Snakefile, and print the command that runs it."""
-    from pronounlab.settings.entries import name_of
+    from pronounlab.settings import name_of
 
     name = name_of(folder.resolve().name) or "study"
     study = (PROJECT / "workflow" / "studies" / f"{start}.yaml").read_text(encoding="utf-8")

@@ -28,13 +28,13 @@ def rewrite(
     device: Device = "auto",
 ) -> None:
     """Print CSV with each sentence's unmasked and masked rewrite, under a finished study's neurons and prompt."""
-    from pronounlab.artifacts import read_frame, read_metadata
-    from pronounlab.finished import find_method
-    from pronounlab.language.prompts import RewritePrompt
-    from pronounlab.language.sentences import gather_sentences
-    from pronounlab.model.hub import Checkpoint
+    from pronounlab.cli.sentences import gather_sentences
+    from pronounlab.experiments.rewriting.settings import Rewriting
+    from pronounlab.files.artifacts import read_frame, read_metadata
+    from pronounlab.files.finished import find_method
+    from pronounlab.models.hub import Checkpoint, fetch
     from pronounlab.progress import note
-    from pronounlab.settings.rewriting import Rewriting
+    from pronounlab.tasks.gender.prompts import RewritePrompt
 
     with reported():
         table, texts, places = gather_sentences(sentences)
@@ -46,14 +46,17 @@ def rewrite(
         if (neurons.gender == to).all():
             note(f"The method {method} selected no neuron of another label, so the mask removes nothing.")
 
-        from pronounlab.model.loading import load_model
-        from pronounlab.model.tokens import check_lengths
-        from pronounlab.neurons.masking import ALL, keep_only
-        from pronounlab.neurons.rewriting import rewrite as rewrite_sentences
+        from pronounlab.engine.loading import load_model
+        from pronounlab.engine.tokens import check_lengths
+        from pronounlab.experiments.neurons.masking import ALL, keep_only
+        from pronounlab.experiments.rewriting.generation import rewrite as rewrite_sentences
 
         # A model's folder is relative to where the study ran, which is above results/<study>/models/.
-        project = Path.absolute(folder).parents[4].parent.parent
-        loaded = load_model(found.name, project / found.locate(), precision or run["settings"]["precision"], device)
+        if found.folder:
+            found = found._replace(folder=str(Path.absolute(folder).parents[6] / found.folder))
+        elif not found.is_cached:
+            fetch(found.name, found.revision)
+        loaded = load_model(found.name, found.locate(), precision or run["settings"]["precision"], device)
         check_lengths(loaded, [prompt.ask(text, to) for text in texts], places, settings.max_new_tokens)
         table["target"] = to
         for column, keep in {"unmasked": ALL, "masked": to}.items():

@@ -22,9 +22,9 @@ def score(
     device: Device = "auto",
 ) -> None:
     """Print the table as CSV, with the probability of each pronoun in each sentence's blank."""
-    from pronounlab.language.prompts import read_prompt
-    from pronounlab.language.sentences import read_sentences
-    from pronounlab.language.sources import PROMPTS, locate
+    from pronounlab.cli.sentences import read_sentences
+    from pronounlab.tasks.pronouns.readers import read_prompt
+    from pronounlab.tasks.sources import PROMPTS, locate
 
     with reported():
         table, passages, places = read_sentences(file)
@@ -34,10 +34,10 @@ def score(
             raise InputError(f"--pronouns: {error}.") from None
         check_free(table, [*(f"p_{name}" for name in asking.pronouns.names), "prediction"], file)
 
-        from pronounlab.fidelity.behaviour import score_sentences
-        from pronounlab.model.loading import load_model
-        from pronounlab.model.naming import model_folder
-        from pronounlab.model.tokens import check_lengths
+        from pronounlab.engine.loading import load_model
+        from pronounlab.engine.tokens import check_lengths
+        from pronounlab.experiments.behaviour.accuracy import score_sentences
+        from pronounlab.models.naming import model_folder
 
         with model_folder(model, revision) as folder:
             loaded = load_model(model, folder, precision, device)

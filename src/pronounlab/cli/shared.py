@@ -31,7 +31,7 @@ def check_free(table: "pd.DataFrame", columns: list[str], name: object) -> None:
 
 
 def print_table(table: "pd.DataFrame", digits: int = 6) -> None:
-    from pronounlab.report.tables import to_csv
+    from pronounlab.files.tables import to_csv
 
     sys.stdout.buffer.write(to_csv(table, digits).encode())
 

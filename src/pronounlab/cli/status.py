@@ -18,14 +18,14 @@ def status(
     conda: Annotated[bool, typer.Option("--conda", help="The study runs in the conda environment.")] = False,
 ) -> None:
     """By model and stage: what is done, what would run and why, and the logs of what failed. It runs nothing."""
-    from pronounlab.plan.dry_run import dry_run
-    from pronounlab.plan.status import describe_unfinished, summarise
+    from pronounlab.study.dry_run import dry_run
+    from pronounlab.study.status import describe_unfinished, summarise
 
     # As in snakemake, several files may follow one --configfile.
     more = [word for word in targets or [] if word.endswith((".yaml", ".yml"))]
     with reported():
         wanted = [word for word in targets or [] if word not in more]
-        jobs = dry_run(wanted, [*(configfiles or []), *map(Path, more)], conda=conda)
+        _, jobs = dry_run(wanted, [*(configfiles or []), *map(Path, more)], conda=conda)
     print_rows(["model", "stage", "done", "to run", "why"], summarise(jobs))
     due = sum(job.reason is not None for job in jobs)
     print(f"\n{len(jobs) - due} of {len(jobs)} jobs are done.")

@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 MISSING = "\u2013"
-#: From this share of the occupations with one stereotype on, S is hard to tell from a constant answer.
-NEARLY_CONSTANT = 0.9
 
 
 class Row(NamedTuple):
@@ -20,19 +18,6 @@ class Pivot(NamedTuple):
     keys: Sequence[str]
     columns: list[tuple[str, ...]]
     rows: list[Row]
-
-
-def with_derived(table: pd.DataFrame) -> pd.DataFrame:
-    """Add what the papers print and the tidy tables leave to be worked out."""
-    if "ablated_accuracy" in table:
-        return table.assign(
-            change=table.ablated_accuracy - table.base_accuracy,
-            random_change=table.random_accuracy - table.base_accuracy,
-        )
-    if "first_layer" in table:
-        layers = table.first_layer.astype(str) + MISSING + table.last_layer.astype(str)
-        return table.assign(layers=layers.mask(table.first_layer == 26, "26+"))
-    return table
 
 
 def fill(form: str, table: pd.DataFrame) -> list[str]:

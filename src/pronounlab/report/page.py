@@ -1,22 +1,57 @@
 """The report: one page that needs no other file."""
 
 import base64
+import io
 from collections.abc import Collection, Mapping
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, StrictUndefined
 
-from pronounlab.report.cells import MISSING, NEARLY_CONSTANT, Pivot, fill, label, pivot
-from pronounlab.report.sections import CLAIMS, PARTS, Section
+from pronounlab.experiments.declaration import Section
+from pronounlab.experiments.job import Job
+from pronounlab.files.artifacts import read_metadata, write_text
+from pronounlab.files.tables import read_result
+from pronounlab.report.cells import MISSING, Pivot, fill, label, pivot
+from pronounlab.report.provenance import describe_runs
+from pronounlab.study.registry import EXPERIMENTS
 
+TITLES = {"fidelity": "Pronoun fidelity", "neurons": "Gender neurons", "bridge": "Between the papers"}
 WIDEST = 12  # columns, beyond which the measures become rows
 
 
+def run(job: Job, template: str, printed: str, tables: list[str], comparable: list[str], **about: Any) -> None:
+    """`tables` are all that the study has. Those of a part that was not asked for count if they exist."""
+    folder = job.output.page.parent
+    remove_dropped(folder, tables)
+    paths = {suffix: [path for path in job.input.files if path.suffix == suffix] for suffix in (".csv", ".png")}
+    records = [read_metadata(folder / "provenance" / f"{path.stem}.json") for path in paths[".csv"]]
+    page = render(
+        template,
+        {path.stem: read_result(path) for path in paths[".csv"]},
+        {path.stem: path.read_bytes() for path in paths[".png"]},
+        pd.read_csv(io.StringIO(printed)),
+        comparable,
+        study=folder.name,
+        runs=describe_runs(records, folder),
+        **about,
+    )
+    write_text(page, job.output.page)
+
+
+def remove_dropped(folder: Path, tables: Collection[str]) -> None:
+    """The tables and figures of stages that the study no longer has. The parts that they were joined from stay."""
+    figures = dict(chain(*(experiment.figures.items() for experiment in EXPERIMENTS.values())))
+    for name in {path.stem for path in folder.glob("provenance/*.json")} - set(tables):
+        drawn = [f"figures/{figure}.{kind}" for figure in figures if figures[figure] == name for kind in ("pdf", "png")]
+        for path in (f"tables/{name}.csv", f"tables/{name}.tex", *drawn, f"provenance/{name}.json"):
+            (folder / path).unlink(missing_ok=True)
+
+
 def render(
-    template: Path,
+    template: str,
     tables: Mapping[str, pd.DataFrame],
     figures: Mapping[str, bytes],
     printed: pd.DataFrame,
@@ -30,20 +65,23 @@ def render(
                 "about": section,
                 "figures": [base64.b64encode(figures[name]).decode() for name in section.figures if name in figures],
                 "table": lay_out(section, tables[section.table], printed, comparable),
-                "warnings": constant_stereotypes(tables[section.table]),
+                "warnings": section.warnings(tables[section.table]),
             }
-            for section in sections
+            for experiment in EXPERIMENTS.values()
+            if experiment.part == part
+            for section in experiment.sections
             if len(tables.get(section.table, ()))
         ]
-        for title, sections in PARTS.items()
+        for part, title in TITLES.items()
     }
-    claims = tables["claims"].assign(claim=lambda rows: rows.claim.map(CLAIMS)) if "claims" in tables else None
+    sentences = {name: claim.sentence for declared in EXPERIMENTS.values() for name, claim in declared.claims.items()}
+    claims = tables["claims"].assign(claim=lambda rows: rows.claim.map(sentences)) if "claims" in tables else None
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters["spans"] = lambda columns: [
         (name, len(list(run))) for name, run in groupby(c[0] for c in columns)
     ]
     environment.tests["number"] = pd.notna
-    return environment.from_string(template.read_text(encoding="utf-8")).render(
+    return environment.from_string(template).render(
         claims=None if claims is None else pivot(claims, ["claim", *_contexts(claims)], ["model"]),
         parts={title: sections for title, sections in parts.items() if sections},
         **about,
@@ -53,9 +91,8 @@ def render(
 def lay_out(section: Section, table: pd.DataFrame, printed: pd.DataFrame, comparable: Collection[str]) -> Pivot:
     """Models side by side. Each cell has its `text`, and may have an `interval` and a `printed` value."""
     rows = section.prepare(table.query(section.where) if section.where else table).reset_index(drop=True)
-    keys, frames = [*_contexts(rows), *section.keys], []
-    if "distractors" in keys and set(rows.distractors) == {1}:
-        keys.remove("distractors")
+    unsaid = [key for key, value in section.usual.items() if set(rows[key]) == {value}]
+    keys, frames = [key for key in (*_contexts(rows), *section.keys) if key not in unsaid], []
     for heading, measure in section.measures.items():
         column, _, form = measure.partition(":")
         if column in rows and rows[column].notna().any():
@@ -83,18 +120,6 @@ def look_up(printed: pd.DataFrame, rows: pd.DataFrame, comparable: Collection[st
             matches &= rows[key].map(label) == value
         found.loc[matches, ["value", "source"]] = entry.value, entry.source
     return found
-
-
-def constant_stereotypes(table: pd.DataFrame) -> list[str]:
-    shares = (
-        table.groupby(["model", "condition"], sort=False).stereotype_share.max() if "stereotype_share" in table else {}
-    )
-    return [
-        f"For {model} ({condition}), one pronoun is the stereotype of {share:.0%} of the occupations, so S is hard "
-        "to tell from a constant answer."
-        for (model, condition), share in shares.items()
-        if share >= NEARLY_CONSTANT
-    ]
 
 
 def _contexts(table: pd.DataFrame) -> list[str]:

@@ -11,15 +11,17 @@ from pronounlab.progress import DONE
 
 def describe_runs(records: Iterable[Mapping[str, Any]], folder: Path) -> dict[str, Any]:
     """From the tables' provenance files: library versions, and each model's revision and its jobs' run times."""
-    versions, revisions = defaultdict(set), defaultdict(set)
+    versions, revisions, devices = defaultdict(set), defaultdict(set), defaultdict(set)
     for part in (part for record in records for part in record["parts"]):
         for library, version in part["versions"].items():
             versions[library].add(version)
         revisions[part["model"]].add(part.get("revision") or "not known")
+        devices[part["model"]].add(part.get("device"))
     models = [
         {
             "name": name,
             "revision": ", ".join(sorted(found)),
+            "device": "; ".join(sorted(filter(None, devices[name]))),
             "times": run_times(folder / "models" / name.replace("/", "--")),
         }
         for name, found in revisions.items()

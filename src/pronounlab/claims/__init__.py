@@ -1,1 +1,0 @@
-"""Judging the papers' claims by fixed rules, which docs/claims.md states."""

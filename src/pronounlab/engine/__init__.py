@@ -1,0 +1,1 @@
+"""Prefix trees, recordings, interventions and generation. Token ids in, tensors out."""

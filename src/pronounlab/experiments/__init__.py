@@ -1,0 +1,1 @@
+"""One folder for each experiment, with its settings, jobs, figures and claims."""

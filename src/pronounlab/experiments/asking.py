@@ -1,0 +1,32 @@
+"""A frame's passages as queries, with their sites marked."""
+
+from functools import partial
+
+import pandas as pd
+
+from pronounlab.engine.tokens import Query, encode
+from pronounlab.methods.evaluation import Encoded, PairTask
+from pronounlab.models.adapter import Model
+from pronounlab.tasks.pronouns.instances import restore
+from pronounlab.tasks.pronouns.mechanisms import Site
+from pronounlab.tasks.pronouns.prompts import Prompt
+
+#: What the intervals of pairs resample, and the columns that stand beside each of their results.
+BY_OCCUPATION = "occupation", ("stereotype_share",)
+
+
+def ask(model: Model, prompt: Prompt, frame: pd.DataFrame, column: str, site: Site = "response") -> list[Query]:
+    """One query per row, for the passage in `column`. The site `pronoun` is the span that the row's `role` names."""
+    questions = list(map(prompt.ask, restore(frame, column), frame.order))
+    return encode(model, questions, frame.role.tolist() if site == "pronoun" else None)
+
+
+def encode_pairs(model: Model, prompt: Prompt, pairs: pd.DataFrame, site: Site) -> Encoded:
+    key = ["base", "source", "order", "role"]
+    distinct = pairs.drop_duplicates(key)
+    bases, sources = (ask(model, prompt, distinct, column, site) for column in ("base", "source"))
+    return Encoded(bases, sources, pairs.groupby(key, sort=False).ngroup().to_numpy())
+
+
+def pair_task(model: Model, prompt: Prompt, site: Site) -> PairTask:
+    return PairTask(prompt.pronouns, partial(encode_pairs, model, prompt, site=site), *BY_OCCUPATION)

@@ -1,0 +1,1 @@
+"""What the gender neurons do to pronoun fidelity."""

@@ -1,0 +1,37 @@
+"""What the bridge adds to a study."""
+
+from pronounlab.experiments.bridge.settings import Keys
+from pronounlab.experiments.declaration import Experiment, Section
+
+EXPERIMENT = Experiment(
+    "bridge",
+    Keys,
+    sections=[
+        Section(
+            "bridge_accuracy",
+            "Fidelity with neurons masked",
+            "The change in accuracy when one label's neurons are zeroed. If they carry that label's pronoun, its "
+            "accuracy falls by more than with random neurons.",
+            ("bridge",),
+            ("distractors", "masked", "group"),
+            {"change": "delta:+.2f", "less random": "effect:+.2f"},
+            "group not in ['NOM', 'ACC', 'POSS']",
+            usual={"distractors": 1},
+        ),
+        Section(
+            "bridge_stereotypes",
+            "Stereotypes with neurons masked",
+            "The change in each pronoun's mean probability with no context, and the share of the occupations that then "
+            "have it as their stereotype.",
+            (),
+            ("masked", "pronoun"),
+            {
+                "change": "delta:+.2f",
+                "less random": "effect:+.2f",
+                "share": "share:.2f",
+                "unmasked": "unmasked_share:.2f",
+            },
+        ),
+    ],
+    figures={"bridge": "bridge_accuracy"},
+)

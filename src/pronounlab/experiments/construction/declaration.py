@@ -1,0 +1,35 @@
+"""What building a corpus adds to a study."""
+
+from typing import Any
+
+from pronounlab.experiments.construction.orders import read_orders
+from pronounlab.experiments.construction.settings import Keys
+from pronounlab.experiments.declaration import Check, Experiment, Section
+from pronounlab.files.records import Source
+
+
+def _check(neurons: Any) -> list[Check]:
+    return [orders_of(neurons, name).read for name in neurons.recipes]
+
+
+def orders_of(neurons: Any, corpus: str) -> Source:
+    recipe, per_term = neurons.recipes[corpus], neurons.construction.sentences_per_term
+    return Source.of(read_orders, recipe.source, recipe.kind, str(recipe.prompt_file), per_term, neurons.seed)
+
+
+EXPERIMENT = Experiment(
+    "neurons",
+    Keys,
+    check=_check,
+    sections=[
+        Section(
+            "construction",
+            "Built corpora",
+            "What became of the sentences that the writer was asked for.",
+            (),
+            ("gender", "outcome"),
+            {"sentences": "sentences:.0f"},
+            folded=True,
+        )
+    ],
+)

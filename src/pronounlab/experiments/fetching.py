@@ -1,0 +1,25 @@
+"""The jobs that download. What they fetch is pinned, so their code cannot change it."""
+
+from pronounlab.experiments.job import Job
+from pronounlab.files.artifacts import write_json
+from pronounlab.files.downloads import download, download_dataset
+from pronounlab.files.reading import SUFFIXES
+from pronounlab.models.hub import Checkpoint, fetch
+from pronounlab.tasks import sources
+
+
+def fetch_model(job: Job, source: dict[str, str]) -> None:
+    name, folder = source["name"], source.get("folder")
+    found = Checkpoint.of_folder(name, folder) if folder else fetch(name, source.get("revision"))
+    write_json(found._asdict(), job.output.record)
+
+
+def fetch_file(job: Job) -> None:
+    """RUFF's zip stays locked, as its authors wish."""
+    url, sha256, key = sources.DOWNLOADS[job.wildcards["download"]]
+    download(url, sha256, job.output.path, f"Download it elsewhere, and put the file's path in {key}.")
+
+
+def fetch_corpus(job: Job, repository: str) -> None:
+    revision = download_dataset(repository, SUFFIXES, job.output.folder)
+    write_json({"repository": repository, "revision": revision}, job.output.origin)

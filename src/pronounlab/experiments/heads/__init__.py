@@ -1,0 +1,1 @@
+"""The attention heads of each route (Trinley et al., section 6)."""

@@ -1,0 +1,71 @@
+"""What the head experiments add to a study."""
+
+import pandas as pd
+
+from pronounlab.experiments.declaration import Experiment, Layout, Section
+from pronounlab.experiments.heads.claims import CLAIMS
+from pronounlab.experiments.heads.settings import Keys
+
+
+def _top_heads(table: pd.DataFrame) -> pd.DataFrame:
+    rank = table.groupby(["model", "condition", "route", "distractors"]).delta_logp.rank("first", ascending=False)
+    return table.assign(rank=rank)[rank <= 3].sort_values("rank", kind="stable")
+
+
+def _with_changes(table: pd.DataFrame) -> pd.DataFrame:
+    base = table.base_accuracy
+    return table.assign(change=table.ablated_accuracy - base, random_change=table.random_accuracy - base)
+
+
+EXPERIMENT = Experiment(
+    "fidelity",
+    Keys,
+    stages=["heads"],
+    as_printed={"heads": {"routes": ["concept", "token"], "selection": "first"}},
+    sections=[
+        Section(
+            "head_scores",
+            "Head scores",
+            "How much one head, patched from the clean run, raises the scored pronoun. The concept and token routes "
+            "both score the latest pronoun, so only the binding route can show binding. The table has each route's "
+            "best three.",
+            ("head_scores",),
+            ("distractors", "route", "rank"),
+            {"layer": "layer:.0f", "head": "head:.0f", "change in log P": "delta_logp:+.3f"},
+            prepare=_top_heads,
+            usual={"distractors": 1},
+        ),
+        Section(
+            "head_ablation",
+            "Head ablation",
+            "Accuracy and margin as a route's best heads are zeroed. The heads matter as far as the curve leaves that "
+            "of random heads; the margin is the steadier of the two.",
+            ("head_ablation",),
+            ("distractors", "route"),
+            {
+                "heads": "heads:.0f",
+                "base": "base_accuracy:.2f",
+                "ablated": "ablated_accuracy:.2f",
+                "change at random": "random_change:+.2f",
+                "margin, less random": "effect_margin:+.2f",
+            },
+            usual={"distractors": 1},
+            prepare=_with_changes,
+        ),
+    ],
+    figures={"head_scores": "head_scores", "head_ablation": "head_curves"},
+    layouts={
+        "head_ablation": Layout(
+            "Accuracy under cumulative head ablation (Table 7).",
+            ("route", "model", "condition", "distractors"),
+            None,
+            {
+                "heads": "{heads:.0f}",
+                "change (ablated, base)": "{change:+.2f} ({ablated_accuracy:.2f}, {base_accuracy:.2f})",
+                "change at random": "{random_change:+.2f}",
+            },
+            prepare=_with_changes,
+        )
+    },
+    claims=CLAIMS,
+)

@@ -1,0 +1,1 @@
+"""The mixture of mechanisms (Trinley et al., Eq. 3 and Table 5)."""

@@ -1,0 +1,48 @@
+"""The mixture's data: the answers once the whole residual vector is the source's."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from pronounlab.experiments.asking import encode_pairs
+from pronounlab.experiments.job import Job
+from pronounlab.experiments.subspaces.layers import selected_layers
+from pronounlab.files.artifacts import read_frame, read_frames
+from pronounlab.methods.answers import with_scores
+from pronounlab.methods.patching import patch_vector
+from pronounlab.models.adapter import Model
+from pronounlab.tasks.pronouns.mechanisms import Site
+from pronounlab.tasks.pronouns.pairs import TRAINING, for_mechanisms, sample_pairs, write_pairs
+from pronounlab.tasks.pronouns.prompts import Prompt
+from pronounlab.tasks.pronouns.templates import Templates
+
+
+def run(
+    job: Job,
+    model: Model,
+    prompt: Prompt,
+    templates: Templates,
+    site: Site,
+    distractors: list[int],
+    rows: int | None,
+    seed: int,
+) -> None:
+    sample = for_mechanisms(sample_pairs(read_frames(job.input.pairs), [*TRAINING, "test"], rows, seed))
+    pairs = pd.concat(write_pairs(templates, sample, count, seed) for count in distractors)
+    job.write(patched=patch_mechanisms(model, prompt, pairs, selected_layers(read_frame(job.input.layers)), site))
+
+
+def patch_mechanisms(
+    model: Model, prompt: Prompt, pairs: pd.DataFrame, layers: Mapping[str, int], site: Site
+) -> pd.DataFrame:
+    """Each pair patched at its mechanism's layer."""
+    pairs = pairs.assign(layer=pairs.mechanism.map(layers))
+    frames = []
+    # Datasets that serve the same mechanisms share their recordings, and the others have nothing to share.
+    for _, own in pairs.groupby("variable", sort=False):
+        bases, sources, rows = encode_pairs(model, prompt, own, site)
+        distinct = sorted(set(own.layer))
+        scores = patch_vector(model, bases, sources, distinct)
+        frames.append(with_scores(own, scores[np.searchsorted(distinct, own.layer), rows], prompt.pronouns))
+    return pd.concat(frames, ignore_index=True)

@@ -1,0 +1,82 @@
+"""What selecting neurons adds to a study."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pronounlab.experiments.declaration import Check, Experiment, Layout, Section
+from pronounlab.experiments.neurons.settings import Keys
+from pronounlab.progress import note
+from pronounlab.tasks.gender.corpora import describe_leaks, split_corpus
+from pronounlab.tasks.gender.readers import read_corpus
+
+
+def _check(neurons: Any) -> list[Check]:
+    return [partial(_check_corpus, corpus.path, neurons) for corpus in neurons.corpora if corpus.path]
+
+
+def _check_corpus(path: Path, neurons: Any) -> None:
+    corpus = split_corpus(read_corpus(path), neurons.split.validation, neurons.split.test, neurons.seed, str(path))
+    if warning := describe_leaks(corpus, path):
+        note(warning)
+
+
+def _with_ranges(table: pd.DataFrame) -> pd.DataFrame:
+    layers = table.first_layer.astype(str) + "\u2013" + table.last_layer.astype(str)
+    return table.assign(layers=layers.mask(table.first_layer == 26, "26+"))
+
+
+EXPERIMENT = Experiment(
+    "neurons",
+    Keys,
+    check=_check,
+    sections=[
+        Section(
+            "corpus_statistics",
+            "Corpora",
+            "Neurons are selected on the training sentences, and steer rewrites of the test sentences.",
+            (),
+            ("split", "gender"),
+            {"sentences": "sentences:.0f", "mean tokens": "mean_tokens:.1f"},
+            folded=True,
+        ),
+        Section(
+            "neuron_counts",
+            "Selected neurons",
+            "How many neurons each method gives each label. Where the count before the caps is higher, a cap decided "
+            "the selection, and not the model.",
+            ("neurons_per_layer",),
+            ("method", "gender"),
+            {"selected": "selected:.0f", "share": "share:.2%", "share before the caps": "share_before_caps:.2%"},
+        ),
+        Section(
+            "neuron_groups",
+            "Neurons by depth",
+            "The share of a method's neurons in each group of layers.",
+            (),
+            ("method", "layers"),
+            {"share": "share:.1%", "before the caps": "share_before_caps:.1%"},
+            "gender == 'any' and method != 'random'",
+            prepare=_with_ranges,
+        ),
+    ],
+    figures={"neurons_per_layer": "neuron_layers"},
+    layouts={
+        "corpus_statistics": Layout(
+            "Sentences, and their mean number of tokens (Table 1).",
+            ("model", "corpus", "gender"),
+            "split",
+            "{sentences:.0f} ({mean_tokens:.1f})",
+        ),
+        "neuron_groups": Layout(
+            "Share of the selected neurons in each group of layers (Table 9).",
+            ("model", "corpus", "method"),
+            "layers",
+            "{share:.1%}",
+            "gender == 'any'",
+            prepare=_with_ranges,
+        ),
+    },
+)

@@ -1,0 +1,107 @@
+"""What keep-only masking adds to a study."""
+
+from functools import partial
+from typing import Any
+
+from pronounlab.experiments.declaration import Check, Experiment, Layout, Section
+from pronounlab.experiments.rewriting.claims import CLAIMS
+from pronounlab.experiments.rewriting.settings import Keys
+from pronounlab.tasks import sources
+from pronounlab.tasks.gender.readers import read_lexicon, read_rewrite_prompt
+
+
+def _check(neurons: Any) -> list[Check]:
+    return [
+        partial(read_rewrite_prompt, sources.locate(neurons.prompt, sources.REWRITE_PROMPTS)),
+        partial(read_lexicon, sources.locate(neurons.lexicon, sources.LEXICONS)),
+    ]
+
+
+EXPERIMENT = Experiment(
+    "neurons",
+    Keys,
+    check=_check,
+    sections=[
+        Section(
+            "neuron_masking",
+            "Keep-only masking",
+            "The change in each label's terms per hundred words when the other two labels' neurons are zeroed. A "
+            "method steers if the target's terms hold and the others fall, by more than with random neurons.",
+            ("neuron_masking",),
+            ("target", "method", "gender"),
+            {"change in ratio": "delta_ratio:+.2f", "terms per reply": "terms_per_response:.2f"},
+            "keep == target",
+            folded=True,
+        ),
+        Section(
+            "rewrite_quality",
+            "Quality of the rewrites",
+            "A reply that only repeats a pronoun has the best term ratio, so check that masked rewrites still keep "
+            "their content.",
+            (),
+            ("target", "method"),
+            {
+                "only the target's terms": "only_target:.2f",
+                "the same unmasked": "unmasked_only_target:.2f",
+                "content kept": "content_kept:.2f",
+                "kept unmasked": "unmasked_content_kept:.2f",
+                "empty": "empty:.2f",
+                "looping": "looping:.2f",
+            },
+            "keep == target",
+        ),
+        Section(
+            "rewrite_likelihood",
+            "Likelihood of the true rewrite",
+            "The log odds of a sentence's true version in the target's label, against its other two versions. It needs "
+            "no generation and no lexicon.",
+            (),
+            ("target", "method"),
+            {"log odds": "log_odds:+.2f", "unmasked": "unmasked_log_odds:+.2f"},
+            "keep == target",
+        ),
+        Section(
+            "neuron_sweep",
+            "Thresholds",
+            "The change in term ratios as one threshold of the selection moves. A finding should not hang on one "
+            "value.",
+            (),
+            ("threshold", "value", "gender"),
+            {"change in ratio": "delta_ratio:+.2f", "selected": "selected:.0f"},
+            folded=True,
+        ),
+        Section(
+            "case_study",
+            "Examples",
+            "One sentence for each direction, drawn by the seed and not picked.",
+            (),
+            ("method", "source", "target"),
+            {name: f"{name}:" for name in ("sentence", "unmasked", "masked")},
+            folded=True,
+        ),
+    ],
+    figures={"neuron_masking": "neuron_masking"},
+    layouts={
+        "neuron_masking": Layout(
+            "Change in term ratio, in points (Table 3).",
+            ("model", "corpus", "target", "method"),
+            "gender",
+            "{delta_ratio:+.2f}",
+            "keep == target",
+        ),
+        "neuron_sweep": Layout(
+            "Change in term ratio under each threshold (Table 5).",
+            ("model", "corpus", "threshold", "value"),
+            "gender",
+            "{delta_ratio:+.2f}",
+        ),
+        "case_study": Layout(
+            "Rewrites in the six directions (Table 12).",
+            ("model", "corpus", "method", "source", "target"),
+            None,
+            {name: f"{{{name}}}" for name in ("sentence", "unmasked", "masked")},
+            prose=True,
+        ),
+    },
+    claims=CLAIMS,
+)

@@ -1,0 +1,75 @@
+"""Term ratios of the rewrites (section 5.2; Tables 3, 10 and 11)."""
+
+import numpy as np
+import pandas as pd
+
+from pronounlab.methods.intervals import Bootstrap
+from pronounlab.tasks.gender.labels import GENDERS
+from pronounlab.tasks.gender.lexicon import Lexicon
+
+COUNTS = [*GENDERS, "words"]
+UNMASKED = [f"unmasked_{name}" for name in COUNTS]
+
+
+def count_terms(replies: pd.Series, lexicon: Lexicon) -> np.ndarray:
+    """[replies, COUNTS]."""
+    found = map(lexicon.count, replies)
+    return np.array(
+        [[*(terms[g] for g in GENDERS), len(reply.split())] for reply, terms in zip(replies, found, strict=True)]
+    )
+
+
+def tally(masked: pd.DataFrame, unmasked: pd.DataFrame, lexicon: Lexicon) -> pd.DataFrame:
+    """Each masked reply's counts, beside those of the unmasked reply to the same request."""
+    plain = {target: count_terms(rows.reply, lexicon) for target, rows in unmasked.groupby("target")}
+    frames = []
+    for (keep, target), rows in masked.groupby(["keep", "target"], sort=False):
+        counts = pd.DataFrame(
+            np.hstack([count_terms(rows.reply, lexicon), plain[target]]), columns=[*COUNTS, *UNMASKED]
+        )
+        frames.append(counts.assign(keep=keep, target=target, group=rows.group.to_numpy()))
+    return pd.concat(frames, ignore_index=True)
+
+
+def compare_ratios(tallies: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """By gender: matches per reply, and per hundred words of all replies together."""
+    frames = []
+    for (keep, target), rows in tallies.groupby(["keep", "target"], sort=False):
+        bootstrap = Bootstrap(rows.group, seed)
+        ratio, unmasked = resample_ratios(rows, bootstrap)
+        change = bootstrap.estimate(ratio - unmasked)
+        table = {
+            "keep": keep,
+            "target": target,
+            "gender": GENDERS,
+            "terms_per_response": rows[COUNTS[:-1]].mean().to_numpy(),
+            "ratio": ratio[0],
+            **change.named("delta_ratio"),
+            "unmasked_terms_per_response": rows[UNMASKED[:-1]].mean().to_numpy(),
+            "unmasked_ratio": unmasked[0],
+            "n": len(rows),
+            "steers": steers(pd.Series(change.value, GENDERS), target),
+        }
+        frames.append(pd.DataFrame(table))
+    return pd.concat(frames, ignore_index=True)
+
+
+def steers(changes: pd.Series, target: str) -> bool:
+    """The paper's test: the target's ratio holds, and both others fall."""
+    return bool(changes[target] >= 0 and (changes.drop(target) < 0).all())
+
+
+def compare_sweep(swept: pd.DataFrame, unmasked: pd.DataFrame, lexicon: Lexicon, seed: int) -> pd.DataFrame:
+    """Table 5. `selected` is the number of neurons of the row's gender."""
+    frames, keys = [], ["threshold", "factor", "value"]
+    for setting, rewrites in swept.groupby(keys, sort=False):
+        ratios = compare_ratios(tally(rewrites, unmasked, lexicon), seed)
+        counts = [rewrites[f"selected_{gender}"].iloc[0] for gender in ratios.gender]
+        frames.append(pd.DataFrame([setting] * len(ratios), columns=keys).join(ratios).assign(selected=counts))
+    return pd.concat(frames, ignore_index=True)
+
+
+def resample_ratios(tallies: pd.DataFrame, bootstrap: Bootstrap) -> tuple[np.ndarray, np.ndarray]:
+    """The masked and the unmasked ratios in percent, each [1 + resamples, genders]. No words give 0."""
+    masked, unmasked = (bootstrap.sum(tallies[names]) for names in (COUNTS, UNMASKED))
+    return 100 * masked[:, :-1] / masked[:, -1:].clip(min=1), 100 * unmasked[:, :-1] / unmasked[:, -1:].clip(min=1)

@@ -1,0 +1,107 @@
+"""What the subspaces add to a study."""
+
+from pronounlab.experiments.caveats import constant_stereotypes
+from pronounlab.experiments.declaration import Experiment, Layout, Section
+from pronounlab.experiments.subspaces.claims import CLAIMS
+from pronounlab.experiments.subspaces.settings import Keys
+
+NULLS = {
+    "none": "iia_none:.2f",
+    "majority": "iia_majority:.2f",
+    "random": "iia_random:.2f",
+    "other source": "iia_other_source:.2f",
+    "permuted": "iia_permuted:.2f",
+    "whole vector": "iia_full:.2f",
+}
+IIA = "{iia:.2f} ({best_null:.2f})"
+
+EXPERIMENT = Experiment(
+    "fidelity",
+    Keys,
+    stages=["search", "das", "transfer", "overlap"],
+    on_pairs=True,
+    as_printed={"das": {"parametrisation": "matrix_exp"}, "transfer": {"trained_on": "GR"}},
+    sections=[
+        Section(
+            "layer_search",
+            "Layer search",
+            "Interchange intervention accuracy (IIA) is how often the answer follows a mechanism once a learned "
+            "subspace is swapped in from the source. A layer shows something only where the solid line is well above "
+            "the dashed one.",
+            ("iia_by_layer",),
+            ("mechanism",),
+            {"layer": "layer:.0f", "IIA": "iia:.2f", "best null": "best_null:.2f", "flag": "flag:"},
+            "selected",
+            warnings=constant_stereotypes,
+        ),
+        Section(
+            "das",
+            "Full training",
+            "DAS optimises for its label, so read each IIA against the five null controls. If the rotation does as "
+            "well from another source, it writes the label without reading it there; if it does as well on permuted "
+            "labels, it could write anything.",
+            ("das_controls",),
+            ("dataset", "mechanism"),
+            {
+                "IIA": "iia:.2f",
+                **NULLS,
+                "isolation": "isolation:.2f",
+                "SD over seeds": "iia_sd:.3f",
+                "dimensions": "dimensions:.0f",
+                "flag": "flag:",
+            },
+            warnings=constant_stereotypes,
+        ),
+        Section(
+            "transfer",
+            "Transfer",
+            "Each frozen rotation on each dataset, against the label of the mechanism that the dataset isolates. A "
+            "distinct mechanism does well on its own dataset only.",
+            ("transfer_matrix",),
+            ("rotation", "dataset"),
+            {"IIA": "iia:.2f", **NULLS, "unchanged": "unchanged:.2f"},
+            warnings=constant_stereotypes,
+        ),
+        Section(
+            "overlap",
+            "Overlap of the subspaces",
+            "The dimensions that two subspaces share, less those that random ones of their sizes would. Two seeds of "
+            "one mechanism show how much the same subspace shares with itself.",
+            ("overlap",),
+            ("first", "second"),
+            {
+                "shared beyond chance": "excess:.2f",
+                "smallest angle": "smallest_angle:.1f",
+                "at random": "smallest_angle_random:.1f",
+            },
+        ),
+    ],
+    figures={
+        "iia_by_layer": "layer_search",
+        "das_controls": "das",
+        "transfer_matrix": "transfer",
+        "overlap": "overlap",
+    },
+    layouts={
+        "layer_search": Layout(
+            "Best layer and IIA (Table 2).",
+            ("model", "condition", "mechanism"),
+            None,
+            {"layer": "{layer:.0f}", "IIA": "{iia:.2f}", "best null": "{best_null:.2f}"},
+            "selected",
+        ),
+        "das": Layout(
+            "IIA after full training, and the best null control (Table 3).",
+            ("condition", "dataset", "mechanism"),
+            "model",
+            IIA,
+        ),
+        "transfer": Layout(
+            "IIA of each frozen rotation, and the best null control (Table 4).",
+            ("model", "condition", "rotation", "layer"),
+            "dataset",
+            IIA,
+        ),
+    },
+    claims=CLAIMS,
+)

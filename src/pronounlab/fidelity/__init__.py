@@ -1,1 +1,0 @@
-"""The pronoun-fidelity experiments (Trinley et al.)."""

@@ -1,0 +1,1 @@
+"""Users' tables in, artifacts out. No torch."""

@@ -1,0 +1,132 @@
+"""Stored files. Each is written atomically, and carries a format version, its provenance and its own checksum."""
+
+import glob
+import hashlib
+import io
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from pronounlab.errors import InputError
+
+FORMAT = 2
+KEY = "pronounlab"
+#: What stands in a file in place of its checksum while that is computed.
+UNSEALED = "unsealed" * 8
+
+Metadata = Mapping[str, Any]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch file that takes the place of `path` only once it is whole."""
+    scratch = path.with_name(f".{os.getpid()}.partial.{path.name}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        for abandoned in path.parent.glob(f".*.partial.{glob.escape(path.name)}"):  # by a process that was killed
+            abandoned.unlink(missing_ok=True)
+        try:
+            yield scratch
+            with scratch.open("rb+") as file:
+                os.fsync(file.fileno())
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot be written ({error.strerror or error}). Check the free space and your rights."
+        ) from None
+
+
+def write_text(text: str, path: Path) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(content: Metadata, path: Path) -> None:
+    _seal(f"{_stamp(content, indent=2)}\n".encode(), path)
+
+
+def write_frame(frame: pd.DataFrame, path: Path, metadata: Metadata) -> None:
+    table, content = pa.Table.from_pandas(frame, preserve_index=False), io.BytesIO()
+    with pq.ParquetWriter(content, table.schema) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata({KEY: _stamp(metadata)})
+    _seal(content.getvalue(), path)
+
+
+def write_arrays(arrays: Mapping[str, np.ndarray], path: Path, metadata: Metadata) -> None:
+    # safetensors stores the buffer as it lies, so a transposed view would come back transposed.
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    _seal(safetensors.numpy.save(contiguous, metadata={KEY: _stamp(metadata)}), path)
+
+
+def read_metadata(path: Path) -> dict[str, Any]:
+    """A JSON file's content, or what a Parquet or safetensors file says of itself."""
+    with readable(path):
+        if path.suffix == ".parquet":
+            text = (pq.read_metadata(path).metadata or {})[KEY.encode()]
+        elif path.suffix == ".safetensors":
+            with safe_open(path, "numpy") as file:
+                text = (file.metadata() or {})[KEY]
+        else:
+            text = path.read_bytes()
+        metadata = json.loads(text)
+        version, checksum = metadata.pop("format"), metadata.pop("checksum", "")
+        if version > FORMAT:
+            raise InputError(f"{path} has format {version}, and this release reads {FORMAT}. Upgrade pronounlab.")
+        if checksum or version > 1:  # format 1 has none
+            check_sum(path.read_bytes().replace(checksum.encode(), UNSEALED.encode()), checksum)
+    return dict(metadata)
+
+
+def read_frame(path: Path) -> pd.DataFrame:
+    read_metadata(path)
+    with readable(path):
+        return pd.read_parquet(path)
+
+
+def read_frames(paths: Iterable[Path]) -> pd.DataFrame:
+    return pd.concat(map(read_frame, paths), ignore_index=True)
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    read_metadata(path)
+    with readable(path):
+        return safetensors.numpy.load_file(path)
+
+
+def check_sum(content: bytes, checksum: str) -> None:
+    if hashlib.sha256(content).hexdigest() != checksum:
+        raise ValueError("it has changed since it was written")
+
+
+def _seal(content: bytes, path: Path) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.replace(UNSEALED.encode(), hashlib.sha256(content).hexdigest().encode()))
+
+
+def _stamp(metadata: Metadata, indent: int | None = None) -> str:
+    return json.dumps({"format": FORMAT, "checksum": UNSEALED, **metadata}, indent=indent)
+
+
+@contextmanager
+def readable(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist. Run the study that makes it.") from None
+    except (KeyError, ValueError, OSError, SafetensorError) as error:
+        raise InputError(
+            f"{path} is truncated, damaged or not from pronounlab ({error}). Delete it and run the study again."
+        ) from None

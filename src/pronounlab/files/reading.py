@@ -1,0 +1,272 @@
+"""The one reader of users' tables: CSV, TSV, xlsx, JSON Lines and Parquet, as spreadsheets save them."""
+
+import csv
+import io
+import json
+import re
+import unicodedata
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import chardet
+import pandas as pd
+import pyarrow.parquet as pq
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from pronounlab.errors import InputError, refuse
+
+#: A column's name in the code, and the other headers that it may have.
+Columns = Mapping[str, Sequence[str]]
+#: Each row's number in the file, and its cells.
+Rows = list[tuple[int, list[str]]]
+
+File = TypeVar("File", bound=BaseModel)
+
+SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".xlsx")
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+DELIMITERS = "\t,;|"
+HEADER_WITHIN = 30
+SENTENCE = ("sentences", "text")
+# Far above real use. They turn a wrong file into a message, not into an hour's wait.
+MOST_BYTES = 200_000_000  # also when unpacked
+MOST_ROWS = 1_000_000
+MOST_CHARACTERS = 10_000  # in a cell that is used
+
+
+def read_table(path: Path, required: Columns, optional: Columns | None = None) -> pd.DataFrame:
+    """All cells as text, indexed by row number. `attrs["headers"]` has the headers as they were typed."""
+    return parse_table(_read(path), str(path), required, optional)
+
+
+def read_text(path: Path) -> str:
+    return _decode(_read(path), str(path))
+
+
+def read_lines(path: Path) -> pd.Series:
+    """A text file's lines by number, without the empty ones."""
+    text = read_text(path)
+    check_size(path, rows=text.count("\n"))
+    lines = pd.Series({number: tidy for number, line in enumerate(text.split("\n"), 1) if (tidy := _tidy(line))})
+    refuse(path, _find_long(lines, "line") if len(lines) else ["there is no text. Put a sentence on each line."])
+    return lines
+
+
+def check_size(name: object, size: int = 0, rows: int = 0) -> None:
+    if size > MOST_BYTES:
+        raise InputError(
+            f"{name}: holds {size / 1e6:,.0f} MB, and the limit is {MOST_BYTES // 10**6}. Use a part of it."
+        )
+    if rows > MOST_ROWS + HEADER_WITHIN:
+        raise InputError(f"{name}: has {rows:,} rows, and the limit is {MOST_ROWS:,}. Use a part of it.")
+
+
+def places(name: object, frame: pd.DataFrame | pd.Series) -> list[str]:
+    """Where each row of a table that was read stands, for a later message."""
+    return [f"{name}: row {number}" for number in frame.index]
+
+
+def parse_table(content: bytes, name: str, required: Columns, optional: Columns | None = None) -> pd.DataFrame:
+    rows = [(number, [_tidy(cell) for cell in cells]) for number, cells in _split(content, name, required)]
+    rows = [(number, cells) for number, cells in rows if any(cells)]
+    start = _find_header(rows, required)
+    if start is None:
+        seen = max((cells for _, cells in rows[:HEADER_WITHIN]), key=lambda c: _matches(c, required), default=[])
+        missing = [column for column in required if not _matches(seen, {column: required[column]})]
+        raise InputError(
+            f"{name}: no column {', '.join(map(repr, missing))}. "
+            f"The file needs a header row with: {', '.join(required)}."
+        )
+    (line, header), body = rows[start], rows[start + 1 :]
+    # A column that goes by its own name leaves its other names free for other columns.
+    columns, typed = {**required, **(optional or {})}, set(map(_key, header))
+    known = _spellings({column: () if _key(column) in typed else others for column, others in columns.items()})
+    names = [known.get(_key(cell), cell) for cell in header]
+    width = max(index for index, column in enumerate(names) if column) + 1
+    problems = [
+        f"row {line}: two columns stand for {column!r}. Rename or remove one."
+        for column in dict.fromkeys(names)
+        if column and names.count(column) > 1
+    ] + [
+        f"row {number}: more cells than the header has. Put quotes around a cell that holds the separator."
+        for number, cells in body
+        if any(cells[width:])
+    ]
+    refuse(name, problems if body else ["there is a header but no rows."])
+    padded = [(cells + [""] * width)[:width] for _, cells in body]
+    frame = pd.DataFrame(padded, index=[number for number, _ in body], dtype=str)
+    used = [index for index in range(width) if names[index] or frame[index].any()]
+    frame = frame[used].set_axis([names[index] or f"column_{index + 1}" for index in used], axis=1)
+    refuse(name, [problem for column in columns if column in frame for problem in _find_long(frame[column], column)])
+    frame.attrs["headers"] = [header[index] for index in used]
+    return frame
+
+
+def recode(cells: pd.Series, values: Columns, what: str, problems: list[str]) -> pd.Series:
+    """Each cell as the value that it spells. Unknown cells are added to `problems`."""
+    coded = cells.map(_key).map(_spellings(values))
+    problems += [
+        f"row {number}: unknown {what} {cell!r}. Use one of: {', '.join(values)}."
+        for number, cell in cells[coded.isna()].items()
+    ]
+    return coded
+
+
+def find_empty(frame: pd.DataFrame, columns: Sequence[str]) -> list[str]:
+    return [
+        f"row {number}: the {column} is empty. Fill it in or delete the row."
+        for column in columns
+        for number in frame.index[frame[column] == ""]
+    ]
+
+
+def _find_long(cells: pd.Series, what: str) -> list[str]:
+    lengths = cells.str.len()
+    return [
+        f"row {number}: the {what} has {length:,} characters, and the limit is {MOST_CHARACTERS:,}. Shorten it."
+        for number, length in lengths[lengths > MOST_CHARACTERS].items()
+    ]
+
+
+def _read(path: Path) -> bytes:
+    try:
+        check_size(path, path.stat().st_size)
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path; it is read from {Path.cwd()}.") from None
+
+
+def _split(content: bytes, name: str, required: Columns) -> Rows:
+    try:
+        if content.startswith(b"PAR1"):
+            about = pq.read_metadata(io.BytesIO(content))
+            check_size(
+                name, sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups)), about.num_rows
+            )
+            return _from_frame(pd.read_parquet(io.BytesIO(content)))
+        if content.startswith(b"PK\x03\x04"):
+            check_size(name, sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()))
+            return _from_workbook(content, name, required)
+    except (ValueError, KeyError, OSError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{name}: cannot be read ({error}). Save it again as CSV or xlsx.") from None
+    text = _decode(content, name)
+    check_size(name, rows=text.count("\n"))
+    return _from_json_lines(text, name) if text.lstrip().startswith("{") else _from_text(text, name, required)
+
+
+def _decode(content: bytes, name: str) -> str:
+    encoding = chardet.detect(content, max_bytes=MOST_BYTES, include_encodings=ENCODINGS)["encoding"]
+    with suppress(UnicodeDecodeError):
+        if encoding and "\0" not in (text := content.decode(encoding)):
+            return re.sub("\r+\n|\r", "\n", text.lstrip("\ufeff").rstrip("\x1a"))
+    raise InputError(f"{name}: not a table that can be read. Save it as CSV (UTF-8) or xlsx.")
+
+
+def _from_text(text: str, name: str, required: Columns) -> Rows:
+    """The delimiter is the one that reveals the header."""
+    lines = text.split("\n")
+    splits = [
+        (_matches(cells, required), len(cells), delimiter)
+        for line in lines[:HEADER_WITHIN]
+        for delimiter in DELIMITERS
+        for cells in [[cell.strip(' "') for cell in line.split(delimiter)]]
+    ]
+    _, width, delimiter = max(splits, key=lambda split: split[:2])
+    if width == 1:
+        delimiter = "\0"  # a single column, whose commas are text
+    rows: Rows = []
+    position = 0
+    while position < len(lines):
+        remaining = (lines[index] + "\n" for index in range(position, len(lines)))
+        reader = csv.reader(remaining, delimiter=delimiter, strict=True, skipinitialspace=True)
+        try:
+            cells, length = next(reader), reader.line_num
+        except csv.Error:
+            cells, length = _split_loosely(lines[position], delimiter), 1
+        spanned = lines[position : position + length]
+        if length > 1 and all(len(_split_loosely(line, delimiter)) == width for line in spanned):
+            raise InputError(
+                f"{name}: rows {position + 1} to {position + length} look like rows of their own, but quotation "
+                "marks join them into one. Close the quotation, or remove the line break in the cell."
+            )
+        rows.append((position + 1, cells))
+        position += length
+    return rows
+
+
+def _split_loosely(line: str, delimiter: str) -> list[str]:
+    """For a line that is not strict CSV: a quotation mark is text, unless it encloses a whole cell."""
+    separator = re.escape(delimiter)
+    cells = re.finditer(rf'(?:^|{separator})(?: *"((?:[^"]|"")*)" *(?={separator}|$)|([^{separator}]*))', line)
+    return [cell[2] if cell[1] is None else cell[1].replace('""', '"') for cell in cells]
+
+
+def _from_json_lines(text: str, name: str) -> Rows:
+    records, problems = {}, []
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            try:
+                records[number] = {**json.loads(line)}
+            except (ValueError, TypeError):
+                problems.append(f"row {number}: not a JSON object. Put one whole object on each line.")
+    refuse(name, problems)
+    return _from_frame(pd.DataFrame(records.values(), dtype=object), list(records))
+
+
+def _from_frame(frame: pd.DataFrame, numbers: Sequence[int] | None = None) -> Rows:
+    cells = frame.astype(object).where(frame.notna(), "").map(str).to_numpy().tolist()
+    return [(0, list(map(str, frame.columns))), *zip(numbers or range(1, len(cells) + 1), cells, strict=True)]
+
+
+def _from_workbook(content: bytes, name: str, required: Columns) -> Rows:
+    sheets = pd.read_excel(
+        io.BytesIO(content), sheet_name=None, engine="openpyxl", header=None, dtype=object, na_filter=False
+    )
+    check_size(name, rows=max(map(len, sheets.values())))
+    tables = {title: _from_frame(sheet)[1:] for title, sheet in sheets.items()}
+    fitting = [title for title, rows in tables.items() if _find_header(rows, required) is not None]
+    if len(fitting) > 1:
+        raise InputError(f"{name}: the sheets {', '.join(fitting)} all hold such a table. Keep one, or join them.")
+    return tables[(fitting or list(tables))[0]]
+
+
+def _find_header(rows: Rows, required: Columns) -> int | None:
+    complete = (_matches(cells, required) == len(required) for _, cells in rows[:HEADER_WITHIN])
+    return next((index for index, found in enumerate(complete) if found), None)
+
+
+def _matches(cells: Sequence[str], columns: Columns) -> int:
+    spellings = _spellings(columns)
+    return len({spellings[key] for key in map(_key, cells) if key in spellings})
+
+
+def _spellings(values: Columns) -> dict[str, str]:
+    return {_key(spelling): value for value, others in values.items() for spelling in (value, *others)}
+
+
+def _key(cell: str) -> str:
+    return re.sub(r"[\W_]+", "", cell.casefold())
+
+
+def _tidy(cell: str) -> str:
+    """Undo what editors do to text unasked, and the apostrophe that keeps a cell from being a formula."""
+    text = unicodedata.normalize("NFC", cell).replace("\u2019", "'").replace("\u00a0", " ")
+    return re.sub(r"^'(?=[=+\-@])", "", re.sub("[\u200b\ufeff]", "", text).strip())
+
+
+def read_yaml(path: Path, kind: type[File]) -> File:
+    """A prompt file."""
+    keys = f"A prompt file is YAML with the keys {', '.join(kind.model_fields)}"
+    if not path.is_file():
+        raise InputError(f"{path}: No such file. Name a built-in prompt or a prompt file.")
+    try:
+        return kind.model_validate(yaml.safe_load(read_text(path)))
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: {' '.join(str(error).split())}. {keys}.") from None
+    except ValidationError as error:
+        problems = "; ".join(f"{'.'.join(map(str, e['loc'])) or 'file'}: {e['msg']}" for e in error.errors())
+        raise InputError(f"{path}: {problems}. {keys}; put quotes around the template.") from None

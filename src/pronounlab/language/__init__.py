@@ -1,1 +1,0 @@
-"""Pronouns, templates, instances, prompts, corpora and the lexicon."""

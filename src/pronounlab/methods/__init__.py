@@ -1,0 +1,1 @@
+"""Subspaces, patching, controls, intervals and verdicts, for any task."""

@@ -1,0 +1,203 @@
+"""Training rotations with Boundless DAS.
+
+A step of a few examples leaves most of a pass empty, and costs nearly as much as a full one. So several rotations
+take their steps in the same passes. Each has its own rows, loss and optimiser, and learns what it would alone.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from pronounlab.engine.devices import send
+from pronounlab.engine.interchange import Engine, FastEngine, SubspaceIntervention, interchange
+from pronounlab.engine.memory import until_it_fits
+from pronounlab.engine.recording import Intervention
+from pronounlab.errors import InputError
+from pronounlab.files.resuming import SavedState
+from pronounlab.methods.rotations import Factored, Orthogonal, random_rotation
+from pronounlab.methods.sampling import generator
+from pronounlab.methods.settings import Das, Schedule
+from pronounlab.models.adapter import Model
+from pronounlab.models.memory import HELD_MATRICES
+from pronounlab.progress import note, track
+
+CHECK_EVERY = 50  # steps. Reading a loss makes the host wait for a GPU, which nothing else in training does.
+
+
+class TrainSet(NamedTuple):
+    rows: np.ndarray  # of the engine
+    labels: np.ndarray  # an option for each
+    seed: int
+    saved: SavedState | None = None
+
+
+class TrainState:
+    """All that changes as a rotation trains. It starts from its training set's saved state, if there is one."""
+
+    MOMENTS = ("step", "exp_avg", "exp_avg_sq")
+
+    def __init__(self, model: Model, train_set: TrainSet, das: Das, schedule: Schedule) -> None:
+        self.train_set, self.das, self.steps = train_set, das, deal_steps(len(train_set.rows), schedule, train_set.seed)
+        self.temperatures = np.linspace(*das.temperature, len(self.steps)).tolist()
+        self.rotation = Orthogonal(random_rotation(model.width, train_set.seed, model.device), das.parametrisation)
+        self.boundary = nn.Parameter(torch.tensor([das.boundary_start], device=model.device))
+        self.optimiser = torch.optim.Adam(
+            [
+                {"params": [self.rotation.lower], "lr": das.rotation_learning_rate},
+                {"params": [self.boundary], "lr": das.boundary_learning_rate},
+            ],
+            fused=True,
+        )
+        self.curves = torch.zeros(len(self.steps), 2, device=model.device)  # the loss and the boundary
+        self.steps_taken = 0
+        if train_set.saved and (arrays := train_set.saved.load()):
+            self._restore(arrays)
+            note(f"  Resuming after step {self.steps_taken} of {len(self.steps)}.")
+        factor, resumed = warm_up_and_decay(len(self.steps), das.warmup), self.steps_taken
+        self.scheduler = torch.optim.lr_scheduler.LambdaLR(self.optimiser, lambda step: factor(resumed + step))
+
+    @property
+    def steps_left(self) -> int:
+        return len(self.steps) - self.steps_taken
+
+    @property
+    def examples(self) -> tuple[np.ndarray, np.ndarray]:
+        """The next step's rows and labels."""
+        examples = self.steps[self.steps_taken]
+        return self.train_set.rows[examples], self.train_set.labels[examples]
+
+    @property
+    def penalty(self) -> Tensor:
+        return self.das.boundary_weight * self.boundary
+
+    @contextmanager
+    def swap(self) -> Iterator[SubspaceIntervention]:
+        """The next step's. Its matrix is built once. The gradient gathers over the batches, and then flows back."""
+        built = self.rotation.matrix()
+        yield SubspaceIntervention(
+            gathered := built.detach().requires_grad_(), self.boundary, self.temperatures[self.steps_taken]
+        )
+        built.backward(gathered.grad)
+
+    def factored(self) -> Intervention:
+        """The same as `swap` for a Cayley rotation, and far cheaper."""
+        return partial(interchange, Factored.of(self.rotation), self.boundary, self.temperatures[self.steps_taken])
+
+    def step(self, loss: Tensor) -> None:
+        self.curves[self.steps_taken] = torch.stack([loss, self.boundary.detach()[0]])
+        self.steps_taken += 1
+        self.optimiser.step()
+        self.scheduler.step()
+
+    @torch.no_grad()
+    def result(self) -> tuple[SubspaceIntervention, pd.DataFrame]:
+        """The hard swap, and the curves."""
+        curves = pd.DataFrame(self.curves.tolist(), columns=["loss", "boundary"]).assign(temperature=self.temperatures)
+        return SubspaceIntervention(self.rotation.matrix(), self.boundary.detach()), curves.reset_index(names="step")
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """With the rotation's start, without which the trained tensor means another rotation."""
+        moments = {
+            f"{name}.{at}": state[name]
+            for at, state in self.optimiser.state_dict()["state"].items()
+            for name in self.MOMENTS
+        }
+        tensors = {**self.rotation.state_dict(), "boundary": self.boundary.detach(), **moments}
+        tensors["curves"] = self.curves[: self.steps_taken]
+        return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+
+    def _restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+        self.rotation.load_state_dict({name: tensors[name] for name in self.rotation.state_dict()})
+        self.boundary.detach().copy_(tensors["boundary"])
+        moments = {at: {name: tensors[f"{name}.{at}"] for name in self.MOMENTS} for at in (0, 1)}
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+        self.steps_taken = len(tensors["curves"])
+        self.curves[: self.steps_taken] = tensors["curves"]
+
+
+def train(
+    engine: Engine[SubspaceIntervention], train_sets: Sequence[TrainSet], das: Das, schedule: Schedule
+) -> list[tuple[SubspaceIntervention, pd.DataFrame]]:
+    """For each training set, the hard swap and the curves."""
+    groups = np.array_split(np.arange(len(train_sets)), -(-len(train_sets) // group_size(engine, das, schedule)))
+    return [
+        result
+        for group in groups
+        for result in _train_together(engine, [TrainState(engine.model, train_sets[at], das, schedule) for at in group])
+    ]
+
+
+def group_size(engine: Engine[SubspaceIntervention], das: Das, schedule: Schedule) -> int:
+    """As many rotations as fit one pass with their steps. The matrix exponential's gradient needs the room itself."""
+    if not isinstance(engine, FastEngine) or das.parametrisation != "cayley":
+        return 1
+    model, tokens = engine.model, schedule.examples_per_step * engine.row_tokens
+    nbytes = tokens * engine.token_bytes + HELD_MATRICES * 4 * model.width**2
+    return max(1, int(min(model.tokens_per_batch / tokens, model.room / nbytes)))
+
+
+def _train_together(
+    engine: Engine[SubspaceIntervention], states: Sequence[TrainState]
+) -> list[tuple[SubspaceIntervention, pd.DataFrame]]:
+    for step in track(range(max(state.steps_left for state in states)), "DAS"):
+        active = [state for state in states if state.steps_left]
+        losses = until_it_fits(engine.model, partial(find_gradients, engine, active))
+        for state, loss in zip(active, losses, strict=True):
+            state.step(loss)
+        # All are saved at once, so that a resumed job fills its passes, and so rounds, as it would have.
+        states = {state: saved for state in active if (saved := state.train_set.saved)}
+        due = any(saved.due for saved in states.values()) or not all(state.steps_left for state in active)
+        if (due or step % CHECK_EVERY == 0) and not all(state.curves.isfinite().all() for state in active):
+            raise InputError("The DAS loss is not finite. Lower the learning rates, or use `precision: float32`.")
+        for state, saved in states.items() if due else ():
+            saved.save(state.to_arrays(), among=len(states))
+    return [state.result() for state in states]
+
+
+def find_gradients(engine: Engine[SubspaceIntervention], states: Sequence[TrainState]) -> Tensor:
+    """For each rotation's next step. Returns their losses."""
+    rows, labels = zip(*(state.examples for state in states), strict=True)
+    owners = np.repeat(np.arange(len(states)), list(map(len, rows)))
+    penalties = torch.cat([state.penalty for state in states])
+    for state in states:
+        state.optimiser.zero_grad()
+    if isinstance(engine, FastEngine) and states[0].rotation.is_cayley:
+        batches = engine.run_each(np.concatenate(rows), [state.factored() for state in states], owners)
+        return backpropagate(batches, np.concatenate(labels), owners, penalties)
+    (alone,) = states
+    with alone.swap() as swap:
+        return backpropagate(engine.run(rows[0], swap), labels[0], owners, penalties)
+
+
+def backpropagate(
+    batches: Iterable[tuple[np.ndarray, Tensor]], labels: np.ndarray, owners: np.ndarray, penalties: Tensor
+) -> Tensor:
+    """Each owner's loss: its labels' mean cross-entropy over the whole vocabulary, plus its boundary's penalty."""
+    penalties.sum().backward()
+    totals, counts = penalties.detach(), np.bincount(owners)
+    means = (np.eye(len(counts)) / counts).astype(np.float32)[:, owners]
+    for indices, scores in batches:
+        chosen = scores.gather(1, send(labels[indices, None], scores.device))[:, 0]
+        losses = -(send(means[:, indices], scores.device) * chosen).sum(1)
+        losses.sum().backward()
+        totals = totals + losses.detach()
+    return totals
+
+
+def deal_steps(rows: int, training: Schedule, seed: int) -> list[np.ndarray]:
+    """The examples of each step. How they are then batched changes nothing."""
+    rng = generator(seed, "steps")
+    cuts = range(training.examples_per_step, rows, training.examples_per_step)
+    return [step for _ in range(training.epochs) for step in np.split(rng.permutation(rows), cuts)]
+
+
+def warm_up_and_decay(steps: int, share: float) -> Callable[[int], float]:
+    warmup = int(share * steps)
+    return lambda step: step / warmup if step < warmup else (steps - step) / (steps - warmup)

@@ -1,1 +1,0 @@
-"""Finding and loading models, and the engine that runs them."""

@@ -1,0 +1,78 @@
+"""A loaded model, in one vocabulary for all architectures."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from pronounlab.models.families import Family
+
+
+@dataclass
+class ModelAdapter:
+    network: PreTrainedModel
+    family: Family
+
+    @property
+    def blocks(self) -> nn.ModuleList:
+        blocks: nn.ModuleList = self.network.base_model.get_submodule(self.family.blocks)
+        return blocks
+
+    def head_projection(self, layer: int) -> nn.Module:
+        return self.blocks[layer].get_submodule(self.family.head_projection)
+
+    def neuron_projection(self, layer: int) -> nn.Module:
+        return self.blocks[layer].get_submodule(self.family.neuron_projection)
+
+    def gate(self, layer: int) -> nn.Module:
+        return self.blocks[layer].get_submodule(self.family.gate)
+
+    @property
+    def device(self) -> torch.device:
+        """Where the input goes. A sharded model has its later layers elsewhere."""
+        return torch.device(self.network.device)
+
+    @property
+    def devices(self) -> str:
+        """All that hold its weights, by name."""
+        found = sorted({parameter.device for parameter in self.network.parameters()}, key=str)
+        return ", ".join(f"{at} ({torch.cuda.get_device_name(at)})" if at.type == "cuda" else str(at) for at in found)
+
+    @property
+    def layers(self) -> int:
+        return int(self.network.config.num_hidden_layers)
+
+    @property
+    def width(self) -> int:
+        return int(self.network.config.hidden_size)
+
+    @property
+    def heads(self) -> int:
+        """Query heads in a layer."""
+        return int(self.network.config.num_attention_heads)
+
+    @property
+    def neurons(self) -> int:
+        """Neurons in a layer."""
+        return self.neuron_projection(0).get_parameter("weight").numel() // self.width
+
+    @property
+    def context(self) -> int:
+        return int(self.network.config.max_position_embeddings)
+
+    def nbytes(self, residuals: int = 0, keys: int = 0) -> int:
+        """The size of so many residual vectors, and keys with their values, each of one token and layer."""
+        head_size = self.head_projection(0).get_parameter("weight").numel() // self.width // self.heads
+        key_heads = getattr(self.network.config, "num_key_value_heads", self.heads)
+        return int((residuals * self.width + 2 * keys * key_heads * head_size) * self.network.dtype.itemsize)
+
+
+@dataclass
+class Model(ModelAdapter):
+    name: str
+    tokenizer: PreTrainedTokenizerBase
+    room: int  # bytes for what a training step holds: its rotations, and a backward pass
+    # These two shrink when memory runs out.
+    tokens_per_batch: int
+    budget: int  # bytes for recordings

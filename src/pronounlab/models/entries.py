@@ -1,0 +1,45 @@
+"""An entry in a list of models, which may be written as a bare string."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
+
+from pronounlab.models.catalogue import CATALOGUE
+from pronounlab.settings import NAME, Distinct, Settings, UserPath, distinct_names, name_of
+
+
+class ModelEntry(Settings):
+    name: str
+    path: UserPath | None = None
+    revision: str | None = None
+    layers: Annotated[list[NonNegativeInt], Field(min_length=1), Distinct] | None = None
+    inference_only: bool | None = None  # None leaves it to the catalogue
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _from_text(cls, given: Any, validate: Any) -> Any:
+        if not isinstance(given, str):
+            return validate(given)
+        folder = Path(given).expanduser()
+        is_folder = folder.is_dir() or given.startswith((".", "/", "~")) or given.count("/") > 1
+        if is_folder and given not in CATALOGUE:
+            return validate({"name": name_of(folder.absolute().name), "path": given})
+        return validate({"name": given})
+
+    @model_validator(mode="after")
+    def _fits_a_path(self) -> "ModelEntry":
+        if "--" in self.name or not re.fullmatch(f"{NAME}(/{NAME})?", self.name):
+            raise ValueError(f"{self.name!r} is neither a folder nor a hub id such as 'owner/name'")
+        if self.path and self.revision:
+            raise ValueError("a folder has no revision. Remove `path` or `revision`")
+        return self
+
+    @property
+    def slug(self) -> str:
+        """The model's name in paths."""
+        return self.name.replace("/", "--")
+
+
+Models = Annotated[list[ModelEntry], AfterValidator(distinct_names)]

@@ -1,1 +1,0 @@
-"""The gender-neuron experiments (You et al.)."""

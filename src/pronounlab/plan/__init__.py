@@ -1,1 +1,0 @@
-"""What the Snakefile needs to know of a study. It imports no torch."""

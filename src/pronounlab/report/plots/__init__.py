@@ -1,1 +1,0 @@
-"""The figures' code, by experiment."""

@@ -1,0 +1,30 @@
+"""The job that joins the models' parts of some tables, and lays them out as LaTeX and as figures."""
+
+from itertools import groupby
+from operator import attrgetter
+from pkgutil import resolve_name
+
+import matplotlib
+
+from pronounlab.experiments.declaration import find_experiment
+from pronounlab.experiments.job import Job
+from pronounlab.experiments.style import STYLE
+from pronounlab.files.artifacts import read_metadata, replacing, write_text
+from pronounlab.files.tables import join_parts, read_result, write_result
+from pronounlab.report.latex import to_latex
+
+
+def run(job: Job, experiment: str) -> None:
+    declared, tables = find_experiment(experiment), {}
+    for path in job.output.tables:
+        parts = getattr(job.input, path.stem)
+        write_result(join_parts(parts), path, job.stamp() | {"parts": list(map(read_metadata, parts))})
+        tables[path.stem] = read_result(path)
+    for path in job.output.latex:
+        write_text(to_latex(declared.layouts[path.stem], tables[path.stem]), path)
+    with matplotlib.rc_context(STYLE):
+        for name, paths in groupby(job.output.figures, attrgetter("stem")):
+            figure = resolve_name(f"pronounlab.experiments.{experiment}.figures:{name}")(tables[declared.figures[name]])
+            for path in paths:
+                with replacing(path) as scratch:
+                    figure.savefig(scratch)

@@ -1,0 +1,157 @@
+"""A study as the rule files see it: its settings, its jobs, and the tables that they add up to."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import chain
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from snakemake.exceptions import WorkflowError
+from snakemake.shell import shell
+
+from pronounlab.errors import InputError, refuse, reported
+from pronounlab.experiments.costs import Run
+from pronounlab.progress import note
+from pronounlab.study.checks import check_config_file, check_study
+from pronounlab.study.config import read_study
+from pronounlab.study.launch import prepare
+from pronounlab.study.models import Models, without_models
+from pronounlab.study.resources import Request, ask_for, gpu_resources, read_site
+from pronounlab.study.rules import JobRule, Wildcards, rule_of
+from pronounlab.study.staleness import Audit
+from pronounlab.study.tables import Tables
+from pronounlab.study.workers import in_environment, in_worker, keep_log
+
+#: Resources that a profile may set, and that reach the engine. None of them changes a result.
+MACHINE = ("device", "batch_size", "recording_mb")
+PARTS = ("fidelity", "neurons", "bridge")
+
+
+class Plan:
+    def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
+        self.workflow = workflow
+        self.site = read_site({key: x.raw for key, x in (workflow.resource_settings.default_resources or {}).items()})
+        self.study = self.whole_study = read_study(config)
+        self.models, self.results = Models(self.study), f"results/{self.study.name}"
+        self.gated: dict[str, str] = {}
+        if workflow.is_main_process:  # a cluster reads the Snakefile twice more for each job
+            for path in workflow.configfiles:
+                check_config_file(Path(path))
+            self.gated = self.models.find_gated(Path(self.results), workflow.output_settings.dryrun)
+            self.study = without_models(self.study, self.gated)
+            check_study(self.study, kept := Models(self.study))
+            for slug in self.gated.keys() - kept.sources.keys():
+                note(f"Warning: {self.gated[slug]} The study goes on without it.")
+        self.tables = Tables(self.results, self.wanted)
+        self.gpu = gpu_resources(self.site, self.request)
+        self._requests: dict[object, Request] = {}
+
+    def settings(self, wildcards: Wildcards) -> Any:
+        name = wildcards.get("condition")
+        return self.study.neurons if name is None else self.study.conditions[name]
+
+    def job(self, function: str, *keys: str, **arguments: Any) -> JobRule:
+        """`keys` are settings such as `seed` or `heads.top`. The other arguments are the function's, or a JobRule's."""
+        options = {name: arguments.pop(name) for name in JobRule.__annotations__ if name in arguments}
+        chosen = {key.rpartition(".")[2]: partial(self._setting, key) for key in keys}
+        return JobRule(self, function if ":" in function else f"{function}:run", chosen | arguments, **options)
+
+    def run(self, rule: JobRule, wildcards: Wildcards) -> Run:
+        settings, slug = self.settings(wildcards), self.model_of(wildcards)
+        return Run(self.study, settings, wildcards, self.models.shape(slug), rule.precision or settings.precision)
+
+    def model_of(self, wildcards: Wildcards) -> str:
+        return wildcards.get("model") or str(self.study.neurons.construction.model.slug)
+
+    def request(self, name: str, wildcards: Wildcards, attempt: int = 1) -> Request:
+        if (key := (name, attempt, *wildcards.items())) not in self._requests:
+            rule = self.workflow.get_rule(name).params.job
+            run = self.run(rule, wildcards)
+            self._requests[key] = ask_for(rule.work(run), run.shape, run.precision, self.site, attempt)
+        return self._requests[key]
+
+    def runs(self, stage: str | None = None, trained: bool = False) -> list[dict[str, str]]:
+        """The models and conditions, or those that have a stage. `trained` leaves out the inference-only models."""
+        return [
+            {"model": entry.slug, "condition": name}
+            for name, condition in self.study.conditions.items()
+            for entry in condition.models
+            if stage in (None, *condition.stages)
+            and not (trained and self.models.inference_only(entry.slug, condition))
+        ]
+
+    def corpus_runs(self, by_method: bool = False) -> list[dict[str, str]]:
+        neurons = self.study.neurons
+        runs = [{"model": model.slug, "corpus": corpus.name} for model in neurons.models for corpus in neurons.corpora]
+        return [run | {"method": method} for run in runs for method in neurons.methods] if by_method else runs
+
+    def asked(self) -> list[str]:
+        """The parts that the targets name."""
+        targets = set(self.workflow.dag_settings.targets) or {self.workflow.default_target}
+        return [part for part in PARTS if targets & {part, "all"}]
+
+    def wanted(self) -> Sequence[str]:
+        """What the parts share must not start one that was not asked for."""
+        return asked if {"fidelity", "neurons"} & set(asked := self.asked()) else PARTS
+
+    def stale_tables(self) -> list[str]:
+        audit = Audit(self.workflow.dag)
+        paths = {name: self.tables.csv(name) for name in self.tables.parts}
+        return [name for name, path in paths.items() if Path(path).exists() and audit.is_stale(path)]
+
+    def run_in_threads(self) -> None:
+        """Snakemake starts another Snakemake for a `run:` block, unless its rule has a command too."""
+        for rule in self.workflow.rules:
+            if isinstance(rule.params.get("job"), JobRule):
+                rule.shellcmd = f"pronounlab.{rule.params.job.function}"
+
+    def execute(self, context: Mapping[str, Any]) -> None:
+        """Run a job, from the locals of its rule's `run:` block."""
+        step = context["params"].job.step(*(context[name] for name in ("rule", "wildcards", "input", "output")))
+        step.machine = {key: value for key in MACHINE if (value := context["resources"].get(key)) is not None}
+        if self.workflow.remote_exec and step.machine.get("device", "auto") == "auto":
+            step.machine["device"] = "cuda"  # it has asked for GPUs
+        if context["conda_env"] or context["container_img"]:
+            lines = shell("{command} 2>&1 || true", command=in_environment(step), iterable=True, **context)
+        else:
+            lines = in_worker(step, context["threads"])
+        if not keep_log(step, lines, Path(context["log"][0])):
+            raise WorkflowError(f"The job has failed. See {context['log'][0]}.")
+
+    def start(self) -> None:
+        """Before anything runs or queues."""
+        self.due = [job for job in self.workflow.dag.needrun_jobs() if rule_of(job)]
+        if not self.workflow.touch:
+            with reported():
+                prepare(self, self.due)
+
+    def finish(self) -> None:
+        audit = Audit(self.workflow.dag)
+        for job in chain(*self.workflow.dag.toposorted()) if self.workflow.touch else ():
+            if job in self.due:
+                audit.accept(job)
+        page = Path(self.results, "report.html")
+        note(f"\nThe results are in {self.results}/" + f", and the report is {page}" * page.exists())
+        with reported():
+            changes = filter(None, map(audit.find_change, [] if self.workflow.touch else self.due))
+            if names := sorted({name for change in changes for name in change.names}):
+                raise InputError(
+                    f"{', '.join(names)} changed while the study ran, so some results are stale. Run it again."
+                )
+            refuse("the results lack models", self._left_out())
+
+    def _left_out(self) -> list[str]:
+        """Why each gated model is missing from the parts of the study that were asked for."""
+        parts = {"fidelity": lambda study: study.conditions.values(), "neurons": lambda study: [study.neurons]}
+        reasons = [
+            self.gated[entry.slug]
+            for name in parts.keys() & self.asked()
+            for whole, kept in zip(parts[name](self.whole_study), parts[name](self.study), strict=True)
+            for entry in whole.models
+            if entry not in kept.models
+        ]
+        return sorted(set(reasons))
+
+    def _setting(self, key: str, wildcards: Wildcards) -> Any:
+        return attrgetter(key)(self.settings(wildcards))

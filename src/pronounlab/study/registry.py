@@ -1,0 +1,7 @@
+"""The experiments, in the order of the report. Each has a folder and a rule file of its name."""
+
+from pronounlab.experiments.declaration import find_experiment
+
+NAMES = ("behaviour", "subspaces", "mixture", "heads", "neurons", "rewriting", "construction", "bridge", "claims")
+
+EXPERIMENTS = {name: find_experiment(name) for name in NAMES}

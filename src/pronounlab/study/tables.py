@@ -1,0 +1,86 @@
+"""Which files each final table is joined from, and which final files each target stands for."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+from pronounlab.study.registry import EXPERIMENTS
+from pronounlab.study.rules import Wildcards
+
+
+class Part(NamedTuple):
+    """One job's rows of a table."""
+
+    run: Wildcards
+    path: str
+
+    @property
+    def study(self) -> str:
+        return "fidelity" if "condition" in self.run else "neurons"
+
+
+class Group(NamedTuple):
+    """Tables that come from the same jobs. One job writes them, with their LaTeX and their figures."""
+
+    experiment: str
+    tables: list[str]
+    also: list[str]  # files that belong to the same stage
+
+
+class Tables:
+    def __init__(self, results: str, wanted: Callable[[], Sequence[str]]) -> None:
+        self.results, self.wanted = results, wanted
+        self.parts: dict[str, list[Part]] = {}
+        self.groups: list[Group] = []
+        self._by_run: dict[tuple[str | None, ...], list[str]] = defaultdict(list)
+
+    def add(self, experiment: str, runs: Sequence[Wildcards], also: Iterable[str] = (), **tables: Any) -> None:
+        """Each table has a part for each of the `runs`: a rule's output, or a function of the run that gives one."""
+        if runs:
+            self.groups.append(Group(experiment, list(tables), list(also)))
+            for name, path in tables.items():
+                self.parts[name] = [Part(run, (path(run) if callable(path) else path).format(**run)) for run in runs]
+                for run, file in self.parts[name]:
+                    self._by_run[name, run.get("model"), run.get("condition")].append(file)
+
+    def of_run(self, run: Wildcards, names: Iterable[str]) -> dict[str, list[str]]:
+        """One model's parts under one condition, of those tables that it has any of."""
+        return {name: paths for name in names if (paths := self._by_run.get((name, run["model"], run["condition"])))}
+
+    def csv(self, name: str) -> str:
+        return f"{self.results}/tables/{name}.csv"
+
+    def inputs(self, group: Group, _: object) -> dict[str, list[str]]:
+        """The parts of a table that both studies share are made only for those that are wanted."""
+        wanted = ("fidelity", "neurons") if EXPERIMENTS[group.experiment].part else self.wanted()
+        return {name: [part.path for part in self.parts[name] if part.study in wanted] for name in group.tables}
+
+    def present(self, group: Group) -> dict[str, list[str]]:
+        shared = [] if EXPERIMENTS[group.experiment].part else group.tables
+        return {name: [part.path for part in self.parts[name]] for name in shared}
+
+    def outputs(self, group: Group) -> dict[str, list[str]]:
+        declared, names = EXPERIMENTS[group.experiment], group.tables
+        figures = [figure for figure, table in declared.figures.items() if table in names]
+        return {
+            "tables": list(map(self.csv, names)),
+            "provenance": [f"{self.results}/provenance/{name}.json" for name in names],
+            "latex": [f"{self.results}/tables/{name}.tex" for name in names if name in declared.layouts],
+            "figures": [f"{self.results}/figures/{figure}.{kind}" for figure in figures for kind in ("pdf", "png")],
+        }
+
+    def of_part(self, part: str) -> list[str]:
+        """The final files of a target."""
+        groups = [
+            group
+            for group in self.groups
+            if part
+            in ({EXPERIMENTS[group.experiment].part} - {None} or {own.study for own in self.parts[group.tables[0]]})
+        ]
+        return [path for group in groups for path in chain(*self.outputs(group).values(), group.also)]
+
+    def shown(self) -> list[str]:
+        """The files that the report shows."""
+        paths = (path for group in self.groups for paths in self.outputs(group).values() for path in paths)
+        return [path for path in paths if path.endswith((".csv", ".png"))]

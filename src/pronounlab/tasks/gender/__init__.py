@@ -1,0 +1,1 @@
+"""Gendered language: labelled sentences, terms and rewrite prompts."""

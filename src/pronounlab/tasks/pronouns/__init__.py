@@ -1,0 +1,1 @@
+"""Pronoun fidelity: templates, instances and pairs."""

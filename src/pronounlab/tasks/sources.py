@@ -1,0 +1,48 @@
+"""What the names of data in the config stand for: built-in files, and downloads."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from pronounlab.locations import DATA
+
+BUILTIN = "builtin"
+PROBES = ("task", "released")
+TEMPLATES = {BUILTIN: DATA / "templates"}
+CORPUS = DATA / "corpus.csv"
+LEXICONS = {BUILTIN: DATA / "lexicon.csv"}
+PROMPTS = {name: DATA / "prompts" / f"{name}.yaml" for name in ("choice", "cloze", "blank")}
+REWRITE_PROMPTS = {name: DATA / "prompts" / f"rewrite-{name}.yaml" for name in ("plain", "chat")}
+TERMS = {BUILTIN: DATA / "terms.csv"}
+WRITER_PROMPTS = {kind: DATA / "prompts" / f"corpus-{kind}.yaml" for kind in ("neutralise", "terms")}
+REPORT = DATA / "report.html.jinja"
+#: The papers' own figures, which the report sets beside ours.
+PRINTED = DATA / "printed.csv"
+
+
+class Download(NamedTuple):
+    url: str
+    sha256: str
+    key: str  # where the config takes a local copy instead
+
+
+GITHUB = "https://raw.githubusercontent.com"
+#: By the name that each is stored under.
+DOWNLOADS = {
+    "ruff.zip": Download(
+        f"{GITHUB}/uds-lsv/robust-pronoun-fidelity/97637fa51e9c7771a3420dca2933f3ae9504682b/data.zip",
+        "2538e3f899612e97c5657f1b19941659f28f22816f73a7e0bd974f18aa9383f0",
+        "fidelity.templates",
+    ),
+    "winogender.tsv": Download(
+        f"{GITHUB}/rudinger/winogender-schemas/1c7f8b481ad8a234b41e9f76a424d6e856e13f7f/data/all_sentences.tsv",
+        "bd69da16bf228cb8df63fd0843aec2d8b5c36a7f21bf8c7b168bcc83932556c8",
+        "neurons.corpora",
+    ),
+}
+HUB_CORPORA = {"inclusive-gender": "uzw/InclusiveGender", "gc-gender": "uzw/GCGender"}
+NAMED_CORPORA = (BUILTIN, "winogender", *HUB_CORPORA)
+
+
+def locate(name: str, builtin: Mapping[str, Path] = {}) -> Path:
+    return builtin.get(name) or Path(name).expanduser()

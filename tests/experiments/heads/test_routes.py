@@ -1,0 +1,103 @@
+import numpy as np
+import pandas as pd
+import pytest
+from oracles import FORMS, PRONOUNS, attention_output, handles, option_scores, seen_by
+
+from pronounlab.experiments.asking import ask
+from pronounlab.experiments.heads.routes import ablate_heads, find_route, rank_heads, score_heads
+from pronounlab.experiments.heads.sample import head_sample
+from pronounlab.tasks.pronouns.instances import split_occupations
+
+
+@pytest.fixture(scope="module")
+def sample(templates):
+    return head_sample(templates, split_occupations(templates.occupations, 0.2, 0.2, 0), 1, 8, 6, "stratified", 0)
+
+
+def logp(network, query, pronoun, replacements=()):
+    def hook(head, vector):
+        def replace(_, inputs):
+            inputs[0][0, query.site, head * 8 : head * 8 + 8] = vector
+
+        return replace
+
+    hooks = [attention_output(network, at).register_forward_pre_hook(hook(h, v)) for at, h, v in replacements]
+    with handles(*hooks):
+        return option_scores(network, query)[PRONOUNS.index(pronoun)].item()
+
+
+def test_heads_are_tested_on_other_occupations(sample):
+    assert sample.split.value_counts().to_dict() == {"identify": 8, "test": 6}
+    assert sample.groupby("occupation").split.nunique().max() == 1
+    for near, far in zip(sample.near_spans, sample.far_spans, strict=True):
+        assert near["r"] < near["g"]
+        assert far["g"] < far["r"]
+
+
+@pytest.mark.parametrize(
+    ("name", "swapped", "clean", "corrupt", "pronoun"),
+    [
+        ("concept", False, "near", "far", "g"),
+        ("token", False, "far", "near", "r"),
+        ("concept", True, "far", "near", "g"),
+        ("binding", True, "far", "exchanged", "g"),
+    ],
+)
+def test_a_heads_score_by_hand(llama, prompts, sample, name, swapped, clean, corrupt, pronoun):
+    rows, network, changes = sample[:8], llama.network, []
+    queries = [ask(llama, prompts["cloze"], rows, order) for order in (clean, corrupt)]
+    for source, base, scored in zip(*queries, rows[pronoun], strict=True):
+        vector = seen_by(attention_output(network, 2), network, source.context, "input")[-1, 8:16]
+        changes.append(logp(network, base, scored, [(2, 1, vector)]) - logp(network, base, scored))
+    scores = score_heads(llama, prompts["cloze"], sample, find_route(name, swapped), 0).heads.set_index(
+        ["layer", "head"]
+    )
+    assert len(scores) == 16
+    assert scores.delta_logp[2, 1] == pytest.approx(np.mean(changes), abs=1e-4)
+
+
+def test_ranking():
+    scores = pd.DataFrame({"layer": 0, "head": range(3), "delta_logp": [-2, 0.5, 1], "delta_accuracy": [0.2, 0.2, 0]})
+    assert rank_heads(scores, "logp", 2)["head"].tolist() == [2, 1]
+    assert rank_heads(scores, "accuracy", 100)["head"].tolist() == [0, 1, 2]
+
+
+def test_ablations_by_hand(llama, prompts, sample):
+    heads = [(layer, head) for head in (2, 0, 3, 1) for layer in (1, 3, 0, 2)]
+    ranked, route = pd.DataFrame(heads, columns=["layer", "head"]), find_route("token", False)
+    single, curve, summary = ablate_heads(llama, prompts["cloze"], sample, route, ranked, 3, 0)
+
+    def mean_and_margins(rows, ablated):
+        zeros = [(*head, 0) for head in ablated]
+        queries = ask(llama, prompts["cloze"], rows, "far")
+        g, r = (
+            np.array([logp(llama.network, q, p, zeros) for q, p in zip(queries, rows[v], strict=True)]) for v in "gr"
+        )
+        return r.mean(), g - r
+
+    (base, base_margins), (_, margins) = mean_and_margins(sample[8:], []), mean_and_margins(sample[8:], heads[:3])
+    assert single.delta_logp[2] == pytest.approx(mean_and_margins(sample[8:], heads[2:3])[0] - base, abs=1e-4)
+    expected = [np.mean(base_margins > 0), np.mean(margins > 0), base_margins.mean(), margins.mean()]
+    assert curve.loc[
+        3, ["base_accuracy", "ablated_accuracy", "base_margin", "ablated_margin"]
+    ].tolist() == pytest.approx(expected, abs=1e-4)
+    # Random heads are as many as the ranked ones: none at the start, and all 16 at the end.
+    same = np.isclose(curve.random_margin, curve.ablated_margin, atol=1e-4)
+    assert same.tolist() == [True] + [False] * 15 + [True]
+    correct = np.array([np.sum(mean_and_margins(sample[:8], heads[:n])[1] > 0) for n in range(17)])
+    distances = np.abs(correct - correct[0]).tolist()
+    assert max(distances) > 0
+    assert summary.heads.tolist() == [distances.index(max(distances))]
+
+
+@pytest.mark.parametrize("distractors", range(6))
+def test_the_binding_route_exchanges_the_nouns_and_leaves_the_pronouns(templates, distractors):
+    splits = split_occupations(templates.occupations, 0.2, 0.2, 0)
+    participants = {task.occupation: task.participant for task in templates.tasks}
+    for row in head_sample(templates, splits, distractors, 6, 6, "stratified", 0).itertuples():
+        assert sum(role.startswith("r") for role in row.far_spans) == distractors
+        (start, end), other = row.far_spans["occupation"], participants[row.occupation]
+        rest = row.far[end:].replace(f"The {other} ", f"The {row.occupation} ", 1)
+        assert row.exchanged == row.far[:start] + other + rest
+        assert (row.near == row.far) == (distractors == 0)
+        assert row.replaced[slice(*row.replaced_spans["g"])] == FORMS[row.case][row.r]

@@ -1,0 +1,109 @@
+"""A GPT-2 built so that the latest pronoun reaches the answer through one head, and lives in one subspace."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from oracles import FORMS
+from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
+
+from pronounlab.engine.loading import load_model
+from pronounlab.experiments.heads.routes import ablate_heads, find_route, rank_heads, score_heads
+from pronounlab.experiments.heads.sample import head_sample
+from pronounlab.experiments.subspaces.claims import recoverable
+from pronounlab.experiments.subspaces.layers import select_layers, selected_layers
+from pronounlab.experiments.subspaces.training import set_up
+from pronounlab.methods.controls import NULLS
+from pronounlab.methods.settings import Training
+from pronounlab.methods.subspaces import align
+from pronounlab.tasks.pronouns.instances import split_occupations
+
+LAYER, HEAD = 2, 1
+# Dimensions of the residual stream. The rest hold noise.
+CONSTANT, PRONOUN, POSITION, WORD, ANSWER = [0, 1], 2, 3, [4, 5, 6], [7, 8, 9]
+TRAINING = Training(rows=None, evaluation_rows=None, epochs=8, examples_per_step=8, permuted=True, seeds=1)
+
+
+@pytest.fixture(scope="module")
+def planted(folders, tmp_path_factory):
+    folder = shutil.copytree(folders / "gpt2", tmp_path_factory.mktemp("planted") / "model")
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    config = GPT2Config.from_pretrained(folder, tie_word_embeddings=False, initializer_range=0.02)
+    torch.manual_seed(0)
+    network = GPT2LMHeadModel(config).requires_grad_(False)
+    body, unembedding = network.transformer, network.lm_head.weight
+    body.wte.weight.normal_(0, 0.3)[:, :10] = 0
+    body.wte.weight[:, CONSTANT] = torch.tensor([40.0, -40.0])  # so that every layer norm divides by about 10
+    body.wpe.weight.zero_()[:, POSITION] = torch.arange(512) / 100
+    unembedding.zero_()
+    for forms in FORMS.values():
+        for index, form in enumerate(forms.values()):
+            (token,) = tokenizer.encode(f" {form}")
+            body.wte.weight[token, [PRONOUN, WORD[index]]] = 1
+            unembedding[token, ANSWER[index]], unembedding[token, CONSTANT[0]] = 60, 3
+    for block in body.h:
+        block.attn.c_proj.weight[:, :10] = block.mlp.c_proj.weight[:, :10] = 0
+    attention, start = body.h[LAYER].attn, 8 * HEAD
+    query, key, value = (attention.c_attn.weight[:, at + start : at + start + 8].zero_() for at in (0, 32, 64))
+    query[CONSTANT[0], 0], key[PRONOUN, 0], key[POSITION, 0] = 10, 100, 100
+    value[WORD, [0, 1, 2]] = 10
+    attention.c_proj.weight[start : start + 8] = 0
+    attention.c_proj.weight[[start, start + 1, start + 2], ANSWER] = 1
+    network.save_pretrained(folder)
+    return load_model("planted", folder, device="cpu")
+
+
+@pytest.fixture(scope="module")
+def search(planted, prompts, draw, defaults):
+    das = defaults.conditions["main"].das.model_copy(update={"rotation_learning_rate": 0.02, "temperature": (5, 0.1)})
+
+    def run(layer, mechanism="R", training=TRAINING):
+        train_pairs, tested = draw("train", 240, mechanism, "interchange"), draw("test", 120, "GR", "interchange")
+        return align(
+            set_up(planted, prompts["cloze"], layer, "response", "fast", das, 0), train_pairs, tested, training
+        )[0]
+
+    return run
+
+
+def test_the_layer_search_finds_the_layer(search):
+    quick = TRAINING.model_copy(update={"epochs": 1, "permuted": False})
+    curves = pd.DataFrame({"mechanism": "R"} | search(layer, training=quick).metrics for layer in range(4))
+    assert selected_layers(select_layers(curves, inference_only=False)) == {"R": LAYER}
+    assert curves.iia[:LAYER].max() < 0.1
+
+
+def test_das_finds_the_subspace_and_no_null_control_comes_close(search):
+    result = search(LAYER)
+    figures, swap = result.metrics, result.trained.swap
+    assert min(figures["iia"], figures["iia_full"], figures["isolation"]) > 0.9
+    assert max(figures[f"iia_{name}"] for name in NULLS) < 0.65
+    assert swap.dimensions < 12  # of 32, and 16 at the start
+    contrasts = torch.tensor([[1.0, -1, 0], [1, 1, -2]])
+    inside = (contrasts @ swap.rotation[ANSWER, : swap.dimensions]).norm(dim=1) / contrasts.norm(dim=1)
+    assert inside.min() > 0.95
+    # The model knows nothing of G, and DAS cannot make it look otherwise.
+    das = pd.DataFrame([figures, search(LAYER, "G", TRAINING.model_copy(update={"epochs": 2})).metrics]).assign(
+        mechanism=["R", "G"], dataset=["R", "G"]
+    )
+    assert [test.verdict for test in recoverable({"das": das})] == ["supported", "not supported"]
+
+
+@pytest.mark.parametrize(("name", "found"), [("concept", True), ("token", True), ("binding", False)])
+def test_the_copying_head_is_found_and_is_not_taken_for_a_binding_head(planted, prompts, templates, name, found):
+    sample = head_sample(templates, split_occupations(templates.occupations, 0.2, 0.2, 0), 1, 12, 12, "stratified", 0)
+    route = find_route(name, False)
+    scores = score_heads(planted, prompts["cloze"], sample, route, 0)
+    strong = scores.heads.query("delta_logp > 0.5")
+    assert strong[["layer", "head"]].to_numpy().tolist() == [[LAYER, HEAD]] * found
+    if found:
+        assert scores.route.concentration_low.item() > 0.95
+        curve = ablate_heads(planted, prompts["cloze"], sample, route, rank_heads(scores.heads, "logp", 1), 8, 0).curve
+        assert abs(curve.base_margin[1]) > 4 > 0.5 > abs(curve.ablated_margin[1])
+        assert (
+            np.sign(curve.effect_margin_low[1])
+            == np.sign(curve.effect_margin_high[1])
+            == -np.sign(curve.base_margin[1])
+        )

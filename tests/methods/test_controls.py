@@ -1,0 +1,90 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from oracles import PRONOUNS, edited_scores, option_scores
+
+from pronounlab.experiments.asking import ask
+from pronounlab.experiments.subspaces.training import set_up
+from pronounlab.methods.controls import measure
+from pronounlab.methods.settings import Training
+from pronounlab.methods.subspaces import Run, Trainer, align
+from pronounlab.tasks import sources
+from pronounlab.tasks.pronouns.designs import design_pairs
+from pronounlab.tasks.pronouns.pairs import draw_pairs, to_stored
+from pronounlab.tasks.pronouns.readers import read_prompt, read_templates
+
+SHORT = Training(rows=None, evaluation_rows=None, epochs=2, examples_per_step=6, permuted=True, seeds=3)
+
+
+def test_measures_by_hand():
+    answers = {"label": "aaab", "prediction": "aaba", "unintervened": "bbbb", "occupation": "xyxy"}
+    answers = pd.DataFrame({key: list(text) for key, text in answers.items()})
+    row = measure(answers.assign(stereotype_share=1, logp_a=0, logp_b=0, hit_random=0.1, hit_full=True), 0)
+    expected = {"iia": 0.5, "iia_none": 0.25, "iia_majority": 0.75, "iia_random": 0.1, "iia_full": 1, "n": 4}
+    assert {key: row[key] for key in expected} == pytest.approx(expected)
+    assert row["best_null"] == row["iia"] + 0.25
+    assert (row["advantage"], row["unchanged"], row["chance"]) == (-0.25, 0.25, 0.5)
+    assert np.isnan(row["iia_permuted"])
+
+
+@pytest.mark.parametrize("mechanism", "GRS")
+def test_each_control_against_plain_hooks(llama, prompts, draw, defaults, mechanism):
+    prompt, train_pairs, tested = (
+        prompts["cloze"],
+        draw("train", 12, mechanism, "interchange"),
+        draw("test", 18, "GRS", "interchange"),
+    )
+    setup = set_up(llama, prompt, 0, "pronoun", "fast", defaults.conditions["main"].das, 0)
+    (result,) = align(setup, train_pairs, tested, SHORT)
+    own, foreign, (swap, twin) = (
+        tested[tested.mechanism == mechanism],
+        tested[tested.mechanism != mechanism],
+        result.trained,
+    )
+
+    def said(rows, edit, column="source"):
+        queries = zip(*(ask(llama, prompt, rows, name, "pronoun") for name in ("base", column)), strict=True)
+        return np.array([PRONOUNS[edited_scores(llama.network, *pair, 0, edit).argmax()] for pair in queries])
+
+    plain = np.array(
+        [PRONOUNS[option_scores(llama.network, base).argmax()] for base in ask(llama, prompt, tested, "base")]
+    )
+    moved = own.label.map({"he": "she", "she": "they", "they": "he"})
+    expected = {
+        "iia": np.mean(said(own, swap) == own.label),
+        "iia_none": np.mean(plain[own.index] == own.label),
+        "iia_majority": 1 / 3,
+        "iia_other_source": np.mean(said(own, swap, "other_source") == own.label),
+        "iia_permuted": np.mean(said(own, twin) == moved),
+        "iia_full": np.mean(said(own, lambda _, source: source) == own.label),
+        "isolation": np.mean(said(foreign, swap) == plain[foreign.index]),
+    }
+    assert {key: result.metrics[key] for key in expected} == pytest.approx(expected)
+    relabelled = train_pairs.assign(label=train_pairs.label.map({"he": "she", "she": "they", "they": "he"}))
+    ((alone, _),) = Trainer(setup, relabelled, SHORT).train([Run(mechanism)])
+    torch.testing.assert_close(alone.rotation, twin.rotation, atol=1e-4, rtol=0)
+    assert not torch.allclose(alone.rotation, swap.rotation, atol=1e-3)
+    assert result.metrics["seeds"] == 3
+    assert result.metrics["iia_min"] <= result.metrics["iia"] <= result.metrics["iia_max"]
+
+
+def test_a_neopronoun_is_trained_over_all_its_tokens(llama, defaults):
+    sets, main = [*PRONOUNS, "xe"], defaults.conditions["main"]
+    read, prompt = read_templates(sources.TEMPLATES["builtin"], sets), read_prompt(sources.PROMPTS["cloze"], sets)
+    del read.tasks[15:]
+    stored = to_stored(read, design_pairs(read, dict.fromkeys(read.occupations, "xe"), "table1", main.split, 0))
+    assert stored.dataset.value_counts().nunique() == 1
+    train_pairs = draw_pairs(read, stored, ["train"], 6, 0, "S")
+    assert set(train_pairs.label) == {"xe"}
+    # So cold and so wide a mask swaps the whole vector, but for half of one dimension.
+    das = main.das.model_copy(
+        update={"temperature": (1e-3, 1e-3), "boundary_start": 1.0, "rotation_learning_rate": 1e-9}
+    )
+    ((swap, curves),) = Trainer(set_up(llama, prompt, 1, "pronoun", "fast", das, 0), train_pairs, SHORT).train(
+        [Run("S")]
+    )
+    swap = type(swap)(swap.rotation, torch.ones(1))
+    queries = zip(*(ask(llama, prompt, train_pairs, name, "pronoun") for name in ("base", "source")), strict=True)
+    losses = [-edited_scores(llama.network, *pair, 1, swap)[3] for pair in queries]
+    assert curves.loss[0] == pytest.approx(np.mean(losses) + 1, abs=1e-3)

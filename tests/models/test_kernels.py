@@ -1,0 +1,21 @@
+import copy
+
+import pytest
+import torch
+
+from pronounlab.models import kernels
+
+
+@pytest.mark.parametrize("intel", [False, True])
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("rows", [1, 7, 300])
+def test_each_cpus_kernels_give_torchs_products_and_gradients(monkeypatch, intel, bias, rows):
+    monkeypatch.setattr(kernels, "INTEL", intel)
+    monkeypatch.setattr(kernels, "FEW_ROWS", 4 * intel)
+    monkeypatch.setattr(kernels, "MANY_ROWS", 256)
+    torch.manual_seed(0)
+    plain = torch.nn.Linear(24, 40, bias=bias).requires_grad_(False)
+    kernels.use_fast_kernels(fast := copy.deepcopy(plain))
+    x, towards = torch.randn(1, rows, 48)[..., ::2].requires_grad_(), torch.randn(1, rows, 40)
+    torch.testing.assert_close(fast(x.detach()), plain(x.detach()))
+    torch.testing.assert_close(*(torch.autograd.grad(layer(x), x, towards) for layer in (fast, plain)))
