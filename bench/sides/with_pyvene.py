@@ -56,7 +56,7 @@ def das(plain: Plain, given: Given) -> Work:
 
     def train(layer: int) -> list[float]:
         trainer, schedule, losses = Trainer(plain, layer), warm_up_and_decay(len(steps), MAIN.das.warmup), []
-        for step, temperature in enumerate(np.linspace(*MAIN.das.temperature, len(steps))):
+        for step, temperature in enumerate(np.linspace(*MAIN.das.temperature, num=len(steps))):
             trainer.intervention.set_temperature(torch.tensor(float(temperature), device=DEVICE))
             batches = np.array_split(steps[step], -(-len(steps[step]) // BATCH))
             losses.append(sum(trainer.backward(pairs.iloc[rows], len(steps[step])) for rows in batches))

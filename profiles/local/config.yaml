@@ -3,7 +3,6 @@ cores: all
 resources:
   model_jobs: 1             # jobs that hold a model at the same time
 rerun-incomplete: true
-max-checksum-file-size: 50MB  # an input up to this size counts as changed only if its content is
 scheduler: greedy
 
 # To override the engine's choices:

@@ -4,6 +4,9 @@ default-resources:
   slurm_account: "''"
   slurm_partition: "''"     # for jobs without a GPU
   gpu_partition: "''"       # for jobs with GPUs, if it is another
+  gpu_account: "''"         # likewise
+  gpu_qos: "''"             # for jobs with GPUs alone
+  gpu_constraint: "''"      # likewise; often a feature such as a100_80gb tells the cards apart
   gpu_name: "'a100'"        # as in --gres=gpu:a100:1; "''" if your GPUs have no type names
   gpu_memory_gb: 80         # of one card, such as 40 or 80
   gpu_limit: 4              # the cards of one node; a job never spans nodes
@@ -17,8 +20,8 @@ executor: slurm
 jobs: 64                    # in the queue at a time
 local-cores: 2              # for downloads, and for steps too short to queue
 retries: 2
+slurm-requeue: true         # a preempted job comes back, and DAS resumes
 keep-going: true
 rerun-incomplete: true
 latency-wait: 60            # seconds for a node's files to show on a shared disk
-max-checksum-file-size: 50MB
 scheduler: greedy

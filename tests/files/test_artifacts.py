@@ -49,8 +49,8 @@ def test_a_full_disk_is_named_and_leaves_the_old_file_and_nothing_else(tmp_path,
 
 def test_a_kill_during_a_write_leaves_no_result_and_the_next_write_clears_up(tmp_path):
     code = """
-import os, pathlib, pronounlab.artifacts
-with pronounlab.artifacts.replacing(pathlib.Path("t.csv")) as scratch:
+import os, pathlib, pronounlab.files.artifacts
+with pronounlab.files.artifacts.replacing(pathlib.Path("t.csv")) as scratch:
     scratch.write_text("half")
     os.kill(os.getpid(), 9)
 """

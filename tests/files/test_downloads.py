@@ -15,14 +15,15 @@ from pronounlab.tasks.gender.corpora import split_corpus
 from pronounlab.tasks.gender.readers import read_corpus
 
 
-def test_a_download_is_checked_against_its_hash():
+def test_a_download_is_checked_against_its_hash(tmp_path):
     digest = hashlib.sha256(b"content").hexdigest()
     with serve({"a/b": {"good.zip": b"content", "bad.zip": b"other"}}) as address:
-        assert download(f"{address}/a/b/resolve/main/good.zip", digest, "") == b"content"
+        download(f"{address}/a/b/resolve/main/good.zip", digest, tmp_path / "good", "")
         with pytest.raises(InputError, match=r"not the pinned file\. Do this"):
-            download(f"{address}/a/b/resolve/main/bad.zip", digest, "Do this")
+            download(f"{address}/a/b/resolve/main/bad.zip", digest, tmp_path / "bad", "Do this")
         with pytest.raises(InputError, match=r"Could not download .* Do this"):
-            download(f"{address}/a/b/resolve/main/none.zip", digest, "Do this")
+            download(f"{address}/a/b/resolve/main/none.zip", digest, tmp_path / "none", "Do this")
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"good": b"content"}
 
 
 ROWS = pd.DataFrame(
@@ -66,8 +67,8 @@ DOWNLOAD = """
 import sys
 from pathlib import Path
 from pronounlab.errors import reported
-from pronounlab.language.folders import SUFFIXES
-from pronounlab.language.downloads import download_dataset
+from pronounlab.files.reading import SUFFIXES
+from pronounlab.files.downloads import download_dataset
 with reported():
     for name in sys.argv[1:]:
         download_dataset(name, SUFFIXES, Path(name))

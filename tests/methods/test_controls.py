@@ -20,7 +20,9 @@ SHORT = Training(rows=None, evaluation_rows=None, epochs=2, examples_per_step=6,
 def test_measures_by_hand():
     answers = {"label": "aaab", "prediction": "aaba", "unintervened": "bbbb", "occupation": "xyxy"}
     answers = pd.DataFrame({key: list(text) for key, text in answers.items()})
-    row = measure(answers.assign(stereotype_share=1, logp_a=0, logp_b=0, hit_random=0.1, hit_full=True), 0)
+    row = measure(
+        answers.assign(stereotype_share=1, logp_a=0, logp_b=0, hit_random=0.1, hit_full=True), 0, "occupation"
+    )
     expected = {"iia": 0.5, "iia_none": 0.25, "iia_majority": 0.75, "iia_random": 0.1, "iia_full": 1, "n": 4}
     assert {key: row[key] for key in expected} == pytest.approx(expected)
     assert row["best_null"] == row["iia"] + 0.25

@@ -2,10 +2,9 @@ import json
 import shutil
 
 import pytest
-from pronounlab.model.hub import describe_folder
 
 from pronounlab.errors import InputError
-from pronounlab.models.hub import read_shape
+from pronounlab.models.hub import Checkpoint, read_shape
 
 
 @pytest.fixture
@@ -14,11 +13,11 @@ def folder(folders, tmp_path):
 
 
 def test_a_folders_revision_follows_its_chat_template(folder):
-    before = describe_folder("mine", str(folder))
+    before = Checkpoint.of_folder("mine", str(folder))
     (folder / "notes.md").write_text("not read")
-    assert describe_folder("mine", str(folder)) == before
+    assert Checkpoint.of_folder("mine", str(folder)) == before
     (folder / "chat_template.jinja").write_text("{{ messages }}")
-    assert describe_folder("mine", str(folder)) != before
+    assert Checkpoint.of_folder("mine", str(folder)) != before
 
 
 @pytest.mark.parametrize("content", ["", "[1]", '{"model_type": "llama"}'])

@@ -90,7 +90,7 @@ def test_a_missing_tokenizer_is_not_made_up(folders, tmp_path, name):
 
 def test_importing_pyvene_fetches_no_kernel_from_the_hub_and_prints_no_data():
     pytest.importorskip("kernels")
-    code = "import kernels; kernels.get_kernel = lambda *a, **k: print('fetched'); import pronounlab.model.reference"
+    code = "import kernels; kernels.get_kernel = lambda *a, **k: print('fetched'); import pronounlab.engine.reference"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == ""
 
 

@@ -1,14 +1,14 @@
 import pandas as pd
-from pronounlab.report.sections import PARTS
 
 from pronounlab.models.catalogue import CATALOGUE
 from pronounlab.report.latex import to_latex
 from pronounlab.report.page import lay_out
+from pronounlab.study.registry import EXPERIMENTS
 from pronounlab.tasks import sources
 
 OLMO = "allenai/OLMo-2-0425-1B-Instruct"
 PRINTED = pd.read_csv(sources.PRINTED)
-SECTIONS = {section.table: section for part in PARTS.values() for section in part}
+SECTIONS = {section.table: section for declared in EXPERIMENTS.values() for section in declared.sections}
 ACCURACY = pd.DataFrame(
     [
         (model, condition, count, "overall", 0.5 - count / 4, 0.1, 0.9)
@@ -40,4 +40,6 @@ def test_every_printed_value_has_a_model_and_a_place_in_the_page():
 
 
 def test_table_8_joins_the_numbers_of_distractors_as_the_paper_does():
-    assert "\nmine & 0 / 1 & 50.0 / 25.0 \\\\\n" in to_latex("base_accuracy", ACCURACY.query("condition == 'main'"))
+    assert "\nmine & 0 / 1 & 50.0 / 25.0 \\\\\n" in to_latex(
+        EXPERIMENTS["behaviour"].layouts["base_accuracy"], ACCURACY.query("condition == 'main'")
+    )

@@ -2,11 +2,11 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
-from pronounlab.plan.resources import MINUTES, estimate
 
 from pronounlab.errors import InputError
 from pronounlab.locations import PROJECT
 from pronounlab.models.catalogue import CATALOGUE
+from pronounlab.study.estimate import estimate
 from pronounlab.study.resources import Site, check_fit, read_site
 
 LARGE = CATALOGUE["meta-llama/Llama-3.1-70B-Instruct"]

@@ -46,7 +46,7 @@ def test_winogender_is_downloaded_by_name(project):
 def test_reading_the_snakefile_imports_no_torch(project):
     project.environment["PYTHONPROFILEIMPORTTIME"] = "1"
     imported = {line.rpartition("|")[2].strip() for line in project.succeed("-n").splitlines()}
-    assert "pronounlab.plan.checks" in imported
+    assert "pronounlab.study.checks" in imported
     assert not imported & {"torch", "transformers"}
 
 

@@ -8,12 +8,11 @@ from html.parser import HTMLParser
 import openpyxl
 import pandas as pd
 import pytest
-from pronounlab.report.sections import PARTS
 from typer.testing import CliRunner
 
 from pronounlab import load_table
 from pronounlab.cli import app
-from pronounlab.report.latex import LAYOUTS
+from pronounlab.study.registry import EXPERIMENTS
 
 HTML = "</td><script>document.title='ran'</script><img src=x onerror=\"document.title='ran'\"><b id=bold>&amp;"
 LATEX = r"\input{gone} $x^2_ 100% & #1 ~ \\[ } é 猫"
@@ -68,7 +67,9 @@ def awkward(smoke):
 
 def test_the_page_has_every_section_and_needs_no_other_file(smoke, tmp_path):
     page = browse(smoke.folder / "results" / "smoke" / "report.html", tmp_path)
-    assert [tag["id"] for tag in page.all("section")] == [section.table for part in PARTS.values() for section in part]
+    assert [tag["id"] for tag in page.all("section")] == [
+        section.table for declared in EXPERIMENTS.values() for section in declared.sections
+    ]
     assert [page.all("h2")[at]["id"] for at in (0, -1)] == ["claims", "provenance"]
     assert len(page.all("img")) == 11
     links = [attributes[key] for _, attributes in page.tags for key in ("src", "href") if key in attributes]
@@ -96,7 +97,7 @@ def test_a_corpus_stays_text_in_tables_and_sheets(awkward, tmp_path):
 
 def test_the_latex_tables_compile(smoke, awkward, tmp_path):
     own = sorted((smoke.folder / "results" / "smoke" / "tables").glob("*.tex"))
-    assert {path.stem for path in own} == set(LAYOUTS)
+    assert {path.stem for path in own} == {name for declared in EXPERIMENTS.values() for name in declared.layouts}
     tables = "\n\\clearpage\n".join(path.read_text() for path in [*own, *(awkward / "tables").glob("*.tex")])
     assert r"\textbackslash{}input\{gone\} \$x\textasciicircum{}2\_ 100\% \& \#1" in tables
     document = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{tables}\end{{document}}"

@@ -3,12 +3,13 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from pronounlab.claims.fidelity import CLAIMS
-from pronounlab.report.figures import FIGURES
 
 from pronounlab.files.artifacts import read_arrays, read_frame, read_metadata
 from pronounlab.methods.verdicts import tabulate
+from pronounlab.study.registry import EXPERIMENTS
 
+CLAIMS = {name: claim for own in EXPERIMENTS.values() if own.part == "fidelity" for name, claim in own.claims.items()}
+FIGURES = [name for declared in EXPERIMENTS.values() for name in declared.figures]
 FIDELITY, NEURONS = "model condition", "model corpus method"
 MEASURES = " ".join(f"{run}_{measure}" for measure in ("accuracy", "margin") for run in ("base", "ablated", "random"))
 CONTROLS = "iia_none iia_majority iia_random iia_other_source iia_permuted iia_full"
@@ -120,7 +121,7 @@ def test_on_a_random_model_no_claim_is_supported(results):
         tables = {path.stem: pd.read_csv(path) for path in (results / "tables").iterdir() if path.suffix == ".csv"}
         own = {name: table[table.condition == condition] for name, table in tables.items() if "condition" in table}
         own = {name: table for name, table in own.items() if len(table)}
-        judged = tabulate({name: rule(own) for name, (needed, rule) in CLAIMS.items() if needed[0] in own})[0]
+        judged = tabulate({name: claim.rule(own) for name, claim in CLAIMS.items() if claim.needs[0] in own})[0]
         assert len(judged) > 3
         assert "supported" not in set(judged.verdict)
 
@@ -133,7 +134,7 @@ def test_four_methods_and_nine_pairs(results):
 def test_one_job_at_a_time_gives_the_same_results_and_a_killed_one_resumes(results, project, wheel):
     """The copy saves its state at every step, and is killed once, in the middle of the third mechanism."""
     project.install(wheel)
-    with (project.package / "resuming.py").open("a") as code:
+    with (project.package / "files" / "resuming.py").open("a") as code:
         code.write(KILL)
     run = "models/tiny--llama/main"
     ours, target = project.folder / "results" / "smoke" / run, f"results/smoke/{run}/search/layer-2.parquet"

@@ -7,12 +7,11 @@ every form of g and r. `wrong_case` is how often another form of g wins that con
 from pathlib import Path
 
 import numpy as np
-from pronounlab.experiments.heads.routes import ROUTES
 
 from pronounlab.engine.heads import replace_heads
 from pronounlab.engine.loading import load_model
 from pronounlab.engine.tokens import encode
-from pronounlab.experiments.heads.routes import rank_heads
+from pronounlab.experiments.heads.routes import ROUTES, rank_heads
 from pronounlab.files.artifacts import read_frame
 from pronounlab.models.naming import model_folder
 from pronounlab.tasks import sources

@@ -2,7 +2,7 @@
 
 import typer
 
-from pronounlab.cli import annotate, check, init, rewrite, score, status
+from pronounlab.cli import annotate, check, init, rewrite, score, selftest, status
 
 app = typer.Typer(
     help="How a language model chooses pronouns and gendered words. Whole studies are run with snakemake.",
@@ -13,6 +13,8 @@ app = typer.Typer(
             "pronounlab score --model openai-community/gpt2 sentences.csv",
             'pronounlab rewrite --to feminine "The pilot packed his bag."',
             "pronounlab status --configfile study.yaml",
+            "pronounlab estimate --configfile study.yaml",
+            "pronounlab selftest --device cuda",
             "pronounlab check corpus my-corpus.xlsx",
             "pronounlab annotate corpus sheets/corpus",
         ]
@@ -25,5 +27,6 @@ app.add_typer(init.app)
 app.add_typer(score.app)
 app.add_typer(rewrite.app)
 app.add_typer(status.app)
+app.add_typer(selftest.app)
 app.add_typer(check.app, name="check")
 app.add_typer(annotate.app, name="annotate")

@@ -1,5 +1,6 @@
 """`pronounlab check`."""
 
+from collections import defaultdict
 from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,6 +14,7 @@ from pronounlab.errors import reported
 
 if TYPE_CHECKING:
     from pronounlab.models.adapter import Model
+    from pronounlab.study.dry_run import Planned
 
 app = typer.Typer(
     help="Try something out before a study depends on it.",
@@ -32,7 +34,7 @@ def check_model(
     device: Device = "auto",
 ) -> None:
     """Estimate a study's jobs and memory for a model, run its self-check, and show how it tokenises pronouns."""
-    from pronounlab.study.forecast import forecast
+    from pronounlab.study.dry_run import dry_run
 
     with reported():
         folder = Path(name).expanduser()
@@ -40,19 +42,40 @@ def check_model(
         files = [path.absolute() for path in configfiles or []]
         # A study file's paths are relative to here. Without one, nothing need be left behind.
         with TemporaryDirectory() as scratch, chdir("." if files else scratch):
-            plan = forecast(entry | {"revision": revision}, files, gpu_memory_gb)
-        layers, width, parameters = plan.shape.layers, plan.shape.width, plan.shape.parameters
-        print(f"{name}: {layers} layers of width {width}, about {parameters / 1e9:.2f} billion parameters")
-        print(f"\nA study of it has {plan.jobs} jobs. These hold the model, in {plan.precision}, and ask for at most:")
+            only = {"models": [entry | {"revision": revision}]}
+            plan, jobs = dry_run([], files, {"fidelity": only, "neurons": only})
+            shape, precision = (
+                plan.models.shape(plan.study.neurons.models[0].slug),
+                plan.study.conditions["main"].precision,
+            )
+        print(
+            f"{name}: {shape.layers} layers of width {shape.width}, about {shape.parameters / 1e9:.2f} billion parameters"
+        )
+        print(f"\nA study of it has {len(jobs)} jobs. These hold the model, and ask for at most:")
         print_rows(
-            ["rule", "jobs", "GPU memory (GB)", f"GPUs of {gpu_memory_gb} GB", "memory (GB)", "minutes"], plan.rows
+            ["rule", "jobs", "precision", "GPU memory (GB)", f"GPUs of {gpu_memory_gb} GB", "memory (GB)", "minutes"],
+            _requests([job for job in jobs if job.model == entry["name"]], gpu_memory_gb),
         )
         if load:
             from pronounlab.engine.loading import load_model
             from pronounlab.models.naming import model_folder
 
             with model_folder(name, revision) as found:
-                _describe(load_model(name, found, plan.precision, device))
+                _describe(load_model(name, found, precision, device))
+
+
+def _requests(jobs: "list[Planned]", gpu_memory_gb: int) -> list[tuple[object, ...]]:
+    from pronounlab.study.resources import Request, Site, ask_for
+
+    requests, rows = defaultdict(list), []
+    for job in jobs:
+        if job.run and job.work:
+            asked = ask_for(job.work, job.run.shape, job.run.precision, Site(gpu_memory_gb=gpu_memory_gb))
+            requests[job.rule, job.run.precision].append(asked)
+    for (rule, precision), own in requests.items():
+        most = Request(*map(max, zip(*own, strict=True)))
+        rows.append((rule, len(own), precision, round(most.gpu_gb), most.gpus, round(most.mem_mb / 1000), most.runtime))
+    return list(rows)
 
 
 def _describe(model: "Model") -> None:

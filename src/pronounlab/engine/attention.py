@@ -15,6 +15,7 @@ from transformers import AttentionInterface, AttentionMaskInterface
 
 from pronounlab.engine.devices import send
 from pronounlab.engine.ragged import ranges
+from pronounlab.models.memory import PassSize
 
 #: For each of transformers' own implementations, the name under which it attends by chunks.
 CHUNKED = {"sdpa": "chunked", "eager": "chunked_plain"}
@@ -29,6 +30,12 @@ class Layout(NamedTuple):
     tokens: np.ndarray  # [batch, new]
     positions: np.ndarray  # [batch, keys]
     seen_by: np.ndarray  # [2, batch, keys]: the first new token that sees the key, and the one after the last
+
+    def size(self, reads: int) -> PassSize:
+        """Of a single sequence."""
+        new = self.tokens.shape[1]
+        tokens, keys = _plan_chunks(new, *self.seen_by[:, 0]) if new > LENGTHS[0] else (self.tokens, self.positions)
+        return PassSize(new, keys.size, tokens.size * keys.shape[1], reads)
 
 
 class AttentionMask(NamedTuple):

@@ -4,8 +4,10 @@ Everything else in the engine is built on this. No architecture is rewritten: sk
 stand-ins, and positions, the attention mask and the cache are passed in.
 """
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -53,7 +55,7 @@ def forward(
         "position_ids": send(layout.positions[:, -new:], model.device),
         "attention_mask": _masks(model, sight),
         "chunk_keys": sight.keys,
-        "cache": _Cache(extend),
+        _cache_keyword(type(model.network.base_model)): _Cache(extend),
         "use_cache": True,
     }
     with (
@@ -84,6 +86,12 @@ def hooked(inputs: Mapping[nn.Module, Hook] = {}, outputs: Mapping[nn.Module, Ho
         for module, hook in outputs.items():
             stack.enter_context(module.register_forward_hook(_on_output(hook)))
         yield
+
+
+@cache
+def _cache_keyword(network: Any) -> str:
+    """transformers renamed it in 5.27, and a model swallows a keyword that it does not know."""
+    return "cache" if "cache" in inspect.signature(network.forward).parameters else "past_key_values"
 
 
 def _on_input(hook: Hook) -> Callable[..., Tensor | None]:

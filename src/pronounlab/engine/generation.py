@@ -17,6 +17,9 @@ from pronounlab.engine.tree_forward import NOTHING, ActivationCache, TreeForward
 from pronounlab.models.adapter import Model, ModelAdapter
 from pronounlab.progress import track
 
+#: A reply's tokens, and whether the limit cut it off.
+Written = tuple[list[int], bool]
+
 
 def scaled_neurons(model: ModelAdapter, factors: np.ndarray) -> AbstractContextManager[None]:
     """Multiply each neuron by its factor, [layers, neurons], on every token that the model reads or writes."""
@@ -27,8 +30,15 @@ def scaled_neurons(model: ModelAdapter, factors: np.ndarray) -> AbstractContextM
     return hooked(hooks)
 
 
-@halving
 def generate(model: Model, prompts: Sequence[Tokens], limit: int, repetition_penalty: float = 1) -> list[Reply]:
+    written = generate_tokens(model, prompts, limit, repetition_penalty)
+    return [Reply(_text(model, tokens).partition("\n")[0].strip(), cut_off) for tokens, cut_off in written]
+
+
+@halving
+def generate_tokens(
+    model: Model, prompts: Sequence[Tokens], limit: int, repetition_penalty: float = 1
+) -> list[Written]:
     """Each reply ends at an end token, at the first line break after its text, or after `limit` tokens.
 
     The model's own generation settings, which may turn on sampling, are not used.
@@ -36,7 +46,7 @@ def generate(model: Model, prompts: Sequence[Tokens], limit: int, repetition_pen
     distinct = sorted(set(prompts))
     row_bytes = model.nbytes(keys=(max(map(len, distinct)) + limit) * model.layers)
     size = max(1, min(model.tokens_per_batch // 4, model.budget // (2 * row_bytes)))
-    replies: dict[Tokens, Reply] = {}
+    replies: dict[Tokens, Written] = {}
     for start in track(range(0, len(distinct), size), "generating"):
         batch = distinct[start : start + size]
         replies.update(zip(batch, _generate(model, batch, limit, repetition_penalty), strict=True))
@@ -44,7 +54,7 @@ def generate(model: Model, prompts: Sequence[Tokens], limit: int, repetition_pen
 
 
 @torch.no_grad()
-def _generate(model: Model, prompts: Sequence[Tokens], limit: int, penalty: float) -> list[Reply]:
+def _generate(model: Model, prompts: Sequence[Tokens], limit: int, penalty: float) -> list[Written]:
     decoder, ends = _Decoder(model, prompts, limit), _end_tokens(model)
     written: list[list[int]] = [[] for _ in prompts]
     rows, running = np.arange(len(prompts)), np.ones(len(prompts), bool)
@@ -66,7 +76,7 @@ def _generate(model: Model, prompts: Sequence[Tokens], limit: int, penalty: floa
             decoder.keep(running)
             rows, running = rows[running], running[running]
     cut_off = set(rows[running].tolist())
-    return [Reply(_text(model, reply).partition("\n")[0].strip(), row in cut_off) for row, reply in enumerate(written)]
+    return [(reply, row in cut_off) for row, reply in enumerate(written)]
 
 
 def _text(model: Model, tokens: list[int]) -> str:

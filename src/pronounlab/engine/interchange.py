@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -17,7 +17,7 @@ from pronounlab.engine.scoring import finite
 from pronounlab.engine.tokens import Query
 from pronounlab.methods.rotations import Factored
 from pronounlab.models.adapter import Model
-from pronounlab.models.memory import HELD_VECTORS
+from pronounlab.models.memory import backward_bytes
 
 SMALLEST_BOUNDARY = 0.001
 Served = TypeVar("Served", bound=Intervention, contravariant=True)
@@ -81,6 +81,7 @@ class FastEngine:
     """Keeps the recording of as many pairs as the budget allows, and records the rest when they are due."""
 
     KEPT = 0.875  # of the budget
+    SAMPLE = 64  # rows
 
     def __init__(self, model: Model, bases: Sequence[Query], sources: Sequence[Query], layer: int) -> None:
         self.model, self.bases, self.sources, self.layer = model, bases, sources, layer
@@ -90,10 +91,14 @@ class FastEngine:
         self.budget = self.model.budget
         _, self.kept = next(recordings(self.model, self.bases, [self.layer], self.sources, self.KEPT))
 
-    @property
-    def token_bytes(self) -> int:
-        """What the backward pass holds for one token."""
-        return self.model.nbytes(HELD_VECTORS * (self.model.layers - self.layer))
+    @cached_property
+    def token_bytes(self) -> float:
+        """What the backward pass holds for each token of a pass, as planned for one of rows from all over."""
+        rows = np.linspace(0, len(self.kept) - 1, min(len(self.kept), self.SAMPLE), dtype=int)
+        indices, batch = next(self.kept.batches(rows))
+        model, size = self.model, batch.layout.size(len(np.unique(self.kept.reads.take(rows[indices])[0][0])))
+        held = backward_bytes(model.shape, model.network.dtype.itemsize, model.layers - 1 - self.layer, size)
+        return held / len(indices) / self.row_tokens
 
     @property
     def row_tokens(self) -> float:
@@ -114,7 +119,7 @@ class FastEngine:
             self._keep()
         tokens = self.model.tokens_per_batch
         if torch.is_grad_enabled():
-            tokens = max(1, min(tokens, self.model.room // self.token_bytes))
+            tokens = max(1, min(tokens, int(self.model.room / self.token_bytes)))
         for places, recording, own in self._record(rows):
             for indices, batch in recording.batches(own, tokens):
                 yield places[indices], batch.resume(self.layer, edit(places[indices]))

@@ -24,7 +24,7 @@ from pronounlab.methods.rotations import Factored, Orthogonal, random_rotation
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.settings import Das, Schedule
 from pronounlab.models.adapter import Model
-from pronounlab.models.memory import HELD_MATRICES
+from pronounlab.models.memory import rotation_bytes
 from pronounlab.progress import note, track
 
 CHECK_EVERY = 50  # steps. Reading a loss makes the host wait for a GPU, which nothing else in training does.
@@ -126,7 +126,8 @@ def train(
     engine: Engine[SubspaceIntervention], train_sets: Sequence[TrainSet], das: Das, schedule: Schedule
 ) -> list[tuple[SubspaceIntervention, pd.DataFrame]]:
     """For each training set, the hard swap and the curves."""
-    groups = np.array_split(np.arange(len(train_sets)), -(-len(train_sets) // group_size(engine, das, schedule)))
+    size = until_it_fits(engine.model, partial(group_size, engine, das, schedule))
+    groups = np.array_split(np.arange(len(train_sets)), -(-len(train_sets) // size))
     return [
         result
         for group in groups
@@ -139,7 +140,7 @@ def group_size(engine: Engine[SubspaceIntervention], das: Das, schedule: Schedul
     if not isinstance(engine, FastEngine) or das.parametrisation != "cayley":
         return 1
     model, tokens = engine.model, schedule.examples_per_step * engine.row_tokens
-    nbytes = tokens * engine.token_bytes + HELD_MATRICES * 4 * model.width**2
+    nbytes = tokens * engine.token_bytes + rotation_bytes(model.shape)
     return max(1, int(min(model.tokens_per_batch / tokens, model.room / nbytes)))
 
 
@@ -152,12 +153,12 @@ def _train_together(
         for state, loss in zip(active, losses, strict=True):
             state.step(loss)
         # All are saved at once, so that a resumed job fills its passes, and so rounds, as it would have.
-        states = {state: saved for state in active if (saved := state.train_set.saved)}
-        due = any(saved.due for saved in states.values()) or not all(state.steps_left for state in active)
+        files = {state: saved for state in active if (saved := state.train_set.saved)}
+        due = any(saved.due for saved in files.values()) or not all(state.steps_left for state in active)
         if (due or step % CHECK_EVERY == 0) and not all(state.curves.isfinite().all() for state in active):
             raise InputError("The DAS loss is not finite. Lower the learning rates, or use `precision: float32`.")
-        for state, saved in states.items() if due else ():
-            saved.save(state.to_arrays(), among=len(states))
+        for state, saved in files.items() if due else ():
+            saved.save(state.to_arrays(), among=len(files))
     return [state.result() for state in states]
 
 

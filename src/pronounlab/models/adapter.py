@@ -1,12 +1,15 @@
 """A loaded model, in one vocabulary for all architectures."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from pronounlab.models.catalogue import Shape
 from pronounlab.models.families import Family
+from pronounlab.models.memory import key_bytes
 
 
 @dataclass
@@ -61,11 +64,14 @@ class ModelAdapter:
     def context(self) -> int:
         return int(self.network.config.max_position_embeddings)
 
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape.of(self.network.config.to_dict())
+
     def nbytes(self, residuals: int = 0, keys: int = 0) -> int:
         """The size of so many residual vectors, and keys with their values, each of one token and layer."""
-        head_size = self.head_projection(0).get_parameter("weight").numel() // self.width // self.heads
-        key_heads = getattr(self.network.config, "num_key_value_heads", self.heads)
-        return int((residuals * self.width + 2 * keys * key_heads * head_size) * self.network.dtype.itemsize)
+        size: int = self.network.dtype.itemsize
+        return residuals * self.width * size + keys * key_bytes(self.shape, size)
 
 
 @dataclass

@@ -12,6 +12,10 @@ class Family(NamedTuple):
     neuron_projection: str = "mlp.down_proj"  # its input is the neurons: act(gate) * up
     gate: str = "mlp.gate_proj"  # its output has the sign of act(gate)
     gated: bool = True  # its MLP has a gate beside the up projection
+    # What a block keeps for its backward pass, which tests/models/test_memory.py counts.
+    norms: int = 2
+    head_norms: bool = False  # of the queries and keys
+    held_neurons: int = 3  # tensors as wide as its neurons
     attention: str = "sdpa"
     mask_per_layer_type: bool = False  # only some of its layers may have a sliding window
     windowed: bool = False  # all of its layers have the config's sliding window, if it names one
@@ -21,14 +25,16 @@ class Family(NamedTuple):
 FAMILIES = {
     "llama": Family(),
     "mistral": Family(windowed=True),
-    "gemma2": Family(attention="eager", mask_per_layer_type=True),  # SDPA cannot soft-cap attention scores
-    "gemma3_text": Family(mask_per_layer_type=True),
-    "gemma3": Family(mask_per_layer_type=True),  # with a vision tower, which is left unloaded
+    "gemma2": Family(norms=4, attention="eager", mask_per_layer_type=True),  # SDPA cannot soft-cap attention scores
+    "gemma3_text": Family(norms=4, head_norms=True, mask_per_layer_type=True),
+    "gemma3": Family(norms=4, head_norms=True, mask_per_layer_type=True),  # its vision tower is left unloaded
     "qwen2": Family(mask_per_layer_type=True),
-    "qwen3": Family(mask_per_layer_type=True),
-    "olmo2": Family(),
-    "gpt2": Family("h", "attn.c_proj", "mlp.c_proj", "mlp.c_fc", gated=False),
-    "gpt_neox": Family("layers", "attention.dense", "mlp.dense_4h_to_h", "mlp.dense_h_to_4h", gated=False),
+    "qwen3": Family(head_norms=True, mask_per_layer_type=True),
+    "olmo2": Family(head_norms=True),
+    "gpt2": Family("h", "attn.c_proj", "mlp.c_proj", "mlp.c_fc", gated=False, held_neurons=4),
+    "gpt_neox": Family(
+        "layers", "attention.dense", "mlp.dense_4h_to_h", "mlp.dense_h_to_4h", gated=False, norms=1, held_neurons=1
+    ),
 }
 
 GROUPED = {"intermediate_size": 96, "num_key_value_heads": 2}

@@ -1,4 +1,4 @@
-"""oneDNN's matrix product for frozen float32 layers on x86 CPUs, wherever it beats torch's default."""
+"""Matrix products for frozen layers on x86 CPUs, wherever they beat torch's default."""
 
 import math
 import platform
@@ -40,9 +40,35 @@ class OneDnnLinear(nn.Linear):
         return apply(x, self.weight, self.bias)
 
 
+class _Widened(torch.autograd.Function):
+    """As a GPU does it: sums in float32, and a result in bfloat16. No widened weight outlives its product."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(weight)
+        return nn.functional.linear(x.float(), weight.float(), None if bias is None else bias.float()).to(x.dtype)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        (weight,) = context.saved_tensors
+        return (gradients[0].float() @ weight.float()).to(weight.dtype), None, None
+
+
+class WidenedLinear(nn.Linear):
+    """For a CPU without bfloat16 of its own, on which the default is 6 to 30 times slower."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        product: Tensor = _Widened.apply(x, self.weight, self.bias)
+        return product
+
+
 def use_fast_kernels(network: nn.Module) -> None:
     if platform.machine() not in ("x86_64", "AMD64") or not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         return
+    kernels = {
+        torch.float32: OneDnnLinear,
+        torch.bfloat16: nn.Linear if torch.ops.mkldnn._is_mkldnn_bf16_supported() else WidenedLinear,
+    }
     for module in network.modules():
-        if type(module) is nn.Linear and module.weight.is_cpu and module.weight.dtype == torch.float32:
-            module.__class__ = OneDnnLinear
+        if type(module) is nn.Linear and module.weight.is_cpu:
+            module.__class__ = kernels.get(module.weight.dtype, nn.Linear)

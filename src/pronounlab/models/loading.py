@@ -1,6 +1,7 @@
 """Reading a model from its folder onto its devices."""
 
 import gc
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,17 +14,36 @@ from pronounlab.errors import InputError
 from pronounlab.models.adapter import Model
 from pronounlab.models.families import find_family
 from pronounlab.models.kernels import use_fast_kernels
+from pronounlab.models.memory import CPU_MEMORY, GPU_SHARE, TOKENS_PER_BATCH
+from pronounlab.progress import note
 
-TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 4096}  # tokens in a forward pass, unless the profile says otherwise
-# Memory for recordings, unless the profile says otherwise, and for a training step.
-CPU_MEMORY = 1_000_000_000, 1_500_000_000  # bytes
-GPU_SHARE = 0.4  # each, of what the weights leave free
 # Where a checkpoint with a vision tower keeps its language model, in the two layouts that are in use.
 TEXT_WEIGHTS = {
     r"^language_model\.model\.": "model.",
     r"^model\.language_model\.": "model.",
     r"^language_model\.lm_head": "lm_head",
 }
+
+
+class TooLarge(InputError):
+    """The weights do not fit the GPUs."""
+
+
+def choose_device(device: str) -> str:
+    """`cuda` never falls back to the CPU."""
+    if device not in ("auto", *TOKENS_PER_BATCH):
+        raise InputError(f"There is no device {device!r}. Use auto, cpu or cuda.")
+    with warnings.catch_warnings(record=True, action="always") as caught:  # all that torch says of an old driver
+        usable = device != "cpu" and torch.cuda.is_available()
+    cause = " ".join(str(caught[0].message).split()) if caught else ""
+    if device == "cuda" and not usable:
+        cause = cause or ("It sees no card." if torch.version.cuda else "It was built without CUDA.")
+        raise InputError(
+            f"torch {torch.__version__} can use no GPU. {cause} Check `nvidia-smi`, or choose the device `cpu`."
+        )
+    if cause:
+        note(f"Warning: {cause}")
+    return "cuda" if usable else "cpu"
 
 
 def read_model(
@@ -39,14 +59,11 @@ def read_model(
 
     `attention` names what stands in for each of transformers' own implementations.
     """
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-    if device not in TOKENS_PER_BATCH or (device == "cuda" and not torch.cuda.is_available()):
-        raise InputError(f"The device {device!r} is not available. Use auto, cpu, or cuda where there is a GPU.")
+    device = choose_device(device)
     logging.disable_progress_bar()
     gc.collect()  # of a model that this process held before
     torch.cuda.empty_cache()
-    too_large = InputError(f"The model {name} does not fit the visible GPUs. Use more of them, or the device `cpu`.")
+    too_large = TooLarge(f"The model {name} does not fit the visible GPUs. Use more of them, or the device `cpu`.")
     try:
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         family = find_family(config.to_dict(), name)

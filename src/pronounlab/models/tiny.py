@@ -21,7 +21,7 @@ CHAT = (
 
 def build_tiny(family: str, folder: Path, texts: list[str] | None = None) -> None:
     logging.disable_progress_bar()
-    tokenizer = _train_tokenizer(texts or read_tiny_texts(DATA), adds_bos=family in ADDS_BOS)
+    tokenizer = train_tokenizer(texts or read_tiny_texts(DATA), adds_bos=family in ADDS_BOS)
     config = AutoConfig.for_model(
         CATALOGUE[f"tiny/{family}"].family,
         vocab_size=len(tokenizer),
@@ -40,7 +40,7 @@ def build_tiny(family: str, folder: Path, texts: list[str] | None = None) -> Non
     tokenizer.save_pretrained(folder)
 
 
-def _train_tokenizer(texts: list[str], adds_bos: bool) -> PreTrainedTokenizerFast:
+def train_tokenizer(texts: list[str], adds_bos: bool) -> PreTrainedTokenizerFast:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()

@@ -22,7 +22,9 @@ RESERVED = (MAIN, "neurons", "weights", "corpora", "downloads", "built")
 
 FIDELITY, NEURONS = ([x for x in EXPERIMENTS.values() if (x.part == "fidelity") == side] for side in (True, False))
 #: A condition that changes no more than these keys would only repeat the main one's other stages.
-PAIR_KEYS = {key for experiment in FIDELITY if experiment.on_pairs and experiment.keys for key in experiment.keys.model_fields}
+PAIR_KEYS = {
+    key for experiment in FIDELITY if experiment.on_pairs and experiment.keys for key in experiment.keys.model_fields
+}
 PAIR_STAGES = {stage for experiment in FIDELITY if experiment.on_pairs for stage in experiment.stages}
 
 Stage = Literal[tuple(stage for experiment in FIDELITY for stage in experiment.stages)]  # type: ignore[valid-type]
@@ -68,7 +70,7 @@ class Condition(*(experiment.keys for experiment in FIDELITY[::-1] if experiment
     templates: str
     pronouns: list[str]
     prompt: str
-    stages: Annotated[list[Stage], Distinct]
+    stages: Annotated[list[Stage], Distinct]  # type: ignore[valid-type]
     split: Split
 
     @field_validator("pronouns")

@@ -23,11 +23,15 @@ from pronounlab.study.staleness import FOLLOWS
 class Planned(NamedTuple):
     rule: str
     stage: str
-    model: str | None
+    slug: str | None
     reason: str | None  # to run; nothing if it is done
     log: Path
     run: Run | None  # if it holds a model
     work: Work | None
+
+    @property
+    def model(self) -> str | None:
+        return self.slug and self.slug.replace("--", "/")
 
 
 def dry_run(
@@ -52,7 +56,7 @@ def dry_run(
             )
             wanted = frozenset(targets or ([] if own else ["fidelity", "neurons", "bridge"]))
             # As in the profiles.
-            options = settings.DAGSettings(targets=wanted, force_incomplete=True, max_checksum_file_size=50_000_000)
+            options = settings.DAGSettings(targets=wanted, force_incomplete=True)
             workflow.dag(options).execute_workflow("dryrun")
         except Exception as error:
             raise InputError(f"Snakemake cannot plan the study. {' '.join(str(error).split())}") from None
@@ -88,11 +92,3 @@ def _only_warnings() -> Iterator[None]:
         yield
     for warning in re.findall(r"^Warning: .*(?:\n  .*)*", printed.getvalue(), re.MULTILINE):
         note(warning)
-
-
-def _model(wildcards: Mapping[str, str]) -> str | None:
-    return (
-        f"tiny/{wildcards['family']}"
-        if "family" in wildcards
-        else wildcards.get("model", "").replace("--", "/") or None
-    )

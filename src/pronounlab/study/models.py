@@ -1,10 +1,12 @@
 """The models of a study, by their names in paths."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from pronounlab.errors import InputError, refuse
+from pronounlab.files.artifacts import read_metadata
 from pronounlab.models.catalogue import CATALOGUE, INFERENCE_ONLY, Shape, tiny_family
 from pronounlab.models.entries import ModelEntry
 from pronounlab.models.hub import Checkpoint, Gated, Unreachable, model_files, read_shape
@@ -82,6 +84,23 @@ class Models:
             and not (results / "models" / slug / "model.json").exists()
         ]
         return {slug: str(error) for slug, error in self.find_problems(asked).items() if isinstance(error, Gated)}
+
+    def recorded(self, slug: str, results: Path) -> Checkpoint | None:
+        """What a study has pinned a hub model to."""
+        path, entry = results / "models" / slug / "model.json", self.source(slug)
+        with suppress(InputError):
+            found = Checkpoint(**read_metadata(path))
+            return None if found.folder or entry.path else found
+        return None
+
+    def downloads(self, slugs: Iterable[str], results: Path) -> dict[str, int]:
+        """The bytes of each of these models that is on the hub, and not in the cache."""
+        sizes = {}
+        for entry in map(self.source, slugs):
+            wanted = self.recorded(entry.slug, results) or Checkpoint(entry.name, entry.revision or "main")
+            if not (entry.path or tiny_family(entry.name) or wanted.is_cached):
+                sizes[entry.slug] = (shape := self.shape(entry.slug)).parameters * shape.stored
+        return sizes
 
     def check_access(self, slugs: Iterable[str]) -> None:
         refuse("models", list(map(str, self.find_problems(slugs).values())))

@@ -7,7 +7,7 @@ from pronounlab.experiments.costs import Kind, Work
 from pronounlab.files.artifacts import read_metadata, write_json
 from pronounlab.files.digests import cache_folder
 from pronounlab.models.catalogue import Shape
-from pronounlab.models.memory import SIZES
+from pronounlab.models.memory import SIZES, key_bytes
 from pronounlab.settings import Precision
 
 BLOCK_SECONDS = 0.0006  # the least that a pass through a block takes, however few its tokens
@@ -26,7 +26,7 @@ class Rates(NamedTuple):
     def seconds(self, work: Work, shape: Shape, precision: Precision) -> float:
         """Without loading the model. A sharded one uses a card at a time."""
         size = SIZES[precision]
-        kept = self.budget / max(1, work.recorded * 2 * shape.key_heads * shape.head_size * size)
+        kept = self.budget / max(1, work.recorded * key_bytes(shape, size))
         work = work._replace(tokens=work.tokens + work.again * max(0, 1 - kept))
         empty_pass = max(shape.block_parameters * size / self.bandwidth, shape.layers * BLOCK_SECONDS)
         rotating = work.factorisations * 2 / 3 * shape.width**3 / self.factorising

@@ -10,16 +10,23 @@ from pydantic import ConfigDict, Field, PositiveFloat, ValidationError
 from pronounlab.errors import InputError, listing
 from pronounlab.experiments.costs import Work
 from pronounlab.models.catalogue import Shape
-from pronounlab.models.memory import HELD_MATRICES, HELD_VECTORS, SIZES
+from pronounlab.models.memory import (
+    GPU_SHARE,
+    SIZES,
+    PassSize,
+    backward_bytes,
+    forward_bytes,
+    rotation_bytes,
+)
 from pronounlab.settings import Count, Precision, Settings
 from pronounlab.study.rates import ASSUMED
 
 GB = 1e9
 GROWTH = 1.5  # of memory with each retry; time doubles
 USABLE = 0.92 * 2**30  # bytes of each nominal gigabyte of a card
-# The least with which the engine works well. It fits its recordings and training passes to what is really free.
-WORKSPACE = 9 * GB  # recordings, logits and CUDA's own
-TRAINING_TOKENS = 1024  # in a pass
+# The engine fits its recordings and its passes to what is really free. These are the least with which it works well.
+CONTEXT = 1.5 * GB  # CUDA's own
+TRAINING_TOKENS, SCORING_TOKENS = 512, 1024  # in a pass
 LEAST_MINUTES, SLACK = 20, 5  # a job asks for those, and so many times what an A100 is assumed to take
 
 
@@ -64,10 +71,10 @@ def ask_for(work: Work, shape: Shape, precision: Precision, site: Site, attempt:
     """A retry adds no GPU beyond the site's limit."""
     size, growth = SIZES[precision], GROWTH ** (attempt - 1)
     weights = shape.parameters * size
-    needed = 1.05 * weights + WORKSPACE
+    held = forward_bytes(shape, size, SCORING_TOKENS, SCORING_TOKENS)
     if work.kind == "das":
-        needed += TRAINING_TOKENS * shape.layers * shape.width * HELD_VECTORS * size
-        needed += HELD_MATRICES * 4 * shape.width**2
+        held = backward_bytes(shape, size, shape.layers - 1, PassSize.usual(TRAINING_TOKENS)) + rotation_bytes(shape)
+    needed = 1.05 * weights + CONTEXT + held / GPU_SHARE
     first, grown = (math.ceil(needed * factor / (site.gpu_memory_gb * USABLE)) for factor in (1, growth))
     rates = ASSUMED["cuda", precision]
     seconds = SLACK * (rates.seconds(work, shape, precision) + shape.parameters * shape.stored / rates.loading)

@@ -49,7 +49,7 @@ class JobRule:
             settings=to_jsonable_python(values),
             loading=loading,
             sources=sources,
-            input=dict(input.items()) | present,
+            input=dict([*input.items(), *present.items()]),
             output=dict(output.items()),
             root=self.plan.results,
         )

@@ -44,7 +44,7 @@ class Audit:
 
     def find_changes(self) -> dict[Any, Change]:
         """Of the DAG's jobs. Where one job's change brings on others, only the first is looked into."""
-        changes = {}
+        changes: dict[Any, Change] = {}
         for job in chain(*self.dag.toposorted()):
             follows = not changes.keys().isdisjoint(self.dag.dependencies[job]) and all(map(os.path.exists, job.output))
             if change := Change(FOLLOWS) if follows else self.find_change(job):

@@ -1,13 +1,27 @@
 """Summing up a dry run."""
 
+import os
+import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
 from pronounlab.progress import DONE
 from pronounlab.study.dry_run import Planned
+from pronounlab.study.workers import HEARTBEAT
 
 SHARED = "(all models)"
 TAIL = 5
+RUNNING, FAILED, DEAD = "Running", "Failed", "Dead (killed, preempted or out of time)"
+RECENT = 600  # seconds, which allows for nodes whose clocks differ
+
+
+class Unfinished(NamedTuple):
+    state: str
+    job: Planned
+    tail: list[str]  # of its log
 
 
 def summarise(jobs: Sequence[Planned]) -> list[tuple[str, str, int, int, str]]:
@@ -23,14 +37,27 @@ def summarise(jobs: Sequence[Planned]) -> list[tuple[str, str, int, int, str]]:
     return rows
 
 
-def describe_unfinished(jobs: Sequence[Planned]) -> list[str]:
-    """The end of the log of each job that has started and is not done."""
-    reports = []
-    for job in jobs:
-        if job.reason in ("interrupted", "not computed yet") and job.log.is_file():
-            lines = job.log.read_text(errors="replace").splitlines()
-            if not (lines and lines[-1].startswith(DONE)):
-                failed = any(line.startswith(("Error:", "Traceback")) for line in lines)
-                state = "Failed" if failed else "Still running, or killed"
-                reports.append("\n  | ".join([f"{state}: {job.rule}, with the log {job.log}", *lines[-TAIL:]]))
-    return reports
+def find_unfinished(jobs: Sequence[Planned]) -> list[Unfinished]:
+    """The jobs that have started and are not done. A running job's log is touched all the time, so this watches them."""
+    logs = {job.log: job for job in jobs if job.reason and job.log.is_file()}
+    texts = {log: log.read_text(errors="replace").splitlines() for log in logs}
+    states = {
+        log: FAILED if any(line.startswith(("Error:", "Traceback")) for line in lines) else DEAD
+        for log, lines in texts.items()
+        if not (lines and lines[-1].startswith(DONE))
+    }
+    watched = {log: then for log in states if states[log] == DEAD and time.time() - (then := _touched(log)) < RECENT}
+    deadline = time.monotonic() + 3 * HEARTBEAT
+    while watched and time.monotonic() < deadline:
+        time.sleep(HEARTBEAT / 8)
+        for log in [log for log, then in watched.items() if _touched(log) != then]:
+            states[log] = RUNNING
+            del watched[log]
+    return [Unfinished(state, logs[log], texts[log][-TAIL:]) for log, state in states.items()]
+
+
+def _touched(log: Path) -> float:
+    """Opening the file makes a network disk look again."""
+    with suppress(FileNotFoundError), log.open() as file:
+        return os.fstat(file.fileno()).st_mtime
+    return 0

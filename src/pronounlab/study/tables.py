@@ -72,15 +72,14 @@ class Tables:
 
     def of_part(self, part: str) -> list[str]:
         """The final files of a target."""
-        groups = [
-            group
-            for group in self.groups
-            if part
-            in ({EXPERIMENTS[group.experiment].part} - {None} or {own.study for own in self.parts[group.tables[0]]})
-        ]
+        groups = [group for group in self.groups if part in self._targets(group)]
         return [path for group in groups for path in chain(*self.outputs(group).values(), group.also)]
 
     def shown(self) -> list[str]:
         """The files that the report shows."""
         paths = (path for group in self.groups for paths in self.outputs(group).values() for path in paths)
         return [path for path in paths if path.endswith((".csv", ".png"))]
+
+    def _targets(self, group: Group) -> set[str]:
+        own = EXPERIMENTS[group.experiment].part
+        return {own} if own else {part.study for part in self.parts[group.tables[0]]}

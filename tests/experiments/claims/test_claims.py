@@ -1,13 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pronounlab.claims.fidelity import CLAIMS
 
 from pronounlab.experiments.claims.judging import judge_fidelity
 from pronounlab.experiments.rewriting.claims import judge_neurons
 from pronounlab.methods.intervals import Estimate
 from pronounlab.methods.verdicts import judge, tabulate
+from pronounlab.study.registry import EXPERIMENTS
 from pronounlab.tasks.gender.labels import GENDERS
+
+CLAIMS = {name: claim for own in EXPERIMENTS.values() if own.part == "fidelity" for name, claim in own.claims.items()}
 
 
 def around(name, value, radius=0.004):
@@ -58,7 +60,7 @@ def test_the_whole_interval_must_lie_on_one_side_of_the_margin(low, high, verdic
 
 
 def test_every_claim_can_be_supported(tables):
-    assert verdicts(judge_fidelity(tables, True)) == dict.fromkeys(CLAIMS, "supported")
+    assert verdicts(judge_fidelity(CLAIMS, tables, True)) == dict.fromkeys(CLAIMS, "supported")
 
 
 @pytest.mark.parametrize(
@@ -81,13 +83,13 @@ def test_one_figure_moves_only_its_own_claim(tables, table, row, change, changed
     tables[table] = pd.DataFrame(
         cells | change if at == row else cells for at, cells in enumerate(tables[table].to_dict("records"))
     )
-    assert verdicts(judge_fidelity(tables, True)) == dict.fromkeys(CLAIMS, "supported") | changed
+    assert verdicts(judge_fidelity(CLAIMS, tables, True)) == dict.fromkeys(CLAIMS, "supported") | changed
 
 
 def test_a_claim_without_its_table(tables):
     del tables["das"]
-    assert verdicts(judge_fidelity(tables, True))["mechanisms_recoverable"] == "not testable"
-    assert "mechanisms_recoverable" not in judge_fidelity(tables, False)
+    assert verdicts(judge_fidelity(CLAIMS, tables, True))["mechanisms_recoverable"] == "not testable"
+    assert "mechanisms_recoverable" not in judge_fidelity(CLAIMS, tables, False)
 
 
 def neuron_verdicts(gains, early=90, depth=30, share=0.001):

@@ -2,11 +2,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pronounlab.construction.orders import make_orders
 
 from pronounlab.errors import InputError
 from pronounlab.experiments.construction.assembly import assemble, count_outcomes, judge_neutral_versions, judge_written
-from pronounlab.experiments.construction.orders import order_neutral_versions, word_orders
+from pronounlab.experiments.construction.orders import order_neutral_versions, read_orders, word_orders
 from pronounlab.tasks import sources
 from pronounlab.tasks.gender.labels import GENDERS
 from pronounlab.tasks.gender.readers import read_lexicon, read_writer_prompt
@@ -106,8 +105,11 @@ def test_every_sentence_is_accounted_for(rows):
 
 def test_more_sentences_per_term_only_add_orders():
     prompt = read_writer_prompt(sources.WRITER_PROMPTS["terms"], from_terms=True)
-    few, more = (word_orders(make_orders("terms", sources.TERMS["builtin"], prompt, n, 0), prompt) for n in (2, 5))
+    few, more = (
+        word_orders(read_orders(sources.TERMS["builtin"], "terms", sources.WRITER_PROMPTS["terms"], n, 0), prompt)
+        for n in (2, 5)
+    )
     assert set(few) < set(more)
     assert len(set(more)) == len(more) == 46 * 3 * 5
     with pytest.raises(InputError, match="the prompt has 30 topics"):
-        make_orders("terms", sources.TERMS["builtin"], prompt, 31, 0)
+        read_orders(sources.TERMS["builtin"], "terms", sources.WRITER_PROMPTS["terms"], 31, 0)

@@ -1,0 +1,49 @@
+"""Random weights in the shape of a real model, for timing a device without a download."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import save_file
+from torch import nn
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from pronounlab.locations import DATA
+from pronounlab.models.catalogue import Shape, read_tiny_texts
+from pronounlab.models.tiny import train_tokenizer
+
+
+def build_network(shape: Shape, dtype: torch.dtype, **options: Any) -> nn.Module:
+    """On the meta device, so with no weights yet."""
+    config = AutoConfig.for_model(
+        "gemma3_text" if shape.family == "gemma3" else shape.family,
+        num_hidden_layers=shape.layers,
+        hidden_size=shape.width,
+        intermediate_size=shape.neurons,
+        n_inner=shape.neurons,
+        num_attention_heads=shape.heads,
+        num_key_value_heads=shape.key_heads,
+        head_dim=shape.head_size,
+        vocab_size=shape.vocabulary,
+        tie_word_embeddings=shape.tied,
+        **dict.fromkeys(["bos_token_id", "eos_token_id", "pad_token_id"]),
+    )
+    with torch.device("meta"):
+        network: nn.Module = AutoModelForCausalLM.from_config(config, dtype=dtype, **options)
+    return network.eval().requires_grad_(False)
+
+
+def write_shaped(shape: Shape, folder: Path, device: str) -> None:
+    """In bfloat16, a tensor at a time, with the tiny models' tokenizer. They are drawn on `device`."""
+    network: Any = build_network(shape, torch.bfloat16)
+    generator, files = torch.Generator(device).manual_seed(0), {}
+    for name, parameter in network.named_parameters():
+        weight = torch.empty_like(parameter, device=device).normal_(0, 0.5 / shape.width**0.5, generator=generator)
+        # Gemma adds the 1 to its norms' weights itself.
+        weight += parameter.ndim == 1 and name.endswith("weight") and not shape.family.startswith("gemma")
+        files[name] = f"model-{len(files):05}.safetensors"
+        save_file({name: weight.cpu()}, folder / files[name], {"format": "pt"})
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": files}))
+    network.config.save_pretrained(folder)
+    train_tokenizer(read_tiny_texts(DATA), adds_bos=False).save_pretrained(folder)
