@@ -11,8 +11,8 @@ from bench.side import seconds
 from bench.workloads import DEVICE, MAIN, MODEL, PRECISION, PROMPT, TEMPLATES, Given
 from pronounlab.engine.interchange import interchange
 from pronounlab.engine.loading import load_model
+from pronounlab.engine.rotations import Factored, Orthogonal, random_rotation
 from pronounlab.experiments.subspaces.training import set_up
-from pronounlab.methods.rotations import Factored, Orthogonal, random_rotation
 from pronounlab.methods.settings import Schedule
 from pronounlab.methods.subspaces import Run, Trainer
 from pronounlab.models.naming import model_folder

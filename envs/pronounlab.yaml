@@ -7,6 +7,7 @@ dependencies:
   - pip
   - pip:
       - accelerate==1.16.0
+      - chardet==7.8.0
       - huggingface_hub==2.8.0
       - jinja2==3.1.6
       - matplotlib==3.11.2
@@ -14,9 +15,11 @@ dependencies:
       - openai==3.76.1
       - openpyxl==3.1.5
       - pandas==3.1.2
+      - pooch==1.9.0
       - pyarrow==27.0.0
       - pydantic==2.14.4
       - pyvene==0.1.8
+      - ruamel.yaml==0.19.1
       - safetensors==0.8.0
       - scipy==1.17.1
       - tokenizers==0.23.3

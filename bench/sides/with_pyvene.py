@@ -10,8 +10,8 @@ from bench.batches import load_plain as load
 from bench.side import Work
 from bench.workloads import DEVICE, MAIN, TOLERANCE, Given
 from pronounlab.engine.reference import pyvene
+from pronounlab.engine.rotations import random_rotation
 from pronounlab.methods.das import deal_steps, warm_up_and_decay
-from pronounlab.methods.rotations import random_rotation
 from pronounlab.tasks.pronouns.sets import PAPER
 
 __all__ = ["das", "load", "released"]
@@ -52,11 +52,11 @@ class Trainer:
 
 def das(plain: Plain, given: Given) -> Work:
     pairs = given.pairs("das")
-    steps = deal_steps(len(pairs), given.schedule, 0)
+    steps, (first, last) = deal_steps(len(pairs), given.schedule, 0), MAIN.das.temperature
 
     def train(layer: int) -> list[float]:
         trainer, schedule, losses = Trainer(plain, layer), warm_up_and_decay(len(steps), MAIN.das.warmup), []
-        for step, temperature in enumerate(np.linspace(*MAIN.das.temperature, num=len(steps))):
+        for step, temperature in enumerate(np.linspace(first, last, len(steps))):
             trainer.intervention.set_temperature(torch.tensor(float(temperature), device=DEVICE))
             batches = np.array_split(steps[step], -(-len(steps[step]) // BATCH))
             losses.append(sum(trainer.backward(pairs.iloc[rows], len(steps[step])) for rows in batches))

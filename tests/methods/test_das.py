@@ -7,6 +7,7 @@ import torch
 from oracles import PRONOUNS, edited_scores, option_scores, some_pairs
 from transformers import get_linear_schedule_with_warmup
 
+from pronounlab.engine.rotations import random_rotation
 from pronounlab.errors import InputError
 from pronounlab.experiments.asking import encode_pairs
 from pronounlab.experiments.subspaces.training import set_up
@@ -15,7 +16,6 @@ from pronounlab.files.artifacts import read_arrays, write_arrays
 from pronounlab.files.resuming import SavedState
 from pronounlab.methods.das import TrainSet, deal_steps, group_size, train, warm_up_and_decay
 from pronounlab.methods.evaluation import Trained, open_engine
-from pronounlab.methods.rotations import random_rotation
 from pronounlab.methods.settings import Training
 from pronounlab.methods.subspaces import align
 

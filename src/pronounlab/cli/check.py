@@ -44,13 +44,9 @@ def check_model(
         with TemporaryDirectory() as scratch, chdir("." if files else scratch):
             only = {"models": [entry | {"revision": revision}]}
             plan, jobs = dry_run([], files, {"fidelity": only, "neurons": only})
-            shape, precision = (
-                plan.models.shape(plan.study.neurons.models[0].slug),
-                plan.study.conditions["main"].precision,
-            )
-        print(
-            f"{name}: {shape.layers} layers of width {shape.width}, about {shape.parameters / 1e9:.2f} billion parameters"
-        )
+            shape, precision = plan.models.shape(plan.study.neurons.models[0].slug), plan.study.neurons.precision
+        size = f"about {shape.parameters / 1e9:.2f} billion parameters"
+        print(f"{name}: {shape.layers} layers of width {shape.width}, {size}")
         print(f"\nA study of it has {len(jobs)} jobs. These hold the model, and ask for at most:")
         print_rows(
             ["rule", "jobs", "precision", "GPU memory (GB)", f"GPUs of {gpu_memory_gb} GB", "memory (GB)", "minutes"],
@@ -67,7 +63,8 @@ def check_model(
 def _requests(jobs: "list[Planned]", gpu_memory_gb: int) -> list[tuple[object, ...]]:
     from pronounlab.study.resources import Request, Site, ask_for
 
-    requests, rows = defaultdict(list), []
+    requests = defaultdict(list)
+    rows: list[tuple[object, ...]] = []
     for job in jobs:
         if job.run and job.work:
             asked = ask_for(job.work, job.run.shape, job.run.precision, Site(gpu_memory_gb=gpu_memory_gb))
@@ -75,7 +72,7 @@ def _requests(jobs: "list[Planned]", gpu_memory_gb: int) -> list[tuple[object, .
     for (rule, precision), own in requests.items():
         most = Request(*map(max, zip(*own, strict=True)))
         rows.append((rule, len(own), precision, round(most.gpu_gb), most.gpus, round(most.mem_mb / 1000), most.runtime))
-    return list(rows)
+    return rows
 
 
 def _describe(model: "Model") -> None:

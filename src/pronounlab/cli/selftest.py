@@ -97,9 +97,8 @@ def _report(bench: "Bench", in_depth: bool) -> list[str]:
     print_rows(["job", "result", "error", "seconds", "tokens/s", "GFLOP/s", "peak (GB)", "planned (GB)"], rows)
     failed = [f"{each.kind} in {bench.precision}" for each in outcomes if not each.passed]
     if not failed and bench.model.shape.parameters >= SMALLEST_TIMED:
-        print(
-            f"`estimate` will use these rates, from {keep_rates(bench.find_rates(outcomes), bench.device, bench.precision)}"
-        )
+        path = keep_rates(bench.find_rates(outcomes), bench.device, bench.precision)
+        print(f"`estimate` will use these rates, from {path}")
     if in_depth:
         print()
         batches = [(tried, fitted, f"{speed:,.0f}") for tried, fitted, speed in bench.time_batches()]
@@ -108,8 +107,7 @@ def _report(bench: "Bench", in_depth: bool) -> list[str]:
             print("pyvene is not installed, so DAS is not timed beside it.")
         else:
             ours, theirs = timed
-            print(
-                f"DAS takes {ours.seconds:.1f} s, and {theirs.seconds:.1f} s through pyvene: {theirs.seconds / ours.seconds:.1f} times as long."
-            )
+            ratio = f"{theirs.seconds / ours.seconds:.1f} times as long"
+            print(f"DAS takes {ours.seconds:.1f} s, and {theirs.seconds:.1f} s through pyvene: {ratio}.")
             failed += [] if theirs.passed else [f"pyvene in {bench.precision}"]
     return failed

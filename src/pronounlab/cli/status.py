@@ -43,9 +43,7 @@ def status(
     for state, job, tail in unfinished:
         print("\n  | ".join([f"\n{state}: {job.rule}, with the log {job.log}", *tail]))
     if not running and any(Path(".snakemake", "locks").glob("*")):
-        print(
-            "\nThe folder is locked. If Snakemake was killed, run its command once with --unlock, and then again without."
-        )
+        print("\nThe folder is locked. If Snakemake was killed, run its command once with --unlock, and then without.")
 
 
 @app.command(epilog="Example: pronounlab estimate --configfile workflow/studies/demo.yaml")

@@ -55,7 +55,7 @@ def forward(
         "position_ids": send(layout.positions[:, -new:], model.device),
         "attention_mask": _masks(model, sight),
         "chunk_keys": sight.keys,
-        _cache_keyword(type(model.network.base_model)): _Cache(extend),
+        _cache_keyword(type(model.network.base_model).forward): _Cache(extend),
         "use_cache": True,
     }
     with (
@@ -89,9 +89,9 @@ def hooked(inputs: Mapping[nn.Module, Hook] = {}, outputs: Mapping[nn.Module, Ho
 
 
 @cache
-def _cache_keyword(network: Any) -> str:
+def _cache_keyword(forward: Callable[..., Any]) -> str:
     """transformers renamed it in 5.27, and a model swallows a keyword that it does not know."""
-    return "cache" if "cache" in inspect.signature(network.forward).parameters else "past_key_values"
+    return "cache" if "cache" in inspect.signature(forward).parameters else "past_key_values"
 
 
 def _on_input(hook: Hook) -> Callable[..., Tensor | None]:

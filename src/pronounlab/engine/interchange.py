@@ -13,9 +13,9 @@ from torch import Tensor
 from pronounlab.engine.devices import in_order, take
 from pronounlab.engine.memory import until_it_fits
 from pronounlab.engine.recording import KEYS_PER_TOKEN, Intervention, Recording, recordings
+from pronounlab.engine.rotations import Factored
 from pronounlab.engine.scoring import finite
 from pronounlab.engine.tokens import Query
-from pronounlab.methods.rotations import Factored
 from pronounlab.models.adapter import Model
 from pronounlab.models.memory import backward_bytes
 

@@ -1,8 +1,8 @@
 """The same interchange through pyvene: slower, and the reference that the fast engine is held to."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
+from io import StringIO
 from typing import Any
 from unittest.mock import patch
 
@@ -16,8 +16,9 @@ from pronounlab.engine.tree import Tokens
 from pronounlab.models.adapter import Model
 
 # pyvene imports models that make transformers fetch attention kernels from the hub, and run them.
+# It also advertises nnsight.
 FETCHES_KERNELS = "transformers.utils.import_utils.is_flash_attn_kernel_fallback_available"
-with patch(FETCHES_KERNELS, return_value=False, create=True), redirect_stdout(sys.stderr):
+with patch(FETCHES_KERNELS, return_value=False, create=True), redirect_stdout(StringIO()):
     import pyvene
 
 COLD = 1e-4
@@ -70,6 +71,7 @@ class PyveneEngine:
         block = f"{model.network.base_model_prefix}.{model.family.blocks}[{layer}].output"
         config = pyvene.IntervenableConfig({"component": block, "intervention": self.intervention})
         self.intervenable = pyvene.IntervenableModel(config, model.network)
+        self.intervenable.get_device = lambda: self.device  # for its indices, which it would put on the first card
 
     def run(self, rows: np.ndarray, swap: SubspaceIntervention) -> Iterator[tuple[np.ndarray, Tensor]]:
         size = max(1, self.model.tokens_per_batch // max(len(self.bases[row].context) for row in rows))

@@ -18,9 +18,9 @@ from pronounlab.engine.devices import send
 from pronounlab.engine.interchange import Engine, FastEngine, SubspaceIntervention, interchange
 from pronounlab.engine.memory import until_it_fits
 from pronounlab.engine.recording import Intervention
+from pronounlab.engine.rotations import Factored, Orthogonal, random_rotation
 from pronounlab.errors import InputError
 from pronounlab.files.resuming import SavedState
-from pronounlab.methods.rotations import Factored, Orthogonal, random_rotation
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.settings import Das, Schedule
 from pronounlab.models.adapter import Model

@@ -10,10 +10,10 @@ import torch
 
 from pronounlab.engine.interchange import Engine, FastEngine, SubspaceIntervention, evaluate
 from pronounlab.engine.recording import Intervention, keep_base, take_source
+from pronounlab.engine.rotations import random_rotation
 from pronounlab.engine.tokens import Query
 from pronounlab.methods.answers import predictions, with_scores
 from pronounlab.methods.controls import permute, with_other_sources
-from pronounlab.methods.rotations import random_rotation
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.settings import EngineName
 from pronounlab.models.adapter import Model

@@ -37,7 +37,8 @@ def build_network(shape: Shape, dtype: torch.dtype, **options: Any) -> nn.Module
 def write_shaped(shape: Shape, folder: Path, device: str) -> None:
     """In bfloat16, a tensor at a time, with the tiny models' tokenizer. They are drawn on `device`."""
     network: Any = build_network(shape, torch.bfloat16)
-    generator, files = torch.Generator(device).manual_seed(0), {}
+    generator = torch.Generator(device).manual_seed(0)
+    files: dict[str, str] = {}
     for name, parameter in network.named_parameters():
         weight = torch.empty_like(parameter, device=device).normal_(0, 0.5 / shape.width**0.5, generator=generator)
         # Gemma adds the 1 to its norms' weights itself.

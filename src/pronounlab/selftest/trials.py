@@ -74,13 +74,13 @@ def das(model: Model, tokens: float, engine: EngineName = "fast") -> Trial:
         opened = open_engine(engine, model, bases, sources, layer)
         ((trained, _),) = train(opened, [TrainSet(rows, rows % OPTIONS, 0)], settings, schedule)
         ((_, scores),) = opened.run(rows[:1], probe := _with_gradient(trained))
-        return trained, evaluate(opened, rows[:CHECKED], trained), torch.autograd.grad(scores[0, 0], probe.rotation)[0]
+        return trained, evaluate(opened, rows[:CHECKED], trained), _turning(scores[0, 0], probe)
 
     def compare(result: tuple[SubspaceIntervention, np.ndarray, Tensor]) -> Tensor:
         probe = _with_gradient(result[0])
         with torch.enable_grad():
             scores = [plain.intervened_scores(model, bases[row], sources[row], layer, probe) for row in range(CHECKED)]
-            (gradient,) = torch.autograd.grad(scores[0][0], probe.rotation)
+            gradient = _turning(scores[0][0], probe)
         return torch.cat([_less(result[1], scores), ((result[2] - gradient).norm() / gradient.norm()).cpu()[None]])
 
     resumed, steps = 4 * len(rows) + 2 + CHECKED, 2 * math.ceil(len(rows) / schedule.examples_per_step)
@@ -128,8 +128,9 @@ def sums(model: Model, tokens: float) -> Trial:
     encoded = encode_messages(model, list(map(Message, sentences)))
 
     def compare(summed: dict[str, np.ndarray]) -> Tensor:
-        expected = plain.seen_by(model.neuron_projection(model.layers - 1), model, encoded[0], "input").float().sum(0)
-        return _less(summed["sum"][:1, -1], [expected]).square().mean().sqrt()[None] / expected.std().cpu()
+        seen = plain.seen_by(model.neuron_projection(model.layers - 1), model, encoded[0], "input").float().cpu()
+        expected = seen[~np.isin(encoded[0], model.tokenizer.all_special_ids)].sum(0)
+        return _less(summed["sum"][:1, -1], [expected]).square().mean().sqrt()[None] / expected.std()
 
     work, labels = Work("sums", len(PrefixTree(encoded))), np.sign(np.arange(len(sentences)))
     return Trial(work, _forward_bytes(model, work), partial(sum_activations, model, sentences, labels), compare)
@@ -177,6 +178,12 @@ def _less(ours: np.ndarray, theirs: Sequence[Tensor]) -> Tensor:
 
 def _with_gradient(trained: SubspaceIntervention) -> SubspaceIntervention:
     return replace(trained, rotation=trained.rotation.detach().requires_grad_())
+
+
+def _turning(score: Tensor, probe: SubspaceIntervention) -> Tensor:
+    """The gradient among orthogonal matrices. Away from those, pyvene's formula is another function than ours."""
+    turned = probe.rotation.detach().T @ torch.autograd.grad(score, probe.rotation)[0]
+    return turned - turned.T
 
 
 def _forward_bytes(model: Model, work: Work) -> float:

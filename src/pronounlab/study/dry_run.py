@@ -80,9 +80,10 @@ def _describe(job: Any, due: bool) -> Planned:
         reason = next((cause for cause, holds in causes.items() if holds), found)
     run = rule.plan.run(rule, job.wildcards_dict) if rule.work else None
     stage = rule.stage or Path(job.rule.snakefile).stem
-    return Planned(
-        job.rule.name, stage, _model(job.wildcards_dict), reason, Path(job.log[0]), run, run and rule.work(run)
-    )
+    slug = rule.plan.model_of(job.wildcards) if run else job.wildcards.get("model")
+    if family := job.wildcards.get("family"):
+        slug = f"tiny--{family}"
+    return Planned(job.rule.name, stage, slug, reason, Path(job.log[0]), run, run and rule.work(run))
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pronounlab.models.memory import CPU_MEMORY, SIZES
+from pronounlab.settings import Precision
 from pronounlab.study.dry_run import Planned
 from pronounlab.study.plan import Plan
 from pronounlab.study.rates import Rates, find_rates
@@ -35,7 +36,7 @@ class Cost(NamedTuple):
 
 class Forecast(NamedTuple):
     device: str
-    origins: dict[str, str]  # of the rates, by precision
+    origins: dict[Precision, str]  # of the rates, by precision
     costs: list[Cost]  # by model and stage
 
     @property
@@ -81,7 +82,7 @@ def describe_time(forecast: Forecast, at_a_time: int = 0) -> str:
     return f"about {total.gpu_hours:.1f} GPU-hours{pace}, and any waiting in the queue"
 
 
-def _cost(job: Planned, device: str, rates: Mapping[Any, Rates], site: Site) -> Cost:
+def _cost(job: Planned, device: str, rates: Mapping[Precision, Rates], site: Site) -> Cost:
     if not (job.run and job.work):
         return Cost(job.model, job.stage, cpu_hours=LIGHT_SECONDS / 3600, memory=LIGHT_BYTES, disk=2e5)
     shape, precision, own = job.run.shape, job.run.precision, rates[job.run.precision]

@@ -35,7 +35,7 @@ class JobRule:
     def step(self, rule: str, wildcards: Wildcards, input: Mapping[str, Any], output: Mapping[str, Any]) -> Step:
         values = {name: value(wildcards) if callable(value) else value for name, value in self.arguments.items()}
         sources = {name: values.pop(name) for name in list(values) if isinstance(values[name], Source)}
-        present = {name: list(filter(os.path.exists, paths)) for name, paths in self.present.items()}
+        present: dict[str, Any] = {name: list(filter(os.path.exists, paths)) for name, paths in self.present.items()}
         loading, code = {}, [self.function.partition(":")[0], *self.code]
         if self.work:
             run = self.plan.run(self, wildcards)
@@ -49,7 +49,7 @@ class JobRule:
             settings=to_jsonable_python(values),
             loading=loading,
             sources=sources,
-            input=dict([*input.items(), *present.items()]),
+            input={**dict(input.items()), **present},
             output=dict(output.items()),
             root=self.plan.results,
         )

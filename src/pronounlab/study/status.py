@@ -38,7 +38,7 @@ def summarise(jobs: Sequence[Planned]) -> list[tuple[str, str, int, int, str]]:
 
 
 def find_unfinished(jobs: Sequence[Planned]) -> list[Unfinished]:
-    """The jobs that have started and are not done. A running job's log is touched all the time, so this watches them."""
+    """The jobs that have started and are not done. A running job's log is touched all the time."""
     logs = {job.log: job for job in jobs if job.reason and job.log.is_file()}
     texts = {log: log.read_text(errors="replace").splitlines() for log in logs}
     states = {

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from pronounlab.methods.rotations import Factored, Orthogonal, random_rotation
+from pronounlab.engine.rotations import Factored, Orthogonal, random_rotation
 
 
 @pytest.mark.parametrize("parametrisation", ["cayley", "matrix_exp"])
