@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet -c envs/constraints.txt
+PARALLEL := --numprocesses 2 --dist loadgroup
 
-.PHONY: demo test lint bench install
+.PHONY: demo test test-all test-slow lint bench install
 
 # Two small jobs with half the cores each finish sooner than one with all of them.
 CORES := $(shell $(PYTHON) -c "import os; print(len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count())")
@@ -13,7 +14,14 @@ demo: install
 	@echo "Open results/demo/report.html. The tables and figures are beside it."
 
 test: .venv/dev-installed
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest $(PARALLEL) -m 'not slow'
+
+test-all: test test-slow
+
+test-slow: .venv/dev-installed .venv-oldest/installed
+	$(BIN)/pytest $(PARALLEL) -m slow
+	PYTHONPATH=$(CURDIR)/.venv-oldest/pyvene .venv-oldest/bin/pytest $(PARALLEL) \
+		--ignore tests/workflow --ignore tests/experiments/construction/test_endpoint.py
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
@@ -31,6 +39,14 @@ install: .venv/installed
 .venv-bench/installed: pyproject.toml envs/constraints.txt bench/requirements.txt
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/pip install --quiet -c envs/constraints.txt -r bench/requirements.txt -e .
+	@touch $@
+
+# pyvene lies apart, for the tests that hold the engine to it.
+.venv-oldest/installed: envs/oldest.txt
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/pip install --quiet -r envs/oldest.txt hypothesis pytest pytest-xdist
+	.venv-oldest/bin/pip install --quiet --no-deps -e .
+	.venv-oldest/bin/pip install --quiet --no-deps --upgrade --target .venv-oldest/pyvene -c envs/constraints.txt pyvene
 	@touch $@
 
 $(BIN)/pip:

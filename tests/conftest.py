@@ -33,7 +33,13 @@ def folders(tmp_path_factory):
     return root
 
 
-@pytest.fixture(scope="session", params=TINY_FAMILIES)
+QUICK = ("llama", "gemma2", "gpt2")
+
+
+@pytest.fixture(
+    scope="session",
+    params=[pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow) for name in TINY_FAMILIES],
+)
 def family(request):
     return request.param
 

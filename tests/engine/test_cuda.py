@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import torch
 from oracles import some_pairs, some_queries
+from typer.testing import CliRunner
 
+from pronounlab.cli import app
 from pronounlab.engine.activations import sum_activations
 from pronounlab.engine.generation import generate, scaled_neurons
 from pronounlab.engine.heads import head_outputs, replace_heads
@@ -55,3 +57,8 @@ def test_a_training_step_never_waits_for_the_card(folders, family, templates, pr
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert all(state.curves[0, 0] > 0 for state in states)
+
+
+def test_selftest_passes_on_the_cards():
+    result = CliRunner().invoke(app, ["selftest", "--device", "cuda", "--shape", "tiny/gemma2"])
+    assert result.exit_code == 0, result.output

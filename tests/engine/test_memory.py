@@ -17,7 +17,6 @@ from pronounlab.errors import InputError
 from pronounlab.methods.das import TrainSet, train
 from pronounlab.methods.evaluation import open_engine
 from pronounlab.methods.patching import patch_vector
-from pronounlab.models.memory import HELD_VECTORS
 
 ROWS = np.arange(12)
 
@@ -82,7 +81,8 @@ def test_a_step_that_fails_midway_is_taken_again_with_the_same_examples(llama, q
 
 
 def test_a_training_pass_keeps_to_its_room_and_scoring_does_not_need_it(llama, queries):
-    engine = open_engine("fast", replace(llama, room=100 * llama.nbytes(HELD_VECTORS * 3)), *queries, 1)
+    engine = open_engine("fast", replace(llama), *queries, 1)
+    engine.model.room = 100 * engine.token_bytes
     swap = SubspaceIntervention(torch.eye(32), torch.tensor([0.5], requires_grad=True))
     expected = evaluate(engine, ROWS, swap)  # which records
     with card(llama, 100):

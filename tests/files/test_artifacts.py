@@ -64,3 +64,14 @@ def test_a_transposed_matrix_comes_back_as_it_was(tmp_path):
     matrix = np.arange(9.0).reshape(3, 3).T
     artifacts.write_arrays({"rotation": matrix}, tmp_path / "r.safetensors", {})
     np.testing.assert_array_equal(artifacts.read_arrays(tmp_path / "r.safetensors")["rotation"], matrix)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_no_changed_byte_goes_unnoticed(tmp_path, name):
+    path = tmp_path / name
+    WRITERS[name](path)
+    content = path.read_bytes()
+    for at in range(0, len(content), 1 + len(content) // 400):
+        path.write_bytes(content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :])
+        with pytest.raises(InputError, match=f"{name} (is truncated, damaged|has format 3)"):
+            artifacts.read_metadata(path)

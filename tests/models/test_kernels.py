@@ -19,3 +19,12 @@ def test_each_cpus_kernels_give_torchs_products_and_gradients(monkeypatch, intel
     x, towards = torch.randn(1, rows, 48)[..., ::2].requires_grad_(), torch.randn(1, rows, 40)
     torch.testing.assert_close(fast(x.detach()), plain(x.detach()))
     torch.testing.assert_close(*(torch.autograd.grad(layer(x), x, towards) for layer in (fast, plain)))
+
+
+def test_widened_bfloat16_rounds_only_its_results():
+    torch.manual_seed(0)
+    layer = kernels.WidenedLinear(24, 40, dtype=torch.bfloat16).requires_grad_(False)
+    x, towards = torch.randn(7, 24).bfloat16().requires_grad_(), torch.randn(7, 40).bfloat16()
+    weight = layer.weight.double()
+    torch.testing.assert_close(layer(x), (x.double() @ weight.T + layer.bias).bfloat16())
+    torch.testing.assert_close(torch.autograd.grad(layer(x), x, towards)[0], (towards.double() @ weight).bfloat16())

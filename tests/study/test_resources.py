@@ -1,42 +1,50 @@
+import re
+import tomllib
+from typing import get_args
+
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pronounlab.errors import InputError
+from pronounlab.experiments.costs import Kind, Work
 from pronounlab.locations import PROJECT
 from pronounlab.models.catalogue import CATALOGUE
-from pronounlab.study.estimate import estimate
-from pronounlab.study.resources import Site, check_fit, read_site
+from pronounlab.study.resources import Site, ask_for, check_fit, read_site
 
 LARGE = CATALOGUE["meta-llama/Llama-3.1-70B-Instruct"]
 
 
-@given(st.sampled_from(list(CATALOGUE.values())), st.sampled_from([*MINUTES, "other"]), st.sampled_from([40, 80]))
-def test_the_cards_hold_the_weights_and_a_retry_asks_for_more(shape, rule, gb):
-    first, second = (estimate(rule, shape, "bfloat16", Site(gpu_memory_gb=gb, gpu_hours=99), n) for n in (1, 2))
+def request(kind, *arguments):
+    return ask_for(Work(kind, tokens=3e6), *arguments)
+
+
+@given(st.sampled_from(list(CATALOGUE.values())), st.sampled_from(get_args(Kind)), st.sampled_from([40, 80]))
+def test_the_cards_hold_the_weights_and_a_retry_asks_for_more(shape, kind, gb):
+    first, second = (request(kind, shape, "bfloat16", Site(gpu_memory_gb=gb, gpu_hours=99), n) for n in (1, 2))
     assert first.gpus * gb * 2**30 > first.gpu_gb * 1e9 > 2 * shape.parameters
     assert first.gpus <= second.gpus
     assert first.mem_mb < second.mem_mb
     assert first.runtime < second.runtime
 
 
-def test_the_count_follows_the_model_the_card_the_precision_and_the_rule():
-    def gpus(name, rule, gb, precision="bfloat16"):
-        return estimate(rule, CATALOGUE[name], precision, Site(gpu_memory_gb=gb)).gpus
+def test_the_count_follows_the_model_the_card_the_precision_and_the_work():
+    def gpus(name, kind, gb, precision="bfloat16"):
+        return request(kind, CATALOGUE[name], precision, Site(gpu_memory_gb=gb)).gpus
 
-    assert [gpus("meta-llama/Llama-3.1-70B-Instruct", "patch", gb) for gb in (80, 40)] == [2, 4]
-    assert [gpus("Qwen/Qwen2.5-7B", "train", 40, precision) for precision in ("bfloat16", "float32")] == [1, 2]
-    assert [gpus("allenai/OLMo-2-1124-13B-Instruct", rule, 40) for rule in ("patch", "train")] == [1, 2]
+    assert [gpus("meta-llama/Llama-3.1-70B-Instruct", "patching", gb) for gb in (80, 40)] == [2, 4]
+    assert [gpus("Qwen/Qwen2.5-7B", "das", 40, precision) for precision in ("bfloat16", "float32")] == [1, 2]
+    assert [gpus("allenai/OLMo-2-1124-13B-Instruct", kind, 40) for kind in ("patching", "das")] == [1, 2]
 
 
 def test_a_retry_keeps_to_the_sites_limits():
     site = Site(gpu_limit=4, gpu_hours=4)
-    requests = [estimate("patch", LARGE, "bfloat16", site, attempt) for attempt in (1, 2, 3)]
+    requests = [request("patching", LARGE, "bfloat16", site, attempt) for attempt in (1, 2, 3)]
     assert [request.gpus for request in requests] == [2, 3, 4]
     assert requests[-1].runtime == 240
     with pytest.raises(InputError, match="or 4 GPUs, and gpu_limit is 2"):
-        check_fit("big", estimate("patch", LARGE, "float32", site), Site(gpu_limit=2))
+        check_fit("big", request("patching", LARGE, "float32", site), Site(gpu_limit=2))
 
 
 @pytest.mark.parametrize(
@@ -56,3 +64,11 @@ def test_the_conda_environment_has_the_versions_of_the_constraints():
     pins = environment["dependencies"][-1]["pip"]
     assert {"torch", "transformers", "openai"} <= {pin.partition("==")[0] for pin in pins}
     assert set(pins) <= set((PROJECT / "envs" / "constraints.txt").read_text().splitlines())
+
+
+def test_the_oldest_versions_that_are_tested_are_the_lowest_that_are_allowed():
+    required = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["dependencies"]
+    floors = dict(re.match(r"([\w.-]+)[>=]=([\d.]+)", line).groups() for line in required)
+    oldest = dict(re.findall(r"(?m)^(.+)==(.+?)(?:\.0)*$", (PROJECT / "envs" / "oldest.txt").read_text()))
+    assert oldest.items() <= floors.items()
+    assert floors.keys() - oldest.keys() == {"openai", "pyvene", "snakemake", "snakemake-executor-plugin-slurm"}

@@ -4,10 +4,12 @@ import shutil
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 import yaml
 
-from pronounlab.locations import PACKAGE, PROJECT
+from pronounlab.locations import DATA, PACKAGE, PROJECT
+from pronounlab.study.config import merge
 
 SMOKE = PROJECT / "workflow" / "studies" / "smoke.yaml"
 WITH_SLURM = PROJECT / "tests" / "with-slurm"
@@ -23,8 +25,8 @@ class Project:
     """A folder with nothing but a Snakefile, as a user would have."""
 
     def __init__(self, folder):
-        self.folder = folder
-        self.package = PACKAGE
+        self.folder, self.files = folder, [SMOKE]
+        self.package, self.snakemake = PACKAGE, [sys.executable, "-m", "snakemake"]
         folder.mkdir(exist_ok=True)
         shutil.copy(PROJECT / "Snakefile", folder)
         self.environment = {**os.environ, "HF_HOME": str(folder / "hub"), "HF_HUB_OFFLINE": "1"}
@@ -40,16 +42,16 @@ class Project:
 
     def start(self, *arguments, study=None, smoke=True, profile="local", threads=1, cluster=False):
         """With `cluster`, beside a private Slurm, whose job records are left in jobs.txt."""
-        files = [SMOKE] * smoke
+        files = self.files * smoke
         if study:
             (self.folder / "changes.yaml").write_text(yaml.safe_dump(study))
             files.append("changes.yaml")
-        command = [sys.executable, "-m", "snakemake", *arguments, "--profile", PROJECT / "profiles" / profile]
+        command = [*self.snakemake, *arguments, "--profile", PROJECT / "profiles" / profile]
         command += [
             "--max-threads",
             str(threads),
             "--resources",
-            "model_jobs=4",
+            f"model_jobs={4 if cluster else 2}",
             *(["--configfile", *files] if files else []),
         ]
         if cluster:
@@ -58,6 +60,34 @@ class Project:
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
         return subprocess.Popen(command, cwd=self.folder, env=self.environment, **options)
 
+    def append(self, module, code):
+        """To the installed copy."""
+        assert self.package != PACKAGE
+        with (self.package / f"{module}.py").open("a") as file:
+            file.write(f"\n{code}\n")
+
+    def site(self, **changes):
+        """The Slurm profile, filled in. The private cluster's GPUs are names only, so its jobs use the CPU."""
+        profile = yaml.safe_load((PROJECT / "profiles" / "slurm" / "config.yaml").read_text())
+        profile["default-resources"] |= {"device": "'cpu'", **changes}
+        (self.folder / "site").mkdir(exist_ok=True)
+        (self.folder / "site" / "config.yaml").write_text(yaml.safe_dump(profile))
+        return self.folder / "site"
+
+    @property
+    def results(self):
+        return self.folder / "results" / "smoke"
+
+    def assert_same_tables(self, other, atol=0.0):
+        """Of the conditions that this study has."""
+        names = [path.name for path in self.results.glob("tables/*.csv")]
+        assert len(names) > 25
+        for name in names:
+            ours, theirs = (pd.read_csv(project.results / "tables" / name) for project in (self, other))
+            if "condition" in ours:
+                theirs = theirs[theirs.condition.isin(ours.condition)].reset_index(drop=True)
+            pd.testing.assert_frame_equal(ours, theirs, check_dtype=False, rtol=atol, atol=atol, obj=name)
+
     def run(self, *arguments, **options):
         with self.start(*arguments, **options) as process:
             output = process.communicate()[0]
@@ -65,13 +95,20 @@ class Project:
 
     def command(self, *arguments):
         """pronounlab's own."""
-        command = [sys.executable, "-c", "from pronounlab.cli import app; app()", *arguments]
+        command = [sys.executable, "-m", "pronounlab", *arguments]
         result = subprocess.run(command, cwd=self.folder, env=self.environment, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
         return result.stdout
 
     def status(self, *arguments):
-        return re.sub(" +", " ", self.command("status", *arguments, "--configfile", SMOKE))
+        return re.sub(" +", " ", self.command("status", *arguments, "--configfile", *self.files))
+
+    def record_commands(self, name):
+        """The arguments of each call go to a text file of that name. Without accounting, Slurm keeps no job's qos."""
+        (script := self.folder / "bin" / name).parent.mkdir()
+        script.write_text(f'#!/bin/sh\necho "$@" >>{self.folder}/{name}.txt\nexec {shutil.which(name)} "$@"\n')
+        script.chmod(0o755)
+        self.environment["PATH"] = f"{script.parent}:{self.environment['PATH']}"
 
     def slurm_jobs(self):
         lines = (self.folder / "jobs.txt").read_text().splitlines()
@@ -126,20 +163,54 @@ def slurm(why_no_slurm):
 
 
 @pytest.fixture(scope="session")
-def smoke(tmp_path_factory, wheel, why_no_slurm):
-    """The finished smoke study, from the wheel and `pronounlab init`. It runs on Slurm where that can be had."""
+def smoke(tmp_path_factory, wheel):
+    """The finished smoke study, from the wheel and `pronounlab init`."""
     finished = Project(tmp_path_factory.mktemp("project") / "smoke")
     finished.install(wheel)
     (finished.folder / "Snakefile").unlink()
     finished.command("init", ".", "--from", "smoke")
-    profile = finished.folder / "profiles" / ("local" if why_no_slurm else "slurm")
-    finished.succeed("--configfile", "study.yaml", smoke=False, profile=profile, cluster=not why_no_slurm)
+    finished.succeed("--configfile", "study.yaml", smoke=False, profile=finished.folder / "profiles" / "local")
     return finished
+
+
+@pytest.fixture(scope="session")
+def finished_own(tmp_path_factory, folders):
+    project = Project(tmp_path_factory.mktemp("project") / "own")
+    shutil.copytree(folders / "llama", project.folder / "step-2")
+    (project.folder / "latest").symlink_to("step-2")
+    for name, path in {"lexicon.csv": DATA / "lexicon.csv", "prompt.yaml": DATA / "prompts/rewrite-plain.yaml"}.items():
+        shutil.copy(path, project.folder / name)
+    pd.read_csv(DATA / "corpus.csv").head(90).drop(columns="split", errors="ignore").to_csv(project.folder / "c.csv")
+    models = [{"name": "mine", "path": "latest", "layers": [1]}]
+    fidelity = {"models": models, "stages": ["behaviour", "das"], "conditions": [], "protocol": "interchange"}
+    fidelity |= {"behaviour": {"distractors": [0]}, "training": {"seeds": 1, "permuted": False}}
+    neurons = {"models": models, "corpora": ["c.csv"], "lexicon": "lexicon.csv", "prompt": "prompt.yaml"}
+    neurons |= {
+        "methods": ["exclusivity"],
+        "bridge": {"condition": None},
+        "construction": {"corpora": [], "model": None},
+    }
+    study = merge(yaml.safe_load(SMOKE.read_text()), {"fidelity": fidelity, "neurons": neurons})
+    (project.folder / "own.yaml").write_text(yaml.safe_dump(study))
+    project.files = ["own.yaml"]
+    project.succeed()
+    return project
+
+
+@pytest.fixture
+def own(finished_own, tmp_path):
+    """A small finished study of a user's own model and files. It is a copy without .snakemake/, to do anything to."""
+    shutil.copytree(finished_own.folder, tmp_path / "own", symlinks=True, ignore=shutil.ignore_patterns(".snakemake"))
+    project = Project(tmp_path / "own")
+    project.files = finished_own.files
+    return project
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One worker runs the smoke study, and all tests of it."""
+    """One worker runs a study, and all tests of it."""
     for item in items:
-        if "smoke" in item.fixturenames:
-            item.add_marker(pytest.mark.xdist_group("smoke"))
+        for study in {"smoke", "own"}.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(study))
+        if "slurm" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)

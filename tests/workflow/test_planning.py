@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 import subprocess
@@ -8,8 +9,9 @@ import pytest
 from localhub import COMMIT, serve
 
 from pronounlab import InputError, load_rotation, load_table
-from pronounlab.files.artifacts import read_frame, read_metadata
+from pronounlab.files.artifacts import read_frame, read_metadata, write_json
 from pronounlab.locations import PROJECT
+from pronounlab.study.rates import ASSUMED
 from pronounlab.tasks import sources
 
 
@@ -27,7 +29,7 @@ def test_the_full_study_is_planned_offline(project):
     assert (
         jobs.items()
         >= (
-            expected | {"head_scores": 6 * 3, "rewrite_masked": 2 * 2 * 4, "sweep": 2, "figure": 11, "report": 1}
+            expected | {"head_scores": 6 * 3, "rewrite_masked": 2 * 2 * 4, "sweep": 2, "publish_das": 1, "report": 1}
         ).items()
     )
     assert not (project.folder / "hub").exists()
@@ -118,8 +120,8 @@ def test_check_model_estimates_checks_and_tokenises(project, folders):
     report = re.sub(" +", " ", project.command("check", "model", folders / "mistral", "--device", "cpu"))
     for text in (
         "4 layers of width 32",
-        "search_layer 4 9 1 8 121",
-        "train 12 ",
+        "search_layer 4 bfloat16 2 1 8 21",
+        "head_scores 3 float32",
         "self-check passed",
         "4 heads and 96 neurons",
     ):
@@ -215,3 +217,40 @@ def test_the_replication_is_planned_once_it_has_the_authors_prompt(project):
     shutil.copy(sources.PROMPTS["choice"], project.folder / "authors-prompt.yaml")
     jobs = project.planned(*arguments, smoke=False)
     assert jobs.items() >= {"search_layer": 3 + 1, "train": 9 + 3, "head_ablation": 2, "rewrite_masked": 4}.items()
+
+
+def test_a_purged_model_is_fetched_again_at_its_recorded_revision(project, folders):
+    files = {path.name: path.read_bytes() for path in (folders / "gpt2").iterdir()}
+    study, model = {"fidelity": {"models": ["someone/model"]}}, "results/smoke/models/someone--model"
+    with serve({"someone/model": files}) as address:
+        project.use_hub(address)
+        project.succeed(f"{model}/model.json", study=study)
+        next(project.folder.glob("hub/**/model.safetensors")).resolve().unlink()
+        output = project.succeed(f"{model}/main/stereotypes.parquet", study=study)
+    assert f"Fetching its revision {COMMIT} again" in output
+    assert "fetch_model" not in output
+
+
+def test_a_disk_too_small_for_the_models_stops_the_run_before_any_download(project):
+    config = {"model_type": "llama", "num_hidden_layers": 2, "hidden_size": 10**8, "torch_dtype": "bfloat16"}
+    with serve({"someone/vast": {"config.json": json.dumps(config).encode()}}) as address:
+        project.use_hub(address)
+        result = project.run("results/smoke/models/someone--vast/model.json")
+    assert re.search(r"need about \d+ GB in .*hub, where \d+ GB are free. Set HF_HOME", only_error(result))
+
+
+def test_estimate_gives_the_full_studys_hours_and_downloads_and_names_its_rates(project):
+    def totals():
+        printed = project.command("estimate")
+        return printed, list(map(float, re.search(r"(?m)^total +(.*)", printed)[1].split()))
+
+    printed, (jobs, hours, _, memory, download, _) = totals()
+    assert "in bfloat16 are assumed: 40% of an A100's peak" in printed
+    assert re.search(r"(?m)^google/gemma-2-9b-it +search +44 ", printed)
+    assert (jobs > 600, 145 < memory < 160, 490 < download < 530) == (True, True, True)
+    rates = ASSUMED["cuda", "bfloat16"]
+    slower = rates._replace(origin="measured on a slow card", operations=dict.fromkeys(rates.operations, 1e12))
+    write_json(slower._asdict(), project.folder / "hub/assets/pronounlab/rates/cuda-bfloat16.json")
+    printed, (_, more, *_) = totals()
+    assert "in bfloat16 are measured on a slow card" in printed
+    assert more > 10 * hours

@@ -65,6 +65,7 @@ def awkward(smoke):
     return (smoke.folder / "results" / "awkward").rename(smoke.folder / "awkward")
 
 
+@pytest.mark.slow
 def test_the_page_has_every_section_and_needs_no_other_file(smoke, tmp_path):
     page = browse(smoke.folder / "results" / "smoke" / "report.html", tmp_path)
     assert [tag["id"] for tag in page.all("section")] == [
@@ -79,6 +80,7 @@ def test_the_page_has_every_section_and_needs_no_other_file(smoke, tmp_path):
     assert not {"nan", "None", "<NA>"} & {word for text in page.texts for word in text.split()}
 
 
+@pytest.mark.slow
 def test_a_corpus_stays_text_in_the_page(awkward, tmp_path):
     page = browse(awkward / "report.html", tmp_path)
     assert "awkward: a pronounlab report" in page.texts
@@ -87,6 +89,7 @@ def test_a_corpus_stays_text_in_the_page(awkward, tmp_path):
     assert "das" not in [tag["id"] for tag in page.all("section")]
 
 
+@pytest.mark.slow
 def test_a_corpus_stays_text_in_tables_and_sheets(awkward, tmp_path):
     assert pd.read_csv(awkward / "tables" / "case_study.csv").sentence.str.startswith("'=").all()
     assert load_table(awkward, "case_study").sentence.str.startswith(AWKWARD).all()
@@ -95,6 +98,7 @@ def test_a_corpus_stays_text_in_tables_and_sheets(awkward, tmp_path):
     assert (cell.data_type, cell.value[: len(AWKWARD)]) == ("s", AWKWARD)
 
 
+@pytest.mark.slow
 def test_the_latex_tables_compile(smoke, awkward, tmp_path):
     own = sorted((smoke.folder / "results" / "smoke" / "tables").glob("*.tex"))
     assert {path.stem for path in own} == {name for declared in EXPERIMENTS.values() for name in declared.layouts}

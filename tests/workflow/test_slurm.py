@@ -2,50 +2,57 @@ import re
 from collections import Counter
 
 import pytest
-import yaml
 from smoke_jobs import MODEL_JOBS
 
-from pronounlab.locations import PROJECT
+RUN = "results/smoke/models/tiny--llama/main"
+#: The job saves at every step. After its second, it has a more urgent one take all the GPUs, once.
+PREEMPT = """
+import os
+def save(self, arrays, among, save=SavedState.save):
+    save(self, arrays, among)
+    if len(arrays["curves"]) == 2 and not os.path.exists("preempted"):
+        os.system("touch preempted; env -i PATH=$PATH sbatch --partition=urgent --gres=gpu:4 --mem=9 --wrap=true")
+        time.sleep(120)
+SavedState.save, SavedState.due = save, True
+"""
 
 
 def rule(job):
-    return job["Comment"].removeprefix("rule_").partition("_wildcards")[0]
+    return job.get("Comment", "").removeprefix("rule_").partition("_wildcards")[0]
 
 
 def gpus(job):
     return re.sub("^gres[:/]", "", job.get("TresPerNode", ""))
 
 
-@pytest.fixture
-def site(project):
-    def write(**changes):
-        profile = yaml.safe_load((PROJECT / "profiles" / "slurm" / "config.yaml").read_text())
-        profile["default-resources"] |= changes
-        (project.folder / "site").mkdir()
-        (project.folder / "site" / "config.yaml").write_text(yaml.safe_dump(profile))
-        return project.folder / "site"
-
-    return write
-
-
-def test_slurms_own_records_show_a_gpu_for_each_model_job_and_for_no_other(slurm, smoke):
-    jobs = smoke.slurm_jobs()
+def test_the_smoke_study_gives_the_same_tables_with_a_gpu_for_each_model_job_and_for_no_other(slurm, project, smoke):
+    project.succeed(profile=project.site(), cluster=True)
+    project.assert_same_tables(smoke)
+    jobs = project.slurm_jobs()
     assert {job["JobState"] for job in jobs} <= {"COMPLETED", "COMPLETING"}
     assert Counter((rule(job), gpus(job)) for job in jobs if gpus(job)) == {
         (name, "gpu:a100:1"): count for name, count in MODEL_JOBS.items()
     }
-    others = {"instances", "pairs", "interchange_pairs", "mixture", "corpus", "select_neurons", "build_corpus"}
+    others = {
+        "instances",
+        "pairs",
+        "interchange_pairs",
+        "mixture",
+        "corpus",
+        "select_neurons",
+        "build_corpus",
+        "ratios",
+    }
     assert {rule(job) for job in jobs if not gpus(job)} == others
 
 
-def test_a_job_with_several_gpus_starts_once_and_its_retry_asks_for_more(slurm, project, wheel, site):
+def test_a_job_with_several_gpus_starts_once_and_its_retry_asks_for_more(slurm, project, wheel):
     """The first start fails, as a node might."""
     project.install(wheel)
-    code = project.package / "jobs" / "stereotypes.py"
-    failing = "import os\nos.system('echo >>starts')\nassert os.path.getsize('starts') > 1\n"
-    code.write_text(failing + code.read_text())
-    profile = site(gpu_memory_gb=5, gpu_partition="'gpu'", slurm_partition="'cpu'")
-    project.succeed("results/smoke/models/tiny--llama/main/stereotypes.parquet", profile=profile, cluster=True)
+    failing = "import os\nos.system('echo >>starts')\nassert os.path.getsize('starts') > 1"
+    project.append("experiments/behaviour/stereotypes", failing)
+    profile = project.site(gpu_memory_gb=0.8, gpu_partition="'gpu'", slurm_partition="'cpu'")
+    project.succeed(f"{RUN}/stereotypes.parquet", profile=profile, cluster=True)
     first, second = project.slurm_jobs()
     assert [(gpus(job), job["Partition"], job["NumTasks"]) for job in (first, second)] == [
         ("gpu:a100:2", "gpu", "1"),
@@ -56,6 +63,38 @@ def test_a_job_with_several_gpus_starts_once_and_its_retry_asks_for_more(slurm, 
     assert (project.folder / "starts").read_text() == "\n\n"
 
 
+def test_a_job_that_was_given_no_usable_gpu_stops(slurm, project):
+    project.environment["CUDA_VISIBLE_DEVICES"] = ""
+    result = project.run(f"{RUN}/stereotypes.parquet", "--retries=0", profile="slurm", cluster=True)
+    assert result.returncode == 1
+    assert "can use no GPU" in (project.folder / RUN / "logs" / "stereotypes.log").read_text()
+
+
+def test_only_gpu_jobs_get_their_account_qos_and_constraint_and_a_hyphen_in_their_name(slurm, project):
+    project.environment["GPU_NAME"] = "a100-80gb"
+    own = {"gpu_account": "'vision'", "gpu_qos": "'long'", "gpu_constraint": "'large'", "gpu_name": "'a100-80gb'"}
+    project.record_commands("sbatch")
+    project.succeed(f"{RUN}/pairs/GR.parquet", profile=project.site(slurm_account="'lab'", **own), cluster=True)
+    assert [(rule(job), gpus(job), job["Account"], job["Features"]) for job in project.slurm_jobs()] == [
+        ("stereotypes", "gpu:a100-80gb:1", "vision", "large"),
+        ("pairs", "", "lab", "(null)"),
+    ]
+    submitted = [line for line in (project.folder / "sbatch.txt").read_text().splitlines() if "rule_" in line]
+    assert ["--qos=long" in line for line in submitted] == [True, False]
+
+
+@pytest.mark.parametrize("partition", ["gpu", "cancelling"])
+def test_a_preempted_job_comes_back_and_resumes(slurm, project, wheel, partition):
+    project.install(wheel)
+    project.append("files/resuming", PREEMPT)
+    project.append("study/launch", "POLL = 1")
+    profile = project.site(gpu_partition=f"'{partition}'")
+    output = project.succeed(f"{RUN}/search/layer-2.parquet", "--retries=0", profile=profile, cluster=True)
+    assert [job["Restarts"] for job in project.slurm_jobs() if rule(job) == "search_layer"] == ["1"]
+    assert "Resuming after step 2 of 4" in (project.folder / RUN / "logs" / "search_layer-2.log").read_text()
+    assert ("was preempted" in output) == (partition == "cancelling")
+
+
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
@@ -64,6 +103,6 @@ def test_a_job_with_several_gpus_starts_once_and_its_retry_asks_for_more(slurm, 
         ({"gpu_name": "''", "gpu_memory_gb": 40}, {"gpu:1", "gpu:2", "gpu:4", "gpu:5"}),
     ],
 )
-def test_the_full_study_asks_for_the_sites_own_gpus(project, site, changes, expected):
-    plan = project.succeed("-n", smoke=False, profile=site(**changes))
+def test_the_full_study_asks_for_the_sites_own_gpus(project, changes, expected):
+    plan = project.succeed("-n", smoke=False, profile=project.site(**changes))
     assert set(re.findall(r"gres=([\w:]+)", plan)) == expected

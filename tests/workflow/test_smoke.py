@@ -134,8 +134,7 @@ def test_four_methods_and_nine_pairs(results):
 def test_one_job_at_a_time_gives_the_same_results_and_a_killed_one_resumes(results, project, wheel):
     """The copy saves its state at every step, and is killed once, in the middle of the third mechanism."""
     project.install(wheel)
-    with (project.package / "files" / "resuming.py").open("a") as code:
-        code.write(KILL)
+    project.append("files/resuming", KILL)
     run = "models/tiny--llama/main"
     ours, target = project.folder / "results" / "smoke" / run, f"results/smoke/{run}/search/layer-2.parquet"
     project.succeed(target, "--cores=2", "--retries=1", threads=2)
@@ -146,3 +145,11 @@ def test_one_job_at_a_time_gives_the_same_results_and_a_killed_one_resumes(resul
             *(read_frame(folder / f"{name}.parquet") for folder in (ours, results / run)), check_exact=True
         )
     assert not list(ours.rglob("*.state.*"))
+
+
+def test_a_study_in_bfloat16_scores_heads_as_one_in_float32_does(results, project):
+    heads, plain = (f"models/tiny--llama/main/{name}.parquet" for name in ("heads/concept-1/scores", "stereotypes"))
+    project.succeed(f"results/smoke/{heads}", f"results/smoke/{plain}", study={"precision": "bfloat16"})
+    pd.testing.assert_frame_equal(read_frame(project.results / heads), read_frame(results / heads), check_exact=True)
+    used = [read_metadata(project.results / name)["settings"]["precision"] for name in (heads, plain)]
+    assert used == ["float32", "bfloat16"]

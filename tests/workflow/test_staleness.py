@@ -1,14 +1,17 @@
 """The exact jobs that each kind of change reruns, in a finished study with a copy of the code."""
 
 import os
+import re
 from collections import Counter
 from contextlib import contextmanager
 
+import pytest
 from smoke_jobs import MODEL_JOBS
 
 #: What follows any change in the evidence.
-VERDICTS = Counter(table=2, latex=1, report=1)
-MIXTURES = VERDICTS + Counter(mixture=3, judge_fidelity=3, table=1, latex=1, figure=1)
+VERDICTS = Counter(publish_claims=1, report=1)
+MIXTURES = VERDICTS + Counter(mixture=3, judge_fidelity=3, publish_mixture=1)
+REWRITES = VERDICTS + Counter(judge_neurons=1, publish_neuron_masking=1)
 EDIT = "\nCHANGED = True\n"
 
 
@@ -28,71 +31,76 @@ def edited(smoke, name, change=lambda text: text + EDIT):
 def test_prose_a_touch_and_another_machine_rerun_nothing(smoke):
     for path in smoke.package.rglob("*.*"):
         path.touch()
-    with edited(smoke, "model/forward.py", lambda text: text.replace('"""', '"""More. ', 1) + "# A comment.\n"):
-        assert smoke.planned("--default-resources", "batch_size=7", "recording_mb=1") == {}
-        assert smoke.planned(profile="slurm") == {}
+    with edited(smoke, "engine/forward.py", lambda text: text.replace('"""', '"""More. ', 1) + "# A comment.\n"):
+        assert smoke.planned("--default-resources", "batch_size=7", "recording_mb=1", profile="slurm") == {}
+
+
+def test_a_reworded_message_of_the_reader_and_a_new_family_rerun_nothing(smoke):
+    with (
+        edited(smoke, "files/reading.py", lambda text: text.replace("Use a part of it", "Take a part")),
+        edited(smoke, "models/families.py", lambda text: text.replace('"llama": F', '"new": Family(), "llama": F')),
+    ):
+        assert smoke.planned() == {}
 
 
 def test_the_mixtures_code_or_learning_rate(smoke):
-    with edited(smoke, "fidelity/mixture.py"):
+    with edited(smoke, "experiments/mixture/fitting.py"):
         assert smoke.planned() == MIXTURES
         status = smoke.status()
     assert "tiny/llama mixture 3 3 3 code changed" in status
-    assert "(all models) report 45 7 7 follows another job" in status
-    assert "tiny/llama das 21 0" in status
+    assert re.search(r"\(all models\) report \d+ 3 3 follows another job", status)
+    assert "tiny/llama das 18 0" in status
     assert smoke.planned(study={"fidelity": {"mixture": {"learning_rate": 0.1}}}) == MIXTURES
     assert "tiny/llama mixture 3 3 3 settings changed" in smoke.status("changes.yaml")
 
 
 def test_the_heads_code(smoke):
-    with edited(smoke, "fidelity/heads.py"):
+    with edited(smoke, "experiments/heads/routes.py"):
         assert smoke.planned() == VERDICTS + Counter(
-            head_scores=5, head_ablation=5, judge_fidelity=1, table=5, latex=1, figure=2
+            head_scores=5, head_ablation=5, judge_fidelity=1, publish_head_scores=1, publish_head_ablation=1
         )
 
 
 def test_a_figures_code(smoke):
-    with edited(smoke, "report/plots/heads.py"):
-        assert smoke.planned() == {"figure": 11, "report": 1}
+    with edited(smoke, "experiments/heads/figures.py"):
+        assert smoke.planned() == {"publish_head_scores": 1, "publish_head_ablation": 1, "report": 1}
 
 
 def test_the_lexicon(smoke):
     with edited(smoke, "data/lexicon.csv", lambda text: text + "zir,neutral,pronoun\n"):
-        assert smoke.planned() == VERDICTS + Counter(
-            ratios=4, sweep_ratios=1, build_corpus=1, judge_neurons=1, table=4, latex=2, figure=1
+        assert smoke.planned() == REWRITES + Counter(
+            ratios=4, sweep_ratios=1, build_corpus=1, publish_neuron_sweep=1, publish_construction=1
         )
 
 
 def test_one_methods_setting(smoke):
-    jobs = dict.fromkeys(["select_neurons", "rewrite_masked", "ratios", "compare_rewrites", "judge_neurons"], 1)
-    assert smoke.planned(study={"neurons": {"lape": {"share": 0.02}}}) == VERDICTS + Counter(
-        jobs, table=8, latex=3, figure=2
+    assert smoke.planned(study={"neurons": {"lape": {"share": 0.02}}}) == REWRITES + Counter(
+        select_neurons=1, rewrite_masked=1, ratios=1, publish_neurons=1
     )
 
 
-def test_the_engines_code(smoke):
-    between = {
-        "pairs": 3,
-        "interchange_pairs": 1,
-        "best_layers": 4,
-        "freeze": 6,
-        "mixture": 3,
-        "build_corpus": 1,
-        "select_neurons": 4,
-    }
-    after = {"ratios": 4, "compare_rewrites": 4, "sweep_ratios": 1, "judge_fidelity": 3, "judge_neurons": 1}
-    after |= {"table": 27, "latex": 13, "figure": 11, "report": 1}
-    with edited(smoke, "model/forward.py"):
-        assert smoke.planned() == MODEL_JOBS | between | after
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("engine/forward.py", "NORMALISED_ROWS = 32", "NORMALISED_ROWS = 8"),
+        ("models/families.py", '"llama": Family()', '"llama": Family(windowed=True)'),
+    ],
+)
+def test_the_engines_code_or_the_models_own_family(smoke, name, old, new):
+    between = {"pairs": 3, "interchange_pairs": 1, "best_layers": 4, "freeze": 6, "mixture": 3, "build_corpus": 1}
+    after = {"select_neurons": 4, "ratios": 4, "sweep_ratios": 1, "judge_fidelity": 3, "judge_neurons": 1, "report": 1}
+    with edited(smoke, name, lambda text: text.replace(old, new)):
+        planned = smoke.planned()
+    tables = [name for name in planned if name.startswith("publish_")]
+    assert planned == MODEL_JOBS | between | after | dict.fromkeys(tables, 1)
+    assert len(tables) == 16
 
 
 def test_one_more_model(smoke):
     own = dict.fromkeys(["tiny_model", "neuron_statistics", "rewrite_unmasked", "sweep", "sweep_ratios"], 1)
-    own |= dict.fromkeys(["bridge_papers", "judge_neurons"], 1)
-    own |= dict.fromkeys(["select_neurons", "rewrite_masked", "ratios", "compare_rewrites"], 4)
-    assert smoke.planned(study={"neurons": {"models": ["tiny/llama", "tiny/qwen3"]}}) == VERDICTS + Counter(
-        own, table=12, latex=5, figure=3
-    )
+    own |= dict.fromkeys(["select_neurons", "rewrite_masked", "ratios"], 4) | {"bridge_papers": 1}
+    own |= {f"publish_{name}": 1 for name in ("corpus_statistics", "neurons", "neuron_sweep", "bridge_accuracy")}
+    assert smoke.planned(study={"neurons": {"models": ["tiny/llama", "tiny/qwen3"]}}) == REWRITES + Counter(own)
 
 
 def test_a_file_can_be_asked_for_by_a_model_that_no_config_names(smoke):

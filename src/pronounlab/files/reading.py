@@ -12,7 +12,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-import chardet
 import pandas as pd
 import pyarrow.parquet as pq
 import yaml
@@ -159,6 +158,8 @@ def _split(content: bytes, name: str, required: Columns) -> Rows:
 
 
 def _decode(content: bytes, name: str) -> str:
+    import chardet  # `selftest` runs without it
+
     encoding = chardet.detect(content, max_bytes=MOST_BYTES, include_encodings=ENCODINGS)["encoding"]
     with suppress(UnicodeDecodeError):
         if encoding and "\0" not in (text := content.decode(encoding)):
