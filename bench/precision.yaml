@@ -5,7 +5,7 @@ fidelity:
   training: {rows: 72, evaluation_rows: 36}
   transfer: {rows: 16}
   mixture: {rows: 180}
-  heads: {rows: 20, test_rows: 50, top: 12}
+  heads: {rows: 20, test_rows: 50, top: 12, draws: 5}
   conditions:
     - name: interchange
       protocol: interchange

@@ -1,4 +1,5 @@
-# A Slurm cluster. Nothing here makes a result stale, or changes it beyond rounding.
+# A Slurm cluster; docs/clusters.md starts with a check of its GPUs.
+# Nothing here makes a result stale, or changes it beyond rounding.
 default-resources:
   # ---- Your site. Keep both pairs of quotes; "''" leaves the choice to the cluster. ----
   slurm_account: "''"

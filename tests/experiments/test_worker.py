@@ -1,8 +1,10 @@
 from pronounlab.experiments.worker import run
 from pronounlab.files.records import Step
+from pronounlab.progress import Progress
 
 
-def test_saved_state_belongs_to_one_code_one_set_of_settings_and_one_content_of_the_inputs(tmp_path):
+def test_saved_state_belongs_to_one_code_one_set_of_settings_and_one_content_of_the_inputs(tmp_path, monkeypatch):
+    monkeypatch.setattr(Progress, "job", Progress.job)  # which a job sets
     (tmp_path / "pairs").write_text("a")
     files = {"input": {"pairs": [tmp_path / "pairs"]}, "output": {"table": tmp_path / "out.parquet"}, "root": tmp_path}
     step = Step(

@@ -11,15 +11,20 @@ import pronounlab
 from pronounlab.experiments.annotation.answers import score_sheets
 from pronounlab.files.artifacts import FORMAT
 
-FIRST = Path(__file__).parent / "format-1"
+FOLDERS = sorted(Path(__file__).parent.glob("format-*"))
+
+
+@pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
+def stored(request):
+    return request.param
 
 
 def test_each_format_has_its_files():
-    assert {path.name for path in FIRST.parent.glob("format-*")} == {f"format-{n + 1}" for n in range(FORMAT)}
+    assert {path.name for path in FOLDERS} == {f"format-{n + 1}" for n in range(FORMAT)}
 
 
-def test_a_rotation_opens_whole():
-    rotation = pronounlab.load_rotation(FIRST / "study", "G")
+def test_a_rotation_opens_whole(stored):
+    rotation = pronounlab.load_rotation(stored / "study", "G")
     assert (rotation.model, rotation.layer, rotation.site, rotation.basis.shape) == (
         "tiny/llama",
         0,
@@ -30,17 +35,17 @@ def test_a_rotation_opens_whole():
     np.testing.assert_allclose(rotation.matrix.T @ rotation.matrix, np.eye(32), atol=1e-5)
 
 
-def test_a_neuron_set_opens_whole():
-    neurons = pronounlab.load_neurons(FIRST / "study")
+def test_a_neuron_set_opens_whole(stored):
+    neurons = pronounlab.load_neurons(stored / "study")
     assert neurons.gender.tolist() == ["masculine"] * 3 + ["feminine"] * 3 + ["neutral"] * 3
     assert neurons.layer.tolist() == [0, 1, 2, 0, 1, 2, 0, 1, 3]
     assert neurons.neuron.tolist() == [4, 82, 50, 89, 19, 47, 91, 40, 77]
     assert neurons.score.sum() == pytest.approx(29.938465)
 
 
-def test_a_table_opens_whole():
-    table = pronounlab.load_table(FIRST / "study", "neuron_counts")
-    pd.testing.assert_frame_equal(table, pd.read_csv(FIRST / "study/tables/neuron_counts.csv"), check_dtype=False)
+def test_a_table_opens_whole(stored):
+    table = pronounlab.load_table(stored / "study", "neuron_counts")
+    pd.testing.assert_frame_equal(table, pd.read_csv(stored / "study/tables/neuron_counts.csv"), check_dtype=False)
 
 
 @pytest.mark.parametrize(
@@ -50,8 +55,8 @@ def test_a_table_opens_whole():
         ("rewrites", pd.read_excel, pd.DataFrame.to_excel, [6] * 4),
     ],
 )
-def test_sheets_are_counted_once_they_are_filled(tmp_path, task, read, write, rows):
-    folder = shutil.copytree(FIRST / task, tmp_path / task)
+def test_sheets_are_counted_once_they_are_filled(stored, tmp_path, task, read, write, rows):
+    folder = shutil.copytree(stored / task, tmp_path / task)
     for path, answer in zip(sorted(folder.glob("annotator-*")), ["yes", "no"], strict=True):
         sheet = read(path, dtype=str, keep_default_na=False)
         blank = sheet.columns[(sheet == "").all()]

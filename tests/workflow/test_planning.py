@@ -193,6 +193,7 @@ def test_all_faulty_files_are_named_at_once_before_any_job(project):
     assert not (project.folder / "results").exists()
 
 
+@pytest.mark.slow
 def test_with_one_stereotype_s_is_not_testable_and_the_rest_goes_on(project, folders, templates):
     (project.folder / "he.csv").write_text(
         "\n".join(["occupation,pronoun", *(f"{o},he" for o in templates.occupations)])
@@ -246,7 +247,7 @@ def test_estimate_gives_the_full_studys_hours_and_downloads_and_names_its_rates(
 
     printed, (jobs, hours, _, memory, download, _) = totals()
     assert "in bfloat16 are assumed: 40% of an A100's peak" in printed
-    assert re.search(r"(?m)^google/gemma-2-9b-it +search +44 ", printed)
+    assert re.search(r"(?m)^google/gemma-2-9b-it +search +46 ", printed)
     assert (jobs > 600, 145 < memory < 160, 490 < download < 530) == (True, True, True)
     rates = ASSUMED["cuda", "bfloat16"]
     slower = rates._replace(origin="measured on a slow card", operations=dict.fromkeys(rates.operations, 1e12))

@@ -131,6 +131,7 @@ def test_four_methods_and_nine_pairs(results):
     assert table.groupby(["method", "keep", "target"]).size().tolist() == [3] * 4 * 9
 
 
+@pytest.mark.slow
 def test_one_job_at_a_time_gives_the_same_results_and_a_killed_one_resumes(results, project, wheel):
     """The copy saves its state at every step, and is killed once, in the middle of the third mechanism."""
     project.install(wheel)

@@ -10,13 +10,13 @@ fidelity:
 
   # The rest only makes it quick. Delete it for the papers' sizes, all controls and the protocol `interchange`.
   conditions: []
-  behaviour: {distractors: [0, 1], rows: 180}
+  behaviour: {distractors: [0, 1], rows: 135}
   das: {random_subspaces: 1}
-  search: {every: 8, rows: 72, evaluation_rows: 36, epochs: 1, examples_per_step: 6, permuted: false}
-  training: {rows: 72, evaluation_rows: 36, epochs: 1, examples_per_step: 6, seeds: 1}
-  transfer: {rows: 16}
-  mixture: {rows: 180}
-  heads: {rows: 20, top: 12, draws: 5}
+  search: {every: 10, rows: 30, evaluation_rows: 18, epochs: 1, examples_per_step: 6, permuted: false}
+  training: {rows: 30, evaluation_rows: 18, epochs: 1, examples_per_step: 6, seeds: 1}
+  transfer: {rows: 9}
+  mixture: {rows: 108}
+  heads: {rows: 12, test_rows: 24, top: 10, draws: 4}
 
 neurons:
   models: [HuggingFaceTB/SmolLM2-135M-Instruct]
@@ -24,5 +24,5 @@ neurons:
   prompt: chat                        # plain for large or base models | your file
 
   # As above.
-  rewriting: {rows: 30, pairs: matching}
-  bridge: {distractors: [0], rows: 90}
+  rewriting: {rows: 24, pairs: matching, max_new_tokens: 40}
+  bridge: {distractors: [0], rows: 45}

@@ -5,7 +5,7 @@ from functools import partial
 import pandas as pd
 
 from pronounlab.engine.tokens import Query, encode
-from pronounlab.methods.evaluation import Encoded, PairTask
+from pronounlab.methods.pairs import Encoded, PairTask
 from pronounlab.models.adapter import Model
 from pronounlab.tasks.pronouns.instances import restore
 from pronounlab.tasks.pronouns.mechanisms import Site

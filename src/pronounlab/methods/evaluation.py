@@ -1,6 +1,6 @@
 """Scoring rotations on pairs, each beside its controls."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,26 +14,10 @@ from pronounlab.engine.rotations import random_rotation
 from pronounlab.engine.tokens import Query
 from pronounlab.methods.answers import predictions, with_scores
 from pronounlab.methods.controls import permute, with_other_sources
+from pronounlab.methods.pairs import PairTask
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.settings import EngineName
 from pronounlab.models.adapter import Model
-
-
-class Encoded(NamedTuple):
-    """Each distinct pair once. `rows` says which of them each row of the frame is."""
-
-    bases: list[Query]
-    sources: list[Query]
-    rows: np.ndarray
-
-
-class PairTask(NamedTuple):
-    """How to run a table of pairs, which has a `mechanism`, a `label`, a `source` and an `other_source`."""
-
-    options: Sequence[str]
-    encode: Callable[[pd.DataFrame], Encoded]
-    cluster: str  # the column whose rows are not independent
-    notes: Sequence[str] = ()  # constant columns that stand beside every result
 
 
 class Evaluator:
