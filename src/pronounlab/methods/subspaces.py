@@ -13,8 +13,8 @@ from pronounlab.methods.answers import indices
 from pronounlab.methods.controls import measure, permute
 from pronounlab.methods.das import TrainSet, train
 from pronounlab.methods.evaluation import Evaluator, Trained, open_engine
-from pronounlab.methods.pairs import PairTask
 from pronounlab.methods.intervals import Bootstrap
+from pronounlab.methods.pairs import PairTask
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.settings import Das, EngineName, Schedule, Training
 from pronounlab.models.adapter import Model
