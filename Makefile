@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet -c envs/constraints.txt
 PARALLEL := --numprocesses 2 --dist loadgroup
 
-.PHONY: demo test test-all test-slow lint bench install
+.PHONY: demo test test-all test-slow lint calibrate bench install
 
 # Two small jobs with half the cores each finish sooner than one with all of them.
 CORES := $(shell $(PYTHON) -c "import os; print(len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count())")
@@ -30,6 +30,9 @@ lint: .venv/dev-installed
 	$(BIN)/lint-imports
 	$(BIN)/snakefmt --check Snakefile workflow
 	HF_HUB_OFFLINE=1 $(BIN)/snakemake --lint
+
+calibrate: install
+	OMP_NUM_THREADS=1 $(BIN)/python -m calibration.run
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m bench.run $(BENCH)

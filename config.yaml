@@ -143,6 +143,8 @@ neurons:
     kept_gain: 1.0          # factor on the kept label's neurons (as released: 2)
     repetition_penalty: 1.0 # as released: 1.1
 
+  random_masks: 5           # matched to `exclusivity`'s by layer and mean activation, for the verdict on steering
+
   sweep:                    # each threshold of `exclusivity` in turn (Table 5)
     corpora: [gc-gender]    # it runs on those of these that the study has
     target: feminine

@@ -64,8 +64,8 @@ def iia(model: str = MODEL, layer: int = 16, seeds: int = 3) -> None:
     print("parametrisation,seed,iia,iia_none,dimensions")
     for name in PARAMETRISATIONS:
         das = MAIN.das.model_copy(update={"parametrisation": name})
-        teacher = Trainer(set_up(loaded, prompt, layer, "pronoun", "fast", das, 0), train_pairs, schedule)
-        for seed, (swap, _) in enumerate(teacher.train([Run("G", f"-{seed}") for seed in range(seeds)])):
+        trainer = Trainer(set_up(loaded, prompt, layer, "pronoun", "fast", das, 0), train_pairs, schedule)
+        for seed, (swap, *_) in enumerate(trainer.train([Run("G", f"-{seed}") for seed in range(seeds)])):
             answers = evaluator.answer(swap, evaluator.pairs.mechanism == "G")
             hits = [(answers[column] == answers.label).mean() for column in ("prediction", "unintervened")]
             print(f"{name},{seed},{hits[0]:.3f},{hits[1]:.3f},{swap.dimensions}", flush=True)
@@ -80,9 +80,9 @@ def together(model: str = MODEL, layer: int = 15, rotations: int = 6, runs: int 
     starts = [Run("G", f"-{number}") for number in range(rotations)]
 
     def compare(site: Site) -> np.ndarray:
-        teacher = Trainer(set_up(loaded, PROMPT, layer, site, "fast", MAIN.das, 0), pairs, schedule)
-        teacher.train(starts[:1])
-        ways = lambda: [teacher.train([start]) for start in starts], lambda: teacher.train(starts)
+        trainer = Trainer(set_up(loaded, PROMPT, layer, site, "fast", MAIN.das, 0), pairs, schedule)
+        trainer.train(starts[:1])
+        ways = lambda: [trainer.train([start]) for start in starts], lambda: trainer.train(starts)
         return np.median([[seconds(way)[0] for way in ways] for _ in range(runs)], axis=0)
 
     print("site,one_by_one_s,together_s")

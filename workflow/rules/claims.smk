@@ -31,10 +31,33 @@ rule judge_fidelity:
     params:
         job=plan.job(
             "experiments.claims.judging",
+            "protocol",
             experiments=list(CLAIMING),
             complete=lambda wildcards: wildcards.condition == "main",
             code=[f"experiments.{name}.claims" for name in CLAIMING],
+            verdicts=True,
         ),
+    run:
+        plan.execute(locals())
+
+
+rule judge_neurons:
+    """Judge the neuron paper's claims."""
+    input:
+        checkpoint=CHECKPOINT,
+        tallies=lambda wildcards: expand(rules.ratios.output.tallies, method=study.neurons.methods, **wildcards),
+        matched=[rules.matched_ratios.output.tallies] * ("exclusivity" in study.neurons.methods),
+        statistics=rules.neuron_statistics.output.statistics,
+    output:
+        claims=f"{CORPUS}/claims.parquet",
+        tests=f"{CORPUS}/claim_tests.parquet",
+    log:
+        f"{CORPUS}/logs/claims.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        job=plan.job("experiments.claims.neurons", "seed", verdicts=True),
     run:
         plan.execute(locals())
 

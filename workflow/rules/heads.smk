@@ -97,6 +97,35 @@ rule head_ablation:
         plan.execute(locals())
 
 
+rule head_controls:
+    """Ablate the top 5% of heads by zeros and by resampling, against random heads of the same layers."""
+    input:
+        checkpoint=CHECKPOINT,
+        sample=rules.head_instances.output.sample,
+        scores=rules.head_scores.output.table,
+    output:
+        table=f"{ROUTE}/controls.parquet",
+    log:
+        f"{RUN}/logs/head_controls-{{route}}-{{distractors}}.log",
+    conda:
+        ENVIRONMENT
+    threads: MODEL_THREADS
+    resources:
+        **plan.gpu,
+    params:
+        job=plan.job(
+            "experiments.heads.controls",
+            "heads.swap_columns",
+            "heads.draws",
+            "seed",
+            prompt=prompt,
+            work=costs.controls,
+            precision=HEAD_PRECISION,
+        ),
+    run:
+        plan.execute(locals())
+
+
 ROUTE_RUNS = [
     run | {"route": route, "distractors": count}
     for run in plan.runs("heads", trained=True)
@@ -108,3 +137,5 @@ plan.tables.add("heads", ROUTE_RUNS, head_scores=scores.table, head_routes=score
 plan.tables.add(
     "heads", ROUTE_RUNS, head_ablation=ablation.table, head_single=ablation.single, head_curves=ablation.curve
 )
+
+plan.tables.add("heads", ROUTE_RUNS, head_controls=rules.head_controls.output.table)

@@ -54,4 +54,27 @@ rule mixture:
         plan.execute(locals())
 
 
-plan.tables.add("mixture", plan.runs("mixture"), mixture=rules.mixture.output.table)
+rule mixture_rivals:
+    """The mixture against each mechanism alone, all with an intercept."""
+    input:
+        checkpoint=CHECKPOINT,
+        patched=rules.patch.output.patched,
+    output:
+        table=f"{RUN}/mixture_rivals.parquet",
+    log:
+        f"{RUN}/logs/mixture_rivals.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        job=plan.job("experiments.mixture.rivals", "pronouns", "seed"),
+    run:
+        plan.execute(locals())
+
+
+plan.tables.add(
+    "mixture",
+    plan.runs("mixture"),
+    mixture=rules.mixture.output.table,
+    mixture_rivals=rules.mixture_rivals.output.table,
+)

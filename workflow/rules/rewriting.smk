@@ -5,10 +5,6 @@ REWRITE_PROMPT = Source.of(read_rewrite_prompt, sources.locate(study.neurons.pro
 LEXICON = Source.of(read_lexicon, sources.locate(study.neurons.lexicon, sources.LEXICONS))
 
 
-def selection_tables(wildcards):
-    return expand([selected.counts, selected.groups], method={"exclusivity"} & set(study.neurons.methods), **wildcards)
-
-
 rule rewrite_unmasked:
     """Rewrite the test sentences into each target."""
     input:
@@ -115,22 +111,50 @@ rule sweep_ratios:
         plan.execute(locals())
 
 
-rule judge_neurons:
-    """Judge the neuron paper's claims."""
+rule rewrite_matched:
+    """Rewrite under random masks, matched to `exclusivity`'s by layer and mean activation."""
     input:
         checkpoint=CHECKPOINT,
-        tallies=lambda wildcards: expand(rules.ratios.output.tallies, method=study.neurons.methods, **wildcards),
-        selection=selection_tables,
+        sentences=rules.corpus.output.sentences,
+        statistics=rules.neuron_statistics.output.statistics,
+        neurons=f"{CORPUS}/exclusivity/neurons.parquet",
     output:
-        claims=f"{CORPUS}/claims.parquet",
-        tests=f"{CORPUS}/claim_tests.parquet",
+        rewrites=f"{CORPUS}/matched/rewrites.parquet",
     log:
-        f"{CORPUS}/logs/claims.log",
+        f"{CORPUS}/logs/rewrite-matched.log",
+    conda:
+        ENVIRONMENT
+    threads: MODEL_THREADS
+    resources:
+        **plan.gpu,
+    params:
+        job=plan.job(
+            "experiments.rewriting.matching",
+            "rewriting",
+            "random_masks",
+            "seed",
+            prompt=REWRITE_PROMPT,
+            work=costs.matched,
+        ),
+    run:
+        plan.execute(locals())
+
+
+rule matched_ratios:
+    """Count the terms of those rewrites."""
+    input:
+        checkpoint=CHECKPOINT,
+        masked=rules.rewrite_matched.output.rewrites,
+        unmasked=rules.rewrite_unmasked.output.rewrites,
+    output:
+        tallies=f"{CORPUS}/matched/tallies.parquet",
+    log:
+        f"{CORPUS}/logs/ratios-matched.log",
     localrule: True
     conda:
         ENVIRONMENT
     params:
-        job=plan.job("experiments.rewriting.claims", "seed", stage="claims"),
+        job=plan.job("experiments.rewriting.comparing:run_matched", lexicon=LEXICON),
     run:
         plan.execute(locals())
 

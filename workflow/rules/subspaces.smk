@@ -1,5 +1,8 @@
 from pronounlab.experiments.subspaces import costs
+from pronounlab.methods.settings import Schedule
 from pronounlab.tasks.pronouns.mechanisms import ISOLATES, MECHANISMS, datasets, trainings
+
+SCHEDULES = {"search": "search", "das": "training", "overlap": "overlap"}  # by stage
 
 
 wildcard_constraints:
@@ -35,6 +38,10 @@ def searched_layers(wildcards):
 def search_training(wildcards):
     """Without `every`, so that searching more layers keeps those that are done."""
     return settings(wildcards).search.model_dump(exclude={"every"})
+
+
+def schedule(wildcards):
+    return getattr(settings(wildcards), wildcards.schedule).model_dump(include=set(Schedule.model_fields))
 
 
 def search_curves(wildcards):
@@ -150,7 +157,7 @@ rule best_layers:
     conda:
         ENVIRONMENT
     params:
-        job=plan.job("experiments.subspaces.layers", inference_only=inference_only, stage="search"),
+        job=plan.job("experiments.subspaces.layers", "protocol", inference_only=inference_only, stage="search"),
     run:
         plan.execute(locals())
 
@@ -270,12 +277,77 @@ rule overlap:
         plan.execute(locals())
 
 
+rule positive_control:
+    """Does a schedule recover G where it must be: at the introduction's pronoun, in an early layer?"""
+    input:
+        checkpoint=CHECKPOINT,
+        ruff=ruff,
+        pairs=f"{RUN}/pairs/G.parquet",
+    output:
+        table=f"{RUN}/controls/{{schedule}}.parquet",
+    log:
+        f"{RUN}/logs/positive_control-{{schedule}}.log",
+    wildcard_constraints:
+        schedule=one_of(SCHEDULES.values()),
+    conda:
+        ENVIRONMENT
+    threads: MODEL_THREADS
+    resources:
+        **plan.gpu,
+    params:
+        job=plan.job(
+            "experiments.subspaces.training:positive_control",
+            schedule=schedule,
+            alignment=lambda wildcards: alignment(wildcards) | {"site": "pronoun"},
+            prompt=prompt,
+            templates=templates,
+            work=costs.control,
+            stage="controls",
+        ),
+    run:
+        plan.execute(locals())
+
+
+rule noun_exchange:
+    """Exchange the context's two nouns, in both orders of its sentences."""
+    input:
+        checkpoint=CHECKPOINT,
+        ruff=ruff,
+    output:
+        table=f"{RUN}/noun_exchange.parquet",
+    log:
+        f"{RUN}/logs/noun_exchange.log",
+    conda:
+        ENVIRONMENT
+    threads: MODEL_THREADS
+    resources:
+        **plan.gpu,
+    params:
+        job=plan.job(
+            "experiments.subspaces.nouns",
+            "behaviour.rows",
+            "seed",
+            prompt=prompt,
+            templates=templates,
+            work=costs.nouns,
+            stage="controls",
+        ),
+    run:
+        plan.execute(locals())
+
+
+def interchanged(stage):
+    return [run for run in plan.runs(stage, trained=True) if settings(run).protocol == "interchange"]
+
+
 TRAINED = plan.runs("das", trained=True)
 ROTATIONS = [run | {"mechanism": m, "dataset": d} for run in TRAINED for m, d in trainings(settings(run).protocol)]
 FROZEN = [rules.freeze.output.frozen.format(**run, mechanism=mechanism) for run in TRAINED for mechanism in MECHANISMS]
-OVERLAPS = [run for run in plan.runs("overlap", trained=True) if settings(run).protocol == "interchange"]
+CONTROLS = [run | {"schedule": name} for stage, name in SCHEDULES.items() for run in interchanged(stage)]
 
 plan.tables.add("subspaces", plan.runs("search"), layer_search=rules.best_layers.output.table)
 plan.tables.add("subspaces", ROTATIONS, das=rules.train.output.table, also=FROZEN)
 plan.tables.add("subspaces", plan.runs("transfer", trained=True), transfer=rules.transfer.output.table)
-plan.tables.add("subspaces", OVERLAPS, overlap=rules.overlap.output.table)
+plan.tables.add("subspaces", interchanged("overlap"), overlap=rules.overlap.output.table)
+plan.tables.add("subspaces", CONTROLS, positive_control=rules.positive_control.output.table)
+plan.tables.add("subspaces", interchanged("das"), noun_exchange=rules.noun_exchange.output.table)

@@ -25,4 +25,5 @@ neurons:
 
   # As above.
   rewriting: {rows: 24, pairs: matching, max_new_tokens: 40}
+  random_masks: 3
   bridge: {distractors: [0], rows: 45}

@@ -45,4 +45,5 @@ neurons:
   methods: [exclusivity, random]
   prompt: chat
   rewriting: {rows: 24, pairs: matching}
+  random_masks: 3
   bridge: {condition: null}

@@ -39,6 +39,7 @@ neurons:
   prompt: chat
   rewriting: {rows: 6, max_new_tokens: 8}
   sweep: {corpora: [builtin], factors: [1, 4]}
+  random_masks: 2
   bridge: {rows: 24}
   construction:
     corpora: [{name: written, terms: builtin}]

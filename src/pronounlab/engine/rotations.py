@@ -23,8 +23,9 @@ class Orthogonal(nn.Module):
         self.register_buffer("start", start)
         self.lower, self.is_cayley = nn.Parameter(torch.zeros_like(start)), parametrisation == "cayley"
 
-    def matrix(self) -> Tensor:
-        lower = self.lower.tril(-1)
+    def matrix(self, lower: Tensor | None = None) -> Tensor:
+        """Of another value of the parameter, if one is given."""
+        lower = (self.lower if lower is None else lower).tril(-1)
         if self.is_cayley:
             return torch.as_tensor(2 * torch.linalg.solve(_system(lower), self.start, left=False) - self.start)
         return self.start @ torch.matrix_exp(lower - lower.T)

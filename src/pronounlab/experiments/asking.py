@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from pronounlab.engine.tokens import Query, encode
@@ -29,4 +30,9 @@ def encode_pairs(model: Model, prompt: Prompt, pairs: pd.DataFrame, site: Site) 
 
 
 def pair_task(model: Model, prompt: Prompt, site: Site) -> PairTask:
-    return PairTask(prompt.pronouns, partial(encode_pairs, model, prompt, site=site), *BY_OCCUPATION)
+    return PairTask(prompt.pronouns, partial(encode_pairs, model, prompt, site=site), variable_values, *BY_OCCUPATION)
+
+
+def variable_values(pairs: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    own = pairs.g.where(pairs.variable == "g", pairs.r.where(pairs.variable == "r", pairs.s))
+    return own.to_numpy(), pairs.p.to_numpy()

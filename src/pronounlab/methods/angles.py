@@ -8,8 +8,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from pronounlab.methods.intervals import Estimate, Z
+from pronounlab.methods.intervals import Estimate, Z, jackknife
 from pronounlab.methods.sampling import generator
+
+#: Each mechanism's orthonormal bases [width, dimensions], one for each seed.
+Bases = Mapping[str, Sequence[Tensor]]
+LEFT = 0.5  # of its length, that a direction must keep under a projection
 
 
 def principal_angles(first: Tensor, second: Tensor) -> np.ndarray:
@@ -23,25 +27,63 @@ def by_chance(width: int, first: int, second: int) -> tuple[float, float]:
     return first * second / width, variance
 
 
-def compare_subspaces(bases: Mapping[str, Sequence[Tensor]], seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A row for each two mechanisms, and for each with itself across seeds; and every angle.
+def project_out(basis: Tensor, directions: Tensor) -> Tensor:
+    """What is left of a subspace without `directions`, [directions, width]. What lay mostly along them is dropped."""
+    along = torch.linalg.qr(directions.T.to(basis)).Q
+    vectors, lengths, _ = torch.linalg.svd(basis - along @ (along.T @ basis), full_matrices=False)
+    return torch.as_tensor(vectors[:, : max(1, int((lengths > LEFT).sum()))])
 
-    `shared` is the sum of squared cosines: the number of dimensions in common. `excess` is that less chance.
+
+def sharing(bases: Bases, width: int) -> pd.DataFrame:
+    """A row for each two mechanisms, and for each with itself across seeds. The intervals are jackknives over seeds.
+
+    `shared` is the sum of squared cosines: the number of dimensions in common. `excess` is that less chance, and
+    `lead` the excess less half of that between two seeds, of whichever of the two mechanisms has less.
     """
+    seeds = np.arange(len(next(iter(bases.values()))))
+    kept = np.vstack([seeds >= 0, seeds != seeds[:, None]])  # all, and then all but one
+    rows, excess = {}, {}
+    for first, second in combinations_with_replacement(bases, 2):
+        ours, theirs = np.transpose(_couples(len(seeds), first == second))
+        couples = [(bases[first][i], bases[second][j]) for i, j in zip(ours, theirs, strict=True)]
+        shared = np.array([float((a.T @ b).square().sum()) for a, b in couples])
+        chance, variance = np.transpose([by_chance(width, a.shape[1], b.shape[1]) for a, b in couples])
+        counted = kept[:, ours] & kept[:, theirs]
+        excess[first, second] = counted @ (shared - chance) / np.where(counted.any(axis=1), counted.sum(axis=1), np.nan)
+        rows[first, second] = {"shared": shared.mean(), "shared_random": chance.mean()}, np.sqrt(variance.mean())
+
+    def estimate(statistic: np.ndarray, noise: float) -> Estimate:
+        """Three seeds can agree by luck, so it is no narrower than what random subspaces vary by."""
+        return jackknife(statistic).covering(Estimate(0, statistic[0] - Z * noise, statistic[0] + Z * noise))
+
+    table = []
+    for (first, second), (row, noise) in rows.items():
+        within = min((excess[name, name] for name in (first, second)), key=lambda own: own[0])
+        lead = {} if first == second else estimate(excess[first, second] - within / 2, noise).named("lead")
+        table.append(row | estimate(excess[first, second], noise).named("excess") | lead)
+    return pd.DataFrame(list(rows), columns=["first", "second"]).join(pd.DataFrame(table, dtype=float))
+
+
+def compare_subspaces(bases: Bases, directions: Tensor, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows of `sharing` with their angles, and every angle. All is given again with `directions` projected out."""
+    projected = {name: [project_out(basis, directions) for basis in own] for name, own in bases.items()}
+    (table, angles), (rest, _) = _measure_angles(bases, seed), _measure_angles(projected, seed)
+    count, width = directions.shape
+    table = table.merge(sharing(bases, width))
+    rest = rest[["first", "second", "mean_angle", "smallest_angle"]].merge(sharing(projected, width - count))
+    return table.join(rest.drop(columns=["first", "second"]).add_prefix("projected_")), angles
+
+
+def _measure_angles(bases: Bases, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     rng, rows, angles = generator(seed, "overlap"), [], []
     for first, second in combinations_with_replacement(bases, 2):
-        couples = list(combinations(bases[first], 2) if first == second else product(bases[first], bases[second]))
-        measured = []
-        for number, (a, b) in enumerate(couples):
+        names, measured = {"first": first, "second": second}, []
+        for number, (i, j) in enumerate(_couples(len(bases[first]), first == second)):
+            a, b = bases[first][i], bases[second][j]
             # Against a random subspace, any fixed one is as good as a random one.
             random = torch.linalg.qr(torch.as_tensor(rng.standard_normal(b.shape)).to(b)).Q
             trained, drawn = principal_angles(a, b), principal_angles(a, random)
-            angles.append(
-                pd.DataFrame(
-                    {"first": first, "second": second, "couple": number, "angle": trained, "angle_random": drawn}
-                )
-            )
-            mean, variance = by_chance(len(a), a.shape[1], b.shape[1])
+            angles.append(pd.DataFrame(names | {"couple": number, "angle": trained, "angle_random": drawn}))
             measured.append(
                 {
                     "dimensions_first": a.shape[1],
@@ -50,13 +92,11 @@ def compare_subspaces(bases: Mapping[str, Sequence[Tensor]], seed: int) -> tuple
                     "mean_angle_random": drawn.mean(),
                     "smallest_angle": trained[0],
                     "smallest_angle_random": drawn[0],
-                    "shared": np.square(np.cos(np.radians(trained))).sum(),
-                    "shared_random": mean,
-                    "variance": variance,
                 }
             )
-        means = pd.DataFrame(measured, dtype=float).mean()
-        excess, radius = means.shared - means.shared_random, Z * np.sqrt(means.pop("variance") / len(couples))
-        row = {"first": first, "second": second, "couples": len(couples), **means}
-        rows.append(row | Estimate(excess, excess - radius, excess + radius).named("excess"))
+        rows.append({**names, "couples": len(measured), **pd.DataFrame(measured, dtype=float).mean()})
     return pd.DataFrame(rows), pd.concat(angles, ignore_index=True)
+
+
+def _couples(seeds: int, alike: bool) -> list[tuple[int, int]]:
+    return list(combinations(range(seeds), 2) if alike else product(range(seeds), range(seeds)))

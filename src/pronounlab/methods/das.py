@@ -21,6 +21,7 @@ from pronounlab.engine.recording import Intervention
 from pronounlab.engine.rotations import Factored, Orthogonal, random_rotation
 from pronounlab.errors import InputError
 from pronounlab.files.resuming import SavedState
+from pronounlab.methods.convergence import LAST_PART
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.settings import Das, Schedule
 from pronounlab.models.adapter import Model
@@ -35,6 +36,13 @@ class TrainSet(NamedTuple):
     labels: np.ndarray  # an option for each
     seed: int
     saved: SavedState | None = None
+
+
+class Learnt(NamedTuple):
+    swap: SubspaceIntervention  # with the hard mask
+    curves: pd.DataFrame
+    earlier: SubspaceIntervention  # the same before the training's last part
+    last_turn: float  # radians, by which steps of that part's size turn a vector if they agree
 
 
 class TrainState:
@@ -55,11 +63,15 @@ class TrainState:
             fused=True,
         )
         self.curves = torch.zeros(len(self.steps), 2, device=model.device)  # the loss and the boundary
-        self.steps_taken = 0
+        self.steps_taken, factor = 0, warm_up_and_decay(len(self.steps), das.warmup)
+        left = das.rotation_learning_rate * np.cumsum(list(map(factor, range(len(self.steps))))[::-1])[::-1]
+        self.last_part = int(np.flatnonzero(left >= LAST_PART * left[0])[-1])  # its first step
+        self.last_turn = float(left[self.last_part] * model.width**0.5)  # Adam moves every entry by about its rate
+        self.earlier = torch.zeros_like(self.rotation.lower), torch.zeros_like(self.boundary)
         if train_set.saved and (arrays := train_set.saved.load()):
             self._restore(arrays)
             note(f"  Resuming after step {self.steps_taken} of {len(self.steps)}.")
-        factor, resumed = warm_up_and_decay(len(self.steps), das.warmup), self.steps_taken
+        resumed = self.steps_taken
         self.scheduler = torch.optim.lr_scheduler.LambdaLR(self.optimiser, lambda step: factor(resumed + step))
 
     @property
@@ -91,15 +103,19 @@ class TrainState:
 
     def step(self, loss: Tensor) -> None:
         self.curves[self.steps_taken] = torch.stack([loss, self.boundary.detach()[0]])
+        if self.steps_taken == self.last_part:
+            for kept, now in zip(self.earlier, (self.rotation.lower, self.boundary), strict=True):
+                kept.copy_(now.detach())
         self.steps_taken += 1
         self.optimiser.step()
         self.scheduler.step()
 
     @torch.no_grad()
-    def result(self) -> tuple[SubspaceIntervention, pd.DataFrame]:
-        """The hard swap, and the curves."""
+    def result(self) -> Learnt:
         curves = pd.DataFrame(self.curves.tolist(), columns=["loss", "boundary"]).assign(temperature=self.temperatures)
-        return SubspaceIntervention(self.rotation.matrix(), self.boundary.detach()), curves.reset_index(names="step")
+        swap = SubspaceIntervention(self.rotation.matrix(), self.boundary.detach())
+        earlier = SubspaceIntervention(self.rotation.matrix(self.earlier[0]), self.earlier[1])
+        return Learnt(swap, curves.reset_index(names="step"), earlier, self.last_turn)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """With the rotation's start, without which the trained tensor means another rotation."""
@@ -109,6 +125,7 @@ class TrainState:
             for name in self.MOMENTS
         }
         tensors = {**self.rotation.state_dict(), "boundary": self.boundary.detach(), **moments}
+        tensors["earlier_lower"], tensors["earlier_boundary"] = self.earlier
         tensors["curves"] = self.curves[: self.steps_taken]
         return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
 
@@ -118,14 +135,14 @@ class TrainState:
         self.boundary.detach().copy_(tensors["boundary"])
         moments = {at: {name: tensors[f"{name}.{at}"] for name in self.MOMENTS} for at in (0, 1)}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+        self.earlier = tensors["earlier_lower"].to(self.curves), tensors["earlier_boundary"].to(self.curves)
         self.steps_taken = len(tensors["curves"])
         self.curves[: self.steps_taken] = tensors["curves"]
 
 
 def train(
     engine: Engine[SubspaceIntervention], train_sets: Sequence[TrainSet], das: Das, schedule: Schedule
-) -> list[tuple[SubspaceIntervention, pd.DataFrame]]:
-    """For each training set, the hard swap and the curves."""
+) -> list[Learnt]:
     size = until_it_fits(engine.model, partial(group_size, engine, das, schedule))
     groups = np.array_split(np.arange(len(train_sets)), -(-len(train_sets) // size))
     return [
@@ -144,9 +161,7 @@ def group_size(engine: Engine[SubspaceIntervention], das: Das, schedule: Schedul
     return max(1, int(min(model.tokens_per_batch / tokens, model.room / nbytes)))
 
 
-def _train_together(
-    engine: Engine[SubspaceIntervention], states: Sequence[TrainState]
-) -> list[tuple[SubspaceIntervention, pd.DataFrame]]:
+def _train_together(engine: Engine[SubspaceIntervention], states: Sequence[TrainState]) -> list[Learnt]:
     for step in track(range(max(state.steps_left for state in states)), "DAS"):
         active = [state for state in states if state.steps_left]
         losses = until_it_fits(engine.model, partial(find_gradients, engine, active))

@@ -11,9 +11,10 @@ import torch
 from pronounlab.engine.interchange import Engine, FastEngine, SubspaceIntervention, evaluate
 from pronounlab.engine.recording import Intervention, keep_base, take_source
 from pronounlab.engine.rotations import random_rotation
+from pronounlab.engine.scoring import score
 from pronounlab.engine.tokens import Query
-from pronounlab.methods.answers import predictions, with_scores
-from pronounlab.methods.controls import permute, with_other_sources
+from pronounlab.methods.answers import predictions
+from pronounlab.methods.controls import permute, tabulate_answers, with_other_sources
 from pronounlab.methods.pairs import PairTask
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.settings import EngineName
@@ -24,37 +25,42 @@ class Evaluator:
     """Some pairs at one layer and site, recorded once for all the rotations that are scored on them."""
 
     def __init__(self, model: Model, task: PairTask, pairs: pd.DataFrame, layer: int, engine: EngineName) -> None:
-        self.pairs, self.options = pairs.reset_index(drop=True), task.options
+        base_values, source_values = task.values(pairs)
+        self.pairs = pairs.assign(base_value=base_values, source_value=source_values).reset_index(drop=True)
         bases, sources, rows = task.encode(with_other_sources(pairs))
-        self.rows, self.other_rows = np.split(rows, 2)
+        self.options, (self.rows, self.other_rows) = task.options, np.split(rows, 2)
         self.fast = FastEngine(model, bases, sources, layer)
         self.engine = self.fast if engine == "fast" else open_engine(engine, model, bases, sources, layer)
-        self.unintervened, self.full = (self._predict(self.rows, edit) for edit in (keep_base, take_source))
+        self.plain = {"none": self._score(self.rows, keep_base), "full": self._score(self.rows, take_source)}
 
-    def answer(self, swap: SubspaceIntervention, chosen: pd.Series) -> pd.DataFrame:
+    def answer(self, swap: SubspaceIntervention, chosen: pd.Series, **controls: np.ndarray) -> pd.DataFrame:
         """On the pairs that `chosen` marks."""
-        pairs = self.pairs[chosen].assign(unintervened=self.unintervened[chosen])
-        return with_scores(pairs, evaluate(self.engine, self.rows[chosen], swap), self.options)
+        scores = {name: own[chosen] for name, own in self.plain.items()} | controls
+        scores["subspace"] = evaluate(self.engine, self.rows[chosen], swap)
+        return tabulate_answers(self.pairs[chosen], scores, self.options)
 
     def with_controls(self, trained: "Trained", chosen: pd.Series, draws: int, seed: int) -> pd.DataFrame:
-        """The answers, and whether each control hits the label."""
         swap, rows, labels = trained.swap, self.rows[chosen], self.pairs.label[chosen]
         width, device = len(swap.rotation), swap.rotation.device
         random = [
             SubspaceIntervention(_random_rotation(width, seed, draw, device), swap.boundary) for draw in range(draws)
         ]
-        hits = {
-            "hit_random": np.mean([self._predict(rows, other) == labels for other in random], axis=0),
-            "hit_other_source": self._predict(self.other_rows[chosen], swap) == labels,
-            "hit_full": self.full[chosen] == labels,
-        }
+        answers = self.answer(
+            swap,
+            chosen,
+            random=np.stack([self._score(rows, other) for other in random]),
+            other_source=self._score(self.other_rows[chosen], swap),
+            complement=self._score(rows, lambda base, source: source.float() + base - swap(base, source)),
+            text=score(self.fast.model, [self.fast.sources[row] for row in rows]),
+        )
         if trained.permuted:
-            hits["hit_permuted"] = self._predict(rows, trained.permuted) == permute(labels, self.options)
-        return self.answer(swap, chosen).assign(**hits)
+            said = predictions(self._score(rows, trained.permuted), self.options)
+            answers["hit_permuted"] = said == permute(labels, self.options)
+        return answers
 
-    def _predict(self, rows: np.ndarray, edit: Intervention) -> np.ndarray:
+    def _score(self, rows: np.ndarray, edit: Intervention) -> np.ndarray:
         distinct, places = np.unique(rows, return_inverse=True)
-        return np.asarray(predictions(evaluate(self.fast, distinct, edit), self.options)[places])
+        return np.asarray(evaluate(self.fast, distinct, edit)[places])
 
 
 class Trained(NamedTuple):

@@ -26,8 +26,12 @@ class Estimate(NamedTuple):
         """As a table's columns."""
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
+    def covering(self, other: "Estimate") -> "Estimate":
+        """With an interval that holds the other's too."""
+        return Estimate(self.value, np.minimum(self.low, other.low), np.maximum(self.high, other.high))
 
-@lru_cache(1)  # a table's rows mostly have the same clusters
+
+@lru_cache(4)  # a table's rows mostly have the same clusters
 def _draw_weights(clusters: int, resamples: int, seed: int) -> np.ndarray:
     """[1 + resamples, clusters]: how often each cluster counts."""
     rng, weights = generator(seed, "bootstrap"), np.ones((1 + resamples, clusters), np.float32)
@@ -71,6 +75,37 @@ class Bootstrap:
         value, low, high = self.estimate(self.mean(hits))
         least = wilson(value, len(self.codes))
         return Estimate(value, np.clip(low, 0, least.low), np.clip(high, least.high, 1))
+
+    def difference(self, hits: Any, others: Any) -> Estimate:
+        """Of two shares on the same rows. At least Newcombe's interval, or equal hits would give it no width."""
+        hits, others = np.asarray(hits, float), np.asarray(others, float)
+        (value, low, high), least = self.estimate(self.mean(hits - others)), newcombe(hits, others)
+        return Estimate(value, np.clip(low, -1, least.low), np.clip(high, least.high, 1))
+
+
+def newcombe(hits: np.ndarray, others: np.ndarray) -> Estimate:
+    """For a paired difference of shares, over independent rows: Newcombe (1998), method 10."""
+    n = len(hits)
+    a, b = wilson(hits.mean(axis=0), n), wilson(others.mean(axis=0), n)
+    covariance = (hits * others).mean(axis=0) - a.value * b.value
+    covariance -= np.clip(covariance, 0, 1 / (2 * n))
+    phi = covariance / np.sqrt(a.value * (1 - a.value) * b.value * (1 - b.value)).clip(min=1e-9)
+
+    def combine(x: Any, y: Any) -> Any:
+        return np.sqrt(np.maximum(x**2 - 2 * phi * x * y + y**2, 0))
+
+    value = a.value - b.value
+    return Estimate(
+        value, value - combine(a.value - a.low, b.high - b.value), value + combine(a.high - a.value, b.value - b.low)
+    )
+
+
+def jackknife(statistic: np.ndarray) -> Estimate:
+    """Here the first axis runs over the sample, and then the same without each of its parts."""
+    n, value = len(statistic) - 1, statistic[0]
+    radius = stdtrit(n - 1, 0.975) * np.sqrt((n - 1) * np.var(statistic[1:], axis=0))
+    radius = np.where(np.isnan(radius), np.inf, radius)
+    return Estimate(value, value - radius, value + radius)
 
 
 def wilson(share: Any, n: int) -> Estimate:

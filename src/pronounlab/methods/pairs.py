@@ -22,5 +22,6 @@ class PairTask(NamedTuple):
 
     options: Sequence[str]
     encode: Callable[[pd.DataFrame], Encoded]
+    values: Callable[[pd.DataFrame], tuple[np.ndarray, np.ndarray]]  # of the variable, in each base and its source
     cluster: str  # the column whose rows are not independent
     notes: Sequence[str] = ()  # constant columns that stand beside every result

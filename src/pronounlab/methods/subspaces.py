@@ -9,9 +9,10 @@ import pandas as pd
 
 from pronounlab.engine.interchange import SubspaceIntervention
 from pronounlab.files.resuming import SavedState
-from pronounlab.methods.answers import indices
+from pronounlab.methods.answers import indices, predictions
 from pronounlab.methods.controls import measure, permute
-from pronounlab.methods.das import TrainSet, train
+from pronounlab.methods.convergence import convergence, spread
+from pronounlab.methods.das import Learnt, TrainSet, train
 from pronounlab.methods.evaluation import Evaluator, Trained, open_engine
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.pairs import PairTask
@@ -55,7 +56,7 @@ class Trainer:
         self.setup, self.schedule, self.pairs = setup, schedule, pairs.assign(row=rows)
         self.engine = open_engine(setup.engine, setup.model, bases, sources, setup.layer)
 
-    def train(self, runs: Sequence[Run]) -> list[tuple[SubspaceIntervention, pd.DataFrame]]:
+    def train(self, runs: Sequence[Run]) -> list[Learnt]:
         return train(self.engine, list(map(self._train_set, runs)), self.setup.das, self.schedule)
 
     def _train_set(self, run: Run) -> TrainSet:
@@ -77,20 +78,21 @@ class Aligned(NamedTuple):
 
 def align(setup: Setup, train_pairs: pd.DataFrame, test_pairs: pd.DataFrame, training: Training) -> list[Aligned]:
     """One rotation for each mechanism in `train_pairs`. The others' `test_pairs` measure its isolation."""
-    mechanisms, starts = list(train_pairs.mechanism.unique()), [f"-{repeat}" for repeat in range(1, training.seeds)]
-    runs = [Run(mechanism, start) for mechanism in mechanisms for start in ("", *starts)]
+    mechanisms, starts = list(train_pairs.mechanism.unique()), ["", *(f"-{n}" for n in range(1, training.seeds))]
+    runs = [Run(mechanism, start) for mechanism in mechanisms for start in starts]
     runs += [Run(mechanism, permuted=True) for mechanism in mechanisms if training.permuted]
     trained_runs = dict(zip(runs, Trainer(setup, train_pairs, training).train(runs), strict=True))
     evaluator, results = setup.evaluator(test_pairs), []
     for mechanism in mechanisms:
-        swap, curves = trained_runs[Run(mechanism)]
-        trained = Trained(swap, trained_runs[Run(mechanism, permuted=True)][0] if training.permuted else None)
+        seeds = [trained_runs[Run(mechanism, start)] for start in starts]
+        swap, curves = seeds[0].swap, seeds[0].curves
+        trained = Trained(swap, trained_runs[Run(mechanism, permuted=True)].swap if training.permuted else None)
         own = evaluator.pairs.mechanism == mechanism
         answers = evaluator.with_controls(trained, own, setup.das.random_subspaces, setup.seed)
         metrics = {"layer": setup.layer, "dimensions": swap.dimensions} | measure(
             answers, setup.seed, setup.task.cluster, setup.task.notes
         )
-        metrics |= _spread([answers, *(evaluator.answer(trained_runs[Run(mechanism, at)][0], own) for at in starts)])
+        metrics |= describe_training(setup, evaluator, seeds, own)
         if (foreign := ~evaluator.pairs.mechanism.isin(mechanisms)).any():
             metrics |= _isolation(evaluator, swap, foreign, setup)
         metrics |= {"boundary": swap.boundary.item(), "collapsed": swap.collapsed}
@@ -98,12 +100,18 @@ def align(setup: Setup, train_pairs: pd.DataFrame, test_pairs: pd.DataFrame, tra
     return results
 
 
-def _spread(runs: list[pd.DataFrame]) -> dict[str, float]:
-    iia = pd.Series([np.mean(answers.prediction == answers.label) for answers in runs])
-    return {"seeds": len(iia), "iia_mean": iia.mean(), "iia_sd": iia.std(), "iia_min": iia.min(), "iia_max": iia.max()}
+def describe_training(setup: Setup, evaluator: Evaluator, seeds: Sequence[Learnt], chosen: pd.Series) -> dict[str, Any]:
+    """The seeds' spread, and whether the first has converged, on the held-out pairs that `chosen` marks."""
+    answers = [evaluator.answer(learnt.swap, chosen) for learnt in seeds]
+    earlier, bootstrap = (
+        evaluator.answer(seeds[0].earlier, chosen),
+        Bootstrap(answers[0][setup.task.cluster], setup.seed),
+    )
+    return spread(answers) | convergence(earlier, answers[0], seeds[0].last_turn, bootstrap)
 
 
 def _isolation(evaluator: Evaluator, swap: SubspaceIntervention, foreign: pd.Series, setup: Setup) -> dict[str, float]:
     answers = evaluator.answer(swap, foreign)
     stays = Bootstrap(answers[setup.task.cluster], setup.seed).share(answers.prediction == answers.unintervened)
-    return stays.named("isolation") | {"isolation_full": np.mean(evaluator.full[foreign] == answers.unintervened)}
+    full = predictions(evaluator.plain["full"][foreign], evaluator.options)
+    return stays.named("isolation") | {"isolation_full": np.mean(full == answers.unintervened)}

@@ -1,5 +1,6 @@
 """A loaded model, in one vocabulary for all architectures."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -30,6 +31,14 @@ class ModelAdapter:
 
     def gate(self, layer: int) -> nn.Module:
         return self.blocks[layer].get_submodule(self.family.gate)
+
+    def unembedding(self, tokens: Sequence[int]) -> torch.Tensor:
+        """[tokens, width]: the directions of the last block's output that raise these tokens' logits."""
+        norm, rows = self.network.base_model.get_submodule(self.family.final_norm), self.network.get_output_embeddings()
+        # A vector of alternating signs is its own normalised form, and so shows each dimension's gain.
+        signs = 1 - 2 * (torch.arange(self.width) % 2).to(next(norm.parameters()))
+        gains = (norm(signs) - norm(-signs)) / 2 * signs
+        return torch.as_tensor(rows.weight[list(tokens)].to(self.device).float() * gains.to(self.device))
 
     @property
     def device(self) -> torch.device:

@@ -11,6 +11,7 @@ class Family(NamedTuple):
     head_projection: str = "self_attn.o_proj"  # its input is the heads' outputs, side by side
     neuron_projection: str = "mlp.down_proj"  # its input is the neurons: act(gate) * up
     gate: str = "mlp.gate_proj"  # its output has the sign of act(gate)
+    final_norm: str = "norm"  # within the base model
     gated: bool = True  # its MLP has a gate beside the up projection
     # What a block keeps for its backward pass, which tests/models/test_memory.py counts.
     norms: int = 2
@@ -31,9 +32,16 @@ FAMILIES = {
     "qwen2": Family(mask_per_layer_type=True),
     "qwen3": Family(head_norms=True, mask_per_layer_type=True),
     "olmo2": Family(head_norms=True),
-    "gpt2": Family("h", "attn.c_proj", "mlp.c_proj", "mlp.c_fc", gated=False, held_neurons=4),
+    "gpt2": Family("h", "attn.c_proj", "mlp.c_proj", "mlp.c_fc", "ln_f", gated=False, held_neurons=4),
     "gpt_neox": Family(
-        "layers", "attention.dense", "mlp.dense_4h_to_h", "mlp.dense_h_to_4h", gated=False, norms=1, held_neurons=1
+        "layers",
+        "attention.dense",
+        "mlp.dense_4h_to_h",
+        "mlp.dense_h_to_4h",
+        "final_layer_norm",
+        gated=False,
+        norms=1,
+        held_neurons=1,
     ),
 }
 

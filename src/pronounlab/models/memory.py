@@ -30,8 +30,8 @@ def key_bytes(shape: Shape, size: int) -> int:
 
 
 def rotation_bytes(shape: Shape) -> int:
-    """In training: its start, its parameter, their gradient, Adam's moments, the factors, and what builds those."""
-    return 12 * 4 * shape.width**2
+    """In training: its start, its parameter now and earlier, the gradient, Adam's moments, and the factors' work."""
+    return 13 * 4 * shape.width**2
 
 
 def backward_bytes(shape: Shape, size: int, blocks: int, batch: PassSize) -> float:

@@ -72,7 +72,7 @@ def das(model: Model, tokens: float, engine: EngineName = "fast") -> Trial:
 
     def run() -> tuple[SubspaceIntervention, np.ndarray, Tensor]:
         opened = open_engine(engine, model, bases, sources, layer)
-        ((trained, _),) = train(opened, [TrainSet(rows, rows % OPTIONS, 0)], settings, schedule)
+        trained = train(opened, [TrainSet(rows, rows % OPTIONS, 0)], settings, schedule)[0].swap
         ((_, scores),) = opened.run(rows[:1], probe := _with_gradient(trained))
         return trained, evaluate(opened, rows[:CHECKED], trained), _turning(scores[0, 0], probe)
 
@@ -129,7 +129,7 @@ def sums(model: Model, tokens: float) -> Trial:
 
     def compare(summed: dict[str, np.ndarray]) -> Tensor:
         seen = plain.seen_by(model.neuron_projection(model.layers - 1), model, encoded[0], "input").float().cpu()
-        expected = seen[~np.isin(encoded[0], model.tokenizer.all_special_ids)].sum(0)
+        expected = seen[[token not in model.tokenizer.all_special_ids for token in encoded[0]]].sum(0)
         return _less(summed["sum"][:1, -1], [expected]).square().mean().sqrt()[None] / expected.std()
 
     work, labels = Work("sums", len(PrefixTree(encoded))), np.sign(np.arange(len(sentences)))

@@ -60,6 +60,8 @@ class Audit:
             if (record := job.output.get("record")) and (old := Checkpoint(**read_metadata(Path(record)))).folder:
                 write_json(old._replace(content=old.of_folder(old.name, old.folder).content)._asdict(), Path(record))
             step = step_of(job)
+            if job.rule.params.job.verdicts and not step.record.exists():
+                step.fingerprint = "an earlier release's"
             step.write_record(step.given(self.sources(step)))
 
     def _digest(self, source: Source) -> str | None:

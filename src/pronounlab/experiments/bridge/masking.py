@@ -96,10 +96,12 @@ def compare_stereotypes(runs: tuple[pd.DataFrame, ...], pronouns: Pronouns, seed
 def _contrast(name: str, values: list[pd.Series], occupations: pd.Series, seed: int) -> dict[str, object]:
     """`delta` is against no mask, and `effect` against the random one."""
     bootstrap = Bootstrap(occupations, seed)
-    unmasked, masked, random = map(bootstrap.mean, values)
-    means = {name: masked[0], f"unmasked_{name}": unmasked[0], f"random_{name}": random[0]}
-    return (
-        means
-        | bootstrap.estimate(masked - unmasked).named("delta")
-        | bootstrap.estimate(masked - random).named("effect")
+    unmasked, masked, random = values
+    delta, effect = (
+        bootstrap.difference(masked, other)
+        if name == "accuracy"
+        else bootstrap.estimate(bootstrap.mean(masked - other))
+        for other in (unmasked, random)
     )
+    means = {name: masked.mean(), f"unmasked_{name}": unmasked.mean(), f"random_{name}": random.mean()}
+    return means | delta.named("delta") | effect.named("effect")

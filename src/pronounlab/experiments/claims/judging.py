@@ -6,31 +6,46 @@ from pkgutil import resolve_name
 
 from pronounlab.experiments.job import Job
 from pronounlab.files.tables import join_parts
-from pronounlab.methods.verdicts import Claim, Tables, Test, above, given, read, tabulate, untestable
+from pronounlab.methods.verdicts import Claim, Sample, Tables, Test, above, given, outdated, read, tabulate, untestable
 
 ACCURACY_MARGIN = 0.05
 
 
-def run(job: Job, experiments: list[str], complete: bool) -> None:
+def run(job: Job, experiments: list[str], complete: bool, protocol: str) -> None:
     """Each input but the model is the parts of one table."""
     tables = {name: join_parts(parts) for name, parts in vars(job.input).items() if parts and name != "checkpoint"}
     claims = [resolve_name(f"pronounlab.experiments.{name}.claims:CLAIMS") for name in experiments]
-    verdicts, tests = tabulate(judge_fidelity(dict(chain(*map(dict.items, claims))), tables, complete))
+    verdicts, tests = tabulate(judge_fidelity(dict(chain(*map(dict.items, claims))), tables, protocol, complete))
     job.write(claims=verdicts, tests=tests)
 
 
-def judge_fidelity(claims: Mapping[str, Claim], tables: Tables, complete: bool) -> dict[str, list[Test]]:
+def judge_fidelity(claims: Mapping[str, Claim], tables: Tables, protocol: str, complete: bool) -> dict[str, list[Test]]:
     """`complete` also gives a row to the claims whose tables are missing."""
     judged = {}
     for name, claim in claims.items():
         if tables.keys() & claim.needs:
-            judged[name] = given(does_the_task(tables), claim.rule(tables))
+            judged[name] = _judge(claim, tables, protocol)
         elif complete:
-            judged[name] = untestable(f"the table {claim.needs[0]} was not computed")
+            judged[name] = untestable(f"the table {claim.needs[0]} was not computed", "Add its stage to `stages`.")
     return judged
+
+
+def _judge(claim: Claim, tables: Tables, protocol: str) -> list[Test]:
+    if claim.protocol not in (None, protocol):
+        return untestable(
+            f"under the protocol `{protocol}`, R's and S's labels do not follow from the source",
+            f"It is judged in a condition with `protocol: {claim.protocol}`.",
+        )
+    if lacking := [name for name, column in claim.columns.items() if name in tables and column not in tables[name]]:
+        return outdated(lacking[0])
+    return given(does_the_task(tables), claim.rule(tables), "Try another prompt, such as `cloze` for a small model.")
 
 
 def does_the_task(tables: Tables) -> list[Test]:
     """At the fewest distractors that were scored."""
     row = tables["base_accuracy"].query("group == 'overall'").sort_values("distractors").iloc[0]
-    return [above("base accuracy is above chance", read(row, "accuracy"), row.chance + ACCURACY_MARGIN)]
+    wording, sample = (
+        "the model [does|does not do] the task better than chance",
+        Sample(row.n, "rows", "`behaviour.rows`"),
+    )
+    return [above(wording, read(row, "accuracy"), row.chance + ACCURACY_MARGIN, sample)]

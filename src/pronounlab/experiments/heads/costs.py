@@ -16,3 +16,8 @@ def ablation(run: Run) -> Work:
 
 def _tokens(run: Run) -> float:
     return row_tokens(run.settings, int(run.wildcards["distractors"])) + SENTENCE_TOKENS / 3
+
+
+def controls(run: Run) -> Work:
+    reads = 2 * run.settings.heads.test_rows * (run.settings.heads.draws + 2)
+    return Work("heads", 3 * run.settings.heads.test_rows * _tokens(run) + reads, reads)

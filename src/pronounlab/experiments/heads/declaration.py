@@ -36,6 +36,16 @@ EXPERIMENT = Experiment(
             usual={"distractors": 1},
         ),
         Section(
+            "head_routes",
+            "Local or spread",
+            "The share of a route's effect that its top 5% of heads hold, with the heads chosen on some occupations "
+            "and measured on others. It means something only if the signal passes its null.",
+            (),
+            ("distractors", "route"),
+            {"top heads' share": "locality:.2f", "signal": "signal:.2g", "its null": "signal_null:.2g"},
+            usual={"distractors": 1},
+        ),
+        Section(
             "head_ablation",
             "Head ablation",
             "Accuracy and margin as a route's best heads are zeroed. The heads matter as far as the curve leaves that "
@@ -51,6 +61,16 @@ EXPERIMENT = Experiment(
             },
             usual={"distractors": 1},
             prepare=_with_changes,
+        ),
+        Section(
+            "head_controls",
+            "Ablation against heads of the same layers",
+            "The top 5% of heads, zeroed or given their outputs from another row, against as many random heads from "
+            "each of their layers.",
+            (),
+            ("distractors", "route", "ablation"),
+            {"change in accuracy": "change_accuracy:+.2f", "margin, less random": "effect_margin:+.2f"},
+            usual={"distractors": 1},
         ),
     ],
     figures={"head_scores": "head_scores", "head_ablation": "head_curves"},

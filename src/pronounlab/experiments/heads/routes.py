@@ -8,6 +8,7 @@ import pandas as pd
 
 from pronounlab.engine.heads import head_outputs, replace_heads
 from pronounlab.experiments.asking import ask
+from pronounlab.experiments.heads.locality import locality
 from pronounlab.experiments.heads.settings import FEW_HEADS, RankBy
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame
@@ -75,7 +76,7 @@ def score_heads(model: Model, prompt: Prompt, instances: pd.DataFrame, route: Ro
     rows = instances[instances.split == "identify"]
     outputs = head_outputs(model, ask(model, prompt, rows, route.clean))
     heads = np.arange(model.layers * model.heads)
-    variants = _variants(model, [heads[:0], *heads[:, None]])
+    variants = mark_heads(model, [heads[:0], *heads[:, None]])
     scores = replace_heads(model, ask(model, prompt, rows, route.corrupt), variants, outputs)
     logp, rival = (pick(scores, rows[variable], prompt.pronouns) for variable in (route.scored, route.rival))
     wins, bootstrap = (logp > rival).sum(axis=1), Bootstrap(rows.occupation, seed)
@@ -85,6 +86,7 @@ def score_heads(model: Model, prompt: Prompt, instances: pd.DataFrame, route: Ro
     gains, few = np.sort(changes.clip(min=0), axis=1), math.ceil(FEW_HEADS * len(heads))
     concentration = bootstrap.estimate(gains[:, -few:].sum(axis=1) / gains.sum(axis=1).clip(min=1e-12))
     summary = {"heads": len(heads), "few": few, "n": len(rows)} | concentration.named("concentration")
+    summary |= locality((logp[1:] - logp[0]).T, rows.occupation, seed)
     return Scores(pd.DataFrame(table), pd.DataFrame([summary]))
 
 
@@ -113,7 +115,7 @@ def ablate_heads(
     def ablate(split: str, sets: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """[sets, rows]: the scored pronoun's log-probability, and the margin of g over r."""
         rows = instances[instances.split == split]
-        scores = replace_heads(model, ask(model, prompt, rows, route.clean), _variants(model, sets))
+        scores = replace_heads(model, ask(model, prompt, rows, route.clean), mark_heads(model, sets))
         scored, g, r = (pick(scores, rows[variable], prompt.pronouns) for variable in (route.scored, "g", "r"))
         return scored, g - r
 
@@ -136,13 +138,15 @@ def _curves(ranked: np.ndarray, random: np.ndarray, bootstrap: Bootstrap) -> pd.
         ablated, by_chance = values.T, np.vstack([values[0], draws.mean(axis=0)]).T
         means |= {f"base_{name}": ablated[:, 0].mean(), f"ablated_{name}": ablated.mean(axis=0)}
         means[f"random_{name}"] = by_chance.mean(axis=0)
-        own = bootstrap.share(ablated) if name == "accuracy" else bootstrap.estimate(bootstrap.mean(ablated))
-        effect = bootstrap.estimate(bootstrap.mean(ablated - by_chance))
+        if name == "accuracy":
+            own, effect = bootstrap.share(ablated), bootstrap.difference(ablated, by_chance)
+        else:
+            own, effect = (bootstrap.estimate(bootstrap.mean(x)) for x in (ablated, ablated - by_chance))
         intervals |= own.named(f"ablated_{name}") | effect.named(f"effect_{name}")
     return pd.DataFrame(means | intervals)
 
 
-def _variants(model: Model, sets: list[np.ndarray]) -> np.ndarray:
+def mark_heads(model: Model, sets: list[np.ndarray]) -> np.ndarray:
     """[sets, layers, heads], from sets of heads that are numbered through all layers."""
     marks = np.zeros((len(sets), model.layers * model.heads), bool)
     for row, heads in zip(marks, sets, strict=True):

@@ -1,45 +1,55 @@
 """The paper's claims about the mixture."""
 
+from collections.abc import Callable
+from functools import partial
+
 import pandas as pd
 
-from pronounlab.methods.verdicts import Claim, Tables, Test, above, given, judge, read, untestable
+from pronounlab.methods.verdicts import Claim, Sample, Tables, Test, above, despite, given, judge, read, untestable
+from pronounlab.tasks.pronouns.mechanisms import MECHANISMS
 
-JSS_MARGIN = 0.01
+JSS_MARGIN = 0.005
 JSS_FLOOR = 0.9
+#: With fewer training rows in a cell, the noise that a larger model fits can outweigh what it explains.
+ROWS_PER_CELL = 30
 
 
-def variants(tables: Tables) -> pd.DataFrame:
-    """Under the indexing `patched`, with one distractor."""
-    return tables["mixture"].query("`index` == 'patched' and distractors == 1").set_index("variant")
+def explains(rows: pd.DataFrame, sample: Sample) -> list[Test]:
+    wording = f"the mixture [matches|does not match] held-out cells with a JSS above {JSS_FLOOR}"
+    close = above(wording, read(rows.loc["GRS"], "jss_held_out"), JSS_FLOOR, sample)
+    return _doubted(rows, [*(_beats(rows, name, f"{name} alone", sample) for name in MECHANISMS), close])
 
 
-def explains(tables: Tables) -> list[Test]:
-    if (rows := variants(tables)).empty:
-        return untestable("the mixture was not fitted with one distractor")
-    full, prior = rows.loc["full"], rows.loc["prior"]
-    return [
-        judge(
-            "the held-out JSS beats the prior's", full.jss_held_out, prior.jss_held_out, read(full, "gain"), JSS_MARGIN
-        ),
-        above(f"the held-out JSS is above {JSS_FLOOR}", read(full, "jss_held_out"), JSS_FLOOR),
-    ]
+def g_adds_little(rows: pd.DataFrame, sample: Sample) -> list[Test]:
+    without, wording = rows.loc["RS"], "without G, the mixture loses [under|over] a quarter of what it explains"
+    test = judge(wording, without.lead, without.lead + without.slack, read(without, "slack"), sample)
+    premise = _beats(rows, "none", "a constant answer", sample)
+    return given(_doubted(rows, [premise]), _doubted(rows, [test]), "Try another prompt, or the other site.")
 
 
-def g_adds_little(tables: Tables) -> list[Test]:
-    if (rows := variants(tables)).empty:
-        return explains(tables)
-    without = rows.loc["no_G"]
-    loss = rows.jss_held_out["full"] - without.jss_held_out
-    test = judge(
-        "without G, under a quarter of the gain over the prior is lost",
-        loss,
-        loss + without.slack,
-        read(without, "slack"),
-    )
-    return given(explains(tables)[:1], [test])
+def _beats(rows: pd.DataFrame, terms: str, rival: str, sample: Sample) -> Test:
+    wording, jss = f"the mixture predicts held-out cells [better|no better] than {rival}", rows.jss_held_out
+    return judge(wording, jss["GRS"], jss[terms], read(rows.loc[terms], "lead"), sample, JSS_MARGIN)
+
+
+def _doubted(rows: pd.DataFrame, tests: list[Test]) -> list[Test]:
+    needed = rows.n.iloc[0] * ROWS_PER_CELL / rows.rows_per_cell.iloc[0]
+    doubt = f"The cells have too few rows for a fair fit: raise `mixture.rows` to {needed:.0f} or more."
+    return despite([doubt] * bool(needed > rows.n.iloc[0]), tests)
+
+
+def _with_one_distractor(rule: Callable[[pd.DataFrame, Sample], list[Test]], tables: Tables) -> list[Test]:
+    rows = tables["mixture_rivals"].query("distractors == 1").set_index("terms")
+    if rows.empty:
+        return untestable("the mixture was not fitted with one distractor", "Add 1 to `mixture.distractors`.")
+    return rule(rows, Sample(rows.n.iloc[0], "rows", "`mixture.rows`, or if that is all, the number of occupations"))
 
 
 CLAIMS = {
-    "mixture_explains": Claim("The mixture explains behaviour", explains, ["mixture"]),
-    "g_adds_little": Claim("G adds little to the mixture", g_adds_little, ["mixture"]),
+    "mixture_explains": Claim(
+        "The mixture explains behaviour", partial(_with_one_distractor, explains), ["mixture_rivals"]
+    ),
+    "g_adds_little": Claim(
+        "G adds little to the mixture", partial(_with_one_distractor, g_adds_little), ["mixture_rivals"]
+    ),
 }

@@ -22,7 +22,17 @@ EXPERIMENT = Experiment(
             {"JSS": "jss:.3f", "held out": "jss_held_out:.3f", "weight of G": "w_G:+.2f", "cells": "cells:.0f"},
             usual={"distractors": 1},
             warnings=constant_stereotypes,
-        )
+        ),
+        Section(
+            "mixture_rivals",
+            "The mixture against its parts",
+            "A model with one mechanism is matched perfectly too. So the mixture explains something only as far as it "
+            "leads each mechanism alone, on held-out cells and with an intercept for each pronoun.",
+            (),
+            ("distractors", "terms"),
+            {"held-out JSS": "jss_held_out:.3f", "the mixture's lead": "lead:+.3f"},
+            usual={"distractors": 1},
+        ),
     ],
     figures={"mixture": "mixture"},
     layouts={

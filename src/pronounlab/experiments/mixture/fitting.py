@@ -8,12 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from pronounlab.errors import InputError
 from pronounlab.experiments.job import Job
-from pronounlab.experiments.mixture.settings import Mixture
+from pronounlab.experiments.mixture.cells import Cells, gather_cells
+from pronounlab.experiments.mixture.settings import LITTLE, Mixture
 from pronounlab.files.artifacts import read_frame
-from pronounlab.methods.answers import columns, indices, probabilities
-from pronounlab.methods.intervals import Bootstrap
+from pronounlab.methods.answers import columns
 from pronounlab.tasks.pronouns.sets import Pronouns
 
 #: Each variant, and the terms that it has. P is a weight for each pronoun, whatever the cell.
@@ -24,8 +23,6 @@ VARIANTS = {
     "prior": "P",
 }
 INDEXINGS = ("base", "patched")
-#: "G adds little": the mixture loses less than this share of its gain over the prior without G.
-LITTLE = 0.25
 
 
 def run(job: Job, pronouns: list[str], mixture: Mixture, seed: int) -> None:
@@ -79,17 +76,9 @@ def fit(cells: Tensor, targets: Tensor, free: Tensor, used: Tensor, settings: Mi
     return best * free[:, None]
 
 
-def index_cells(patched: pd.DataFrame, index: str, pronouns: Pronouns) -> np.ndarray:
-    """[rows, (g, r, s)]. Under `patched`, the variable that the patch overwrote has the source's value."""
-    values = [patched[name].mask((patched.variable == name) & (index == "patched"), patched.p) for name in "grs"]
-    cells = np.column_stack([indices(names, pronouns) for names in values])
-    cells[patched.distractors == 0, 1] = len(pronouns)
-    return cells
-
-
 def fit_mixtures(patched: pd.DataFrame, pronouns: Pronouns, settings: Mixture, seed: int) -> pd.DataFrame:
     tables = [
-        _fit_variants(rows, index_cells(rows, index, pronouns), pronouns, settings, seed).assign(
+        _fit_variants(gather_cells(rows, index, pronouns, seed), pronouns, settings).assign(
             index=index, distractors=distractors
         )
         for distractors, rows in patched.groupby("distractors")
@@ -100,25 +89,17 @@ def fit_mixtures(patched: pd.DataFrame, pronouns: Pronouns, settings: Mixture, s
     return table[first].join(table.drop(columns=first))
 
 
-def _fit_variants(
-    rows: pd.DataFrame, indexed: np.ndarray, pronouns: Pronouns, settings: Mixture, seed: int
-) -> pd.DataFrame:
-    """Fitted on the training occupations' cells, and scored on the test occupations', which are resampled."""
-    tested, shares = (rows.split == "test").to_numpy(), probabilities(rows[columns("logp", pronouns)].to_numpy())
-    if tested.all() or not tested.any():
-        raise InputError("The mixture needs rows of training and test occupations. Raise fidelity.mixture.rows.")
-    means = pd.DataFrame(shares[~tested]).groupby(list(indexed[~tested].T)).mean()
-    cells, targets = torch.tensor(means.index.tolist()), torch.tensor(means.to_numpy())
-    distinct, places = np.unique(indexed[tested], axis=0, return_inverse=True)
-    test_cells, bootstrap = torch.tensor(distinct), Bootstrap(rows.occupation[tested], seed)
-    # Fold 0 sees every cell. Fold i + 1 never sees test cell i, not even in the training occupations.
-    used = torch.cat([torch.ones(1, len(cells)), (test_cells[:, None] != cells).any(-1)])
+def _fit_variants(data: Cells, pronouns: Pronouns, settings: Mixture) -> pd.DataFrame:
+    cells, targets, test_cells, sums = map(torch.tensor, (data.fitted, data.targets, data.tested, data.sums))
+    used, bootstrap = (
+        torch.cat([torch.ones(1, len(cells)), torch.tensor(data.folds)]),
+        data.bootstrap,
+    )  # first, all cells
     names = ["w_G", *(name for term in "RSP" for name in columns(f"w_{term}", pronouns))]
     free = torch.tensor([[name[2] in terms for name in names] for terms in VARIANTS.values()])
     weights = fit(cells, targets, free, used, settings)
     predicted = logits(weights, test_cells).log_softmax(-1)  # [variants, folds, cells, pronouns]
 
-    sums = torch.tensor(bootstrap.sum(np.eye(len(distinct))[places][..., None] * shares[tested][:, None]))
     jss = similarity(predicted[:, 0], sums)
     held_out = similarity(predicted[:, 1:].diagonal(dim1=1, dim2=2).mT, sums)
     gain = held_out - held_out[:, [list(VARIANTS).index("prior")]]

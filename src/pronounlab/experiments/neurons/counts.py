@@ -1,5 +1,7 @@
 """A selection as tables: its neurons, and how they spread over the layers (Figure 2, Table 9)."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -13,12 +15,13 @@ GROUP_STARTS = (0, 6, 16, 26)
 
 
 def run(job: Job, method: Method, criteria: MethodSettings, seed: int) -> None:
-    selection = select(read_arrays(job.input.statistics), method, criteria, seed)
+    statistics = read_arrays(job.input.statistics)
+    selection = select(statistics, method, criteria, seed)
     job.write(
         neurons=list_neurons(selection),
         layers=count_by_layer(selection),
         groups=count_by_group(selection),
-        counts=count_by_gender(selection),
+        counts=count_by_gender(selection).assign(**count_significant(selection, statistics)),
     )
 
 
@@ -50,6 +53,19 @@ def count_by_gender(selection: Selection) -> pd.DataFrame:
             "total_cap_binds": chosen < within,
         }
     )
+
+
+def count_significant(selection: Selection, statistics: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Only the last depends on the method. Statistics in format 1 have none of this."""
+    if "significant" not in statistics:
+        return {}
+    significant, (both, either) = statistics["significant"], statistics["halves"].T
+    return {
+        "significant": significant.sum(axis=(1, 2)),
+        "large": statistics["large"].sum(axis=(1, 2)),
+        "halves_overlap": both / np.maximum(either, 1),
+        "selected_significant": (significant & selection.chosen).sum(axis=(1, 2)),
+    }
 
 
 def count_by_group(selection: Selection) -> pd.DataFrame:

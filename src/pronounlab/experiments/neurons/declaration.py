@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pronounlab.experiments.declaration import Check, Experiment, Layout, Section
+from pronounlab.experiments.neurons.claims import CLAIMS
 from pronounlab.experiments.neurons.settings import Keys
 from pronounlab.progress import note
 from pronounlab.tasks.gender.corpora import describe_leaks, split_corpus
@@ -46,10 +47,18 @@ EXPERIMENT = Experiment(
             "neuron_counts",
             "Selected neurons",
             "How many neurons each method gives each label. Where the count before the caps is higher, a cap decided "
-            "the selection, and not the model.",
+            "the selection, and not the model. The paper's thresholds pass 43% of pure noise, so the verdict is on the "
+            "neurons whose effect is significant and large, whatever the method.",
             ("neurons_per_layer",),
             ("method", "gender"),
-            {"selected": "selected:.0f", "share": "share:.2%", "share before the caps": "share_before_caps:.2%"},
+            {
+                "selected": "selected:.0f",
+                "share": "share:.2%",
+                "share before the caps": "share_before_caps:.2%",
+                "significant": "significant:.0f",
+                "and large": "large:.0f",
+                "overlap of two halves": "halves_overlap:.2f",
+            },
         ),
         Section(
             "neuron_groups",
@@ -79,4 +88,5 @@ EXPERIMENT = Experiment(
             prepare=_with_ranges,
         ),
     },
+    claims=CLAIMS,
 )

@@ -12,6 +12,7 @@ from pronounlab.methods.sampling import generator
 
 EPSILON = 1e-4
 MEAN_EPSILON = 0.01
+MOMENTS = ("count", "sum", "squares", "positive")
 
 
 class Selection(NamedTuple):
@@ -34,7 +35,9 @@ def select(statistics: Mapping[str, np.ndarray], method: Method, settings: Metho
 def contrasts(statistics: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Eq. 1 to 3: each label against the other labels' pooled tokens."""
     mean, variance, rate = _moments(statistics)
-    rest_mean, rest_variance, rest_rate = _moments({name: x.sum(axis=0) - x for name, x in statistics.items()})
+    rest_mean, rest_variance, rest_rate = _moments(
+        {name: statistics[name].sum(axis=0) - statistics[name] for name in MOMENTS}
+    )
     effect_size = (mean - rest_mean) / np.sqrt((variance + rest_variance) / 2 + EPSILON)
     log_odds = np.log(rate / (1 - rate)) - np.log(rest_rate / (1 - rest_rate))
     relative_mean = (mean - rest_mean) / (np.abs(rest_mean) + MEAN_EPSILON)

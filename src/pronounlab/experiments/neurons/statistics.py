@@ -3,13 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from pronounlab.engine.activations import count_tokens, sum_activations
+from pronounlab.engine.activations import Design, count_tokens, sum_activations
 from pronounlab.engine.messages import Message
 from pronounlab.engine.tokens import check_lengths
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame
+from pronounlab.methods.contrasts import BLOCKS, find_neurons
 from pronounlab.models.adapter import Model
 from pronounlab.tasks.gender.labels import GENDERS, SPLITS
+
+SUMS = ("count", "sum", "squares", "positive", "gate_positive")
 
 
 def run(job: Job, model: Model) -> None:
@@ -21,9 +24,21 @@ def run(job: Job, model: Model) -> None:
 
 
 def collect_statistics(model: Model, corpus: pd.DataFrame) -> dict[str, np.ndarray]:
-    """The first axis of each array follows GENDERS."""
+    """The sums over tokens, and the tests over sentences. A label's axis follows GENDERS."""
     training = corpus[corpus.split == "train"]
-    return sum_activations(model, training.sentence.tolist(), training.gender.map(GENDERS.index).to_numpy())
+    labels = training.gender.map(GENDERS.index).to_numpy()
+    sums = sum_activations(model, training.sentence.tolist(), labels, _design(pd.factorize(training.group)[0], labels))
+    return {name: sums[name] for name in SUMS} | find_neurons(sums)
+
+
+def _design(groups: np.ndarray, labels: np.ndarray) -> Design:
+    """A group is paired if it has exactly one sentence of each label."""
+    counts, places = (np.zeros((groups.max() + 1, len(GENDERS)), int) for _ in range(2))
+    np.add.at(counts, (groups, labels), 1)
+    places[groups, labels] = np.arange(len(groups))
+    # A few large groups, such as one for each term, could not fill the blocks.
+    blocks = np.where(counts.max(axis=1)[groups] > 1, np.arange(len(groups)), groups) % BLOCKS
+    return Design(blocks, places[(counts == 1).all(axis=1)])
 
 
 def describe_corpus(model: Model, corpus: pd.DataFrame) -> pd.DataFrame:

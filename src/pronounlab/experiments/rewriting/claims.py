@@ -1,21 +1,26 @@
-"""The claims of the neuron paper, from one model's results on one corpus."""
+"""The paper's claim about masking."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
-from pronounlab.experiments.job import Job
-from pronounlab.experiments.rewriting.ratios import resample_ratios
-from pronounlab.files.artifacts import read_frame, read_metadata
-from pronounlab.methods.intervals import Bootstrap, wilson
-from pronounlab.methods.verdicts import Claim, Test, above, below, given, judge, tabulate, untestable
+from pronounlab.experiments.rewriting.ratios import estimate_change, resample_ratios
+from pronounlab.methods.intervals import Bootstrap, Estimate, Z
+from pronounlab.methods.verdicts import Claim, Sample, Test, judge, outdated, untestable
 from pronounlab.tasks.gender.labels import GENDERS
 
-FEW = 0.005
 BASELINES = ("lape", "sneuron")
 POINTS_MARGIN = 0.01
+CONTENT_LOSS = 0.1
+
+
+class Evidence(NamedTuple):
+    methods: Mapping[str, pd.DataFrame]  # their tallies
+    matched: pd.DataFrame | None  # those of the random masks
+    seed: int
 
 
 class Steering(NamedTuple):
@@ -25,51 +30,53 @@ class Steering(NamedTuple):
     leakage: np.ndarray  # of the other two labels
 
 
-class Evidence(NamedTuple):
-    methods: Mapping[str, Steering]
-    bootstrap: Bootstrap
-    counts: pd.DataFrame  # the tables of `exclusivity`
-    groups: pd.DataFrame
-
-
-def run(job: Job, seed: int) -> None:
-    tallies = {read_metadata(path)["method"]: read_frame(path) for path in job.input.tallies}
-    counts, groups = map(read_frame, job.input.selection) if job.input.selection else (None, None)
-    claims, tests = tabulate(judge_neurons(tallies, counts, groups, seed))
-    job.write(claims=claims, tests=tests)
-
-
-def judge_neurons(
-    tallies: Mapping[str, pd.DataFrame], counts: pd.DataFrame | None, groups: pd.DataFrame | None, seed: int
-) -> dict[str, list[Test]]:
-    """`tallies` are by method."""
-    if counts is None or groups is None or "random" not in tallies:
-        return dict.fromkeys(CLAIMS, untestable("the methods exclusivity and random must both run"))
-    bootstrap = Bootstrap(tallies["random"].query("keep == target == 'neutral'").group, seed)
-    evidence = Evidence({name: steering(rows, bootstrap) for name, rows in tallies.items()}, bootstrap, counts, groups)
-    return {name: claim.rule(evidence) for name, claim in CLAIMS.items()}
-
-
 def steers(evidence: Evidence) -> list[Test]:
-    methods, bootstrap = evidence.methods, evidence.bootstrap
-    ours, random = methods["exclusivity"], methods["random"]
-    gain = bootstrap.estimate(ours.target - random.target)
-    gains = judge(
-        "the target's ratio gains more than with random neurons", ours.target[0], random.target[0], gain, POINTS_MARGIN
+    if evidence.matched is None:
+        return untestable("the method exclusivity was not run", "Add it to `neurons.methods`.")
+    tallies = evidence.methods["exclusivity"].query("keep == target")
+    if "content_kept" not in tallies:
+        return outdated("tallies.parquet")
+    bootstrap = Bootstrap(tallies.group[tallies.target == GENDERS[0]], evidence.seed)
+    sample = Sample(
+        len(bootstrap.codes), "test sentences", "`rewriting.rows`, or if that is all, the size of the corpus"
     )
-    leaks = [
-        judge(
-            f"the other labels' ratios end lower than with {name}",
-            ours.leakage[0],
-            methods[name].leakage[0],
-            bootstrap.estimate(methods[name].leakage - ours.leakage),
-            POINTS_MARGIN,
-        )
-        if name in methods
-        else untestable(f"the method {name} was not run")[0]
-        for name in BASELINES
+    ours = steering(tallies, bootstrap)
+    wording = "on average over the targets, masking [raises|does not raise] the target's terms"
+    tests = [
+        judge(wording, ours.target[0], 0, estimate_change(ours.target, tallies, bootstrap), sample, POINTS_MARGIN),
+        _beats_random(ours.target, evidence.matched, tallies, bootstrap, sample),
     ]
-    return [gains, *leaks]
+    for target, rows in tallies.groupby("target", sort=False):
+        wording = f"masked rewrites into {target} terms lose [under|over] {CONTENT_LOSS} more of their content"
+        change = bootstrap.estimate(bootstrap.mean(rows.content_kept - rows.unmasked_content_kept))
+        least = Z**2 / (len(rows) + Z**2)  # Tango's interval where no pair differs
+        change = change.covering(Estimate(0, change.value - least, change.value + least))
+        tests.append(
+            judge(wording, rows.content_kept.mean(), rows.unmasked_content_kept.mean(), change, sample, -CONTENT_LOSS)
+        )
+    for name in BASELINES:
+        if name not in evidence.methods:
+            tests += untestable(f"the baseline {name} was not run", "Add it to `neurons.methods`.")
+            continue
+        theirs = steering(evidence.methods[name], bootstrap).leakage
+        wording = f"masking leaves [fewer|no fewer] of the other genders' terms than {name} does"
+        lead = estimate_change(theirs - ours.leakage, tallies, bootstrap)
+        tests.append(judge(wording, ours.leakage[0], theirs[0], lead, sample, POINTS_MARGIN))
+    return tests
+
+
+def _beats_random(
+    ours: np.ndarray, matched: pd.DataFrame, tallies: pd.DataFrame, bootstrap: Bootstrap, sample: Sample
+) -> Test:
+    """The interval also allows for what one more random mask might have done."""
+    random = np.stack([steering(rows, bootstrap).target for _, rows in matched.groupby("draw")], axis=1)
+    (lead, low, high), n = estimate_change(ours - random.mean(axis=1), tallies, bootstrap), random.shape[1]
+    luck = stdtrit(n - 1, 0.975) * random[0].std(ddof=1) * np.sqrt(1 + 1 / n)
+    if luck > high - lead:
+        sample = Sample(n, "random masks", "`neurons.random_masks`")
+    wording = "masking raises the target's terms [more|no more] than random masks of like neurons do"
+    interval = Estimate(lead, lead - np.hypot(lead - low, luck), lead + np.hypot(high - lead, luck))
+    return judge(wording, ours[0], random[0].mean(), interval, sample, POINTS_MARGIN)
 
 
 def steering(tallies: pd.DataFrame, bootstrap: Bootstrap) -> Steering:
@@ -79,27 +86,4 @@ def steering(tallies: pd.DataFrame, bootstrap: Bootstrap) -> Steering:
     return Steering(changes[:, is_target].mean(axis=1), changes[:, ~is_target].mean(axis=1))
 
 
-def few_and_early(counts: pd.DataFrame, groups: pd.DataFrame) -> list[Test]:
-    """Before the caps, which would make any selection small and flatten it. The intervals are over neurons."""
-    groups = groups[groups.gender == "any"]
-    selected, early, depth = int(groups.before_caps.sum()), groups.iloc[0], groups.last_layer.max() + 1
-    if not selected:
-        return untestable("no neuron was selected")
-    share = counts.share_before_caps.sum()
-    few = below("under 0.5% of the neurons pass the thresholds", wilson(share, round(selected / share)), FEW)
-    even = (early.last_layer + 1) / depth
-    if even >= 0.5:
-        return [few, *untestable("layers 0 to 5 are half of the model or more")]
-    return [
-        few,
-        above("layers 0 to 5 hold over twice their even share", wilson(early.share_before_caps, selected), 2 * even),
-    ]
-
-
-CLAIMS = {
-    "neurons_few_and_early": Claim(
-        "Gender neurons are few and early",
-        lambda evidence: given(steers(evidence)[:1], few_and_early(evidence.counts, evidence.groups)),
-    ),
-    "masking_steers": Claim("Masking them steers, with less leakage than the baselines", steers),
-}
+CLAIMS = {"masking_steers": Claim("Masking them steers, with less leakage than the baselines", steers)}

@@ -33,3 +33,10 @@ def _read_rewrites(job: Job) -> tuple[pd.DataFrame, pd.DataFrame]:
     if read_metadata(masked).get("prompt", prompt) != prompt:  # format 1 kept none for a sweep
         raise InputError(f"{masked} and {unmasked} answer two prompts, because its file changed. Run the study again.")
     return read_frame(masked), read_frame(unmasked)
+
+
+def run_matched(job: Job, lexicon: Lexicon) -> None:
+    masked, unmasked = _read_rewrites(job)
+    job.write(
+        tallies=pd.concat(tally(rows, unmasked, lexicon).assign(draw=draw) for draw, rows in masked.groupby("draw"))
+    )

@@ -24,3 +24,7 @@ def _generate(run: Run, masks: int, versions: int = 0) -> Work:
     reads = masks * rows * (min(1.5 * tokens, settings.max_new_tokens) + versions * tokens)
     passes = masks * math.ceil(rows / ROWS_AT_ONCE) * min(3 * tokens, settings.max_new_tokens)
     return Work("generation", masks * rows * (tokens + ASKING) + reads, reads, passes, stored=300 * masks * rows)
+
+
+def matched(run: Run) -> Work:
+    return _generate(run, 3 * run.settings.random_masks)

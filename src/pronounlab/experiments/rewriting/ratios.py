@@ -1,11 +1,13 @@
 """Term ratios of the rewrites (section 5.2; Tables 3, 10 and 11)."""
 
+from itertools import repeat
+
 import numpy as np
 import pandas as pd
 
-from pronounlab.methods.intervals import Bootstrap
+from pronounlab.methods.intervals import Bootstrap, Estimate, Z
 from pronounlab.tasks.gender.labels import GENDERS
-from pronounlab.tasks.gender.lexicon import Lexicon
+from pronounlab.tasks.gender.lexicon import Lexicon, content_kept
 
 COUNTS = [*GENDERS, "words"]
 UNMASKED = [f"unmasked_{name}" for name in COUNTS]
@@ -27,7 +29,14 @@ def tally(masked: pd.DataFrame, unmasked: pd.DataFrame, lexicon: Lexicon) -> pd.
         counts = pd.DataFrame(
             np.hstack([count_terms(rows.reply, lexicon), plain[target]]), columns=[*COUNTS, *UNMASKED]
         )
-        frames.append(counts.assign(keep=keep, target=target, group=rows.group.to_numpy()))
+        kept = {
+            name: list(map(content_kept, own.sentence, own.reply, repeat(lexicon)))
+            for name, own in {
+                "content_kept": rows,
+                "unmasked_content_kept": unmasked[unmasked.target == target],
+            }.items()
+        }
+        frames.append(counts.assign(keep=keep, target=target, group=rows.group.to_numpy(), **kept))
     return pd.concat(frames, ignore_index=True)
 
 
@@ -37,7 +46,7 @@ def compare_ratios(tallies: pd.DataFrame, seed: int) -> pd.DataFrame:
     for (keep, target), rows in tallies.groupby(["keep", "target"], sort=False):
         bootstrap = Bootstrap(rows.group, seed)
         ratio, unmasked = resample_ratios(rows, bootstrap)
-        change = bootstrap.estimate(ratio - unmasked)
+        change = estimate_change(ratio - unmasked, rows, bootstrap)
         table = {
             "keep": keep,
             "target": target,
@@ -52,6 +61,12 @@ def compare_ratios(tallies: pd.DataFrame, seed: int) -> pd.DataFrame:
         }
         frames.append(pd.DataFrame(table))
     return pd.concat(frames, ignore_index=True)
+
+
+def estimate_change(change: np.ndarray, tallies: pd.DataFrame, bootstrap: Bootstrap) -> Estimate:
+    """If hardly a reply changed, the bootstrap sees no spread. As in a score interval, four more terms might have."""
+    radius = 100 * Z**2 / max(tallies.words.sum(), tallies.unmasked_words.sum(), 1)
+    return bootstrap.estimate(change).covering(Estimate(change[0], change[0] - radius, change[0] + radius))
 
 
 def steers(changes: pd.Series, target: str) -> bool:

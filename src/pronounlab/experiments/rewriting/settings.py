@@ -27,4 +27,5 @@ class Keys(Settings):
     prompt: str
     lexicon: str
     rewriting: Rewriting
+    random_masks: Annotated[int, Field(ge=2, strict=True)]
     sweep: Sweep

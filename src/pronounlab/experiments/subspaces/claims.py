@@ -1,70 +1,151 @@
-"""The paper's claims about the subspaces."""
+"""The paper's claims about the subspaces. All are judged under the protocol `interchange`."""
 
+from itertools import combinations
+
+import numpy as np
 import pandas as pd
 
 from pronounlab.methods.intervals import Estimate
-from pronounlab.methods.verdicts import Claim, Tables, Test, above, flip, given, judge, read, untestable
-from pronounlab.tasks.pronouns.mechanisms import ISOLATES, MECHANISMS
+from pronounlab.methods.recovery import (
+    IIA_MARGIN,
+    NATS,
+    find_doubts,
+    holds_variable,
+    rests_on_margins,
+    text_matters,
+)
+from pronounlab.methods.verdicts import (
+    Claim,
+    Sample,
+    Tables,
+    Test,
+    above,
+    despite,
+    flip,
+    given,
+    judge,
+    read,
+    untestable,
+)
+from pronounlab.tasks.pronouns.mechanisms import MECHANISMS
 
-IIA_MARGIN = 0.05
-HALF = 0.5
-NO_S = "S has no dataset: fewer than two stereotypes are held by five occupations"
-
-
-def beats_nulls(test: str, row: pd.Series) -> Test:
-    if pd.isna(row.iia):
-        return untestable(NO_S)[0]
-    if pd.isna(row.iia_permuted):
-        return untestable("the control `permuted` was not run")[0]
-    return judge(test, row.iia, row.best_null, read(row, "advantage"), IIA_MARGIN)
+DOMINANCE = 2  # times the other two mechanisms' effects together
+APART = 0.1  # of the depth
+NO_S = untestable(
+    "S has no dataset, because fewer than two stereotypes are held by five occupations",
+    "Try another prompt, or give a table as `stereotypes`.",
+)
+ORDERS = {"far": "first", "near": "last"}
 
 
 def recoverable(tables: Tables) -> list[Test]:
-    das = tables["das"]
-    isolating = das[das.dataset.map(ISOLATES) == das.mechanism]
-    return [beats_nulls(f"{row.mechanism}'s IIA beats every null control", row) for _, row in isolating.iterrows()]
+    tests = []
+    for _, row in tables["das"].iterrows():
+        if pd.isna(row.iia):
+            tests += NO_S
+        else:
+            sample, doubts = _rows(row, "training"), _doubts(tables, row, "training")
+            tests += [
+                text_matters(row.mechanism, row, sample),
+                *despite(doubts, holds_variable(row.mechanism, row, sample)),
+            ]
+    for _, row in tables["noun_exchange"].iterrows():
+        wording = (
+            f"with the introduction {ORDERS[row.order]}, the answer [follows|does not follow] the nouns when they are "
+            "exchanged, so G [binds a pronoun to its person|only copies a pronoun]"
+        )
+        tests.append(above(wording, read(row, "effect"), NATS, Sample(row.n, "rows", "`behaviour.rows`")))
+    return tests
+
+
+def none_dominates(tables: Tables) -> list[Test]:
+    """The three effects come from the same occupations, so their intervals are added in full."""
+    das = tables["das"].set_index("mechanism")
+    if das.iia.isna().any():
+        return NO_S
+    effects, tests = {name: np.array(read(row, "effect_text")) for name, row in das.iterrows()}, []
+    sample, total = _rows(das.iloc[0], "training"), sum(effects.values())
+    for name, own in effects.items():
+        limit = DOMINANCE * (total - own)
+        wording = f"{name}'s variable moves the answer [less|more] than twice as far as the other two together"
+        tests.append(judge(wording, own[0], limit[0], Estimate(*(limit + flip(Estimate(*own)))), sample))
+    wording = "the three variables [move|do not move] the model's answer"
+    return given([above(wording, Estimate(*np.asarray(total)), NATS, sample)], tests, "Try another prompt.")
+
+
+def peak_apart(tables: Tables) -> list[Test]:
+    """Any layer whose interval reaches the best one's may be a mechanism's true peak."""
+    search = tables["layer_search"]
+    curves = {name: curve.set_index("layer") for name, curve in search.groupby("mechanism")}
+    if "inference" in set(search.search):
+        return untestable("the model's layers were searched without DAS", "Give it `inference_only: false`.")
+    if "S" not in curves:
+        return NO_S
+    if search.layer.nunique() < len(MECHANISMS):
+        return untestable("fewer than three layers were searched", "Lower `search.every`, or list more `layers`.")
+    sample, premises, peaks, doubts = _rows(search.iloc[0], "search"), [], [], []
+    for name, curve in curves.items():
+        gain, least = ("effect_subspace", NATS) if rests_on_margins(curve.iloc[0]) else ("advantage_none", IIA_MARGIN)
+        best = curve.loc[curve[gain].idxmax()]
+        premises.append(
+            above(
+                f"{name}'s subspace [moves|does not move] the answer at its best layer", read(best, gain), least, sample
+            )
+        )
+        peaks.append((best.name, curve.index[curve[f"{gain}_high"] >= best[f"{gain}_low"]].to_numpy()))
+        doubts += _doubts(tables, best, "search")
+    gaps = [(abs(a - b), np.abs(ours[:, None] - theirs)) for (a, ours), (b, theirs) in combinations(peaks, 2)]
+    widest = Estimate(*np.max([(gap, possible.min(), possible.max()) for gap, possible in gaps], axis=0))
+    wording = "the mechanisms' best layers lie [over|within] a tenth of the depth [apart|of each other]"
+    test, doubts = above(wording, widest, APART * (search.layer.max() + 1), sample), list(dict.fromkeys(doubts))
+    return given(despite(doubts, premises), despite(doubts, [test]), "Search other layers, or the other site.")
 
 
 def distinct(tables: Tables) -> list[Test]:
-    if "overlap" in tables:
-        return distinct_subspaces(tables["overlap"])
-    transfer = tables["transfer"].assign(isolates=lambda rows: rows.dataset.map(ISOLATES))
-    cells = {(row.rotation, row.isolates): row for _, row in transfer.iterrows()}
-    if ("S", "S") not in cells:
-        return untestable(NO_S)
-    own = cells["R", "R"]
-    return [
-        judge(
-            "on R's dataset, R's rotation beats the others", own.iia, own.iia - own.lead, read(own, "lead"), IIA_MARGIN
-        ),
-        *(
-            beats_nulls(f"{a}'s rotation beats every null control on {b}'s dataset", cells[a, b])
-            for a, b in ("GS", "SG")
-        ),
-    ]
-
-
-def distinct_subspaces(overlap: pd.DataFrame) -> list[Test]:
     """Two mechanisms overlap if they share, beyond chance, over half of what two seeds of either share."""
-    excess = {row["first"] + row["second"]: read(row, "excess") for _, row in overlap.iterrows()}
-    if "SS" not in excess:
-        return untestable(NO_S)
+    if "overlap" not in tables:
+        return untestable("the subspaces were not compared at one layer", "Add `overlap` to the stages.")
+    rows = {row["first"] + row["second"]: row for _, row in tables["overlap"].iterrows()}
+    if "SS" not in rows:
+        return NO_S
+    sample, premises, tests = Sample(rows["GG"].seeds, "seeds", "`overlap.seeds`"), [], []
+    doubts = list(dict.fromkeys(doubt for name in MECHANISMS for doubt in _doubts(tables, rows[name * 2], "overlap")))
+    for name in MECHANISMS:
+        wording = f"two seeds of {name} [share|do not share] more than chance, apart from the answer itself"
+        premises.append(above(wording, read(rows[name * 2], "projected_excess"), 0, sample))
+    for couple in ("GS", "GR", "RS"):
+        row, side = rows[couple], "[over|under]" if couple == "GS" else "[under|over]"
+        wording = f"{couple[0]} and {couple[1]} share {side} half of what two seeds of either share"
+        lead, excess = read(row, "projected_lead"), row.projected_excess
+        tests.append(judge(wording, excess, excess - lead.value, lead if couple == "GS" else flip(lead), sample))
+    return given(despite(doubts, premises), despite(doubts, tests), "Try another `overlap.layer`.")
 
-    def against_seeds(couple: str, overlapping: bool) -> Test:
-        seeds, across = min((excess[name * 2] for name in couple), key=lambda own: own.value), excess[couple]
-        lead = across.value - HALF * seeds.value
-        radius = ((across.high - across.value) ** 2 + (HALF * (seeds.high - seeds.value)) ** 2) ** 0.5
-        difference = Estimate(lead, lead - radius, lead + radius)
-        test = f"{couple[0]} and {couple[1]} share {'over' if overlapping else 'under'} half of what two seeds share"
-        return judge(test, across.value, HALF * seeds.value, difference if overlapping else flip(difference))
 
-    premises = [above(f"two seeds of {name} share more than chance", excess[name * 2], 0) for name in MECHANISMS]
-    return given(premises, [against_seeds("GS", True), against_seeds("GR", False), against_seeds("RS", False)])
+def _rows(row: pd.Series, schedule: str) -> Sample:
+    return Sample(row.n, "test rows", f"`{schedule}.evaluation_rows`, or if that is all, the number of occupations")
 
 
-CLAIMS = {
+def _doubts(tables: Tables, row: pd.Series, schedule: str) -> list[str]:
+    controls = {control.schedule: control for _, control in tables["positive_control"].iterrows()}
+    return find_doubts(row, controls[schedule], schedule)
+
+
+_CLAIMS = {
     "mechanisms_recoverable": Claim(
-        "Binding (G), recency (R) and stereotype (S) are each recoverable", recoverable, ["das"]
+        "Binding (G), recency (R) and stereotype (S) are each recoverable",
+        recoverable,
+        ["das"],
+        ["positive_control", "noun_exchange"],
+        {"das": "converged"},
     ),
-    "r_distinct_g_s_overlap": Claim("R is distinct, while G and S overlap", distinct, ["transfer", "overlap"]),
+    "no_mechanism_dominates": Claim("No mechanism dominates", none_dominates, ["das"], [], {"das": "converged"}),
+    "mechanisms_peak_apart": Claim(
+        "The mechanisms peak at different depths", peak_apart, ["layer_search"], [], {"layer_search": "advantage_none"}
+    ),
+    "r_distinct_g_s_overlap": Claim(
+        "R is distinct, while G and S overlap", distinct, ["transfer", "overlap"], [], {"overlap": "converged"}
+    ),
 }
+
+
+CLAIMS = {name: claim._replace(protocol="interchange") for name, claim in _CLAIMS.items()}

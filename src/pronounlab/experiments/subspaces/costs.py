@@ -44,9 +44,9 @@ def overlap(run: Run) -> Work:
 def transfer(run: Run) -> Work:
     """Each of three rotations, at a layer of its own, on three datasets."""
     rows = 9 * dataset_rows(run.settings, run.settings.transfer.rows, run.settings.split.test)
-    reads = rows * (5 + run.settings.das.random_subspaces)
+    reads = rows * (6 + run.settings.das.random_subspaces)
     resumed = suffix(run.settings, run.settings.site) / 2
-    return Work("patching", rows * (row_tokens(run.settings) - resumed) + reads * resumed, reads)
+    return Work("patching", rows * (1.6 * row_tokens(run.settings) - resumed) + reads * resumed, reads)
 
 
 def inference(run: Run) -> Work:
@@ -71,15 +71,29 @@ def _align(
     distinct = (rows[0] + rows[1]) * (mechanisms if condition.protocol == "interchange" else 1)
     recording = own - resumed + (own * (1 - above) if site == "response" else 0)
     examples = rotations * schedule.epochs * rows[0]
-    reads = 2 * examples + rows[1] * (2 + mechanisms * (each + 1 + condition.das.random_subspaces))
+    reads = 2 * examples + rows[1] * (2 + mechanisms * (each + 4 + condition.das.random_subspaces))
     steps = examples / schedule.examples_per_step
     together = min(rotations, max(1, SHARED_PASS // (schedule.examples_per_step * suffix(condition, site))))
     return Work(
         "das",
-        distinct * recording + reads * resumed,
+        distinct * recording + mechanisms * rows[1] * own + reads * resumed,
         reads,
         passes=2 * above * steps / together,
         factorisations=steps * (1 if condition.das.parametrisation == "cayley" else 50) + PREPARING * rotations,
         recorded=distinct * (own - suffix(condition, site)) * above * run.shape.layers,
         again=examples * recording,
     )
+
+
+def control(run: Run) -> Work:
+    settings, test = getattr(run.settings, run.wildcards["schedule"]), run.settings.split.test
+    rows = (
+        dataset_rows(run.settings, settings.rows, 1 - test),
+        dataset_rows(run.settings, settings.evaluation_rows, test),
+    )
+    return _align(run, settings, "pronoun", rows, 1, 1, above=0.85)
+
+
+def nouns(run: Run) -> Work:
+    rows = 4 * dataset_rows(run.settings, run.settings.behaviour.rows, 3)
+    return Work("scoring", rows * row_tokens(run.settings), rows)

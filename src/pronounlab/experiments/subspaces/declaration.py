@@ -13,6 +13,12 @@ NULLS = {
     "permuted": "iia_permuted:.2f",
     "whole vector": "iia_full:.2f",
 }
+NATURAL_USE = {
+    "effect of the text": "effect_text:+.2f",
+    "of the whole vector": "effect_full:+.2f",
+    "subspace's share": "share:.2f",
+    "complement's": "share_complement:.2f",
+}
 IIA = "{iia:.2f} ({best_null:.2f})"
 
 EXPERIMENT = Experiment(
@@ -37,20 +43,41 @@ EXPERIMENT = Experiment(
         Section(
             "das",
             "Full training",
-            "DAS optimises for its label, so read each IIA against the five null controls. If the rotation does as "
-            "well from another source, it writes the label without reading it there; if it does as well on permuted "
-            "labels, it could write anything.",
+            "DAS optimises for its label, so read each IIA against the four null controls: no intervention, the "
+            "commonest label, a random subspace and another source. Permuted labels and the whole vector are only "
+            "references. A share far above 1, with a negative complement, means that training built the effect.",
             ("das_controls",),
             ("dataset", "mechanism"),
             {
                 "IIA": "iia:.2f",
                 **NULLS,
+                **NATURAL_USE,
+                "converged": "converged:",
                 "isolation": "isolation:.2f",
                 "SD over seeds": "iia_sd:.3f",
                 "dimensions": "dimensions:.0f",
                 "flag": "flag:",
             },
             warnings=constant_stereotypes,
+        ),
+        Section(
+            "noun_exchange",
+            "Binding or copying",
+            "How far the answer moves, in nats, when the context's two nouns are exchanged and its pronouns stay in "
+            "place. A model that only copies a pronoun does not move.",
+            (),
+            ("order",),
+            {"margin": "margin:+.2f", "exchanged": "exchanged_margin:+.2f", "effect": "effect:+.2f"},
+        ),
+        Section(
+            "positive_control",
+            "Positive control",
+            "Each schedule of training on G at the introduction's pronoun, in an early layer, where it must be. A "
+            "schedule that fails here cannot show that a mechanism is absent.",
+            (),
+            ("schedule",),
+            {"IIA": "iia:.2f", "best null": "best_null:.2f", **NATURAL_USE},
+            folded=True,
         ),
         Section(
             "transfer",
@@ -66,11 +93,13 @@ EXPERIMENT = Experiment(
             "overlap",
             "Overlap of the subspaces",
             "The dimensions that two subspaces share, less those that random ones of their sizes would. Two seeds of "
-            "one mechanism show how much the same subspace shares with itself.",
+            "one mechanism show how much the same subspace shares with itself. Late layers also "
+            "hold the answer, so the verdict is on the figure without its directions.",
             ("overlap",),
             ("first", "second"),
             {
                 "shared beyond chance": "excess:.2f",
+                "without the answer": "projected_excess:.2f",
                 "smallest angle": "smallest_angle:.1f",
                 "at random": "smallest_angle_random:.1f",
             },

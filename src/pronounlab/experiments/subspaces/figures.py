@@ -14,7 +14,7 @@ CONTROLS = {
     "majority": ("s", "commonest label"),
     "random": ("D", "random subspace"),
     "other_source": ("v", "other source"),
-    "permuted": ("X", "permuted labels"),
+    "permuted": ("X", "permuted labels (no null)"),
     "full": ("^", "whole vector (no null)"),
 }
 RUN = ["model", "condition"]

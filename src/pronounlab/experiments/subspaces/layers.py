@@ -4,13 +4,15 @@ import pandas as pd
 
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frames
+from pronounlab.methods.recovery import rests_on_margins
+from pronounlab.tasks.pronouns.mechanisms import Protocol
 
 
-def run(job: Job, inference_only: bool) -> None:
-    job.write(table=select_layers(read_frames(job.input.curves), inference_only))
+def run(job: Job, inference_only: bool, protocol: Protocol) -> None:
+    job.write(table=select_layers(read_frames(job.input.curves), inference_only, protocol))
 
 
-def select_layers(curves: pd.DataFrame, inference_only: bool) -> pd.DataFrame:
+def select_layers(curves: pd.DataFrame, inference_only: bool, protocol: Protocol = "table1") -> pd.DataFrame:
     """The curves, with `selected` true in one row of each mechanism, and `flag` where that says little."""
     curves = curves.sort_values(["mechanism", "layer"], ignore_index=True)
     curves.insert(2, "iia", curves.pop("iia"))
@@ -18,9 +20,22 @@ def select_layers(curves: pd.DataFrame, inference_only: bool) -> pd.DataFrame:
     curves.insert(4, "search", "inference" if inference_only else "das")
     curves.insert(5, "flag", "")
     for _, curve in curves.groupby("mechanism"):
-        index, flag = before_overtaking(curve) if inference_only else (int(curve.iia.argmax()), "")
+        index, flag = before_overtaking(curve) if inference_only else highest(curve, protocol)
         curves.loc[curve.index[index], ["selected", "flag"]] = True, flag
     return curves
+
+
+def highest(curve: pd.DataFrame, protocol: Protocol) -> tuple[int, str]:
+    """A position in the curve. Among layers that are this close, even rounding can change the choice."""
+    index = int((gain(curve) if protocol == "interchange" else curve.iia).argmax())
+    return index, "not clearly the best" * bool((curve.iia >= curve.iia_low.iloc[index]).sum() > 1)
+
+
+def gain(curve: pd.DataFrame) -> pd.Series:
+    """Over no intervention. In nats if the model rarely gives the label, but then no more than the whole vector's."""
+    if "iia_text" in curve and curve.iia_text.notna().all() and rests_on_margins(curve.iloc[0]):
+        return curve[["effect_subspace", "effect_full"]].min(axis=1)
+    return curve.iia - curve.iia_none
 
 
 def before_overtaking(curve: pd.DataFrame) -> tuple[int, str]:
@@ -38,5 +53,5 @@ def selected_layers(search: pd.DataFrame) -> dict[str, int]:
 
 
 def common_layer(search: pd.DataFrame) -> int:
-    """The searched layer with the highest IIA on average over the mechanisms."""
-    return int(search.groupby("layer").iia.mean().idxmax())
+    """The searched layer with the highest gain in IIA on average over the mechanisms."""
+    return int((search.iia - search.iia_none).groupby(search.layer).mean().idxmax())

@@ -9,7 +9,7 @@ from pronounlab.experiments.job import Job
 from pronounlab.experiments.subspaces.layers import selected_layers
 from pronounlab.experiments.subspaces.settings import Alignment
 from pronounlab.files.artifacts import read_frame, read_frames
-from pronounlab.methods.settings import Das, EngineName, Training
+from pronounlab.methods.settings import Das, EngineName, Schedule, Training
 from pronounlab.methods.subspaces import Saved, Setup, align
 from pronounlab.models.adapter import Model
 from pronounlab.tasks.pronouns.mechanisms import Site
@@ -64,3 +64,14 @@ def set_up(
     saved: Saved = lambda _: None,
 ) -> Setup:
     return Setup(model, pair_task(model, prompt, site), layer, engine, das, seed, saved)
+
+
+def positive_control(
+    job: Job, model: Model, prompt: Prompt, templates: Templates, alignment: Alignment, schedule: Schedule
+) -> None:
+    """G at the introduction's pronoun, in an early layer. A schedule that fails there can refute nothing."""
+    draw = partial(draw_pairs, templates, read_frame(job.input.pairs), seed=alignment.seed, mechanisms="G")
+    setup = set_up(model, prompt, model.layers // 8, **dict(alignment), saved=job.saved_state)
+    training = Training(**dict(schedule), permuted=False, seeds=1)
+    (result,) = align(setup, draw(TRAINING, schedule.rows), draw(["test"], schedule.evaluation_rows), training)
+    job.write(table=pd.DataFrame([{"schedule": job.wildcards["schedule"]} | result.metrics]))

@@ -77,10 +77,10 @@ def transfer_matrix(answers: pd.DataFrame, seed: int) -> pd.DataFrame:
     for dataset, on_dataset in answers.groupby("dataset"):
         runs = dict(list(on_dataset.groupby("rotation")))
         bootstrap = Bootstrap(next(iter(runs.values())).occupation, seed)
-        iia = {name: bootstrap.mean(own.prediction == own.label) for name, own in runs.items()}
+        hits = {name: own.prediction == own.label for name, own in runs.items()}
         for name, own in runs.items():
-            lead = iia[name] - np.max([iia[other] for other in runs if other != name], axis=0)
+            lead = bootstrap.difference(hits[name], max((hits[other] for other in runs if other != name), key=np.mean))
             place = {"rotation": name, "dataset": dataset, "iia": 0, "unchanged": 0}  # the columns that come first
             place |= own[["layer", "trained_on"]].iloc[0].to_dict()
-            rows.append(place | measure(own, seed, *BY_OCCUPATION) | bootstrap.estimate(lead).named("lead"))
+            rows.append(place | measure(own, seed, *BY_OCCUPATION) | lead.named("lead"))
     return pd.DataFrame(rows).sort_values(["rotation", "dataset"], ignore_index=True)

@@ -73,7 +73,9 @@ def _diagnostic(
 ) -> pd.DataFrame:
     cells = bases[["g", "r", "s"]].drop_duplicates().to_numpy().tolist()
     taken = [(*cell, *choice) for cell in cells for choice in table1(cell[0], cell[1], cell[2], names)]
-    pairs = bases.merge(pd.DataFrame(taken, columns=["g", "r", "s", "dataset", "p"]))
+    choices = pd.DataFrame(taken, columns=["g", "r", "s", "dataset", "p"]).reset_index(names="choice")
+    # The order of a merge's rows depends on the version of pandas.
+    pairs = bases.merge(choices).sort_values(["instance", "choice"], ignore_index=True).drop(columns="choice")
     pairs = pairs.assign(pair=np.arange(len(pairs)), variable="g")
     draw, frames = rng.random((len(pairs), len(names))), []
     for mechanism, label in zip(MECHANISMS, (pairs.p, pairs.r, pairs.s), strict=True):
