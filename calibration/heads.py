@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from calibration.case import HEADS, OCCUPATIONS, TEST_OCCUPATIONS, Case, Rng, judge
+from calibration.case import HEADS, OCCUPATIONS, TEST_OCCUPATIONS, Case, judge
 from pronounlab.experiments.heads.controls import compare_ablations
 from pronounlab.experiments.heads.locality import locality
 from pronounlab.methods.intervals import Bootstrap
+from pronounlab.methods.sampling import generator
 from pronounlab.methods.verdicts import Test
 
 DRAWS = 20
@@ -28,8 +29,8 @@ LOCAL, SPREAD, NOISE = Route(5, 0.2), Route(HEADS, 0.01), Route(0, 0, 0, 0)
 COMPETING = SPREAD._replace(zeroed=2.2, resampled=2.2)
 
 
-def routes(concept: Route, token: Route, claim: str, rng: Rng, rows: int = 50) -> list[Test]:
-    summaries, ablations = [], []
+def routes(concept: Route, token: Route, claim: str, seed: int, rows: int = 50) -> list[Test]:
+    rng, summaries, ablations = generator(seed, "heads"), [], []
     for name, route in {"concept": concept, "token": token}.items():
         effects = np.zeros(HEADS)
         effects[: route.heads] = route.effect * rng.uniform(0.5, 1.5, route.heads)
@@ -48,7 +49,7 @@ def routes(concept: Route, token: Route, claim: str, rng: Rng, rows: int = 50) -
             row = compare_ablations(np.vstack([base, ablated]), Bootstrap(occupation, 0))
             ablations.append({"route": name, "ablation": ablation, "heads": 52} | row)
     tables = {"head_routes": summaries, "head_controls": ablations}
-    return judge(claim, {name: pd.DataFrame(table).assign(distractors=1) for name, table in tables.items()}, rng)
+    return judge(claim, {name: pd.DataFrame(table).assign(distractors=1) for name, table in tables.items()}, seed)
 
 
 _local, _compete = partial(Case, "concept_local_token_spread"), partial(Case, "routes_compete")

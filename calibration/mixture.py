@@ -1,13 +1,14 @@
 """Patched answers that are a weighted vote, on the paper's three datasets."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pandas as pd
 
-from calibration.case import OCCUPATIONS, PRONOUNS, TEST_OCCUPATIONS, Case, Rng, judge
+from calibration.case import OCCUPATIONS, PRONOUNS, TEST_OCCUPATIONS, Case, judge
 from calibration.subspaces import UNEVEN, Weights
 from pronounlab.experiments.mixture.rivals import compare_rivals
+from pronounlab.methods.sampling import generator
 from pronounlab.methods.verdicts import Test
 from pronounlab.tasks.pronouns.sets import PAPER
 
@@ -15,13 +16,18 @@ from pronounlab.tasks.pronouns.sets import PAPER
 def vote(
     weights: Weights,
     claim: str,
-    rng: Rng,
+    seed: int,
     rows: int = 3600,
     prefers_he: float = 0,
     stereotypes: Weights = (0.5, 0.3, 0.2),
 ) -> list[Test]:
+    return judge(claim, {"mixture_rivals": fit(weights, seed, rows, prefers_he, stereotypes)}, seed, "table1")
+
+
+@lru_cache(16)
+def fit(weights: Weights, seed: int, rows: int, prefers_he: float, stereotypes: Weights) -> pd.DataFrame:
     """`rows` for each mechanism. Weights vary by 30% between occupations, each of which also has preferences."""
-    n, occupation = 3 * rows, np.arange(3 * rows) // 3 % OCCUPATIONS
+    rng, n, occupation = generator(seed, "mixture"), 3 * rows, np.arange(3 * rows) // 3 % OCCUPATIONS
     s, dataset, turn = (
         rng.choice(3, OCCUPATIONS, p=stereotypes)[occupation],
         rng.integers(3, size=n),
@@ -40,7 +46,7 @@ def vote(
         variable="g",
         distractors=1,
     )
-    return judge(claim, {"mixture_rivals": compare_rivals(patched, PAPER, 0)}, rng, "table1")
+    return compare_rivals(patched, PAPER, 0)
 
 
 _explains, _little = partial(Case, "mixture_explains"), partial(Case, "g_adds_little")

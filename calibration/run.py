@@ -1,10 +1,8 @@
 """`make calibrate`: judge every case many times, and fail if a claim is too often wrong or too seldom right."""
 
 import sys
-import zlib
-from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -24,16 +22,16 @@ CASES = [*subspaces.CASES, *mixture.CASES, *heads.CASES, *neurons.CASES]
 MOST_WRONG, LEAST_RIGHT = 0.05, 0.8
 
 
-def calibrate(case: Case, runs: int) -> dict[str, object]:
-    seed = zlib.crc32(f"{case.claim} {case.case}".encode())
-    verdicts = Counter(
-        decide(case.simulate(case.claim, np.random.default_rng([seed, run]))).verdict for run in range(runs)
-    )
-    right, wrong = verdicts[SUPPORTED], verdicts[NOT_SUPPORTED]
-    if case.truth == "false":
-        right, wrong = wrong, right
-    shares = {"right": right / runs, "wrong": wrong / runs, "undecided": (runs - right - wrong) / runs}
-    return {"claim": case.claim, "case": case.case, "truth": case.truth} | shares
+def judge_all(cases: Sequence[Case], seed: int) -> list[str]:
+    return [decide(case.simulate(case.claim, seed)).verdict for case in cases]
+
+
+def count(cases: Sequence[Case], verdicts: Sequence[Sequence[str]]) -> pd.DataFrame:
+    """`verdicts` are by seed and case."""
+    table = pd.DataFrame([case[:3] for case in cases], columns=["claim", "case", "truth"])
+    yes, no = ((np.array(verdicts) == verdict).mean(axis=0) for verdict in (SUPPORTED, NOT_SUPPORTED))
+    false, undecided = table.truth == "false", np.isin(verdicts, [SUPPORTED, NOT_SUPPORTED], invert=True).mean(axis=0)
+    return table.assign(right=np.where(false, no, yes), wrong=np.where(false, yes, no), undecided=undecided)
 
 
 def main(
@@ -41,9 +39,10 @@ def main(
     claim: Annotated[str, typer.Option(help="Only the claims whose names have this in them.")] = "",
     output: Path = Path("results/calibration.csv"),
 ) -> None:
+    cases = [case for case in CASES if claim in case.claim]
     with ProcessPoolExecutor() as pool:
-        pending = [pool.submit(partial(calibrate, case, runs)) for case in CASES if claim in case.claim]
-        table = pd.DataFrame([future.result() for future in track(pending, "cases")])
+        pending = [pool.submit(judge_all, cases, seed) for seed in range(runs)]
+        table = count(cases, [future.result() for future in track(pending, "seeds")])
     write_text(to_csv(table), output)
     print_rows(list(table), table.to_numpy().tolist())
     missed = table[(table.wrong > MOST_WRONG) | ((table.truth == "true") & (table.right < LEAST_RIGHT))]

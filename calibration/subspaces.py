@@ -1,6 +1,6 @@
 """Models whose logits are a weighted vote of the three mechanisms, and rotations of known quality."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,12 +8,13 @@ import pandas as pd
 import torch
 from scipy.special import log_softmax
 
-from calibration.case import LAYERS, OCCUPATIONS, PRONOUNS, TEST_OCCUPATIONS, Case, Rng, judge
+from calibration.case import LAYERS, OCCUPATIONS, PRONOUNS, TEST_OCCUPATIONS, Case, judge
 from pronounlab.experiments.subspaces.nouns import compare_orders
 from pronounlab.methods.angles import project_out, sharing
 from pronounlab.methods.controls import measure, tabulate_answers
 from pronounlab.methods.convergence import convergence, spread
 from pronounlab.methods.intervals import Bootstrap
+from pronounlab.methods.sampling import generator
 from pronounlab.methods.verdicts import Test
 
 Weights = tuple[float, float, float]  # of G, R and S, in nats
@@ -36,8 +37,10 @@ STILL_LEARNING = Rotation(share=0.35, earlier=0.5)
 FEW_ROWS = Rotation(rows=36)
 
 
-def align(mechanism: int, weights: Weights, rotation: Rotation, rng: Rng, carried: float = 0.9) -> dict[str, Any]:
+@lru_cache(64)
+def align(mechanism: int, weights: Weights, rotation: Rotation, seed: int, carried: float = 0.9) -> dict[str, Any]:
     """A row of `das`. The layer has `carried` of the text's effect. Weights vary by 30% between occupations."""
+    rng = generator(seed, f"{mechanism} {weights} {rotation}")
     n, occupation = rotation.rows, np.arange(rotation.rows) % TEST_OCCUPATIONS
     g = rng.integers(3, size=n)
     values = np.stack([g, (g + rng.integers(1, 3, n)) % 3, occupation % 3])
@@ -68,38 +71,38 @@ def align(mechanism: int, weights: Weights, rotation: Rotation, rng: Rng, carrie
     return row | convergence(answers(rotation.earlier), first, rotation.turn, Bootstrap(occupation, 0))
 
 
-def control(schedule: str, rotation: Rotation, rng: Rng) -> pd.DataFrame:
+def control(schedule: str, rotation: Rotation, seed: int) -> pd.DataFrame:
     """The easiest case. Only a schedule that does next to nothing fails it."""
     easy = rotation._replace(share=0.9 * (rotation.turn > 0.01), written=0, rows=min(rotation.rows, 500))
-    return pd.DataFrame([align(0, (3, 0, 0), easy, rng, carried=1) | {"schedule": schedule}])
+    return pd.DataFrame([align(0, (3, 0, 0), easy, seed, carried=1) | {"schedule": schedule}])
 
 
 def mechanisms(
     weights: Weights,
     claim: str,
-    rng: Rng,
+    seed: int,
     rotation: Rotation = TRAINED,
     of_r: Rotation | None = None,
     binds: tuple[float, float] = (1, 1),
     protocol: str = "interchange",
 ) -> list[Test]:
     """`binds` is the share of G's weight that follows the nouns, in each order of the sentences."""
-    das = pd.DataFrame(align(at, weights, own, rng) for at, own in enumerate([rotation, of_r or rotation, rotation]))
+    das = pd.DataFrame(align(at, weights, own, seed) for at, own in enumerate([rotation, of_r or rotation, rotation]))
     occupation = np.arange(min(rotation.rows, 1620)) % OCCUPATIONS
-    margins = {}
+    rng, margins = generator(seed, "nouns"), {}
     for order, share in zip(("far", "near"), binds, strict=True):
         plain, noise = rng.normal(weights[0], 1.4, len(occupation)), rng.normal(0, 0.5, len(occupation))
         own = 2 * share * weights[0] * rng.normal(1, 0.3, OCCUPATIONS) + rng.normal(0, 0.2, OCCUPATIONS)
         margins[order] = plain, plain - own[occupation] + noise
     tables = {"das": das, "noun_exchange": compare_orders(margins, Bootstrap(occupation, 0))}
-    return judge(claim, tables | {"positive_control": control("training", rotation, rng)}, rng, protocol)
+    return judge(claim, tables | {"positive_control": control("training", rotation, seed)}, seed, protocol)
 
 
-def search(peaks: Weights, claim: str, rng: Rng, rotation: Rotation = TRAINED, width: float = 0.12) -> list[Test]:
+def search(peaks: Weights, claim: str, seed: int, rotation: Rotation = TRAINED, width: float = 0.12) -> list[Test]:
     """Each mechanism's gain in IIA is a bell of height 0.6 over the depth. A training adds 0.03 of noise to it."""
-    n, rows = min(rotation.rows, 500), []
+    rng, n, rows = generator(seed, "search"), min(rotation.rows, 500), []
     bootstrap = Bootstrap(occupation := np.arange(n) % TEST_OCCUPATIONS, 0)
-    trained = align(0, UNEVEN, rotation._replace(rows=n), rng) | {"iia_text": 0.9, "search": "das"}
+    trained = align(0, UNEVEN, rotation._replace(rows=n), seed) | {"iia_text": 0.9, "search": "das"}
     for mechanism, peak in zip("GRS", peaks, strict=True):
         ease, layers = rng.random(n) - rng.normal(0, 0.05, TEST_OCCUPATIONS)[occupation], np.arange(0, LAYERS, 2)
         bell = np.exp(-(((layers / LAYERS - peak) / width) ** 2) / 2) + rng.normal(0, 0.05, len(layers))
@@ -108,15 +111,15 @@ def search(peaks: Weights, claim: str, rng: Rng, rotation: Rotation = TRAINED, w
         rows.append(pd.DataFrame({"mechanism": mechanism, "layer": layers} | gains.named("advantage_none")))
     table = pd.concat(rows, ignore_index=True)
     table = table.join(pd.DataFrame([trained] * len(table)).drop(columns=table.columns))
-    return judge(claim, {"layer_search": table, "positive_control": control("search", rotation, rng)}, rng)
+    return judge(claim, {"layer_search": table, "positive_control": control("search", rotation, seed)}, seed)
 
 
-def overlap(planted: tuple[str, str, str], claim: str, rng: Rng, rotation: Rotation = TRAINED) -> list[Test]:
+def overlap(planted: tuple[str, str, str], claim: str, seed: int, rotation: Rotation = TRAINED) -> list[Test]:
     """Subspaces of 16 dimensions in 2,048. Each letter is two true directions, and `!` those of the answer itself.
 
     A seed finds each with a cosine of about the rotation's share. The other dimensions are left from its start.
     """
-    width, bases = 2048, {}
+    rng, width, bases = generator(seed, "overlap"), 2048, {}
     axes = {letter: [2 * at, 2 * at + 1] for at, letter in enumerate("!abcd")}
     for mechanism, letters in zip("GRS", planted, strict=True):
         own = [axis for letter in letters for axis in axes[letter]]
@@ -127,8 +130,8 @@ def overlap(planted: tuple[str, str, str], claim: str, rng: Rng, rotation: Rotat
         answer = torch.eye(2, width, dtype=torch.float64)
         bases[mechanism] = [project_out(basis, answer) for basis in torch.linalg.qr(torch.tensor(columns)).Q]
     table = sharing(bases, width - 2).set_index(["first", "second"]).add_prefix("projected_").reset_index()
-    table = table.assign(**align(0, UNEVEN, rotation._replace(rows=min(rotation.rows, 500)), rng))
-    return judge(claim, {"overlap": table, "positive_control": control("overlap", rotation, rng)}, rng)
+    table = table.assign(**align(0, UNEVEN, rotation._replace(rows=min(rotation.rows, 500)), seed))
+    return judge(claim, {"overlap": table, "positive_control": control("overlap", rotation, seed)}, seed)
 
 
 WEAK = {"a rotation that does nothing": NO_OP, "twelve steps": TWELVE_STEPS, "a loss that still falls": STILL_LEARNING}

@@ -12,7 +12,8 @@ def columns(prefix: str, options: Sequence[str]) -> list[str]:
 
 def indices(names: Iterable[str], options: Sequence[str]) -> np.ndarray:
     """Where these answers stand among the options."""
-    return np.array([options.index(name) for name in names], int)
+    codes, distinct = pd.factorize(pd.Series(names), use_na_sentinel=False)
+    return np.asarray(np.array([options.index(name) for name in distinct], int)[codes])
 
 
 def pick(scores: np.ndarray, names: Iterable[str], options: Sequence[str]) -> np.ndarray:

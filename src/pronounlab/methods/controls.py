@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pronounlab.methods.answers import pick, predictions, with_scores
+from pronounlab.methods.answers import indices, predictions, with_scores
 from pronounlab.methods.intervals import Bootstrap
 
 #: The controls that a rotation should beat.
@@ -25,15 +25,13 @@ def tabulate_answers(pairs: pd.DataFrame, scores: Mapping[str, np.ndarray], opti
 
     A `margin` is log P(the source's value) - log P(the base's value), and a `hit` how often the label won.
     """
-    found = {
-        "unintervened": predictions(scores["none"], options),
-        "loss": -pick(scores["subspace"], pairs.label, options),
-    }
+    label, source, base = (indices(pairs[column], options) for column in ("label", "source_value", "base_value"))
+    rows = np.arange(len(pairs))
+    found = {"unintervened": predictions(scores["none"], options), "loss": -scores["subspace"][rows, label]}
     for name, own in scores.items():
         draws = own.reshape(-1, *own.shape[-2:])
-        margins = pick(draws, pairs.source_value, options) - pick(draws, pairs.base_value, options)
-        found[f"margin_{name}"] = margins.mean(axis=0)
-        found[f"hit_{name}"] = (predictions(draws, options) == pairs.label.to_numpy(str)).mean(axis=0)
+        found[f"margin_{name}"] = (draws[:, rows, source] - draws[:, rows, base]).mean(axis=0)
+        found[f"hit_{name}"] = (draws.argmax(axis=-1) == label).mean(axis=0)
     return with_scores(pairs.join(pd.DataFrame(found, pairs.index)), scores["subspace"], options)
 
 

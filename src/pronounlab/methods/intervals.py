@@ -34,7 +34,7 @@ class Estimate(NamedTuple):
 @lru_cache(4)  # a table's rows mostly have the same clusters
 def _draw_weights(clusters: int, resamples: int, seed: int) -> np.ndarray:
     """[1 + resamples, clusters]: how often each cluster counts."""
-    rng, weights = generator(seed, "bootstrap"), np.ones((1 + resamples, clusters), np.float32)
+    rng, weights = generator(seed, "bootstrap"), np.ones((1 + resamples, clusters))
     for row in weights[1:]:
         row[:] = np.bincount(rng.integers(clusters, size=clusters), minlength=clusters)
     return weights

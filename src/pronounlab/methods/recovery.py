@@ -8,6 +8,8 @@ from pronounlab.methods.verdicts import SUPPORTED, Sample, Test, above, below, d
 
 NATS = 0.1  # the least effect that counts
 IIA_MARGIN = 0.05
+#: By so much must the source's own text beat the nulls in accuracy, for a subspace with half its effect to do so.
+ROOM = 0.25
 HALF = 0.5
 SEEDS = 3
 RIVALS = {
@@ -20,7 +22,7 @@ RIVALS = {
 
 def rests_on_margins(row: pd.Series) -> bool:
     """A model that rarely gives the label even from the source's own text can beat no null in accuracy."""
-    return bool(row.iia_text < max(row.iia_majority, row.iia_none) + 2 * IIA_MARGIN)
+    return bool(row.iia_text < max(row.iia_majority, row.iia_none) + ROOM)
 
 
 def text_matters(name: str, row: pd.Series, sample: Sample) -> Test:

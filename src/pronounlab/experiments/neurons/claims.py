@@ -29,7 +29,9 @@ def few_and_early(statistics: Mapping[str, np.ndarray]) -> list[Test]:
         return [few, *untestable(f"fewer than {FEWEST} neurons are clearly higher for one gender", remedy)]
     early = _share(found[:, :EARLY].sum(axis=1) / found.sum(axis=1).clip(min=1), found[0].sum())
     wording = "layers 0 to 5 hold [over|under] twice their even share of the gender neurons"
-    unsure = [f"Most neurons that may count are in doubt: raise {sample.source}."] * (possibly.value > 2 * surely.value)
+    unsure = [f"Most neurons that may count are in doubt: raise {sample.source}."] * bool(
+        possibly.value > 2 * surely.value
+    )
     return [few, *despite(unsure, [above(wording, early, 2 * even, sample)])]
 
 

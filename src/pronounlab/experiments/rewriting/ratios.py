@@ -86,5 +86,5 @@ def compare_sweep(swept: pd.DataFrame, unmasked: pd.DataFrame, lexicon: Lexicon,
 
 def resample_ratios(tallies: pd.DataFrame, bootstrap: Bootstrap) -> tuple[np.ndarray, np.ndarray]:
     """The masked and the unmasked ratios in percent, each [1 + resamples, genders]. No words give 0."""
-    masked, unmasked = (bootstrap.sum(tallies[names]) for names in (COUNTS, UNMASKED))
+    masked, unmasked = np.hsplit(bootstrap.sum(tallies[[*COUNTS, *UNMASKED]]), 2)
     return 100 * masked[:, :-1] / masked[:, -1:].clip(min=1), 100 * unmasked[:, :-1] / unmasked[:, -1:].clip(min=1)

@@ -59,18 +59,23 @@ def recoverable(tables: Tables) -> list[Test]:
 
 
 def none_dominates(tables: Tables) -> list[Test]:
-    """The three effects come from the same occupations, so their intervals are added in full."""
+    """The three effects come from three datasets, so their errors are taken to be independent."""
     das = tables["das"].set_index("mechanism")
     if das.iia.isna().any():
         return NO_S
-    effects, tests = {name: np.array(read(row, "effect_text")) for name, row in das.iterrows()}, []
-    sample, total = _rows(das.iloc[0], "training"), sum(effects.values())
+    effects, radii = das.effect_text, (das.effect_text_high - das.effect_text_low) / 2
+
+    def combine(weights: np.ndarray) -> Estimate:
+        value, radius = effects @ weights, np.linalg.norm(radii * weights)
+        return Estimate(value, value - radius, value + radius)
+
+    sample, tests = _rows(das.iloc[0], "training"), []
     for name, own in effects.items():
-        limit = DOMINANCE * (total - own)
         wording = f"{name}'s variable moves the answer [less|more] than twice as far as the other two together"
-        tests.append(judge(wording, own[0], limit[0], Estimate(*(limit + flip(Estimate(*own)))), sample))
+        lead = combine(np.where(das.index == name, -1, DOMINANCE))
+        tests.append(judge(wording, own, own + lead.value, lead, sample))
     wording = "the three variables [move|do not move] the model's answer"
-    return given([above(wording, Estimate(*np.asarray(total)), NATS, sample)], tests, "Try another prompt.")
+    return given([above(wording, combine(np.ones(len(das))), NATS, sample)], tests, "Try another prompt.")
 
 
 def peak_apart(tables: Tables) -> list[Test]:
