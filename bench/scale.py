@@ -33,7 +33,10 @@ CLOZE = read_prompt(sources.PROMPTS["cloze"])
 def workloads(model: Model, given: Given, times: int) -> dict[str, Callable[[], object]]:
     draw, splits = partial(draw_pairs, TEMPLATES, given.stored), split_occupations(TEMPLATES.occupations, 0.2, 0.2, 0)
     # Copies that start differently share nothing.
-    corpus = pd.concat(given.corpus.assign(sentence=f"Item {n}. " + given.corpus.sentence) for n in range(times))
+    corpus = pd.concat(
+        given.corpus.assign(sentence=f"Item {n}. " + given.corpus.sentence, group=given.corpus.group * times + n)
+        for n in range(times)
+    )
     setup = set_up(model, CLOZE, 1, "pronoun", "fast", MAIN.das, 0)
     train_pairs, tested = draw(["train"], 72 * times, 0, ["G"]), draw(["test"], 36 * times, 0, ["G"])
     training = MAIN.training.model_copy(update={"epochs": 1, "examples_per_step": 6, "seeds": 1})

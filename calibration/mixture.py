@@ -10,7 +10,7 @@ from calibration.subspaces import UNEVEN, Weights
 from pronounlab.experiments.mixture.rivals import compare_rivals
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.verdicts import Test
-from pronounlab.tasks.pronouns.sets import PAPER
+from pronounlab.tasks.pronouns.sets import PAPER, Pronouns
 
 
 def vote(
@@ -46,7 +46,7 @@ def fit(weights: Weights, seed: int, rows: int, prefers_he: float, stereotypes: 
         variable="g",
         distractors=1,
     )
-    return compare_rivals(patched, PAPER, 0)
+    return compare_rivals(patched, Pronouns(PAPER), 0)
 
 
 _explains, _little = partial(Case, "mixture_explains"), partial(Case, "g_adds_little")

@@ -49,3 +49,18 @@ def test_sums_hold_their_precision_over_ten_million_tokens():
     assert mean == pytest.approx(x.mean(dtype=float), rel=1e-7)
     assert squares - mean**2 == pytest.approx(x.var(dtype=float), rel=1e-3)
     assert rate == 1
+
+
+@pytest.mark.parametrize(("batch_size", "per_tree"), [(4096, 100), (3, 100), (7, 1)])
+def test_sums_over_sentences_equal_those_of_each_sentences_own_mean(model, plain, monkeypatch, batch_size, per_tree):
+    monkeypatch.setattr(activations, "SENTENCES_PER_TREE", per_tree)
+    design = activations.Design(np.array([1, 0, 1, 1, 0, 0]), np.array([[0, 2, 3]]))
+    sums = activations.sum_activations(replace(model, tokens_per_batch=batch_size), SENTENCES, LABELS, design)
+    sequences = list(map(model.tokenizer.encode, SENTENCES))
+    bos = int(sequences[0][0] == model.tokenizer.bos_token_id)
+    means = np.stack([seen_by(mlp_output(plain, 2), plain, tokens, "input")[bos:].mean(0) for tokens in sequences])
+    np.testing.assert_allclose(sums["sentence_sum"][LABELS, design.blocks, 2], means, atol=1e-5)
+    np.testing.assert_allclose(sums["sentence_squares"][LABELS, design.blocks, 2], means**2, atol=1e-4)
+    np.testing.assert_allclose(sums["contrast_sum"][1, 1, 2], means[2] - (means[0] + means[3]) / 2, atol=1e-5)
+    np.testing.assert_allclose(sums["contrast_squares"], sums["contrast_sum"] ** 2, atol=1e-4)
+    assert (sums["sentence_count"].tolist(), sums["contrast_count"].tolist()) == ([[1, 1]] * 3, [[0, 1]] * 3)

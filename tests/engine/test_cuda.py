@@ -27,7 +27,7 @@ def everything(model, templates, prompt, condition):
     for name in ("fast", "pyvene"):
         engine = open_engine(name, model, bases, sources, 1)
         learnt = train(engine, [TrainSet(rows, rows % 3, seed) for seed in (0, 1)], condition.das, condition.search)
-        results += [evaluate(engine, rows, swap) for swap, _ in learnt]
+        results += [evaluate(engine, rows, swap) for swap, *_ in learnt]
     results.append(replace_heads(model, last, np.eye(16, dtype=bool).reshape(16, 4, 4), head_outputs(model, bases)))
     results.append(sum_activations(model, ["He ran.", "She ran."], np.arange(2))["sum"])
     with scaled_neurons(model, np.arange(4 * 96).reshape(4, 96) % 2):

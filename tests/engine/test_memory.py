@@ -72,9 +72,9 @@ def test_a_step_that_fails_midway_is_taken_again_with_the_same_examples(llama, q
     def run(model):
         return train(open_engine(engine, model, *queries, 1), [TrainSet(ROWS, ROWS % 3, 0)], main.das, main.training)[0]
 
-    model, (swap, curves) = replace(llama, tokens_per_batch=256), run(llama)
+    model, (swap, curves, *_) = replace(llama, tokens_per_batch=256), run(llama)
     with card(model, 300 if engine == "pyvene" else 110, after=5):
-        ours, our_curves = run(model)
+        ours, our_curves, *_ = run(model)
     assert model.tokens_per_batch < 256
     np.testing.assert_allclose(our_curves.loss, curves.loss, **CLOSE)
     np.testing.assert_allclose(ours.rotation, swap.rotation, **CLOSE)

@@ -12,12 +12,14 @@ from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
 from pronounlab.engine.loading import load_model
 from pronounlab.experiments.heads.routes import ablate_heads, find_route, rank_heads, score_heads
 from pronounlab.experiments.heads.sample import head_sample
-from pronounlab.experiments.subspaces.claims import recoverable
 from pronounlab.experiments.subspaces.layers import select_layers, selected_layers
+from pronounlab.experiments.subspaces.nouns import exchange_nouns
 from pronounlab.experiments.subspaces.training import set_up
 from pronounlab.methods.controls import NULLS
+from pronounlab.methods.recovery import find_doubts, holds_variable, text_matters
 from pronounlab.methods.settings import Training
 from pronounlab.methods.subspaces import align
+from pronounlab.methods.verdicts import Sample, decide, despite
 from pronounlab.tasks.pronouns.instances import split_occupations
 
 LAYER, HEAD = 2, 1
@@ -68,6 +70,13 @@ def search(planted, prompts, draw, defaults):
     return run
 
 
+def verdict(figures):
+    """Each run is its own positive control."""
+    row, sample = pd.Series(figures), Sample(figures["n"], "rows", "")
+    tests = despite(find_doubts(row, row, "training"), holds_variable("it", row, sample))
+    return decide([text_matters("it", row, sample), *tests]).verdict
+
+
 def test_the_layer_search_finds_the_layer(search):
     quick = TRAINING.model_copy(update={"epochs": 1, "permuted": False})
     curves = pd.DataFrame({"mechanism": "R"} | search(layer, training=quick).metrics for layer in range(4))
@@ -84,11 +93,26 @@ def test_das_finds_the_subspace_and_no_null_control_comes_close(search):
     contrasts = torch.tensor([[1.0, -1, 0], [1, 1, -2]])
     inside = (contrasts @ swap.rotation[ANSWER, : swap.dimensions]).norm(dim=1) / contrasts.norm(dim=1)
     assert inside.min() > 0.95
-    # The model knows nothing of G, and DAS cannot make it look otherwise.
-    das = pd.DataFrame([figures, search(LAYER, "G", TRAINING.model_copy(update={"epochs": 2})).metrics]).assign(
-        mechanism=["R", "G"], dataset=["R", "G"]
+    assert figures["converged"]
+    assert verdict(figures) == "supported"
+
+
+def test_a_variable_that_the_model_never_reads_is_not_supported(search, planted, prompts, templates):
+    assert (
+        verdict(search(LAYER, "G", TRAINING.model_copy(update={"epochs": 2, "permuted": False})).metrics)
+        == "not supported"
     )
-    assert [test.verdict for test in recoverable({"das": das})] == ["supported", "not supported"]
+    # Copying the latest pronoun is right in one order, and that is no binding.
+    nouns = exchange_nouns(planted, prompts["cloze"], templates, 40, 0).set_index("order")
+    assert nouns.margin["near"] > 4
+    assert nouns.effect_high.max() < 0.1
+
+
+def test_a_true_variable_is_not_refuted_by_a_rotation_that_does_nothing_yet(search):
+    figures = search(LAYER, training=TRAINING.model_copy(update={"epochs": 1, "examples_per_step": 240})).metrics
+    assert figures["iia"] < 0.6
+    assert not figures["converged"]
+    assert verdict(figures) != "not supported"
 
 
 @pytest.mark.parametrize(("name", "found"), [("concept", True), ("token", True), ("binding", False)])
@@ -100,6 +124,7 @@ def test_the_copying_head_is_found_and_is_not_taken_for_a_binding_head(planted, 
     assert strong[["layer", "head"]].to_numpy().tolist() == [[LAYER, HEAD]] * found
     if found:
         assert scores.route.concentration_low.item() > 0.95
+        assert scores.route.locality.item() > 0.95
         curve = ablate_heads(planted, prompts["cloze"], sample, route, rank_heads(scores.heads, "logp", 1), 8, 0).curve
         assert abs(curve.base_margin[1]) > 4 > 0.5 > abs(curve.ablated_margin[1])
         assert (

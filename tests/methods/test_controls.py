@@ -28,6 +28,8 @@ def test_measures_by_hand():
     assert row["best_null"] == row["iia"] + 0.25
     assert (row["advantage"], row["unchanged"], row["chance"]) == (-0.25, 0.25, 0.5)
     assert np.isnan(row["iia_permuted"])
+    assert (row["advantage_none"], row["advantage_random"]) == pytest.approx((0.25, 0.4))
+    assert measure(answers.assign(logp_a=0, hit_permuted=True), 0, "occupation")["best_null"] == 0.75
 
 
 @pytest.mark.parametrize("mechanism", "GRS")
@@ -52,6 +54,8 @@ def test_each_control_against_plain_hooks(llama, prompts, draw, defaults, mechan
     plain = np.array(
         [PRONOUNS[option_scores(llama.network, base).argmax()] for base in ask(llama, prompt, tested, "base")]
     )
+    bases, sources = (ask(llama, prompt, own, name, "pronoun") for name in ("base", "source"))
+    none, text = (np.stack([option_scores(llama.network, query) for query in side]) for side in (bases, sources))
     moved = own.label.map({"he": "she", "she": "they", "they": "he"})
     expected = {
         "iia": np.mean(said(own, swap) == own.label),
@@ -60,11 +64,26 @@ def test_each_control_against_plain_hooks(llama, prompts, draw, defaults, mechan
         "iia_other_source": np.mean(said(own, swap, "other_source") == own.label),
         "iia_permuted": np.mean(said(own, twin) == moved),
         "iia_full": np.mean(said(own, lambda _, source: source) == own.label),
+        "iia_text": np.mean(np.array(PRONOUNS)[text.argmax(1)] == own.label),
         "isolation": np.mean(said(foreign, swap) == plain[foreign.index]),
     }
     assert {key: result.metrics[key] for key in expected} == pytest.approx(expected)
+
+    def effect(edit=None):
+        edited = [edited_scores(llama.network, *pair, 0, edit) for pair in zip(bases, sources, strict=True) if edit]
+        change, rows = (np.stack(edited) if edit else text) - none, range(len(own))
+        return np.mean(
+            change[rows, own.p.map(PRONOUNS.index)] - change[rows, own[mechanism.lower()].map(PRONOUNS.index)]
+        )
+
+    full, basis = effect(lambda _, source: source), swap.rotation[:, swap.dimensions :]
+    rest = basis @ basis.T + torch.outer(swap.rotation[:, 0], swap.rotation[:, 0]) / 2
+    natural = {"effect_text": effect(), "effect_full": full, "share": effect(swap) / full}
+    natural["share_complement"] = effect(lambda base, source: base + (source - base) @ rest) / full
+    assert {key: result.metrics[key] for key in natural} == pytest.approx(natural, rel=0.01, abs=1e-4)
+    assert not result.metrics["converged"]  # after four steps
     relabelled = train_pairs.assign(label=train_pairs.label.map({"he": "she", "she": "they", "they": "he"}))
-    ((alone, _),) = Trainer(setup, relabelled, SHORT).train([Run(mechanism)])
+    ((alone, *_),) = Trainer(setup, relabelled, SHORT).train([Run(mechanism)])
     torch.testing.assert_close(alone.rotation, twin.rotation, atol=1e-4, rtol=0)
     assert not torch.allclose(alone.rotation, swap.rotation, atol=1e-3)
     assert result.metrics["seeds"] == 3
@@ -83,7 +102,7 @@ def test_a_neopronoun_is_trained_over_all_its_tokens(llama, defaults):
     das = main.das.model_copy(
         update={"temperature": (1e-3, 1e-3), "boundary_start": 1.0, "rotation_learning_rate": 1e-9}
     )
-    ((swap, curves),) = Trainer(set_up(llama, prompt, 1, "pronoun", "fast", das, 0), train_pairs, SHORT).train(
+    ((swap, curves, *_),) = Trainer(set_up(llama, prompt, 1, "pronoun", "fast", das, 0), train_pairs, SHORT).train(
         [Run("S")]
     )
     swap = type(swap)(swap.rotation, torch.ones(1))

@@ -51,7 +51,7 @@ def test_training_finds_a_planted_subspace(llama, defaults, parametrisation):
     )
     engine, rows = Planted(llama), np.arange(96)
     train_set = TrainSet(rows[:72], engine.labels[:72], 0)
-    ((swap, curves),) = train(engine, [train_set], das, SHORT.model_copy(update={"epochs": 20}))
+    ((swap, curves, *_),) = train(engine, [train_set], das, SHORT.model_copy(update={"epochs": 20}))
     ((_, scores),) = engine.run(rows[72:], swap)
     assert (scores.argmax(-1).numpy() == engine.labels[72:]).all()
     assert swap.dimensions < 16  # where it started
@@ -83,7 +83,7 @@ def resumable(llama, defaults, tmp_path, monkeypatch):
         """Trains for at most `steps` of ten."""
         engine, saved = Killed(llama, steps), identity and SavedState(tmp_path / "state.safetensors", identity)
         das = defaults.conditions["main"].das.model_copy(update={"parametrisation": parametrisation})
-        return train(engine, [TrainSet(np.arange(23), engine.labels, 0, saved)], das, SHORT)[0]
+        return train(engine, [TrainSet(np.arange(23), engine.labels, 0, saved)], das, SHORT)[0][:2]
 
     return run
 
@@ -138,8 +138,8 @@ def test_rotations_that_share_their_passes_learn_what_each_does_alone_in_pyvene(
     das = defaults.conditions["main"].das
     engine = open_engine("fast", replace(llama, tokens_per_batch=4096, budget=budget), *queries, 1)
     assert group_size(engine, das, SHORT) >= 4
-    for train_set, (swap, curves) in zip(train_sets(), train(engine, train_sets(), das, SHORT), strict=True):
-        ((alone, expected),) = train(open_engine("pyvene", llama, *queries, 1), [train_set], das, SHORT)
+    for train_set, (swap, curves, *_) in zip(train_sets(), train(engine, train_sets(), das, SHORT), strict=True):
+        ((alone, expected, *_),) = train(open_engine("pyvene", llama, *queries, 1), [train_set], das, SHORT)
         np.testing.assert_allclose(curves, expected, atol=1e-4)
         # Adam magnifies rounding where a gradient is all but zero.
         moved = (alone.rotation - random_rotation(32, train_set.seed)).norm()
@@ -179,6 +179,7 @@ def test_rotations_that_share_their_passes_resume_exactly(llama, queries, defaul
         train(engine, saving, das, SHORT)
     for ours, theirs in zip(train(engine, saving, das, SHORT), expected, strict=True):
         assert torch.equal(ours[0].rotation, theirs[0].rotation)
+        assert torch.equal(ours.earlier.rotation, theirs.earlier.rotation)
         assert ours[1].equals(theirs[1])
     assert len(calls) == 6 + 1 + steps % 2
 
@@ -221,3 +222,14 @@ def test_each_epoch_sees_each_row_once():
 def test_the_schedule_is_the_usual_linear_one():
     theirs = get_linear_schedule_with_warmup(torch.optim.SGD([torch.zeros(1)]), 4, 45).lr_lambdas[0]
     assert list(map(warm_up_and_decay(45, 0.1), range(46))) == list(map(theirs, range(46)))
+
+
+def test_the_last_part_of_a_training_has_a_third_of_its_learning_rate(llama, defaults):
+    """Twelve steps at 12, 11, ... 1 twelfths of the rate. The last seven have 28 of those 78, and the last six 21."""
+    das, engine = defaults.conditions["main"].das.model_copy(update={"warmup": 0}), Planted(llama)
+    seen, plain = [], engine.run
+    engine.run = lambda rows, swap: seen.append(swap.rotation.detach()) or plain(rows, swap)
+    schedule = SHORT.model_copy(update={"epochs": 1, "examples_per_step": 8})
+    (learnt,) = train(engine, [TrainSet(np.arange(96), engine.labels, 0)], das, schedule)
+    assert torch.equal(learnt.earlier.rotation, seen[5])
+    assert learnt.last_turn == pytest.approx(0.001 * 28 / 12 * 32**0.5)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, ttest_1samp
 
 from pronounlab.experiments.rewriting.ratios import compare_ratios
 from pronounlab.methods import intervals
@@ -58,3 +58,24 @@ def test_a_perfect_score_and_a_single_cluster_leave_doubt():
 
 def test_wilsons_interval_is_scipys():
     assert wilson(7 / 40, 40)[1:] == pytest.approx(tuple(binomtest(7, 40).proportion_ci(method="wilson")))
+
+
+@pytest.mark.parametrize(
+    ("cells", "low", "high"), [((36, 12, 2, 0), 0.0569, 0.3404), ((20, 12, 2, 16), 0.0562, 0.3292)]
+)
+def test_newcombes_own_examples(cells, low, high):
+    hits, others = (np.repeat(values, cells) * 1.0 for values in ([1, 1, 0, 0], [1, 0, 1, 0]))
+    assert intervals.newcombe(hits, others) == pytest.approx((0.2, low, high), abs=1e-4)
+
+
+@pytest.mark.parametrize("right", [0, 12, 36])
+def test_equal_hits_do_not_give_a_difference_no_width(right):
+    hits = np.arange(36) < right
+    _, low, high = Bootstrap(np.arange(36) % 12, 0).difference(hits, hits)
+    assert low < -0.04 < 0.04 < high
+
+
+def test_the_jackknife_of_a_mean_is_students_interval():
+    x = np.random.default_rng(0).normal(size=5)
+    _, low, high = intervals.jackknife(np.append(x.mean(), (x.sum() - x) / 4))
+    assert (low, high) == pytest.approx(tuple(ttest_1samp(x, 0).confidence_interval()))

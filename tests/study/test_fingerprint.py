@@ -11,7 +11,7 @@ JOBS = set(re.findall(r'plan\.job\(\s*"experiments\.([\w.]+)', RULES))
 DAS = {"subspaces.training", "subspaces.transfer", "subspaces.overlap"}
 RUN_A_MODEL = DAS | {"behaviour.accuracy", "behaviour.stereotypes", "subspaces.inference", "mixture.patching"}
 RUN_A_MODEL |= {"heads.routes", "neurons.statistics", "rewriting.generation", "rewriting.sweep", "bridge.masking"}
-RUN_A_MODEL |= {"construction.writing"}
+RUN_A_MODEL |= {"construction.writing", "subspaces.nouns", "heads.controls", "rewriting.matching"}
 
 
 @pytest.mark.parametrize(
@@ -25,8 +25,8 @@ RUN_A_MODEL |= {"construction.writing"}
         ("report/page", "X = 1", set()),
         ("experiments/heads/figures", "X = 1", set()),
         ("experiments/mixture/fitting", "X = 1", {"mixture.fitting"}),
-        ("experiments/mixture/__init__", "X = 1", {"mixture.fitting", "mixture.patching"}),
-        ("experiments/heads/routes", "X = 1", {"heads.routes"}),
+        ("experiments/mixture/__init__", "X = 1", {"mixture.fitting", "mixture.patching", "mixture.rivals"}),
+        ("experiments/heads/routes", "X = 1", {"heads.routes", "heads.controls"}),
         ("engine/reference", "X = 1", DAS),
         ("engine/forward", "X = 1", RUN_A_MODEL),
         ("__init__", "X = 1", JOBS - {"fetching"}),

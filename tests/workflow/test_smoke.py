@@ -18,6 +18,10 @@ COLUMNS = {
     "stereotypes": f"{FIDELITY} occupation pronoun",
     "layer_search": f"{FIDELITY} mechanism layer iia selected",
     "das": f"{FIDELITY} mechanism dataset layer dimensions iia iia_low iia_high {CONTROLS}",
+    "positive_control": f"{FIDELITY} schedule layer dimensions iia",
+    "noun_exchange": f"{FIDELITY} order n margin exchanged_margin effect",
+    "mixture_rivals": f"{FIDELITY} distractors terms jss_held_out",
+    "head_controls": f"{FIDELITY} route ablation heads n",
     "transfer": f"{FIDELITY} rotation dataset iia unchanged",
     "mixture": f"{FIDELITY} index variant cells jss jss_held_out",
     "head_scores": f"{FIDELITY} route layer head delta_logp",
@@ -110,20 +114,22 @@ def test_the_stages_hand_on_their_layers_and_rotations(results):
 def test_on_a_random_model_no_claim_is_supported(results):
     claims = pd.read_csv(results / "tables" / "claims.csv")
     assert claims.groupby(claims.condition.fillna(claims.corpus)).size().to_dict() == {
-        "main": 5,
-        "interchange": 4,
-        "inference": 2,
+        "main": 8,
+        "interchange": 6,
+        "inference": 3,
+        "released": 1,
         "builtin": 2,
     }
     assert "supported" not in set(claims.verdict)
+    assert claims.sentence.str.endswith(".").all()
+    assert claims.remedy[claims.verdict != "not supported"].notna().all()
     # Nor if its failing the task is overlooked.
-    for condition in ("main", "interchange"):
-        tables = {path.stem: pd.read_csv(path) for path in (results / "tables").iterdir() if path.suffix == ".csv"}
-        own = {name: table[table.condition == condition] for name, table in tables.items() if "condition" in table}
-        own = {name: table for name, table in own.items() if len(table)}
-        judged = tabulate({name: claim.rule(own) for name, claim in CLAIMS.items() if claim.needs[0] in own})[0]
-        assert len(judged) > 3
-        assert "supported" not in set(judged.verdict)
+    tables = {path.stem: pd.read_csv(path) for path in (results / "tables").glob("*.csv")}
+    own = {name: table[table.condition == "interchange"] for name, table in tables.items() if "condition" in table}
+    own |= {name: tables[name] for name in ("head_routes", "head_controls")}
+    judged = tabulate({name: claim.rule(own) for name, claim in CLAIMS.items()})[0]
+    assert set(judged.verdict) <= {"inconclusive", "not testable", "not supported"}
+    assert "not supported" not in set(judged.verdict[judged.claim.str.contains("apart|distinct|mixture")])
 
 
 def test_four_methods_and_nine_pairs(results):

@@ -10,7 +10,7 @@ from smoke_jobs import MODEL_JOBS
 
 #: What follows any change in the evidence.
 VERDICTS = Counter(publish_claims=1, report=1)
-MIXTURES = VERDICTS + Counter(mixture=3, judge_fidelity=3, publish_mixture=1)
+MIXTURES = Counter(mixture=3, publish_mixture=1, report=1)
 REWRITES = VERDICTS + Counter(judge_neurons=1, publish_neuron_masking=1)
 EDIT = "\nCHANGED = True\n"
 
@@ -47,29 +47,37 @@ def test_the_mixtures_code_or_learning_rate(smoke):
     with edited(smoke, "experiments/mixture/fitting.py"):
         assert smoke.planned() == MIXTURES
         status = smoke.status()
-    assert "tiny/llama mixture 3 3 3 code changed" in status
-    assert re.search(r"\(all models\) report \d+ 3 3 follows another job", status)
+    assert "tiny/llama mixture 6 3 3 code changed" in status
+    assert re.search(r"\(all models\) report \d+ 2 2 follows another job", status)
     assert "tiny/llama das 18 0" in status
     assert smoke.planned(study={"fidelity": {"mixture": {"learning_rate": 0.1}}}) == MIXTURES
-    assert "tiny/llama mixture 3 3 3 settings changed" in smoke.status("changes.yaml")
+    assert "tiny/llama mixture 6 3 3 settings changed" in smoke.status("changes.yaml")
 
 
 def test_the_heads_code(smoke):
     with edited(smoke, "experiments/heads/routes.py"):
         assert smoke.planned() == VERDICTS + Counter(
-            head_scores=5, head_ablation=5, judge_fidelity=1, publish_head_scores=1, publish_head_ablation=1
+            head_scores=5,
+            head_ablation=5,
+            head_controls=5,
+            publish_head_controls=1,
+            judge_fidelity=1,
+            publish_head_scores=1,
+            publish_head_ablation=1,
         )
 
 
 def test_a_figures_code(smoke):
     with edited(smoke, "experiments/heads/figures.py"):
-        assert smoke.planned() == {"publish_head_scores": 1, "publish_head_ablation": 1, "report": 1}
+        assert smoke.planned() == {"report": 1} | {
+            f"publish_head_{name}": 1 for name in ("scores", "ablation", "controls")
+        }
 
 
 def test_the_lexicon(smoke):
     with edited(smoke, "data/lexicon.csv", lambda text: text + "zir,neutral,pronoun\n"):
         assert smoke.planned() == REWRITES + Counter(
-            ratios=4, sweep_ratios=1, build_corpus=1, publish_neuron_sweep=1, publish_construction=1
+            ratios=4, matched_ratios=1, sweep_ratios=1, build_corpus=1, publish_neuron_sweep=1, publish_construction=1
         )
 
 
@@ -88,17 +96,19 @@ def test_one_methods_setting(smoke):
 )
 def test_the_engines_code_or_the_models_own_family(smoke, name, old, new):
     between = {"pairs": 3, "interchange_pairs": 1, "best_layers": 4, "freeze": 6, "mixture": 3, "build_corpus": 1}
+    between |= {"mixture_rivals": 3, "matched_ratios": 1}
     after = {"select_neurons": 4, "ratios": 4, "sweep_ratios": 1, "judge_fidelity": 3, "judge_neurons": 1, "report": 1}
     with edited(smoke, name, lambda text: text.replace(old, new)):
         planned = smoke.planned()
     tables = [name for name in planned if name.startswith("publish_")]
     assert planned == MODEL_JOBS | between | after | dict.fromkeys(tables, 1)
-    assert len(tables) == 16
+    assert len(tables) == 19
 
 
 def test_one_more_model(smoke):
     own = dict.fromkeys(["tiny_model", "neuron_statistics", "rewrite_unmasked", "sweep", "sweep_ratios"], 1)
-    own |= dict.fromkeys(["select_neurons", "rewrite_masked", "ratios"], 4) | {"bridge_papers": 1}
+    own |= dict.fromkeys(["select_neurons", "rewrite_masked", "ratios"], 4)
+    own |= dict.fromkeys(["bridge_papers", "rewrite_matched", "matched_ratios"], 1)
     own |= {f"publish_{name}": 1 for name in ("corpus_statistics", "neurons", "neuron_sweep", "bridge_accuracy")}
     assert smoke.planned(study={"neurons": {"models": ["tiny/llama", "tiny/qwen3"]}}) == REWRITES + Counter(own)
 

@@ -4,6 +4,7 @@ import subprocess
 
 import pandas as pd
 import pytest
+from smoke_jobs import MODEL_JOBS
 
 from pronounlab import load_neurons, load_rotation, load_table
 from pronounlab.locations import PROJECT
@@ -35,6 +36,12 @@ def test_it_opens_whole_and_one_step_accepts_it(project, tmp_path_factory):
     stored = {path: path.read_bytes() for path in project.results.rglob("*") if path.suffix in (".parquet", ".csv")}
     assert "run the same command once with --touch" in project.succeed("-n", study=STUDY)
     project.succeed("--touch", study=STUDY)
-    assert project.planned(study=STUDY) == {}
     assert all(path.read_bytes() == content for path, content in stored.items())
+    planned = project.planned(study=STUDY)
+    assert planned.keys() & MODEL_JOBS == {"positive_control", "noun_exchange", "head_controls", "rewrite_matched"}
+    project.succeed(study=STUDY)
+    assert project.planned(study=STUDY) == {}
+    assert load_table(project.results, "das").iia.equals(tables["das"].iia)
+    claims = load_table(project.results, "claims").set_index("claim").sentence
+    assert claims[["mechanisms_recoverable", "neurons_few_and_early"]].str.contains("from a release").all()
     assert "train" in project.planned(study=STUDY | {"seed": 1})

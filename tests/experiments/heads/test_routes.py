@@ -4,6 +4,8 @@ import pytest
 from oracles import FORMS, PRONOUNS, attention_output, handles, option_scores, seen_by
 
 from pronounlab.experiments.asking import ask
+from pronounlab.experiments.heads.controls import ablate_against_matched, match_by_layer
+from pronounlab.experiments.heads.locality import locality
 from pronounlab.experiments.heads.routes import ablate_heads, find_route, rank_heads, score_heads
 from pronounlab.experiments.heads.sample import head_sample
 from pronounlab.tasks.pronouns.instances import split_occupations
@@ -101,3 +103,41 @@ def test_the_binding_route_exchanges_the_nouns_and_leaves_the_pronouns(templates
         assert row.exchanged == row.far[:start] + other + rest
         assert (row.near == row.far) == (distractors == 0)
         assert row.replaced[slice(*row.replaced_spans["g"])] == FORMS[row.case][row.r]
+
+
+def test_the_top_heads_are_zeroed_and_resampled_as_by_hand(llama, prompts, sample):
+    """With two test rows, each one's other row is known."""
+    scores = pd.DataFrame({"layer": np.arange(16) // 4, "head": np.arange(16) % 4, "delta_logp": np.arange(16) == 9})
+    table = ablate_against_matched(llama, prompts["cloze"], sample[:10], find_route("token", False), scores, 3, 0)
+    rows, network = sample[8:10], llama.network
+    queries = ask(llama, prompts["cloze"], rows, "far")
+    others = [
+        seen_by(attention_output(network, 2), network, query.context, "input")[-1, 8:16] for query in queries[::-1]
+    ]
+    for ours, vectors in zip(table.ablated_margin, ([0, 0], others), strict=True):
+        margins = [
+            logp(network, query, g, [(2, 1, vector)]) - logp(network, query, r, [(2, 1, vector)])
+            for query, g, r, vector in zip(queries, rows.g, rows.r, vectors, strict=True)
+        ]
+        assert ours == pytest.approx(np.mean(margins), abs=1e-4)
+
+
+def test_matched_heads_are_other_heads_of_the_same_layers():
+    top = np.arange(8) < np.array([[0], [3], [6]])
+    draws = np.stack([match_by_layer(top, np.random.default_rng(seed)) for seed in range(20)])
+    assert (draws.sum(axis=2) == [0, 3, 6]).all()
+    assert ((draws & top).sum(axis=2) == [0, 0, 4]).all()
+    assert draws[:, 1, 3:].any(axis=0).all()
+
+
+def test_locality_without_noise_is_the_top_heads_share_of_the_squared_effects():
+    effects = np.append([3, -2], np.full(38, 0.5))
+    found = locality(np.tile(effects, (12, 1)), pd.Series(np.arange(12) % 9), 0)
+    assert (found["locality"], found["signal"]) == pytest.approx((13 / 22.5, 22.5))
+    assert found["signal"] > found["signal_null"]
+
+
+def test_noise_seldom_passes_for_a_signal():
+    rng = np.random.default_rng(0)
+    found = [locality(rng.normal(size=(24, 100)), pd.Series(range(24)), 0) for _ in range(200)]
+    assert 0.01 <= np.mean([own["signal"] > own["signal_null"] for own in found]) <= 0.09

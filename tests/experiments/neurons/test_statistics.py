@@ -12,6 +12,7 @@ CORPUS = pd.DataFrame(
     {
         "sentence": ["They ran all the way.", "He ran.", "She ran off.", "He sat.", "He hid there."],
         "gender": ["neutral", "masculine", "feminine", "masculine", "masculine"],
+        "group": range(5),
         "split": ["train"] * 3 + ["test"] * 2,
     }
 )
@@ -52,7 +53,9 @@ def planted(folders):
             weight[neuron], weight[neuron, flag] = 0, 5
         model.blocks[layer].mlp.down_proj.weight[:, neuron] = 0
         rows += [(model.tokenizer.decode(rng.choice(words[flag::3], 12).tolist()), gender) for _ in range(40)]
-    return collect_statistics(model, pd.DataFrame(rows, columns=["sentence", "gender"]).assign(split="train"))
+    return collect_statistics(
+        model, pd.DataFrame(rows, columns=["sentence", "gender"]).assign(split="train", group=lambda rows: rows.index)
+    )
 
 
 @pytest.mark.parametrize("method", ["exclusivity", "lape", "sneuron", "random"])

@@ -11,7 +11,22 @@ from pronounlab.experiments.subspaces.layers import select_layers, selected_laye
 
 def test_the_best_layer_has_the_highest_iia_and_ties_go_to_the_earliest():
     curves = pd.DataFrame({"mechanism": list("GGGRRR"), "layer": [10, 2, 0] * 2, "iia": [0.8, 0.8, 0.5, 0.9, 0.1, 0.2]})
-    assert selected_layers(select_layers(curves, inference_only=False)) == {"G": 2, "R": 10}
+    table = select_layers(curves.assign(iia_low=curves.iia - 0.1), inference_only=False)
+    assert selected_layers(table) == {"G": 2, "R": 10}
+    assert table[table.selected].flag.tolist() == ["not clearly the best", ""]
+
+
+@pytest.mark.parametrize(("iia_text", "layer"), [(0.9, 2), (0.3, 4)])
+def test_under_interchange_it_has_the_highest_gain_and_in_nats_if_the_label_is_rare(iia_text, layer):
+    curves = {
+        "mechanism": "R",
+        "layer": [0, 2, 4],
+        "iia": [0.3, 0.25, 0.1],
+        "iia_none": [0.2, 0.05, 0.05],
+        "iia_low": 0,
+    }
+    curves |= {"iia_text": iia_text, "iia_majority": 1 / 3, "effect_subspace": [3, 0.2, 0.6], "effect_full": [0, 1, 1]}
+    assert selected_layers(select_layers(pd.DataFrame(curves), False, "interchange")) == {"R": layer}
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,10 @@ import pytest
 import torch
 from scipy.linalg import subspace_angles
 
-from pronounlab.experiments.subspaces.claims import distinct_subspaces
 from pronounlab.experiments.subspaces.overlap import train_subspaces
 from pronounlab.experiments.subspaces.settings import Overlap
 from pronounlab.experiments.subspaces.training import set_up
-from pronounlab.methods.angles import by_chance, compare_subspaces, principal_angles
-from pronounlab.methods.verdicts import tabulate
+from pronounlab.methods.angles import by_chance, compare_subspaces, principal_angles, sharing
 
 
 def basis(rng, size, planted=(), width=64):
@@ -29,26 +27,48 @@ def test_chance_is_what_random_subspaces_give():
     assert by_chance(16, 5, 9) == pytest.approx((np.mean(shared), np.var(shared)), rel=0.06)
 
 
-@pytest.mark.parametrize(
-    ("planted", "verdict"),
-    [
-        ({"G": [0, 1], "R": [2, 3], "S": [0, 1]}, "supported"),
-        ({"G": [0, 1], "R": [2, 3], "S": [4, 5]}, "not supported"),
-        ({"G": [0, 1], "R": [0, 1], "S": [0, 1]}, "not supported"),
-        ({"G": [], "R": [], "S": []}, "not testable"),
-        ({"G": [0, 1], "R": [2, 3]}, "not testable"),
-    ],
-)
-def test_planted_overlaps_get_their_verdicts(planted, verdict):
+def test_planted_overlaps_are_measured_with_and_without_the_answer():
+    """The first axis stands for the answer, which all three hold."""
+    rng, planted = np.random.default_rng(0), {"G": [0, 1, 2], "R": [0, 3, 4], "S": [0, 1, 2]}
+    bases = {name: [basis(rng, 4, axes, 512) for _ in range(3)] for name, axes in planted.items()}
+    table = compare_subspaces(bases, torch.eye(1, 512), 0)[0].set_index(["first", "second"]).loc["G"]
+    assert table.excess.tolist() == pytest.approx([3, 1, 3], abs=0.05)
+    assert table.projected_excess.tolist() == pytest.approx([2, 0, 2], abs=0.05)
+    assert table.projected_lead[1:].tolist() == pytest.approx([-1, 1], abs=0.05)
+    assert table.projected_smallest_angle["R"] > 80 > 1 > table.smallest_angle["R"]
+
+
+def test_the_interval_is_the_jackknife_over_seeds():
     rng = np.random.default_rng(0)
-    table, _ = compare_subspaces({name: [basis(rng, 8, axes) for _ in range(3)] for name, axes in planted.items()}, 0)
-    assert tabulate({"claim": distinct_subspaces(table)})[0].verdict.item() == verdict
+    bases = {name: [basis(rng, 4, range(seed + 1)) for seed in range(3)] for name in "GS"}
+    shared = np.array([[float((a.T @ b).square().sum()) for b in bases["S"]] for a in bases["G"]])
+    without = [np.delete(np.delete(shared, seed, 0), seed, 1).mean() for seed in range(3)]
+    row = sharing(bases, 64).iloc[1]
+    assert row.excess_high - row.excess == pytest.approx(4.303 * np.sqrt(2 * np.var(without)), rel=1e-3)
+    assert sharing({name: own[:2] for name, own in bases.items()}, 64).excess_high[0] == np.inf
+
+
+def test_the_answers_directions_are_the_gradients_of_its_logits(model, plain):
+    """At a vector that they are orthogonal to, so that the last norm only scales them."""
+    last, tokens = [x for x in plain.base_model.children() if "Norm" in type(x).__name__][-1], [5, 9]
+    ours, before = model.network.base_model.get_submodule(model.family.final_norm), last.weight.clone()
+    try:
+        for norm in (last, ours):
+            norm.weight.copy_(torch.linspace(0.5, 2, 32))
+        directions = model.unembedding(tokens)
+        x = torch.linalg.svd(torch.cat([directions, torch.ones(1, 32)])).Vh[-1]
+        gradients = torch.func.jacrev(lambda x: plain.get_output_embeddings()(last(x))[tokens])(x)
+    finally:
+        for norm in (last, ours):
+            norm.weight.copy_(before)
+    centred = [own - own.mean(1, keepdim=True) for own in (directions, gradients)]
+    assert torch.cosine_similarity(*centred).min() > 0.9999
 
 
 def test_barely_trained_rotations_do_not_overlap_through_their_start(llama, prompts, draw, defaults):
     setup = set_up(llama, prompts["cloze"], 1, "response", "fast", defaults.conditions["main"].das, 0)
     settings = Overlap(layer=1, seeds=2, rows=None, evaluation_rows=None, epochs=1, examples_per_step=6)
     pairs = draw("train", 6, protocol="interchange")
-    table, _ = compare_subspaces(train_subspaces(setup, pairs, pairs, settings)[0], 0)
+    table, _ = compare_subspaces(train_subspaces(setup, pairs, pairs, settings)[0], torch.eye(1, 32), 0)
     assert len(table) == 6
     assert table.excess.abs().max() < 1.5  # of the 8 that one start would give
