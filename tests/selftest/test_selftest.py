@@ -9,7 +9,7 @@ from pronounlab.cli import app
 from pronounlab.engine import attention
 from pronounlab.selftest import running
 from pronounlab.selftest.trials import TRIALS
-from pronounlab.study.rates import ASSUMED, find_rates
+from pronounlab.study.rates import find_rates
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +24,7 @@ def selftest(*arguments):
 
 def test_every_job_passes_and_its_rates_reach_the_estimate(monkeypatch):
     monkeypatch.setattr(running, "SMALLEST_TIMED", 0)
-    assert find_rates("cpu", "float32") == ASSUMED["cpu", "float32"]
+    assert find_rates("cpu", "float32").origin.startswith("assumed")
     result = selftest("cpu", "--shape", "tiny/llama")
     assert result.exit_code == 0, result.output
     assert re.findall(r"(?m)^(\w+) +ok ", result.stdout) == list(TRIALS)
@@ -46,7 +46,7 @@ def test_a_fault_in_the_engine_is_found(monkeypatch):
     result = selftest("cpu", "--shape", "tiny/llama")
     assert result.exit_code == 1
     assert re.search(r"(?m)^generation +FAILED", result.stdout)
-    assert find_rates("cpu", "float32") == ASSUMED["cpu", "float32"]
+    assert find_rates("cpu", "float32").origin.startswith("assumed")
 
 
 def test_cuda_with_no_usable_card_is_one_line_with_torchs_own_reason(monkeypatch):

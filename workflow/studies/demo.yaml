@@ -15,7 +15,7 @@ fidelity:
   search: {every: 10, rows: 30, evaluation_rows: 18, epochs: 1, examples_per_step: 6, permuted: false}
   training: {rows: 30, evaluation_rows: 18, epochs: 1, examples_per_step: 6, seeds: 1}
   transfer: {rows: 9}
-  mixture: {rows: 108}
+  mixture: {rows: 180}
   heads: {rows: 12, test_rows: 24, top: 10, draws: 4}
 
 neurons:

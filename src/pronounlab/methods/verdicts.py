@@ -105,7 +105,10 @@ def given(premises: Sequence[Test], tests: Sequence[Test], remedy: str = "") -> 
 def despite(doubts: Sequence[str], tests: Sequence[Test]) -> list[Test]:
     """A negative needs evidence. Each of the `doubts` says how the run was too weak for one, and what to raise."""
     open_to_doubt = (NOT_SUPPORTED, INCONCLUSIVE) if doubts else ()
-    return [_left_open(test, " ".join(doubts)) if test.verdict in open_to_doubt else test for test in tests]
+    return [
+        _left_open(test, " ".join([*doubts, test.remedy]).strip()) if test.verdict in open_to_doubt else test
+        for test in tests
+    ]
 
 
 def decide(tests: Sequence[Test]) -> Test:

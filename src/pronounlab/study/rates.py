@@ -1,5 +1,8 @@
 """How fast a device does each kind of work: as `selftest` measured it, or else as we assume."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -9,8 +12,15 @@ from pronounlab.files.digests import cache_folder
 from pronounlab.models.catalogue import Shape
 from pronounlab.models.memory import SIZES, key_bytes
 from pronounlab.settings import Precision
+from pronounlab.study.workers import THREADS
 
 BLOCK_SECONDS = 0.0006  # the least that a pass through a block takes, however few its tokens
+OF_PEAK = 0.7
+PRODUCT = """
+import numpy, timeit
+x = numpy.ones((1000, 1000), "float32")
+print(2e9 / min(timeit.repeat(lambda: x @ x, number=1, repeat=8)))
+"""
 
 
 class Rates(NamedTuple):
@@ -40,14 +50,25 @@ def _assume(origin: str, operations: float, *others: float) -> Rates:
 ASSUMED = {
     ("cuda", "bfloat16"): _assume("assumed: 40% of an A100's peak", 0.4 * 312e12, 1e12, 3e12, 5e8, 2e10),
     ("cuda", "float32"): _assume("assumed: 75% of an A100's peak", 0.75 * 19.5e12, 1e12, 3e12, 5e8, 2e10),
-    ("cpu", "float32"): _assume("assumed: 50 GFLOP/s for each core", 50e9, 8e9, 15e9, 5e8, 1e9),
-    ("cpu", "bfloat16"): _assume("assumed: 40 GFLOP/s for each core", 40e9, 2e9, 15e9, 5e8, 1e9),
+    ("cpu", "float32"): _assume("assumed", 50e9, 8e9, 15e9, 5e8, 1e9),
+    ("cpu", "bfloat16"): _assume("assumed", 40e9, 2e9, 15e9, 5e8, 1e9),
 }
 
 
 def find_rates(device: str, precision: str) -> Rates:
-    path = _file(device, precision)
-    return Rates(**read_metadata(path)) if path.exists() else ASSUMED[device, precision]
+    if (path := _file(device, precision)).exists():
+        return Rates(**read_metadata(path))
+    assumed = ASSUMED[device, precision]
+    if device != "cpu":
+        return assumed
+    # CPUs differ threefold, and the one that plans a study for a CPU mostly runs it too.
+    one_thread = os.environ | dict.fromkeys(THREADS, "1")
+    rate = OF_PEAK * float(subprocess.check_output([sys.executable, "-c", PRODUCT], env=one_thread))
+    factor = rate / ASSUMED["cpu", "float32"].operations["scoring"]
+    return assumed._replace(
+        origin=f"assumed: {OF_PEAK:.0%} of what this machine reaches in a matrix product",
+        operations={kind: factor * own for kind, own in assumed.operations.items()},
+    )
 
 
 def keep_rates(rates: Rates, device: str, precision: str) -> Path:

@@ -29,7 +29,7 @@ def test_no_case_is_judged_wrongly_and_true_ones_are_supported(claim):
 @pytest.mark.parametrize(
     ("claim", "case", "said"),
     [
-        ("mechanisms_recoverable", "G copies any pronoun", "does not follow the nouns .* so G only copies a pronoun"),
+        ("mechanisms_recoverable", "G copies any pronoun", "does not follow the nouns .*, so G only copies a pronoun"),
         ("mechanisms_recoverable", "training builds most of R's effect", "^Training built the effect of R's subspace"),
         (
             "mechanisms_recoverable",

@@ -21,7 +21,7 @@ def explains(rows: pd.DataFrame, sample: Sample) -> list[Test]:
 
 
 def g_adds_little(rows: pd.DataFrame, sample: Sample) -> list[Test]:
-    without, wording = rows.loc["RS"], "without G, the mixture loses [under|over] a quarter of what it explains"
+    without, wording = rows.loc["RS"], "the mixture loses [under|over] a quarter of what it explains without G"
     test = judge(wording, without.lead, without.lead + without.slack, read(without, "slack"), sample)
     premise = _beats(rows, "none", "a constant answer", sample)
     return given(_doubted(rows, [premise]), _doubted(rows, [test]), "Try another prompt, or the other site.")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pronounlab.methods.intervals import Estimate, jackknife, wilson
+from pronounlab.methods.intervals import Estimate, jackknife
 from pronounlab.methods.verdicts import Claim, Sample, Test, above, below, despite, outdated, untestable
 
 FEW = 0.005
@@ -36,8 +36,8 @@ def few_and_early(statistics: Mapping[str, np.ndarray]) -> list[Test]:
 
 
 def _share(shares: np.ndarray, neurons: int) -> Estimate:
-    """The jackknife leaves out blocks of sentences. It is at least Wilson's interval over the neurons."""
-    value, low, high = jackknife(shares).covering(wilson(shares[0], neurons))
+    """The jackknife leaves out blocks of sentences. It allows for at least one neuron more or less."""
+    value, low, high = jackknife(shares).covering(Estimate(0, shares[0] - 1 / neurons, shares[0] + 1 / neurons))
     return Estimate(value, max(low, 0), min(high, 1))
 
 

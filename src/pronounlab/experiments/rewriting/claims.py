@@ -41,13 +41,13 @@ def steers(evidence: Evidence) -> list[Test]:
         len(bootstrap.codes), "test sentences", "`rewriting.rows`, or if that is all, the size of the corpus"
     )
     ours = steering(tallies, bootstrap)
-    wording = "on average over the targets, masking [raises|does not raise] the target's terms"
+    wording = "masking [raises|does not raise] the target's terms, on average over the targets"
     tests = [
         judge(wording, ours.target[0], 0, estimate_change(ours.target, tallies, bootstrap), sample, POINTS_MARGIN),
         _beats_random(ours.target, evidence.matched, tallies, bootstrap, sample),
     ]
     for target, rows in tallies.groupby("target", sort=False):
-        wording = f"masked rewrites into {target} terms lose [under|over] {CONTENT_LOSS} more of their content"
+        wording = f"masking costs the {target} rewrites [under|over] a tenth of their content"
         change = bootstrap.estimate(bootstrap.mean(rows.content_kept - rows.unmasked_content_kept))
         least = Z**2 / (len(rows) + Z**2)  # Tango's interval where no pair differs
         change = change.covering(Estimate(0, change.value - least, change.value + least))

@@ -51,8 +51,8 @@ def recoverable(tables: Tables) -> list[Test]:
             ]
     for _, row in tables["noun_exchange"].iterrows():
         wording = (
-            f"with the introduction {ORDERS[row.order]}, the answer [follows|does not follow] the nouns when they are "
-            "exchanged, so G [binds a pronoun to its person|only copies a pronoun]"
+            f"the answer [follows|does not follow] the nouns when the introduction comes {ORDERS[row.order]}"
+            "[|, so G only copies a pronoun]"
         )
         tests.append(above(wording, read(row, "effect"), NATS, Sample(row.n, "rows", "`behaviour.rows`")))
     return tests
