@@ -2,7 +2,7 @@ import pandas as pd
 
 from pronounlab.models.catalogue import CATALOGUE
 from pronounlab.report.latex import to_latex
-from pronounlab.report.page import lay_out
+from pronounlab.report.page import lay_out, render
 from pronounlab.study.registry import EXPERIMENTS
 from pronounlab.tasks import sources
 
@@ -43,3 +43,13 @@ def test_table_8_joins_the_numbers_of_distractors_as_the_paper_does():
     assert "\nmine & 0 / 1 & 50.0 / 25.0 \\\\\n" in to_latex(
         EXPERIMENTS["behaviour"].layouts["base_accuracy"], ACCURACY.query("condition == 'main'")
     )
+
+
+def test_a_table_that_has_none_of_its_sections_measures_is_left_out():
+    routes = pd.DataFrame({"model": [OLMO], "condition": "main", "route": "token", "distractors": 1})
+    about = {"runs": {"models": [], "versions": {}}, "seeds": {}, "study": "old"}
+    for table, shown in ((routes, False), (routes.assign(locality=0.9), True)):
+        page = render(
+            sources.REPORT.read_text(), {"head_routes": table}, {}, PRINTED, [], departures=[], stale=[], **about
+        )
+        assert ('<section id="head_routes"' in page) == shown

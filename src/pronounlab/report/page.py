@@ -70,7 +70,7 @@ def render(
             for experiment in EXPERIMENTS.values()
             if experiment.part == part
             for section in experiment.sections
-            if len(tables.get(section.table, ()))
+            if section.table in tables and _has_measures(section, tables[section.table])
         ]
         for part, title in TITLES.items()
     }
@@ -120,6 +120,12 @@ def look_up(printed: pd.DataFrame, rows: pd.DataFrame, comparable: Collection[st
             matches &= rows[key].map(label) == value
         found.loc[matches, ["value", "source"]] = entry.value, entry.source
     return found
+
+
+def _has_measures(section: Section, table: pd.DataFrame) -> bool:
+    """A run may be too small for them, or from a release that lacked them."""
+    columns = [measure.partition(":")[0] for measure in section.measures.values()]
+    return bool(len(table) and section.prepare(table).filter(columns).notna().any(axis=None))
 
 
 def _contexts(table: pd.DataFrame) -> list[str]:

@@ -24,7 +24,9 @@ def locality(changes: np.ndarray, occupations: pd.Series, seed: int) -> dict[str
     if len(means) < FEWEST_OCCUPATIONS:
         return Estimate(np.nan, np.nan, np.nan).named("locality") | {"signal": np.nan, "signal_null": np.nan}
     thirds, few = np.array_split(rng.permutation(len(means)), 3), math.ceil(FEW_HEADS * means.shape[1])
-    bootstrap = Bootstrap(np.arange(len(means)), seed)
+    bootstrap, resampled = Bootstrap(np.arange(len(means)), seed), np.ones((1 + RESAMPLES, len(means)))
+    for third in thirds:  # each on its own, so that none is ever empty
+        resampled[1:, third] = rng.multinomial(len(third), np.full(len(third), 1 / len(third)), RESAMPLES)
 
     def top(chooser: np.ndarray | slice) -> np.ndarray:
         return np.abs(means[chooser].mean(axis=0)).argsort()[-few:]
@@ -34,14 +36,14 @@ def locality(changes: np.ndarray, occupations: pd.Series, seed: int) -> dict[str
         total = np.zeros(len(weights))
         for turn, own in enumerate(heads):
             b, c = thirds[turn - 1], thirds[turn - 2]
-            left, right = (weights[:, x] / np.abs(weights[:, x]).sum(1, keepdims=True).clip(min=1) for x in (b, c))
+            left, right = (weights[:, x] / len(x) for x in (b, c))
             total += (left @ (means[b][:, own] @ means[c][:, own].T) * right).sum(axis=1) / 3
         return total
 
     every = [slice(None)] * 3
-    signal, flipped = products(bootstrap.weights, every), products(rng.choice([-1, 1], (RESAMPLES, len(means))), every)
+    signal, flipped = products(resampled, every), products(rng.choice([-1, 1], (RESAMPLES, len(means))), every)
     held_out, flattering = (
-        bootstrap.estimate((products(bootstrap.weights, heads) / signal.clip(min=1e-30)).clip(0, 1))
+        bootstrap.estimate((products(resampled, heads) / signal.clip(min=1e-30)).clip(0, 1))
         for heads in (list(map(top, thirds)), [top(slice(None))] * 3)
     )
     null = np.quantile(flipped, 0.95)
