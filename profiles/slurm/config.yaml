@@ -16,6 +16,7 @@ default-resources:
   # Jobs without a GPU. The others get their memory and time from the model's size.
   mem_mb: 6000 * attempt
   runtime: 30 * attempt
+  disk_mb: 1000             # or Snakemake would measure every job's input files
 
 executor: slurm
 jobs: 64                    # in the queue at a time

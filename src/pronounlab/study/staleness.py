@@ -108,5 +108,11 @@ async def _output_mintime(job: Any, plain: Any = Job.output_mintime) -> float | 
     return math.inf if rule_of(job) else await plain.fget(job)
 
 
+def _shellcmd(job: Any, plain: Any = Job.shellcmd) -> str | None:
+    """Ours only name a function. Searching them for wildcards would take an eighth of a dry run."""
+    command: str | None = job.rule.shellcmd if rule_of(job) else plain.fget(job)
+    return command
+
+
 _TRIGGERS = {CODE: RerunTrigger.CODE, INPUTS: RerunTrigger.MTIME}
-DAG.update_needrun, Job.output_mintime = _update_needrun, property(_output_mintime)
+DAG.update_needrun, Job.output_mintime, Job.shellcmd = _update_needrun, property(_output_mintime), property(_shellcmd)
