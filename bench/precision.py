@@ -29,7 +29,15 @@ OTHERS = {
 
 
 def compare(name: str, first: pd.DataFrame, second: pd.DataFrame) -> list[tuple[str, str, int, str]]:
-    results = ["best_null", "flag", "verdict", CHOSEN.get(name), *OTHERS.get(name, [])]
+    results = [
+        "best_null",
+        "flag",
+        "verdict",
+        "remedy",
+        *["sentence"] * name.startswith("claim"),
+        CHOSEN.get(name),
+        *OTHERS.get(name, []),
+    ]
     keys = [key for key in first if key not in results and (key in KEYS or pd.api.types.is_string_dtype(first[key]))]
     both = first.merge(second, on=keys, suffixes=("", "_other"))
     found = {"rows": f"{len(both)} of {len(first)} in both"} if len(both) != len(first) else {}
