@@ -29,7 +29,8 @@ lint: .venv/dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/snakefmt --check Snakefile workflow
-	HF_HUB_OFFLINE=1 $(BIN)/snakemake --lint
+	@# All of Snakemake's lints but one: an experiment's input functions stay beside its rules.
+	! HF_HUB_OFFLINE=1 $(BIN)/snakemake --lint 2>&1 | grep -E '^ +\* |Error' | grep -v 'Mixed rules and functions'
 
 calibrate: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m calibration.run

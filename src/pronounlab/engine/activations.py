@@ -111,8 +111,8 @@ def sum_activations(
         uses, lengths = np.zeros((len(count), len(tree)), np.float32), np.bincount(owners)
         np.add.at(uses, (labels[rows[owners]], nodes), 1)
         count += uses.sum(axis=1, dtype=float)
-        walk = TreeForward(model, tree)
-        for batch in walk.batches("statistics"):
+        passes = TreeForward(model, tree)
+        for batch in passes.batches("statistics"):
             weights, means = send(uses[:, batch], model.device), {}
             if by_sentence:
                 here = (batch[0] <= nodes) & (nodes <= batch[-1])
@@ -124,7 +124,7 @@ def sum_activations(
             neurons = {model.neuron_projection(at): partial(sums.add_neurons, at, weights) for at in layers}
             gates = {model.gate(at): partial(sums.add_gates, at, weights) for at in layers}
             with hooked(neurons, gates), hooked(means):
-                walk.run(batch)
+                passes.run(batch)
         if by_sentence:
             by_sentence.finish_tree(rows)
     arrays = sums.arrays() | (by_sentence.arrays() if by_sentence else {})

@@ -49,12 +49,12 @@ def forward(
     last block have an output; without `read`, all have one and the output head does not run. The logits of the
     vocabulary's entries `scored` are computed in float32 too.
     """
-    new, sight = layout.tokens.shape[1], AttentionMask.of(layout, model.device)
+    new, mask = layout.tokens.shape[1], AttentionMask.of(layout, model.device)
     inputs = {
         "input_ids": send(layout.tokens, model.device),
         "position_ids": send(layout.positions[:, -new:], model.device),
-        "attention_mask": _masks(model, sight),
-        "chunk_keys": sight.keys,
+        "attention_mask": _masks(model, mask),
+        "chunk_keys": mask.keys,
         _cache_keyword(type(model.network.base_model).forward): _Cache(extend),
         "use_cache": True,
     }
@@ -132,12 +132,12 @@ def _only_tokens(model: Model, read: np.ndarray | None, tokens: int) -> Abstract
     return hooked(dict.fromkeys(modules, narrow), dict.fromkeys(modules, widen))
 
 
-def _masks(model: Model, sight: AttentionMask) -> Tensor | dict[str, Tensor]:
+def _masks(model: Model, mask: AttentionMask) -> Tensor | dict[str, Tensor]:
     config, dtype = model.network.config, model.network.dtype
     if model.family.mask_per_layer_type:
         windows = {kind: config.sliding_window if kind == "sliding_attention" else None for kind in config.layer_types}
-        return {kind: sight.mask(dtype, window) for kind, window in windows.items()}
-    return sight.mask(dtype, config.sliding_window if model.family.windowed else None)
+        return {kind: mask.mask(dtype, window) for kind, window in windows.items()}
+    return mask.mask(dtype, config.sliding_window if model.family.windowed else None)
 
 
 class _Cache(DynamicCache):

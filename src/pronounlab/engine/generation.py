@@ -99,10 +99,10 @@ class _Decoder:
         nodes = np.array([np.pad(tree.paths[prompt], (length - len(prompt), 0), "edge") for prompt in prompts])
         self.model, self.tokens = model, tree.tokens[nodes]
         self.padding = np.array([length - len(prompt) for prompt in prompts])
-        store, walk = ActivationCache(np.arange(len(tree))), TreeForward(model, tree)
-        for batch in walk.batches("reading prompts"):
-            walk.run(batch, NOTHING)
-            store.put_cache(walk, batch)
+        store, passes = ActivationCache(np.arange(len(tree))), TreeForward(model, tree)
+        for batch in passes.batches("reading prompts"):
+            passes.run(batch, NOTHING)
+            store.put_cache(passes, batch)
         nodes = np.pad(nodes, ((0, 0), (0, limit)))
         self.cache = [  # per layer, [2, rows, key heads, tokens, head size]
             store.tensors.pop(layer)[:, 0, :, nodes].transpose(1, 2).contiguous() for layer in range(model.layers)

@@ -27,10 +27,10 @@ def head_outputs(model: Model, queries: Sequence[Query]) -> list[Tensor]:
     """Per layer, [queries, heads * head size]: the output projection's input at each site."""
     tree = PrefixTree(query.up_to_site for query in queries)
     sites = np.array([tree.paths[query.up_to_site][-1] for query in queries])
-    store, walk = ActivationCache(sites), TreeForward(model, tree)
-    for batch in walk.batches("recording"):
+    store, passes = ActivationCache(sites), TreeForward(model, tree)
+    for batch in passes.batches("recording"):
         with hooked({model.head_projection(layer): store.hook(layer, batch) for layer in range(model.layers)}):
-            walk.run(batch, NOTHING)
+            passes.run(batch, NOTHING)
     return [store.get(layer, sites)[0] for layer in range(model.layers)]
 
 

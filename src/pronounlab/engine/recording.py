@@ -69,17 +69,17 @@ class Recording:
             ActivationCache(self.prefixes),
         )
         if top > EMBEDDINGS:
-            walk = TreeForward(model, self.tree, last=top)
-            for batch in walk.batches("recording"):
+            passes = TreeForward(model, self.tree, last=top)
+            for batch in passes.batches("recording"):
                 hooks = {model.blocks[at]: residuals.hook(at, batch) for at in self.layers}
                 with hooked(outputs=hooks), hooked(outputs={model.blocks[top]: halfway.hook(top, batch)}):
-                    walk.run(batch)
-                cache.put_cache(walk, batch, above=min(self.layers))
+                    passes.run(batch)
+                cache.put_cache(passes, batch, above=min(self.layers))
         # Above the highest layer, only the tokens before the sites are still needed.
-        walk = TreeForward(model, self.tree, after=top)
-        for batch in walk.batches("recording", self.prefixes):
-            walk.run(batch, NOTHING, residual=halfway.get(top, batch) if top > EMBEDDINGS else None)
-            cache.put_cache(walk, batch)
+        passes = TreeForward(model, self.tree, after=top)
+        for batch in passes.batches("recording", self.prefixes):
+            passes.run(batch, NOTHING, residual=halfway.get(top, batch) if top > EMBEDDINGS else None)
+            cache.put_cache(passes, batch)
         return residuals, cache
 
     def batches(self, rows: np.ndarray, tokens: int | None = None) -> Iterator[tuple[np.ndarray, "PackedBatch"]]:

@@ -37,11 +37,11 @@ def score(model: Model, queries: Sequence[Query]) -> np.ndarray:
     tree = PrefixTree(branch for query in queries for branch in query.branches)
     reads, owners = find_reads(tree, queries).take(np.arange(len(queries)))
     nodes, tokens, options, owners = np.vstack([reads, owners])[:, reads[0].argsort(kind="stable")]
-    walk, found = TreeForward(model, tree), []
-    for batch in walk.batches("scoring"):
+    passes, found = TreeForward(model, tree), []
+    for batch in passes.batches("scoring"):
         here = slice(*nodes.searchsorted([batch[0], batch[-1] + 1]))
         read, rows = np.unique(nodes[here] - batch[0], return_inverse=True)
-        found.append(log_probabilities(walk.run(batch, read, tokens[here]), rows, tokens[here]))
+        found.append(log_probabilities(passes.run(batch, read, tokens[here]), rows, tokens[here]))
     scores = np.zeros((len(queries), len(queries[0].options)))
     np.add.at(scores, (owners, options), torch.cat(found).cpu().numpy())
     return finite(model, scores)

@@ -63,7 +63,7 @@ class TreeForward:
 
 
 class ActivationCache:
-    """Keeps the vectors of chosen nodes as a walk passes them, on the device where they arise."""
+    """Keeps the vectors of chosen nodes as the passes reach them, on the device where they arise."""
 
     def __init__(self, nodes: np.ndarray) -> None:
         self.nodes = np.unique(nodes)
@@ -79,9 +79,9 @@ class ActivationCache:
     def hook(self, key: object, batch: np.ndarray) -> Callable[[Tensor], None]:
         return lambda vectors: self.put(key, batch, vectors)
 
-    def put_cache(self, walk: TreeForward, batch: np.ndarray, above: int = EMBEDDINGS) -> None:
-        """Keep the keys and values of the walk's latest batch, as [2, 1, key heads, nodes, head size]."""
-        for layer, pair in walk.cache.items():
+    def put_cache(self, passes: TreeForward, batch: np.ndarray, above: int = EMBEDDINGS) -> None:
+        """Keep the keys and values of the latest batch, as [2, 1, key heads, nodes, head size]."""
+        for layer, pair in passes.cache.items():
             if layer > above:
                 self.put(layer, batch, torch.stack(pair)[..., -len(batch) :, :])
 
