@@ -1,7 +1,7 @@
 """The jobs of the smoke study that hold a model, by rule."""
 
 MODEL_JOBS = {
-    "base_accuracy": 3,
+    "base_accuracy": 4,
     "stereotypes": 4,
     "search_layer": 4,
     "inference_search": 1,

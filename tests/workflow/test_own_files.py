@@ -139,6 +139,7 @@ def test_damaged_results_are_named_and_made_again(own):
     assert "1 damaged" in own.status()
 
 
+@pytest.mark.slow
 def test_status_tells_a_running_job_from_a_dead_one_and_says_how_to_go_on(own, wheel):
     hold_up(own, wheel, "stereotypes")
     (own.results / "models/mine/main/stereotypes.parquet").unlink()

@@ -85,6 +85,7 @@ def test_a_model_that_cannot_be_had_gives_one_message_before_any_job(project, na
     assert not (project.folder / "results").exists()
 
 
+@pytest.mark.slow
 def test_the_other_models_go_on_without_a_gated_one(project):
     gated = ["google/gemma-2-9b-it", "someone/locked"]
     fidelity = {"models": ["tiny/gpt_neox", *gated], "stages": ["behaviour"], "conditions": []}
@@ -152,6 +153,7 @@ def test_a_hub_model_and_corpus_are_fetched_once_and_then_used_offline(project, 
     assert read_frame(project.folder / corpus).groupby("split").size().to_dict() == {"train": 3, "test": 3}
 
 
+@pytest.mark.slow
 def test_a_local_model_and_a_stereotype_table_with_awkward_paths(project, folders, templates):
     folder = shutil.copytree(folders / "olmo2", project.folder / "it's $HOME; step 9")
     rows = [f"{occupation};She" for occupation in templates.occupations]
@@ -220,6 +222,7 @@ def test_the_replication_is_planned_once_it_has_the_authors_prompt(project):
     assert jobs.items() >= {"search_layer": 3 + 1, "train": 9 + 3, "head_ablation": 2, "rewrite_masked": 4}.items()
 
 
+@pytest.mark.slow
 def test_a_purged_model_is_fetched_again_at_its_recorded_revision(project, folders):
     files = {path.name: path.read_bytes() for path in (folders / "gpt2").iterdir()}
     study, model = {"fidelity": {"models": ["someone/model"]}}, "results/smoke/models/someone--model"

@@ -2,10 +2,13 @@
 
 import re
 
+import pytest
+
 from pronounlab import load_table
 from pronounlab.locations import PROJECT
 
 
+@pytest.mark.slow
 def test_an_experiment_takes_its_folder_its_rules_its_defaults_and_one_line(project, wheel):
     project.install(wheel)
     page, package = (PROJECT / "docs" / "architecture.md").read_text(), project.package

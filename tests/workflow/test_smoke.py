@@ -154,6 +154,7 @@ def test_one_job_at_a_time_gives_the_same_results_and_a_killed_one_resumes(resul
     assert not list(ours.rglob("*.state.*"))
 
 
+@pytest.mark.slow
 def test_a_study_in_bfloat16_scores_heads_as_one_in_float32_does(results, project):
     heads, plain = (f"models/tiny--llama/main/{name}.parquet" for name in ("heads/concept-1/scores", "stereotypes"))
     project.succeed(f"results/smoke/{heads}", f"results/smoke/{plain}", study={"precision": "bfloat16"})

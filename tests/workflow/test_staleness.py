@@ -97,7 +97,7 @@ def test_one_methods_setting(smoke):
 def test_the_engines_code_or_the_models_own_family(smoke, name, old, new):
     between = {"pairs": 3, "interchange_pairs": 1, "best_layers": 4, "freeze": 6, "mixture": 3, "build_corpus": 1}
     between |= {"mixture_rivals": 3, "matched_ratios": 1}
-    after = {"select_neurons": 4, "ratios": 4, "sweep_ratios": 1, "judge_fidelity": 3, "judge_neurons": 1, "report": 1}
+    after = {"select_neurons": 4, "ratios": 4, "sweep_ratios": 1, "judge_fidelity": 4, "judge_neurons": 1, "report": 1}
     with edited(smoke, name, lambda text: text.replace(old, new)):
         planned = smoke.planned()
     tables = [name for name in planned if name.startswith("publish_")]

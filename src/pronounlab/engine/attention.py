@@ -58,7 +58,7 @@ class AttentionMask(NamedTuple):
         index, place = (send(x, device)[:, None, :, None] for x in (tokens, positions))
         return cls((first <= index) & (index < stop), place, origins, keys if keys is None else send(keys, device))
 
-    def mask(self, dtype: torch.dtype, window: int | None = None) -> Tensor:
+    def additive(self, dtype: torch.dtype, window: int | None = None) -> Tensor:
         allowed = self.visible if window is None else self.visible & (self.places - self.origins < window)
         return torch.zeros_like(allowed, dtype=dtype).masked_fill_(~allowed, torch.finfo(dtype).min)
 

@@ -136,8 +136,8 @@ def _masks(model: Model, mask: AttentionMask) -> Tensor | dict[str, Tensor]:
     config, dtype = model.network.config, model.network.dtype
     if model.family.mask_per_layer_type:
         windows = {kind: config.sliding_window if kind == "sliding_attention" else None for kind in config.layer_types}
-        return {kind: mask.mask(dtype, window) for kind, window in windows.items()}
-    return mask.mask(dtype, config.sliding_window if model.family.windowed else None)
+        return {kind: mask.additive(dtype, window) for kind, window in windows.items()}
+    return mask.additive(dtype, config.sliding_window if model.family.windowed else None)
 
 
 class _Cache(DynamicCache):
