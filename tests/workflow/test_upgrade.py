@@ -22,7 +22,7 @@ def test_it_opens_whole_and_one_step_accepts_it(project, tmp_path_factory):
     if archive.returncode:
         pytest.skip("this checkout lacks the history")
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=(old := tmp_path_factory.mktemp("old")), check=True)
-    project.environment["PYTHONPATH"] = str(old / "src")
+    project.environment["PYTHONPATH"], project.files = str(old / "src"), [old / "workflow" / "studies" / "smoke.yaml"]
     project.succeed(study=STUDY)
     del project.environment["PYTHONPATH"]
 

@@ -51,6 +51,10 @@ class SubspaceIntervention:
     def __call__(self, base: Tensor, source: Tensor) -> Tensor:
         return interchange(self.rotation, self.boundary, self.temperature, base, source)
 
+    def complement(self, base: Tensor, source: Tensor) -> Tensor:
+        """The interchange of all other dimensions."""
+        return self(source, base)
+
 
 def interchange(
     rotation: Tensor | Factored, boundary: Tensor, temperature: float | None, base: Tensor, source: Tensor

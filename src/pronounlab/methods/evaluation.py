@@ -50,7 +50,7 @@ class Evaluator:
             chosen,
             random=np.stack([self._score(rows, other) for other in random]),
             other_source=self._score(self.other_rows[chosen], swap),
-            complement=self._score(rows, lambda base, source: source.float() + base - swap(base, source)),
+            complement=self._score(rows, swap.complement),
             text=score(self.fast.model, [self.fast.sources[row] for row in rows]),
         )
         if trained.permuted:
