@@ -33,16 +33,7 @@ def test_the_smoke_study_gives_the_same_tables_with_a_gpu_for_each_model_job_and
     assert Counter((rule(job), gpus(job)) for job in jobs if gpus(job)) == {
         (name, "gpu:a100:1"): count for name, count in MODEL_JOBS.items()
     }
-    others = {
-        "instances",
-        "pairs",
-        "interchange_pairs",
-        "mixture",
-        "corpus",
-        "select_neurons",
-        "build_corpus",
-        "ratios",
-    }
+    others = {"instances", "pairs", "interchange_pairs", "mixture", "corpus", "select_neurons", "build_corpus"}
     assert {rule(job) for job in jobs if not gpus(job)} == others
 
 
