@@ -86,9 +86,10 @@ class Project:
             ours, theirs = (pd.read_csv(project.results / "tables" / name) for project in (self, other))
             if "condition" in ours:
                 theirs = theirs[theirs.condition.isin(ours.condition)].reset_index(drop=True)
-            if atol:  # on a random model these are ratios of two figures near zero
+            if atol:  # these magnify rounding: ratios of two figures near zero, and the arccosine of nearly 1
                 ours, theirs = (
-                    table.filter(regex="^(?!built|share_(com|low|high)|share$)") for table in (ours, theirs)
+                    table.filter(regex="^(?!built|share_(com|low|high)|share$|.*smallest_angle)")
+                    for table in (ours, theirs)
                 )
             pd.testing.assert_frame_equal(ours, theirs, check_dtype=False, rtol=atol, atol=atol, obj=name)
 
