@@ -126,7 +126,7 @@ def readable(path: Path) -> Iterator[None]:
         yield
     except FileNotFoundError:
         raise InputError(f"{path} does not exist. Run the study that makes it.") from None
-    except (KeyError, ValueError, OSError, SafetensorError) as error:
+    except (KeyError, ValueError, OSError, SafetensorError, pa.ArrowException) as error:
         raise InputError(
             f"{path} is truncated, damaged or not from pronounlab ({error}). Delete it and run the study again."
         ) from None
