@@ -54,7 +54,7 @@ def sharing(bases: Bases, width: int) -> pd.DataFrame:
 
     def estimate(statistic: np.ndarray, noise: float) -> Estimate:
         """Three seeds can agree by luck, so it is no narrower than what random subspaces vary by."""
-        return jackknife(statistic).covering(Estimate(0, statistic[0] - Z * noise, statistic[0] + Z * noise))
+        return jackknife(statistic).at_least(Z * noise)
 
     table = []
     for (first, second), (row, noise) in rows.items():

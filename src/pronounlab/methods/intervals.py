@@ -26,6 +26,10 @@ class Estimate(NamedTuple):
         """As a table's columns."""
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
+    def at_least(self, radius: Any) -> "Estimate":
+        """With an interval that reaches at least so far to either side."""
+        return self.covering(Estimate(self.value, self.value - radius, self.value + radius))
+
     def covering(self, other: "Estimate") -> "Estimate":
         """With an interval that holds the other's too."""
         return Estimate(self.value, np.minimum(self.low, other.low), np.maximum(self.high, other.high))

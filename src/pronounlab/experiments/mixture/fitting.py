@@ -91,10 +91,7 @@ def fit_mixtures(patched: pd.DataFrame, pronouns: Pronouns, settings: Mixture, s
 
 def _fit_variants(data: Cells, pronouns: Pronouns, settings: Mixture) -> pd.DataFrame:
     cells, targets, test_cells, sums = map(torch.tensor, (data.fitted, data.targets, data.tested, data.sums))
-    used, bootstrap = (
-        torch.cat([torch.ones(1, len(cells)), torch.tensor(data.folds)]),
-        data.bootstrap,
-    )  # first, all cells
+    used = torch.cat([torch.ones(1, len(cells)), torch.tensor(data.folds)])  # fold 0 sees every cell
     names = ["w_G", *(name for term in "RSP" for name in columns(f"w_{term}", pronouns))]
     free = torch.tensor([[name[2] in terms for name in names] for terms in VARIANTS.values()])
     weights = fit(cells, targets, free, used, settings)
@@ -106,10 +103,10 @@ def _fit_variants(data: Cells, pronouns: Pronouns, settings: Mixture) -> pd.Data
     table = {
         "variant": list(VARIANTS),
         "cells": len(test_cells),
-        **bootstrap.estimate(jss).named("jss"),
-        **bootstrap.estimate(held_out).named("jss_held_out"),
-        **bootstrap.estimate(gain).named("gain"),
-        **bootstrap.estimate(LITTLE * gain[:, :1] - (held_out[:, :1] - held_out)).named("slack"),
+        **data.bootstrap.estimate(jss).named("jss"),
+        **data.bootstrap.estimate(held_out).named("jss_held_out"),
+        **data.bootstrap.estimate(gain).named("gain"),
+        **data.bootstrap.estimate(LITTLE * gain[:, :1] - (held_out[:, :1] - held_out)).named("slack"),
         "fitted_cells": len(cells),
     }
     fitted = pd.DataFrame(table | dict(zip(names, weights[:, 0].T.tolist(), strict=True)))

@@ -37,7 +37,7 @@ def few_and_early(statistics: Mapping[str, np.ndarray]) -> list[Test]:
 
 def _share(shares: np.ndarray, neurons: int) -> Estimate:
     """The jackknife leaves out blocks of sentences. It allows for at least one neuron more or less."""
-    value, low, high = jackknife(shares).covering(Estimate(0, shares[0] - 1 / neurons, shares[0] + 1 / neurons))
+    value, low, high = jackknife(shares).at_least(1 / neurons)
     return Estimate(value, max(low, 0), min(high, 1))
 
 

@@ -49,8 +49,7 @@ def steers(evidence: Evidence) -> list[Test]:
     for target, rows in tallies.groupby("target", sort=False):
         wording = f"masking costs the {target} rewrites [under|over] a tenth of their content"
         change = bootstrap.estimate(bootstrap.mean(rows.content_kept - rows.unmasked_content_kept))
-        least = Z**2 / (len(rows) + Z**2)  # Tango's interval where no pair differs
-        change = change.covering(Estimate(0, change.value - least, change.value + least))
+        change = change.at_least(Z**2 / (len(rows) + Z**2))  # Tango's interval where no pair differs
         tests.append(
             judge(wording, rows.content_kept.mean(), rows.unmasked_content_kept.mean(), change, sample, -CONTENT_LOSS)
         )

@@ -66,7 +66,7 @@ def compare_ratios(tallies: pd.DataFrame, seed: int) -> pd.DataFrame:
 def estimate_change(change: np.ndarray, tallies: pd.DataFrame, bootstrap: Bootstrap) -> Estimate:
     """If hardly a reply changed, the bootstrap sees no spread. As in a score interval, four more terms might have."""
     radius = 100 * Z**2 / max(tallies.words.sum(), tallies.unmasked_words.sum(), 1)
-    return bootstrap.estimate(change).covering(Estimate(change[0], change[0] - radius, change[0] + radius))
+    return bootstrap.estimate(change).at_least(radius)
 
 
 def steers(changes: pd.Series, target: str) -> bool:

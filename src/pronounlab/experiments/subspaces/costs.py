@@ -21,11 +21,8 @@ def search(run: Run) -> Work:
 
 
 def train(run: Run) -> Work:
-    settings, test = run.settings.training, run.settings.split.test
-    rows = (
-        dataset_rows(run.settings, settings.rows, 1 - test),
-        dataset_rows(run.settings, settings.evaluation_rows, test),
-    )
+    settings = run.settings.training
+    rows = _full_rows(run, settings)
     work = _align(run, settings, run.settings.site, rows, 1, settings.seeds + settings.permuted)
     # Freezing copies a third of the paper's rotations, and all of those under `interchange`.
     copies = 2 if run.settings.protocol == "interchange" else 4 / 3
@@ -33,11 +30,8 @@ def train(run: Run) -> Work:
 
 
 def overlap(run: Run) -> Work:
-    settings, test = run.settings.overlap, run.settings.split.test
-    rows = (
-        dataset_rows(run.settings, settings.rows, 1 - test),
-        dataset_rows(run.settings, settings.evaluation_rows, test),
-    )
+    settings = run.settings.overlap
+    rows = _full_rows(run, settings)
     return _align(run, settings, "response", rows, 3, settings.seeds)
 
 
@@ -59,6 +53,12 @@ def inference(run: Run) -> Work:
 def suffix(condition: Any, site: Site) -> float:
     """The tokens of a row from its site on."""
     return 1 if site == "response" else row_tokens(condition)
+
+
+def _full_rows(run: Run, schedule: Schedule) -> tuple[float, float]:
+    """Those of one dataset that train, from all but the test occupations, and those that test."""
+    condition, test = run.settings, run.settings.split.test
+    return dataset_rows(condition, schedule.rows, 1 - test), dataset_rows(condition, schedule.evaluation_rows, test)
 
 
 def _align(
@@ -86,11 +86,8 @@ def _align(
 
 
 def control(run: Run) -> Work:
-    settings, test = getattr(run.settings, run.wildcards["schedule"]), run.settings.split.test
-    rows = (
-        dataset_rows(run.settings, settings.rows, 1 - test),
-        dataset_rows(run.settings, settings.evaluation_rows, test),
-    )
+    settings = getattr(run.settings, run.wildcards["schedule"])
+    rows = _full_rows(run, settings)
     return _align(run, settings, "pronoun", rows, 1, 1, above=0.85)
 
 
