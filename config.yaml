@@ -47,7 +47,8 @@ fidelity:
     rows: 1620              # per number of distractors
     selection: stratified   # stratified | first (the printed table is the first 500)
 
-  das:                      # Boundless DAS, in the layer search and in full training
+  das:                      # how subspaces are trained, wherever they are
+    basis_learning_rate: 0.1  # of `low_rank`: radians that a step can turn a direction by
     rotation_learning_rate: 0.001
     boundary_learning_rate: 0.01
     boundary_start: 0.5
@@ -59,9 +60,12 @@ fidelity:
 
   search:                   # the layer search (Table 2)
     every: 2                # layers 0, 2, 4, ..., unless a model lists its own
+    method: boundless       # boundless (the paper's) | low_rank | pca (untrained)
+    dimensions: [1, 2, 4, 8, 16, 32, 64]  # the sizes that `low_rank` and `pca` choose from
     rows: 1000
     evaluation_rows: 500    # of the validation occupations
-    epochs: 3
+    epochs: 3               # or auto: until the loss on the validation rows stops falling,
+    max_epochs: 20          # up to this
     examples_per_step: 4
     permuted: true          # train once more on permuted labels, for iia_permuted
     seeds: 1
@@ -71,9 +75,13 @@ fidelity:
     rows: 200
 
   training:                 # the nine rotations (Table 3)
+    method: boundless
+    dimensions: [1, 2, 4, 8, 16, 32, 64]
     rows: null
+    validation_rows: 500    # that choose the size and stop `epochs: auto`; their occupations then do not train
     evaluation_rows: null   # of the test occupations
     epochs: 3
+    max_epochs: 20
     examples_per_step: 64
     permuted: true
     seeds: 3                # the first is the result, and all give its spread
@@ -85,10 +93,16 @@ fidelity:
   overlap:                  # principal angles between the subspaces; only under `interchange`
     layer: null             # null takes the search's best on average over the mechanisms
     seeds: 3                # of each mechanism
+    method: boundless
+    dimensions: [1, 2, 4, 8, 16, 32, 64]
     rows: 4000
+    validation_rows: 500
     evaluation_rows: 500
     epochs: 3
+    max_epochs: 20
     examples_per_step: 16
+
+  control_rows: null        # test rows of isolation and of the positive controls; null takes `evaluation_rows`
 
   mixture:                  # Eq. 3 and Table 5
     distractors: [1]        # each from 0 to 5
@@ -103,6 +117,7 @@ fidelity:
     test_rows: 50
     selection: stratified   # stratified | first (as released)
     rank_by: logp           # logp | accuracy (as released)
+    correct: pair           # after ablation, g must beat: r (pair) | every form of g and r (forms, as released)
     swap_columns: false     # true exchanges clean and corrupt, as Table 6 prints them
     top: 100                # heads to ablate
     draws: 20               # of random heads
@@ -119,6 +134,8 @@ neurons:
   split:                    # for a corpus that brings no split of its own
     validation: 0.1
     test: 0.1
+
+  padding: null             # pad each sentence to so many tokens, which the statistics count (as released: 1024)
 
   exclusivity:              # Eq. 1 to 3
     weights: [0.45, 0.35, 0.20]  # of the effect size, the log-odds and the relative mean

@@ -9,11 +9,11 @@ import typer
 
 from bench.side import seconds
 from bench.workloads import DEVICE, MAIN, MODEL, PRECISION, PROMPT, TEMPLATES, Given
-from pronounlab.engine.interchange import interchange
 from pronounlab.engine.loading import load_model
 from pronounlab.engine.rotations import Factored, Orthogonal, random_rotation
+from pronounlab.engine.subspaces import interchange
 from pronounlab.experiments.subspaces.training import set_up
-from pronounlab.methods.settings import Schedule
+from pronounlab.methods.defaults import default_training
 from pronounlab.methods.subspaces import Run, Trainer
 from pronounlab.models.naming import model_folder
 from pronounlab.tasks import sources
@@ -57,14 +57,14 @@ def iia(model: str = MODEL, layer: int = 16, seeds: int = 3) -> None:
         loaded, stored = load_model(model, folder), Given(folder, 1).stored
     train_pairs, tested = (draw_pairs(TEMPLATES, stored, [split], 96, 0, ["G"]) for split in ("train", "test"))
     schedule, prompt = (
-        Schedule(rows=None, evaluation_rows=None, epochs=1, examples_per_step=6),
+        default_training(epochs=1, examples_per_step=6),
         read_prompt(sources.PROMPTS["cloze"]),
     )
-    evaluator = set_up(loaded, prompt, layer, "pronoun", "fast", MAIN.das, 0).evaluator(tested)
+    evaluator = set_up(loaded, prompt, [layer], "pronoun", "fast", MAIN.das, 0).evaluator(tested)
     print("parametrisation,seed,iia,iia_none,dimensions")
     for name in PARAMETRISATIONS:
         das = MAIN.das.model_copy(update={"parametrisation": name})
-        trainer = Trainer(set_up(loaded, prompt, layer, "pronoun", "fast", das, 0), train_pairs, schedule)
+        trainer = Trainer(set_up(loaded, prompt, [layer], "pronoun", "fast", das, 0), train_pairs, schedule)
         for seed, (swap, *_) in enumerate(trainer.train([Run("G", f"-{seed}") for seed in range(seeds)])):
             answers = evaluator.answer(swap, evaluator.pairs.mechanism == "G")
             hits = [(answers[column] == answers.label).mean() for column in ("prediction", "unintervened")]
@@ -76,11 +76,11 @@ def together(model: str = MODEL, layer: int = 15, rotations: int = 6, runs: int 
     """The layer search's steps of four examples, on 16 rows that are already recorded."""
     with model_folder(model) as folder:
         loaded, pairs = load_model(model, folder, PRECISION), Given(folder, 1).pairs("das")[:16]
-    schedule = Schedule(rows=None, evaluation_rows=None, epochs=1, examples_per_step=4)
+    schedule = default_training(epochs=1, examples_per_step=4)
     starts = [Run("G", f"-{number}") for number in range(rotations)]
 
     def compare(site: Site) -> np.ndarray:
-        trainer = Trainer(set_up(loaded, PROMPT, layer, site, "fast", MAIN.das, 0), pairs, schedule)
+        trainer = Trainer(set_up(loaded, PROMPT, [layer], site, "fast", MAIN.das, 0), pairs, schedule)
         trainer.train(starts[:1])
         ways = lambda: [trainer.train([start]) for start in starts], lambda: trainer.train(starts)
         return np.median([[seconds(way)[0] for way in ways] for _ in range(runs)], axis=0)

@@ -37,7 +37,7 @@ def workloads(model: Model, given: Given, times: int) -> dict[str, Callable[[], 
         given.corpus.assign(sentence=f"Item {n}. " + given.corpus.sentence, group=given.corpus.group * times + n)
         for n in range(times)
     )
-    setup = set_up(model, CLOZE, 1, "pronoun", "fast", MAIN.das, 0)
+    setup = set_up(model, CLOZE, [1], "pronoun", "fast", MAIN.das, 0)
     train_pairs, tested = draw(["train"], 72 * times, 0, ["G"]), draw(["test"], 36 * times, 0, ["G"])
     training = MAIN.training.model_copy(update={"epochs": 1, "examples_per_step": 6, "seeds": 1})
     instances = behaviour_sample(TEMPLATES, [0, 1], 180 * times, "stratified", 0)

@@ -13,6 +13,7 @@ from pronounlab.experiments.behaviour.sample import behaviour_sample
 from pronounlab.experiments.heads.sample import head_sample
 from pronounlab.experiments.rewriting.generation import sample_tests
 from pronounlab.locations import DEFAULTS
+from pronounlab.methods.defaults import default_training
 from pronounlab.methods.sampling import generator, stratified
 from pronounlab.methods.settings import Schedule
 from pronounlab.study.config import read_study
@@ -62,7 +63,7 @@ class Given:
 
     @property
     def schedule(self) -> Schedule:
-        return Schedule(rows=None, evaluation_rows=None, epochs=EPOCHS, examples_per_step=min(64, self.rows("das")))
+        return default_training(epochs=EPOCHS, examples_per_step=min(64, self.rows("das")))
 
     @cached_property
     def stored(self) -> pd.DataFrame:

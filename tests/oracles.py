@@ -5,7 +5,9 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
+from pronounlab.engine.interchange import RecordedPairs
 from pronounlab.engine.tokens import encode
+from pronounlab.methods import evaluation
 from pronounlab.tasks.pronouns.instances import Instances, write
 
 CLOSE = {"atol": 1e-4, "rtol": 0}
@@ -60,6 +62,10 @@ def edited_scores(network, base, source, layer, edit):
 
     with handles(block(network, layer).register_forward_hook(hook)):
         return option_scores(network, base)
+
+
+def open_engine(name, model, bases, sources, layer):
+    return evaluation.open_engine(name, RecordedPairs(model, bases, sources, [layer]), layer)
 
 
 def some_queries(model, templates, prompt, site=None, distractors=1, rows=5, seed=0):

@@ -4,7 +4,7 @@ import numpy as np
 
 from bench.operations import Size, das_operations, head_operations
 from bench.side import Work
-from bench.workloads import MAIN, PRECISION, PROMPT, REWRITE, STUDY, Given
+from bench.workloads import EPOCHS, MAIN, PRECISION, PROMPT, REWRITE, STUDY, Given
 from pronounlab.engine.loading import load_model
 from pronounlab.experiments.asking import ask, encode_pairs
 from pronounlab.experiments.behaviour.accuracy import answer
@@ -28,11 +28,11 @@ def das(model: Model, given: Given) -> Work:
     pairs, layers = given.pairs("das"), given.das_layers
 
     def run() -> list[list[float]]:
-        setups = (set_up(model, PROMPT, layer, "pronoun", "fast", MAIN.das, 0) for layer in layers)
+        setups = (set_up(model, PROMPT, [layer], "pronoun", "fast", MAIN.das, 0) for layer in layers)
         return [Trainer(setup, pairs, given.schedule).train([Run("G")])[0][1].loss.tolist() for setup in setups]
 
     bases, sources, _ = encode_pairs(model, PROMPT, pairs, "pronoun")
-    counts = [das_operations(Size.of(model), bases, sources, layer, given.schedule.epochs) for layer in layers]
+    counts = [das_operations(Size.of(model), bases, sources, layer, EPOCHS) for layer in layers]
     return Work(run, operations=sum(counts))
 
 

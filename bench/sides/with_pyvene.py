@@ -8,10 +8,10 @@ from torch.nn.utils import parametrize
 from bench.batches import BATCH, Plain, encode
 from bench.batches import load_plain as load
 from bench.side import Work
-from bench.workloads import DEVICE, MAIN, TOLERANCE, Given
+from bench.workloads import DEVICE, EPOCHS, MAIN, TOLERANCE, Given
 from pronounlab.engine.reference import pyvene
 from pronounlab.engine.rotations import random_rotation
-from pronounlab.methods.das import deal_steps, warm_up_and_decay
+from pronounlab.methods.schedules import deal_steps, warm_up_and_decay
 from pronounlab.tasks.pronouns.sets import PAPER
 
 __all__ = ["das", "load", "released"]
@@ -52,7 +52,7 @@ class Trainer:
 
 def das(plain: Plain, given: Given) -> Work:
     pairs = given.pairs("das")
-    steps, (first, last) = deal_steps(len(pairs), given.schedule, 0), MAIN.das.temperature
+    steps, (first, last) = deal_steps(len(pairs), EPOCHS, given.schedule.examples_per_step, 0), MAIN.das.temperature
 
     def train(layer: int) -> list[float]:
         trainer, schedule, losses = Trainer(plain, layer), warm_up_and_decay(len(steps), MAIN.das.warmup), []
@@ -77,4 +77,4 @@ def released(plain: Plain, given: Given) -> Work:
         )
         return [[np.nan]]
 
-    return Work(run, share=1 / (len(pairs) * given.schedule.epochs))
+    return Work(run, share=1 / (len(pairs) * EPOCHS))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Rotation:
-    """A mechanism's frozen rotation, for the output of the block `layer` of `model`."""
+    """A mechanism's frozen subspace, for the output of the block `layer` of `model`."""
 
     matrix: "np.ndarray" = field(repr=False)  # [width, width], orthogonal, with the subspace in its first columns
     boundary: float
@@ -25,20 +25,23 @@ class Rotation:
     revision: str
     layer: int
     site: str
+    boundless: bool = True  # or else it was stored as its basis alone, by `pca` or `low_rank`
 
     @property
     def basis(self) -> "np.ndarray":
-        """[width, dimensions]. As in pyvene, an interchange swaps only half of the first of them."""
+        """[width, dimensions]. As in pyvene, Boundless DAS swaps only half of the first of them."""
         return self.matrix[:, : self.dimensions]
 
     def to_pyvene(self) -> "BoundlessRotatedSpaceIntervention":
         """With the hard mask, and frozen. It gives the answers that the study's tables count."""
         import torch
 
-        from pronounlab.engine.interchange import SubspaceIntervention
         from pronounlab.engine.reference import to_intervention
+        from pronounlab.engine.subspaces import BoundlessIntervention, LowRankIntervention
 
-        return to_intervention(SubspaceIntervention(torch.tensor(self.matrix), torch.tensor([self.boundary])))
+        if not self.boundless:
+            return to_intervention(LowRankIntervention(torch.tensor(self.basis)))
+        return to_intervention(BoundlessIntervention(torch.tensor(self.matrix), torch.tensor([self.boundary])))
 
 
 def load_table(study: Path | str | None, name: str) -> "pd.DataFrame":
@@ -53,6 +56,8 @@ def load_rotation(
     study: Path | str | None, mechanism: str, *, model: str | None = None, condition: str = "main"
 ) -> Rotation:
     """The frozen rotation of `G`, `R` or `S`. The model may be left out if there is only one."""
+    import numpy as np
+
     from pronounlab.errors import InputError
     from pronounlab.files.artifacts import read_arrays, read_metadata
     from pronounlab.files.finished import find_rotation
@@ -62,7 +67,10 @@ def load_rotation(
     if not arrays:
         raise InputError(f"{path}: {mechanism} was not testable under this condition, so it has no rotation.")
     place = {key: about[key] for key in ("dimensions", "mechanism", "model", "revision", "layer", "site")}
-    return Rotation(arrays["rotation"], arrays["boundary"].item(), **place)
+    if (basis := arrays.get("basis")) is None:
+        return Rotation(arrays["rotation"], arrays["boundary"].item(), **place)
+    matrix = np.hstack([basis, np.linalg.qr(basis, mode="complete")[0][:, basis.shape[1] :]])
+    return Rotation(matrix, basis.shape[1] / len(basis), **place, boundless=False)
 
 
 def load_neurons(

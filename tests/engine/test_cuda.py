@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from oracles import some_pairs, some_queries
+from oracles import open_engine, some_pairs, some_queries
 from typer.testing import CliRunner
 
 from pronounlab.cli import app
@@ -12,12 +12,14 @@ from pronounlab.engine.generation import generate, scaled_neurons
 from pronounlab.engine.heads import head_outputs, replace_heads
 from pronounlab.engine.interchange import evaluate
 from pronounlab.engine.loading import load_model
+from pronounlab.engine.rotations import random_rotation
 from pronounlab.engine.scoring import score
 from pronounlab.methods.das import TrainSet, TrainState, find_gradients, train
-from pronounlab.methods.evaluation import open_engine
+from pronounlab.methods.defaults import default_training
 from pronounlab.methods.patching import patch_vector
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+LOW_RANK = default_training(method="low_rank", epochs=2)
 
 
 def everything(model, templates, prompt, condition):
@@ -28,6 +30,9 @@ def everything(model, templates, prompt, condition):
         engine = open_engine(name, model, bases, sources, 1)
         learnt = train(engine, [TrainSet(rows, rows % 3, seed) for seed in (0, 1)], condition.das, condition.search)
         results += [evaluate(engine, rows, swap) for swap, *_ in learnt]
+        start = random_rotation(32, 0, model.device, 4)
+        (learnt,) = train(engine, [TrainSet(rows, rows % 3, 0, start=start)], condition.das, LOW_RANK)
+        results.append(evaluate(engine, rows, learnt.swap))
     results.append(replace_heads(model, last, np.eye(16, dtype=bool).reshape(16, 4, 4), head_outputs(model, bases)))
     results.append(sum_activations(model, ["He ran.", "She ran."], np.arange(2))["sum"])
     with scaled_neurons(model, np.arange(4 * 96).reshape(4, 96) % 2):
@@ -50,6 +55,9 @@ def test_a_training_step_never_waits_for_the_card(folders, family, templates, pr
     bases, sources = some_pairs(model, templates, prompts["cloze"])
     engine, rows = open_engine("fast", model, bases, sources, 1), np.arange(5)
     states = [TrainState(model, TrainSet(rows, rows % 3, seed), main.das, main.search) for seed in (0, 1)]
+    states.append(
+        TrainState(model, TrainSet(rows, rows % 3, 0, start=random_rotation(32, 0, "cuda", 4)), main.das, main.search)
+    )
     torch.cuda.set_sync_debug_mode("error")
     try:
         for state, loss in zip(states, find_gradients(engine, states), strict=True):

@@ -6,12 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from oracles import some_pairs
+from oracles import open_engine, some_pairs
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from pronounlab.methods.das import TrainSet, TrainState, find_gradients
-from pronounlab.methods.evaluation import open_engine
 
 
 class Waits(TorchDispatchMode):
@@ -46,7 +45,7 @@ def test_a_step_finds_its_gradients_without_waiting(on_card, defaults):
     with Waits() as waits:
         find_gradients(engine, [state, other])
     assert waits.count == 0
-    assert state.rotation.lower.grad.is_meta
+    assert state.learner.rotation.lower.grad.is_meta
     with Waits() as waits:
-        state.rotation.lower[rows]
+        state.learner.rotation.lower[rows]
     assert waits.count == 1

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 import pyvene
 import torch
-from oracles import CLOSE, edited_scores, some_pairs, some_queries
+from oracles import CLOSE, edited_scores, open_engine, some_pairs, some_queries
 from pyvene.models.intervenable_modelcard import type_to_dimension_mapping, type_to_module_mapping
 from transformers import LlamaForCausalLM
 
-from pronounlab.engine.interchange import FastEngine, SubspaceIntervention, evaluate, mask
+from pronounlab.engine.interchange import evaluate
 from pronounlab.engine.loading import load_model
 from pronounlab.engine.recording import recordings
+from pronounlab.engine.subspaces import BoundlessIntervention, mask
 from pronounlab.methods.das import backpropagate
-from pronounlab.methods.evaluation import open_engine
 from pronounlab.methods.patching import patch_vector
 
 
@@ -39,7 +39,7 @@ def their_das(plain, monkeypatch):
 def random_swap(boundary=0.4, temperature=None):
     torch.manual_seed(2)
     rotation = torch.linalg.qr(torch.randn(32, 32)).Q.contiguous()
-    return SubspaceIntervention(rotation.requires_grad_(), torch.tensor([boundary], requires_grad=True), temperature)
+    return BoundlessIntervention(rotation.requires_grad_(), torch.tensor([boundary], requires_grad=True), temperature)
 
 
 @pytest.mark.parametrize("engine", ["fast", "pyvene"])
@@ -62,7 +62,7 @@ def test_logits_and_gradients_equal_pyvene(model, templates, prompts, their_das,
     expected = torch.autograd.grad(loss, parameters)
 
     matrix = intervention.rotate_layer.weight
-    swap = SubspaceIntervention(matrix.detach().requires_grad_(), boundary, 3.0)
+    swap = BoundlessIntervention(matrix.detach().requires_grad_(), boundary, 3.0)
     ours = open_engine(engine, replace(model, tokens_per_batch=200), bases, sources, layer)
     np.testing.assert_allclose(evaluate(ours, rows, swap), torch.stack(logits).log_softmax(-1).detach(), **CLOSE)
     (our_loss,) = backpropagate(ours.run(rows, swap), labels, 0 * rows, swap.boundary)
@@ -91,7 +91,7 @@ def test_the_hard_mask_equals_a_projection_whatever_the_batch_and_budget(
 
 
 def test_a_recording_survives_being_resumed(model, templates, prompts):
-    engine, rows = FastEngine(model, *some_pairs(model, templates, prompts["cloze"], "g"), 1), np.arange(5)
+    engine, rows = open_engine("fast", model, *some_pairs(model, templates, prompts["cloze"], "g"), 1), np.arange(5)
     first = evaluate(engine, rows, random_swap())
     swap = random_swap(0.9, 1.0)
     backpropagate(engine.run(rows, swap), rows % 3, 0 * rows, swap.boundary)
@@ -123,7 +123,7 @@ def test_recordings_keep_to_their_budget(llama, templates, prompts):
 def test_in_bfloat16_the_rotation_and_its_gradient_stay_float32(folders, templates, prompts):
     model = load_model("llama", folders / "llama", "bfloat16", "cpu")
     swap, rows = random_swap(temperature=1.0), np.arange(5)
-    engine = FastEngine(model, *some_pairs(model, templates, prompts["cloze"], "g"), 1)
+    engine = open_engine("fast", model, *some_pairs(model, templates, prompts["cloze"], "g"), 1)
     backpropagate(engine.run(rows, swap), rows % 3, 0 * rows, swap.boundary)
     assert swap.rotation.grad.dtype == torch.float32
     assert swap.rotation.grad.norm() > 0
@@ -132,6 +132,6 @@ def test_in_bfloat16_the_rotation_and_its_gradient_stay_float32(folders, templat
 
 @pytest.mark.parametrize(("boundary", "dimensions"), [(0.5, 2048), (-0.2, 5), (1.3, 4096)])
 def test_the_hard_mask_is_the_cold_limit_at_a_real_width(boundary, dimensions):
-    swap = SubspaceIntervention(torch.empty(4096, 0), torch.tensor([boundary]))
+    swap = BoundlessIntervention(torch.empty(4096, 0), torch.tensor([boundary]))
     assert mask(4096, swap.boundary, None).tolist() == [0.5] + [1] * (dimensions - 1) + [0] * (4096 - dimensions)
     assert (swap.dimensions, swap.collapsed) == (dimensions, boundary < 0)

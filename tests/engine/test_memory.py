@@ -6,16 +6,16 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 import torch
-from oracles import CLOSE, some_pairs
+from oracles import CLOSE, open_engine, some_pairs
 
 from pronounlab.engine.activations import sum_activations
 from pronounlab.engine.generation import generate
 from pronounlab.engine.heads import head_outputs, replace_heads
-from pronounlab.engine.interchange import SubspaceIntervention, evaluate
+from pronounlab.engine.interchange import evaluate
 from pronounlab.engine.scoring import score
+from pronounlab.engine.subspaces import BoundlessIntervention
 from pronounlab.errors import InputError
 from pronounlab.methods.das import TrainSet, train
-from pronounlab.methods.evaluation import open_engine
 from pronounlab.methods.patching import patch_vector
 
 ROWS = np.arange(12)
@@ -51,7 +51,7 @@ WORK = {
         hash(reply) % 1000 for reply in generate(model, [b.context for b in bases], 4)
     ],
     "evaluation": lambda model, bases, sources: evaluate(
-        open_engine("fast", model, bases, sources, 1), ROWS, SubspaceIntervention(torch.eye(32), torch.tensor([0.5]))
+        open_engine("fast", model, bases, sources, 1), ROWS, BoundlessIntervention(torch.eye(32), torch.tensor([0.5]))
     ),
 }
 
@@ -83,7 +83,7 @@ def test_a_step_that_fails_midway_is_taken_again_with_the_same_examples(llama, q
 def test_a_training_pass_keeps_to_its_room_and_scoring_does_not_need_it(llama, queries):
     engine = open_engine("fast", replace(llama), *queries, 1)
     engine.model.room = 100 * engine.token_bytes
-    swap = SubspaceIntervention(torch.eye(32), torch.tensor([0.5], requires_grad=True))
+    swap = BoundlessIntervention(torch.eye(32), torch.tensor([0.5], requires_grad=True))
     expected = evaluate(engine, ROWS, swap)  # which records
     with card(llama, 100):
         for indices, scores in engine.run(ROWS, swap):

@@ -16,8 +16,8 @@ from pronounlab.experiments.subspaces.layers import select_layers, selected_laye
 from pronounlab.experiments.subspaces.nouns import exchange_nouns
 from pronounlab.experiments.subspaces.training import set_up
 from pronounlab.methods.controls import NULLS
+from pronounlab.methods.defaults import default_training
 from pronounlab.methods.recovery import find_doubts, holds_variable, text_matters
-from pronounlab.methods.settings import Training
 from pronounlab.methods.subspaces import align
 from pronounlab.methods.verdicts import Sample, decide, despite
 from pronounlab.tasks.pronouns.instances import split_occupations
@@ -25,7 +25,7 @@ from pronounlab.tasks.pronouns.instances import split_occupations
 LAYER, HEAD = 2, 1
 # Dimensions of the residual stream. The rest hold noise.
 CONSTANT, PRONOUN, POSITION, WORD, ANSWER = [0, 1], 2, 3, [4, 5, 6], [7, 8, 9]
-TRAINING = Training(rows=None, evaluation_rows=None, epochs=8, examples_per_step=8, permuted=True, seeds=1)
+TRAINING = default_training(epochs=8, examples_per_step=8, permuted=True, seeds=1)
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +64,7 @@ def search(planted, prompts, draw, defaults):
     def run(layer, mechanism="R", training=TRAINING):
         train_pairs, tested = draw("train", 240, mechanism, "interchange"), draw("test", 120, "GR", "interchange")
         return align(
-            set_up(planted, prompts["cloze"], layer, "response", "fast", das, 0), train_pairs, tested, training
+            set_up(planted, prompts["cloze"], [layer], "response", "fast", das, 0), train_pairs, tested, training
         )[0]
 
     return run

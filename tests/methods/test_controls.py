@@ -7,14 +7,14 @@ from oracles import PRONOUNS, edited_scores, option_scores
 from pronounlab.experiments.asking import ask
 from pronounlab.experiments.subspaces.training import set_up
 from pronounlab.methods.controls import measure
-from pronounlab.methods.settings import Training
+from pronounlab.methods.defaults import default_training
 from pronounlab.methods.subspaces import Run, Trainer, align
 from pronounlab.tasks import sources
 from pronounlab.tasks.pronouns.designs import design_pairs
 from pronounlab.tasks.pronouns.pairs import draw_pairs, to_stored
 from pronounlab.tasks.pronouns.readers import read_prompt, read_templates
 
-SHORT = Training(rows=None, evaluation_rows=None, epochs=2, examples_per_step=6, permuted=True, seeds=3)
+SHORT = default_training(epochs=2, examples_per_step=6, permuted=True, seeds=3)
 
 
 def test_measures_by_hand():
@@ -39,7 +39,7 @@ def test_each_control_against_plain_hooks(llama, prompts, draw, defaults, mechan
         draw("train", 12, mechanism, "interchange"),
         draw("test", 18, "GRS", "interchange"),
     )
-    setup = set_up(llama, prompt, 0, "pronoun", "fast", defaults.conditions["main"].das, 0)
+    setup = set_up(llama, prompt, [0], "pronoun", "fast", defaults.conditions["main"].das, 0)
     (result,) = align(setup, train_pairs, tested, SHORT)
     own, foreign, (swap, twin) = (
         tested[tested.mechanism == mechanism],
@@ -102,7 +102,7 @@ def test_a_neopronoun_is_trained_over_all_its_tokens(llama, defaults):
     das = main.das.model_copy(
         update={"temperature": (1e-3, 1e-3), "boundary_start": 1.0, "rotation_learning_rate": 1e-9}
     )
-    ((swap, curves, *_),) = Trainer(set_up(llama, prompt, 1, "pronoun", "fast", das, 0), train_pairs, SHORT).train(
+    ((swap, curves, *_),) = Trainer(set_up(llama, prompt, [1], "pronoun", "fast", das, 0), train_pairs, SHORT).train(
         [Run("S")]
     )
     swap = type(swap)(swap.rotation, torch.ones(1))

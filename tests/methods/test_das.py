@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from oracles import PRONOUNS, edited_scores, option_scores, some_pairs
+from oracles import PRONOUNS, edited_scores, open_engine, option_scores, some_pairs
 from transformers import get_linear_schedule_with_warmup
 
 from pronounlab.engine.rotations import random_rotation
@@ -14,18 +14,19 @@ from pronounlab.experiments.subspaces.training import set_up
 from pronounlab.experiments.subspaces.transfer import Frozen, apply_frozen, transfer_matrix
 from pronounlab.files.artifacts import read_arrays, write_arrays
 from pronounlab.files.resuming import SavedState
-from pronounlab.methods.das import TrainSet, deal_steps, group_size, train, warm_up_and_decay
-from pronounlab.methods.evaluation import Trained, open_engine
-from pronounlab.methods.settings import Training
+from pronounlab.methods.das import TrainSet, group_size, train
+from pronounlab.methods.defaults import default_training
+from pronounlab.methods.evaluation import Trained
+from pronounlab.methods.schedules import deal_steps, warm_up_and_decay
 from pronounlab.methods.subspaces import align
 
-SHORT = Training(rows=None, evaluation_rows=None, epochs=2, examples_per_step=5, permuted=False, seeds=1)
+SHORT = default_training(epochs=2, examples_per_step=5, permuted=False, seeds=1)
 
 
 @pytest.fixture(scope="module")
 def aligned(prompts, draw, defaults):
     def run(model, engine="fast", seed=0):
-        setup = set_up(model, prompts["cloze"], 1, "pronoun", engine, defaults.conditions["main"].das, seed)
+        setup = set_up(model, prompts["cloze"], [1], "pronoun", engine, defaults.conditions["main"].das, seed)
         return align(setup, draw("train", 12), draw("test", 12), SHORT)
 
     return run
@@ -179,7 +180,7 @@ def test_rotations_that_share_their_passes_resume_exactly(llama, queries, defaul
         train(engine, saving, das, SHORT)
     for ours, theirs in zip(train(engine, saving, das, SHORT), expected, strict=True):
         assert torch.equal(ours[0].rotation, theirs[0].rotation)
-        assert torch.equal(ours.earlier.rotation, theirs.earlier.rotation)
+        assert torch.equal(ours.last_part[0].rotation, theirs.last_part[0].rotation)
         assert ours[1].equals(theirs[1])
     assert len(calls) == 6 + 1 + steps % 2
 
@@ -214,7 +215,7 @@ def test_a_stored_rotation_gives_the_answers_that_it_gave_when_trained(llama, al
 
 
 def test_each_epoch_sees_each_row_once():
-    steps = deal_steps(12, SHORT, 0)
+    steps = deal_steps(12, 2, 5, 0)
     assert [len(step) for step in steps] == [5, 5, 2] * 2
     assert sorted(np.concatenate(steps[:3])) == list(range(12)) != np.concatenate(steps[3:]).tolist()
 
@@ -231,5 +232,5 @@ def test_the_last_part_of_a_training_has_a_third_of_its_learning_rate(llama, def
     engine.run = lambda rows, swap: seen.append(swap.rotation.detach()) or plain(rows, swap)
     schedule = SHORT.model_copy(update={"epochs": 1, "examples_per_step": 8})
     (learnt,) = train(engine, [TrainSet(np.arange(96), engine.labels, 0)], das, schedule)
-    assert torch.equal(learnt.earlier.rotation, seen[5])
+    assert torch.equal(learnt.last_part[0].rotation, seen[5])
     assert learnt.last_turn == pytest.approx(0.001 * 28 / 12 * 32**0.5)

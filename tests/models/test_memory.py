@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 import torch
+from oracles import open_engine
 
 from pronounlab.engine.attention import CHUNKED
-from pronounlab.engine.interchange import FastEngine, SubspaceIntervention
+from pronounlab.engine.subspaces import BoundlessIntervention
 from pronounlab.models.adapter import Model
 from pronounlab.models.catalogue import CATALOGUE, Shape
 from pronounlab.models.families import FAMILIES
@@ -51,8 +52,10 @@ def test_a_training_pass_holds_what_was_planned(monkeypatch, name, dtype):
     shape, family = SHAPES[name]._replace(layers=BLOCKS + 1), FAMILIES[SHAPES[name].family]
     network = build_network(shape, dtype, attn_implementation=CHUNKED[family.attention])
     model = Model(network, family, name, None, room=10**12, tokens_per_batch=4096, budget=10**12)
-    engine = FastEngine(model, *(draw_queries(ROWS, seed, FROM_SITE) for seed in (0, 1)), 0)
-    swap = SubspaceIntervention(torch.eye(shape.width, device="meta"), torch.ones(1, device="meta").requires_grad_(), 1)
+    engine = open_engine("fast", model, *(draw_queries(ROWS, seed, FROM_SITE) for seed in (0, 1)), 0)
+    swap = BoundlessIntervention(
+        torch.eye(shape.width, device="meta"), torch.ones(1, device="meta").requires_grad_(), 1
+    )
     by_engine = engine.token_bytes * engine.row_tokens * ROWS
     by_request = backward_bytes(shape, dtype.itemsize, BLOCKS, PassSize.usual(ROWS * FROM_SITE))
     held = count_held(network, lambda: list(engine.run(np.arange(ROWS), swap))) - swap.rotation.nbytes

@@ -86,6 +86,7 @@ rule head_ablation:
             "experiments.heads.routes:run_ablation",
             "heads.swap_columns",
             "heads.rank_by",
+            "heads.correct",
             "heads.top",
             "heads.draws",
             "seed",

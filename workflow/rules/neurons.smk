@@ -65,7 +65,7 @@ rule neuron_statistics:
     resources:
         **plan.gpu,
     params:
-        job=plan.job("experiments.neurons.statistics", work=costs.statistics),
+        job=plan.job("experiments.neurons.statistics", "padding", work=costs.statistics),
     run:
         plan.execute(locals())
 

@@ -47,6 +47,8 @@ def schedule(wildcards):
 def search_curves(wildcards):
     if inference_only(wildcards):
         return [rules.inference_search.output.table.format(**wildcards)]
+    if settings(wildcards).search.method != "boundless":
+        return [rules.search_mechanism.output.table.format(mechanism=name, **wildcards) for name in MECHANISMS]
     return [rules.search_layer.output.table.format(layer=layer, **wildcards) for layer in searched_layers(wildcards)]
 
 
@@ -112,6 +114,25 @@ rule search_layer:
         ),
     run:
         plan.execute(locals())
+
+
+use rule search_layer as search_mechanism with:
+    output:
+        table=f"{RUN}/search/{{mechanism}}.parquet",
+        curves=f"{RUN}/search/{{mechanism}}.curves.parquet",
+    log:
+        f"{RUN}/logs/search_mechanism-{{mechanism}}.log",
+    params:
+        job=plan.job(
+            "experiments.subspaces.training:search_mechanism",
+            alignment=alignment,
+            training=search_training,
+            layers=searched_layers,
+            prompt=prompt,
+            templates=templates,
+            work=costs.search_mechanism,
+            stage="search",
+        ),
 
 
 rule inference_search:
@@ -185,6 +206,7 @@ rule train:
         job=plan.job(
             "experiments.subspaces.training:train_in_full",
             "training",
+            "control_rows",
             alignment=alignment,
             prompt=prompt,
             templates=templates,
@@ -297,6 +319,7 @@ rule positive_control:
     params:
         job=plan.job(
             "experiments.subspaces.training:positive_control",
+            "control_rows",
             schedule=schedule,
             alignment=lambda wildcards: alignment(wildcards) | {"site": "pronoun"},
             prompt=prompt,

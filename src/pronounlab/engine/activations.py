@@ -15,8 +15,9 @@ from pronounlab.engine.messages import Message
 from pronounlab.engine.ragged import Ragged
 from pronounlab.engine.scoring import finite
 from pronounlab.engine.tokens import encode_messages
-from pronounlab.engine.tree import PrefixTree
+from pronounlab.engine.tree import PrefixTree, Tokens
 from pronounlab.engine.tree_forward import TreeForward
+from pronounlab.errors import InputError
 from pronounlab.models.adapter import Model
 from pronounlab.progress import track
 
@@ -92,24 +93,29 @@ class SentenceSums:
 
 @halving
 def sum_activations(
-    model: Model, sentences: Sequence[str], labels: np.ndarray, design: Design | None = None
+    model: Model, sentences: Sequence[str], labels: np.ndarray, design: Design | None = None, padding: int | None = None
 ) -> dict[str, np.ndarray]:
     """Per label (0, 1, ...), over the tokens of each sentence read alone, without special tokens.
 
     `count` is [labels]; `sum`, `squares`, `positive` and `gate_positive` are [labels, layers, neurons]. With a design,
     `sentence_` and `contrast_` have a `count`, a `sum` and `squares` too, each with an axis for the blocks.
+    With `padding`, the sums over tokens also count the special tokens, and those that pad a sentence to that length.
     """
     count, sums, layers = np.zeros(labels.max() + 1), Sums(), range(model.layers)
     by_sentence = design and SentenceSums(labels, design)
     size = min(SENTENCES_PER_TREE, model.budget // (4 * model.layers * model.neurons)) if design else SENTENCES_PER_TREE
     for rows in track(_deal_trees(sentences, design.versions if design else [], max(size, 1)), "sentences"):
         sequences = encode_messages(model, [Message(sentences[row]) for row in rows])
+        sequences = [_pad(model, tokens, padding) for tokens in sequences] if padding else sequences
         tree = PrefixTree(sequences)
         # A node counts once for every sentence that passes through it.
         nodes, owners = Ragged.of([tree.paths[sequence] for sequence in sequences]).take(np.arange(len(rows)))
-        nodes, owners = np.stack([nodes, owners])[:, ~np.isin(tree.tokens[nodes], model.tokenizer.all_special_ids)]
-        uses, lengths = np.zeros((len(count), len(tree)), np.float32), np.bincount(owners)
-        np.add.at(uses, (labels[rows[owners]], nodes), 1)
+        words, uses = (
+            ~np.isin(tree.tokens[nodes], model.tokenizer.all_special_ids),
+            np.zeros((len(count), len(tree)), np.float32),
+        )
+        np.add.at(uses, (labels[rows[owners]], nodes), words | bool(padding))
+        nodes, owners, lengths = nodes[words], owners[words], np.bincount(owners[words])
         count += uses.sum(axis=1, dtype=float)
         passes = TreeForward(model, tree)
         for batch in passes.batches("statistics"):
@@ -129,6 +135,17 @@ def sum_activations(
             by_sentence.finish_tree(rows)
     arrays = sums.arrays() | (by_sentence.arrays() if by_sentence else {})
     return {"count": count} | {name: finite(model, x) for name, x in arrays.items()}
+
+
+def _pad(model: Model, tokens: Tokens, length: int) -> Tokens:
+    """On the tokenizer's own side. As in the released script, the model attends to the padding too."""
+    if length > model.context:
+        raise InputError(f"config: neurons.padding: {model.name} reads at most {model.context} tokens. Lower it.")
+    tokenizer = model.tokenizer
+    padding = (tokenizer.eos_token_id if tokenizer.pad_token_id is None else tokenizer.pad_token_id,) * (
+        length - len(tokens)
+    )
+    return padding + tokens if tokenizer.padding_side == "left" else tokens + padding
 
 
 def _deal_trees(sentences: Sequence[str], versions: Iterable[np.ndarray], size: int) -> list[np.ndarray]:

@@ -128,7 +128,7 @@ def _only_tokens(model: Model, read: np.ndarray | None, tokens: int) -> Abstract
     def widen(x: Tensor) -> Tensor:
         return x.new_zeros(len(x), tokens, x.shape[2]).index_copy(1, send(kept, x.device), x)
 
-    modules = model.head_projection(model.layers - 1), model.blocks[-1].get_submodule("mlp")
+    modules = model.head_projection(model.layers - 1), model.mlp(model.layers - 1)
     return hooked(dict.fromkeys(modules, narrow), dict.fromkeys(modules, widen))
 
 

@@ -1,8 +1,6 @@
-"""Interchange in a rotated subspace of the residual stream."""
+"""Running pairs of a base and a source, with an intervention on the residual stream."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Protocol, TypeVar
 
@@ -13,63 +11,12 @@ from torch import Tensor
 from pronounlab.engine.devices import in_order, take
 from pronounlab.engine.memory import until_it_fits
 from pronounlab.engine.recording import KEYS_PER_TOKEN, Intervention, Recording, recordings
-from pronounlab.engine.rotations import Factored
 from pronounlab.engine.scoring import finite
 from pronounlab.engine.tokens import Query
 from pronounlab.models.adapter import Model
 from pronounlab.models.memory import backward_bytes
 
-SMALLEST_BOUNDARY = 0.001
 Served = TypeVar("Served", bound=Intervention, contravariant=True)
-
-
-@dataclass(frozen=True)
-class SubspaceIntervention:
-    """Boundless DAS (Trinley et al., Eq. 1 and 2), always in float32. No temperature means the hard mask."""
-
-    rotation: Tensor  # R, [width, width]
-    boundary: Tensor  # b, [1]: the share of the dimensions that is swapped
-    temperature: float | None = None
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], device: torch.device) -> "SubspaceIntervention":
-        return cls(torch.tensor(arrays["rotation"], device=device), torch.tensor(arrays["boundary"], device=device))
-
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        """The matrix itself: the trained tensor alone would restore another rotation."""
-        return {"rotation": self.rotation.cpu().numpy(), "boundary": self.boundary.cpu().numpy()}
-
-    @property
-    def dimensions(self) -> int:
-        return math.ceil(float(self.boundary.detach().clamp(SMALLEST_BOUNDARY, 1) * len(self.rotation)))
-
-    @property
-    def collapsed(self) -> bool:
-        """At the clamp, the boundary gets no gradient from the model and cannot come back."""
-        return bool(self.boundary <= SMALLEST_BOUNDARY)
-
-    def __call__(self, base: Tensor, source: Tensor) -> Tensor:
-        return interchange(self.rotation, self.boundary, self.temperature, base, source)
-
-    def complement(self, base: Tensor, source: Tensor) -> Tensor:
-        """The interchange of all other dimensions."""
-        return self(source, base)
-
-
-def interchange(
-    rotation: Tensor | Factored, boundary: Tensor, temperature: float | None, base: Tensor, source: Tensor
-) -> Tensor:
-    """Eq. 1 and 2, on [rows, width] vectors."""
-    base, source = base.to(boundary), source.to(boundary)
-    return base + ((source - base) @ rotation * mask(len(rotation), boundary, temperature)) @ rotation.T
-
-
-def mask(width: int, boundary: Tensor, temperature: float | None) -> Tensor:
-    index = torch.arange(width, dtype=torch.float32, device=boundary.device)
-    edge = boundary.clamp(SMALLEST_BOUNDARY, 1) * width
-    if temperature is None:
-        return (index < edge) * torch.where(index == 0, 0.5, 1.0)
-    return torch.sigmoid(index / temperature) * torch.sigmoid((edge - index) / temperature)
 
 
 class Engine(Protocol[Served]):
@@ -81,19 +28,47 @@ class Engine(Protocol[Served]):
         """Batches of (indices in `rows`, their options' log-probabilities), differentiable in `swap`."""
 
 
-class FastEngine:
-    """Keeps the recording of as many pairs as the budget allows, and records the rest when they are due."""
+class RecordedPairs:
+    """Keeps the recording of as many pairs as its share of the budget allows, and records the rest when they are due.
 
-    KEPT = 0.875  # of the budget
-    SAMPLE = 64  # rows
+    One recording serves all of its layers.
+    """
 
-    def __init__(self, model: Model, bases: Sequence[Query], sources: Sequence[Query], layer: int) -> None:
-        self.model, self.bases, self.sources, self.layer = model, bases, sources, layer
+    KEPT = 0.875  # of its share
+
+    def __init__(
+        self, model: Model, bases: Sequence[Query], sources: Sequence[Query], layers: Sequence[int], share: float = 1
+    ) -> None:
+        self.model, self.bases, self.sources, self.layers, self.share = model, bases, sources, layers, share
         self._keep()
 
     def _keep(self) -> None:
         self.budget = self.model.budget
-        _, self.kept = next(recordings(self.model, self.bases, [self.layer], self.sources, self.KEPT))
+        _, self.kept = next(recordings(self.model, self.bases, self.layers, self.sources, self.share * self.KEPT))
+
+    def split(self, rows: np.ndarray, layer: int) -> Iterator[tuple[np.ndarray, Recording, np.ndarray]]:
+        """Indices in `rows`, a recording of those, and its own numbers for them."""
+        if self.model.budget != self.budget:
+            self._keep()
+        kept, rest = np.flatnonzero(rows < len(self.kept)), np.flatnonzero(rows >= len(self.kept))
+        if len(kept):
+            yield kept, self.kept, rows[kept]
+        distinct, places = np.unique(rows[rest], return_inverse=True)
+        bases, sources = ([queries[row] for row in distinct] for queries in (self.bases, self.sources))
+        for chunk, recording in recordings(self.model, bases, [layer], sources, self.share * (1 - self.KEPT)):
+            here = (chunk[0] <= places) & (places <= chunk[-1])
+            yield rest[here], recording, places[here] - chunk[0]
+
+
+class FastEngine:
+    SAMPLE = 64  # rows
+
+    def __init__(self, pairs: RecordedPairs, layer: int) -> None:
+        self.model, self.pairs, self.layer = pairs.model, pairs, layer
+
+    @property
+    def kept(self) -> Recording:
+        return self.pairs.kept
 
     @cached_property
     def token_bytes(self) -> float:
@@ -118,29 +93,27 @@ class FastEngine:
         """As `run`, with `swaps[owners[i]]` for `rows[i]`."""
         return self._run(rows, lambda indices: partial(_edit_each, swaps, owners[indices]))
 
+    def differences(self, rows: np.ndarray) -> Tensor:
+        """[rows, width]: each source's vector less its base's."""
+        parts = [
+            (places, recording.differences(self.layer, own))
+            for places, recording, own in self.pairs.split(rows, self.layer)
+        ]
+        return in_order([part for _, part in parts], [places for places, _ in parts])
+
     def _run(self, rows: np.ndarray, edit: Callable[[np.ndarray], Intervention]) -> Iterator[tuple[np.ndarray, Tensor]]:
-        if self.model.budget != self.budget:
-            self._keep()
         tokens = self.model.tokens_per_batch
         if torch.is_grad_enabled():
             tokens = max(1, min(tokens, int(self.model.room / self.token_bytes)))
-        for places, recording, own in self._record(rows):
+        for places, recording, own in self.pairs.split(rows, self.layer):
             for indices, batch in recording.batches(own, tokens):
                 yield places[indices], batch.resume(self.layer, edit(places[indices]))
-
-    def _record(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Recording, np.ndarray]]:
-        """Indices in `rows`, a recording of those, and its own numbers for them."""
-        kept, rest = np.flatnonzero(rows < len(self.kept)), np.flatnonzero(rows >= len(self.kept))
-        yield kept, self.kept, rows[kept]
-        bases, sources = ([queries[row] for row in rows[rest]] for queries in (self.bases, self.sources))
-        for chunk, recording in recordings(self.model, bases, [self.layer], sources, 1 - self.KEPT):
-            yield rest[chunk], recording, np.arange(len(chunk))
 
 
 def _edit_each(edits: Sequence[Intervention], owners: np.ndarray, base: Tensor, source: Tensor) -> Tensor:
     order, (present, counts) = owners.argsort(kind="stable"), np.unique(owners, return_counts=True)
     bases, sources = (take(x, 0, order).split(counts.tolist()) for x in (base, source))
-    edited = [edits[owner](*pair) for owner, *pair in zip(present, bases, sources, strict=True)]
+    edited = [edits[owner](*pair).to(base) for owner, *pair in zip(present, bases, sources, strict=True)]
     return in_order(edited, [order])
 
 
@@ -149,3 +122,16 @@ def evaluate(engine: Engine[Served], rows: np.ndarray, swap: Served) -> np.ndarr
     """[rows, options] log-probabilities."""
     indices, scores = zip(*until_it_fits(engine.model, lambda: list(engine.run(rows, swap))), strict=True)
     return finite(engine.model, in_order(scores, indices).cpu().numpy())
+
+
+@torch.no_grad()
+def evaluate_each(engine: FastEngine, runs: Sequence[tuple[np.ndarray, Intervention]]) -> list[np.ndarray]:
+    """As `evaluate` for each of the rows and their intervention, in shared passes."""
+    sizes = [len(rows) for rows, _ in runs]
+    arguments = (
+        np.concatenate([rows for rows, _ in runs]),
+        [swap for _, swap in runs],
+        np.repeat(range(len(runs)), sizes),
+    )
+    indices, scores = zip(*until_it_fits(engine.model, lambda: list(engine.run_each(*arguments))), strict=True)
+    return np.split(finite(engine.model, in_order(scores, indices).cpu().numpy()), np.cumsum(sizes)[:-1])

@@ -34,6 +34,11 @@ def take_source(base: Tensor, source: Tensor) -> Tensor:
     return source
 
 
+def complement(swap: Intervention, base: Tensor, source: Tensor) -> Tensor:
+    """The interchange of all that `swap` leaves alone."""
+    return swap(source, base)
+
+
 class Recording:
     """Of `bases`, to be resumed at any of `layers`, or only at EMBEDDINGS. It is made when rows are first packed."""
 
@@ -81,6 +86,11 @@ class Recording:
             passes.run(batch, NOTHING, residual=halfway.get(top, batch) if top > EMBEDDINGS else None)
             cache.put_cache(passes, batch)
         return residuals, cache
+
+    def differences(self, layer: int, rows: np.ndarray) -> Tensor:
+        """[rows, width]: each source's vector at its site, less its base's."""
+        residuals = self.caches[0]
+        return (residuals.get(layer, self.sources[rows]).float() - residuals.get(layer, self.sites[rows]))[0]
 
     def batches(self, rows: np.ndarray, tokens: int | None = None) -> Iterator[tuple[np.ndarray, "PackedBatch"]]:
         """Split `rows`, which may repeat, into passes of so many `tokens`. Each comes with its indices in `rows`."""

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pronounlab.engine.interchange import SubspaceIntervention
+from pronounlab.engine.rotations import complete
+from pronounlab.engine.subspaces import BoundlessIntervention, LowRankIntervention, SubspaceIntervention
 from pronounlab.engine.tokens import Query
 from pronounlab.engine.tree import Tokens
 from pronounlab.models.adapter import Model
@@ -26,13 +27,17 @@ COLD = 1e-4
 
 def hard_boundary(swap: SubspaceIntervention) -> Tensor:
     """Halfway between two dimensions and at the temperature COLD, the soft mask is exactly the hard one."""
-    return torch.tensor([(swap.dimensions - 0.5) / len(swap.rotation)])
+    return torch.tensor([(swap.dimensions - 0.5) / len(swap.basis)])
 
 
 def to_intervention(swap: SubspaceIntervention) -> pyvene.BoundlessRotatedSpaceIntervention:
     """pyvene's own class, frozen, and with nothing of ours in it."""
-    intervention = pyvene.BoundlessRotatedSpaceIntervention(embed_dim=len(swap.rotation)).requires_grad_(False)
-    intervention.rotate_layer.weight = swap.rotation.clone()
+    intervention = pyvene.BoundlessRotatedSpaceIntervention(embed_dim=len(swap.basis)).requires_grad_(False)
+    if isinstance(swap, LowRankIntervention):
+        intervention.rotate_layer.weight = complete(swap.basis)
+        intervention.intervention_population += 0.25  # off the mask's lower edge, where it would swap only half
+    else:
+        intervention.rotate_layer.weight = swap.rotation.clone()
     intervention.intervention_boundaries.copy_(hard_boundary(swap))
     intervention.set_temperature(torch.tensor(COLD))
     return intervention
@@ -49,10 +54,11 @@ class _Rotate(nn.Module):
         return x.to(self.weight.dtype) @ self.weight
 
 
-def adopt(
-    intervention: pyvene.BoundlessRotatedSpaceIntervention, swap: SubspaceIntervention, device: torch.device
-) -> None:
+def adopt(intervention: Any, swap: SubspaceIntervention, device: torch.device) -> None:
     """Make pyvene's intervention compute `swap`, with gradients that reach the swap's own tensors."""
+    if isinstance(swap, LowRankIntervention):
+        intervention.to(device).rotate_layer = _Rotate(swap.basis.to(device))
+        return
     boundary, temperature = swap.boundary, swap.temperature
     if temperature is None:
         boundary, temperature = hard_boundary(swap), COLD
@@ -64,16 +70,24 @@ def adopt(
 
 class PyveneEngine:
     def __init__(self, model: Model, bases: Sequence[Query], sources: Sequence[Query], layer: int) -> None:
-        self.model, self.bases, self.sources = model, bases, sources
-        self.device = next(model.blocks[layer].parameters()).device
-        self.intervention = pyvene.BoundlessRotatedSpaceIntervention(embed_dim=model.width)
+        self.model, self.bases, self.sources, self.layer = model, bases, sources, layer
+        self.device, self.kind = next(model.blocks[layer].parameters()).device, object
+
+    def _open(self, kind: type[Any]) -> None:
+        model, self.kind = self.model, kind
+        if kind is BoundlessIntervention:
+            self.intervention = pyvene.BoundlessRotatedSpaceIntervention(embed_dim=model.width)
+        else:
+            self.intervention = pyvene.LowRankRotatedSpaceIntervention(embed_dim=model.width, low_rank_dimension=1)
         # A module's path serves every family; pyvene's own names miss OLMo-2.
-        block = f"{model.network.base_model_prefix}.{model.family.blocks}[{layer}].output"
+        block = f"{model.network.base_model_prefix}.{model.family.blocks}[{self.layer}].output"
         config = pyvene.IntervenableConfig({"component": block, "intervention": self.intervention})
         self.intervenable = pyvene.IntervenableModel(config, model.network)
         self.intervenable.get_device = lambda: self.device  # for its indices, which it would put on the first card
 
     def run(self, rows: np.ndarray, swap: SubspaceIntervention) -> Iterator[tuple[np.ndarray, Tensor]]:
+        if type(swap) is not self.kind:
+            self._open(type(swap))
         size = max(1, self.model.tokens_per_batch // max(len(self.bases[row].context) for row in rows))
         for indices in np.split(np.arange(len(rows)), range(size, len(rows), size)):
             adopt(self.intervention, swap, self.device)

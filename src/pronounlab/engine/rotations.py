@@ -7,10 +7,22 @@ import torch
 from torch import Tensor, nn
 
 
-def random_rotation(width: int, seed: int, device: torch.device | str = "cpu") -> Tensor:
-    """Uniform among the orthogonal matrices, and but for rounding the same on every device."""
-    q, r = torch.linalg.qr(torch.randn(width, width, generator=torch.Generator().manual_seed(seed)).to(device))
+def random_rotation(width: int, seed: int, device: torch.device | str = "cpu", columns: int | None = None) -> Tensor:
+    """Uniform among the orthogonal matrices, or their first `columns`. But for rounding, the same on every device."""
+    drawn = torch.randn(width, columns or width, generator=torch.Generator().manual_seed(seed))
+    q, r = torch.linalg.qr(drawn.to(device))
     return torch.as_tensor(q * r.diagonal().sign()).contiguous()
+
+
+def orthonormalise(vectors: Tensor) -> Tensor:
+    """Gram-Schmidt on the columns, by a factorisation that is differentiable and never waits for a GPU."""
+    upper = torch.linalg.cholesky_ex(vectors.T @ vectors, upper=True)[0]
+    return torch.as_tensor(torch.linalg.solve_triangular(upper, vectors, upper=True, left=False))
+
+
+def complete(basis: Tensor) -> Tensor:
+    """An orthogonal matrix whose first columns are the basis."""
+    return torch.cat([basis, torch.linalg.qr(basis, mode="complete").Q[:, basis.shape[1] :]], dim=1)
 
 
 class Orthogonal(nn.Module):
@@ -23,11 +35,10 @@ class Orthogonal(nn.Module):
         self.register_buffer("start", start)
         self.lower, self.is_cayley = nn.Parameter(torch.zeros_like(start)), parametrisation == "cayley"
 
-    def matrix(self, lower: Tensor | None = None) -> Tensor:
-        """Of another value of the parameter, if one is given."""
-        lower = (self.lower if lower is None else lower).tril(-1)
+    def matrix(self) -> Tensor:
+        lower = self.lower.tril(-1)
         if self.is_cayley:
-            return torch.as_tensor(2 * torch.linalg.solve(_system(lower), self.start, left=False) - self.start)
+            return torch.as_tensor(2 * torch.linalg.solve_ex(_system(lower), self.start, left=False)[0] - self.start)
         return self.start @ torch.matrix_exp(lower - lower.T)
 
 

@@ -19,7 +19,7 @@ from safetensors import SafetensorError, safe_open
 
 from pronounlab.errors import InputError
 
-FORMAT = 2
+FORMAT = 3
 KEY = "pronounlab"
 #: What stands in a file in place of its checksum while that is computed.
 UNSEALED = "unsealed" * 8

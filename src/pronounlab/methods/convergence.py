@@ -1,4 +1,4 @@
-"""Whether a rotation was trained well enough for its failure to mean something."""
+"""Whether a subspace was trained well enough for its failure to mean something."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,10 +13,12 @@ FLAT = 0.05  # nats, by which the held-out loss may move in the last part
 LEAST_TURN = 0.5  # radians, by which that part must be able to turn a vector. Else a flat loss shows nothing.
 
 
-def convergence(earlier: pd.DataFrame, final: pd.DataFrame, turn: float, bootstrap: Bootstrap) -> dict[str, Any]:
-    """From the held-out answers before and after the last part."""
+def convergence(
+    earlier: pd.DataFrame, final: pd.DataFrame, turn: float, bootstrap: Bootstrap, undone: bool = False
+) -> dict[str, Any]:
+    """From the held-out answers before and after the last part. One that was `undone` may have raised the loss."""
     fall = bootstrap.estimate(bootstrap.mean(earlier.loss - final.loss))
-    converged = turn >= LEAST_TURN and fall.high < FLAT and fall.value > -FLAT
+    converged = turn >= LEAST_TURN and fall.high < FLAT and (undone or fall.value > -FLAT)
     return {"converged": bool(converged), **fall.named("loss_fall"), "last_turn": turn}
 
 

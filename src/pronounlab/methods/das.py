@@ -1,28 +1,28 @@
-"""Training rotations with Boundless DAS.
+"""Training subspaces with DAS.
 
-A step of a few examples leaves most of a pass empty, and costs nearly as much as a full one. So several rotations
+A step of a few examples leaves most of a pass empty, and costs nearly as much as a full one. So several subspaces
 take their steps in the same passes. Each has its own rows, loss and optimiser, and learns what it would alone.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from pronounlab.engine.devices import send
-from pronounlab.engine.interchange import Engine, FastEngine, SubspaceIntervention, interchange
+from pronounlab.engine.interchange import Engine, FastEngine
 from pronounlab.engine.memory import until_it_fits
-from pronounlab.engine.recording import Intervention
-from pronounlab.engine.rotations import Factored, Orthogonal, random_rotation
+from pronounlab.engine.rotations import random_rotation
+from pronounlab.engine.subspaces import SubspaceIntervention, from_arrays, prefixed
 from pronounlab.errors import InputError
 from pronounlab.files.resuming import SavedState
-from pronounlab.methods.convergence import LAST_PART
-from pronounlab.methods.sampling import generator
+from pronounlab.methods.convergence import FLAT
+from pronounlab.methods.learners import Boundless, LowRank
+from pronounlab.methods.schedules import Steps
 from pronounlab.methods.settings import Das, Schedule
 from pronounlab.models.adapter import Model
 from pronounlab.models.memory import rotation_bytes
@@ -36,108 +36,107 @@ class TrainSet(NamedTuple):
     labels: np.ndarray  # an option for each
     seed: int
     saved: SavedState | None = None
+    start: Tensor | None = None  # a basis to train, in place of a whole rotation
+    held_out_loss: Callable[[SubspaceIntervention], float] | None = None  # for `epochs: auto`
 
 
 class Learnt(NamedTuple):
     swap: SubspaceIntervention  # with the hard mask
     curves: pd.DataFrame
-    earlier: SubspaceIntervention  # the same before the training's last part
-    last_turn: float  # radians, by which steps of that part's size turn a vector if they agree
+    last_part: tuple[SubspaceIntervention, SubspaceIntervention] | None = None  # before and after it, if it was trained
+    last_turn: float = np.nan  # radians, by which steps of that part's size turn a vector if they agree
+    stopped: Literal["untrained", "fixed", "flat", "cap"] = "untrained"
 
 
 class TrainState:
-    """All that changes as a rotation trains. It starts from its training set's saved state, if there is one."""
+    """All that changes as a subspace trains. It starts from its training set's saved state, if there is one."""
 
     MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
     def __init__(self, model: Model, train_set: TrainSet, das: Das, schedule: Schedule) -> None:
-        self.train_set, self.das, self.steps = train_set, das, deal_steps(len(train_set.rows), schedule, train_set.seed)
-        self.temperatures = np.linspace(*das.temperature, len(self.steps)).tolist()
-        self.rotation = Orthogonal(random_rotation(model.width, train_set.seed, model.device), das.parametrisation)
-        self.boundary = nn.Parameter(torch.tensor([das.boundary_start], device=model.device))
-        self.optimiser = torch.optim.Adam(
-            [
-                {"params": [self.rotation.lower], "lr": das.rotation_learning_rate},
-                {"params": [self.boundary], "lr": das.boundary_learning_rate},
-            ],
-            fused=True,
+        self.train_set, self.validate = train_set, train_set.held_out_loss if schedule.stops_by_itself else None
+        self.learner: Boundless | LowRank = (
+            Boundless(random_rotation(model.width, train_set.seed, model.device), das)
+            if train_set.start is None
+            else LowRank(train_set.start.to(model.device), das)
         )
-        self.curves = torch.zeros(len(self.steps), 2, device=model.device)  # the loss and the boundary
-        self.steps_taken, factor = 0, warm_up_and_decay(len(self.steps), das.warmup)
-        left = das.rotation_learning_rate * np.cumsum(list(map(factor, range(len(self.steps))))[::-1])[::-1]
-        self.last_part = int(np.flatnonzero(left >= LAST_PART * left[0])[-1])  # its first step
-        self.last_turn = float(left[self.last_part] * model.width**0.5)  # Adam moves every entry by about its rate
-        self.earlier = torch.zeros_like(self.rotation.lower), torch.zeros_like(self.boundary)
+        self.steps = Steps.plan(len(train_set.rows), das, schedule, self.learner.turn, train_set.seed)
+        self.optimiser = torch.optim.Adam(self.learner.groups, fused=True)
+        self.curves = torch.zeros(self.steps.rounds[-1], 2, device=model.device)  # the loss and the boundary
+        self.steps_taken, self.held_out_losses = 0, list[float]()  # at the start, and after each round
+        self.earlier: SubspaceIntervention | None = None  # at the latest mark
+        self.latest: SubspaceIntervention | None = None  # if it has been frozen since the latest step
         if train_set.saved and (arrays := train_set.saved.load()):
             self._restore(arrays)
-            note(f"  Resuming after step {self.steps_taken} of {len(self.steps)}.")
-        resumed = self.steps_taken
-        self.scheduler = torch.optim.lr_scheduler.LambdaLR(self.optimiser, lambda step: factor(resumed + step))
+            note(f"  Resuming after step {self.steps_taken}.")
+        elif self.validate:
+            self.held_out_losses.append(self.validate(self.frozen()))
+        factors = [*self.steps.factors[self.steps_taken :].tolist(), 0]
+        self.scheduler = torch.optim.lr_scheduler.LambdaLR(self.optimiser, lambda step: factors[step])
+
+    @property
+    def fall(self) -> float:
+        """Of the held-out loss, in the latest round."""
+        return self.held_out_losses[-2] - self.held_out_losses[-1] if len(self.held_out_losses) > 1 else np.inf
 
     @property
     def steps_left(self) -> int:
-        return len(self.steps) - self.steps_taken
+        """At most. Half of FLAT leaves the test rows room to show that the loss is flat."""
+        return 0 if self.fall < FLAT / 2 else self.steps.rounds[-1] - self.steps_taken
 
     @property
     def examples(self) -> tuple[np.ndarray, np.ndarray]:
         """The next step's rows and labels."""
-        examples = self.steps[self.steps_taken]
+        examples = self.steps.examples[self.steps_taken]
         return self.train_set.rows[examples], self.train_set.labels[examples]
 
     @property
-    def penalty(self) -> Tensor:
-        return self.das.boundary_weight * self.boundary
+    def temperature(self) -> float:
+        return self.steps.temperatures[self.steps_taken]
 
-    @contextmanager
-    def swap(self) -> Iterator[SubspaceIntervention]:
-        """The next step's. Its matrix is built once. The gradient gathers over the batches, and then flows back."""
-        built = self.rotation.matrix()
-        yield SubspaceIntervention(
-            gathered := built.detach().requires_grad_(), self.boundary, self.temperatures[self.steps_taken]
-        )
-        built.backward(gathered.grad)
-
-    def factored(self) -> Intervention:
-        """The same as `swap` for a Cayley rotation, and far cheaper."""
-        return partial(interchange, Factored.of(self.rotation), self.boundary, self.temperatures[self.steps_taken])
+    def frozen(self) -> SubspaceIntervention:
+        self.latest = self.latest or self.learner.frozen()
+        return self.latest
 
     def step(self, loss: Tensor) -> None:
-        self.curves[self.steps_taken] = torch.stack([loss, self.boundary.detach()[0]])
-        if self.steps_taken == self.last_part:
-            for kept, now in zip(self.earlier, (self.rotation.lower, self.boundary), strict=True):
-                kept.copy_(now.detach())
-        self.steps_taken += 1
+        self.curves[self.steps_taken] = torch.stack([loss, self.learner.boundary.detach()[0]])
+        if self.steps_taken in self.steps.marks:
+            self.earlier = self.frozen()
+        self.steps_taken, self.latest = self.steps_taken + 1, None
         self.optimiser.step()
         self.scheduler.step()
+        if self.validate and self.steps_taken in self.steps.rounds:
+            self.held_out_losses.append(self.validate(self.frozen()))
 
-    @torch.no_grad()
     def result(self) -> Learnt:
-        curves = pd.DataFrame(self.curves.tolist(), columns=["loss", "boundary"]).assign(temperature=self.temperatures)
-        swap = SubspaceIntervention(self.rotation.matrix(), self.boundary.detach())
-        earlier = SubspaceIntervention(self.rotation.matrix(self.earlier[0]), self.earlier[1])
-        return Learnt(swap, curves.reset_index(names="step"), earlier, self.last_turn)
+        """A last round that raised the held-out loss is undone."""
+        assert self.earlier
+        taken, final = self.steps_taken, self.frozen()
+        curves = pd.DataFrame(self.curves[:taken].tolist(), columns=["loss", "boundary"]).reset_index(names="step")
+        curves["temperature"] = self.steps.temperatures[:taken] if self.train_set.start is None else np.nan
+        turn = self.learner.turn * self.steps.factors[max(at for at in self.steps.marks if at < taken) : taken].sum()
+        learnt = Learnt(self.earlier if self.fall < 0 else final, curves, (self.earlier, final), float(turn), "fixed")
+        return learnt._replace(stopped="flat" if self.fall < FLAT / 2 else "cap") if self.validate else learnt
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        """With the rotation's start, without which the trained tensor means another rotation."""
+        """With a rotation's start, without which the trained tensor means another rotation."""
         moments = {
             f"{name}.{at}": state[name]
             for at, state in self.optimiser.state_dict()["state"].items()
             for name in self.MOMENTS
         }
-        tensors = {**self.rotation.state_dict(), "boundary": self.boundary.detach(), **moments}
-        tensors["earlier_lower"], tensors["earlier_boundary"] = self.earlier
-        tensors["curves"] = self.curves[: self.steps_taken]
-        return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+        tensors = {**self.learner.state_dict(), **moments, "curves": self.curves[: self.steps_taken]}
+        arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+        return arrays | prefixed(self.earlier, "earlier_") | {"held_out_losses": np.array(self.held_out_losses)}
 
     def _restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        tensors = {name: torch.tensor(array) for name, array in arrays.items()}
-        self.rotation.load_state_dict({name: tensors[name] for name in self.rotation.state_dict()})
-        self.boundary.detach().copy_(tensors["boundary"])
-        moments = {at: {name: tensors[f"{name}.{at}"] for name in self.MOMENTS} for at in (0, 1)}
+        self.learner.load_state_dict({name: torch.tensor(arrays[name]) for name in self.learner.state_dict()})
+        groups = range(len(self.learner.groups))
+        moments = {at: {name: torch.tensor(arrays[f"{name}.{at}"]) for name in self.MOMENTS} for at in groups}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
-        self.earlier = tensors["earlier_lower"].to(self.curves), tensors["earlier_boundary"].to(self.curves)
-        self.steps_taken = len(tensors["curves"])
-        self.curves[: self.steps_taken] = tensors["curves"]
+        self.earlier = from_arrays(arrays, self.curves.device, "earlier_")
+        self.steps_taken, self.held_out_losses = len(arrays["curves"]), arrays["held_out_losses"].tolist()
+        self.curves[: self.steps_taken] = torch.tensor(arrays["curves"])
 
 
 def train(
@@ -153,17 +152,19 @@ def train(
 
 
 def group_size(engine: Engine[SubspaceIntervention], das: Das, schedule: Schedule) -> int:
-    """As many rotations as fit one pass with their steps. The matrix exponential's gradient needs the room itself."""
-    if not isinstance(engine, FastEngine) or das.parametrisation != "cayley":
+    """As many subspaces as fit one pass with their steps. The matrix exponential's gradient needs the room itself."""
+    boundless = schedule.method == "boundless"
+    if not isinstance(engine, FastEngine) or (boundless and das.parametrisation != "cayley"):
         return 1
     model, tokens = engine.model, schedule.examples_per_step * engine.row_tokens
-    nbytes = tokens * engine.token_bytes + rotation_bytes(model.shape)
-    return max(1, int(min(model.tokens_per_batch / tokens, model.room / nbytes)))
+    nbytes = tokens * engine.token_bytes + boundless * rotation_bytes(model.shape)
+    return max(1, int(min(model.tokens_per_batch / tokens, model.room / max(nbytes, 1))))
 
 
 def _train_together(engine: Engine[SubspaceIntervention], states: Sequence[TrainState]) -> list[Learnt]:
     for step in track(range(max(state.steps_left for state in states)), "DAS"):
-        active = [state for state in states if state.steps_left]
+        if not (active := [state for state in states if state.steps_left]):
+            break
         losses = until_it_fits(engine.model, partial(find_gradients, engine, active))
         for state, loss in zip(active, losses, strict=True):
             state.step(loss)
@@ -178,17 +179,20 @@ def _train_together(engine: Engine[SubspaceIntervention], states: Sequence[Train
 
 
 def find_gradients(engine: Engine[SubspaceIntervention], states: Sequence[TrainState]) -> Tensor:
-    """For each rotation's next step. Returns their losses."""
+    """For each subspace's next step. Returns their losses."""
     rows, labels = zip(*(state.examples for state in states), strict=True)
     owners = np.repeat(np.arange(len(states)), list(map(len, rows)))
-    penalties = torch.cat([state.penalty for state in states])
+    penalties = torch.cat([state.learner.penalty for state in states])
     for state in states:
         state.optimiser.zero_grad()
-    if isinstance(engine, FastEngine) and states[0].rotation.is_cayley:
-        batches = engine.run_each(np.concatenate(rows), [state.factored() for state in states], owners)
-        return backpropagate(batches, np.concatenate(labels), owners, penalties)
+    learner = states[0].learner
+    if isinstance(engine, FastEngine) and (isinstance(learner, LowRank) or learner.rotation.is_cayley):
+        swaps = [state.learner.shared(state.temperature) for state in states]
+        return backpropagate(
+            engine.run_each(np.concatenate(rows), swaps, owners), np.concatenate(labels), owners, penalties
+        )
     (alone,) = states
-    with alone.swap() as swap:
+    with learner.built(alone.temperature) as swap:
         return backpropagate(engine.run(rows[0], swap), labels[0], owners, penalties)
 
 
@@ -205,15 +209,3 @@ def backpropagate(
         losses.sum().backward()
         totals = totals + losses.detach()
     return totals
-
-
-def deal_steps(rows: int, training: Schedule, seed: int) -> list[np.ndarray]:
-    """The examples of each step. How they are then batched changes nothing."""
-    rng = generator(seed, "steps")
-    cuts = range(training.examples_per_step, rows, training.examples_per_step)
-    return [step for _ in range(training.epochs) for step in np.split(rng.permutation(rows), cuts)]
-
-
-def warm_up_and_decay(steps: int, share: float) -> Callable[[int], float]:
-    warmup = int(share * steps)
-    return lambda step: step / warmup if step < warmup else (steps - step) / (steps - warmup)

@@ -12,6 +12,8 @@ IIA_MARGIN = 0.05
 ROOM = 0.25
 HALF = 0.5
 SEEDS = 3
+#: By why a training stopped, the setting that makes it longer.
+LENGTHENS = {"flat": "rows", "cap": "max_epochs"}
 RIVALS = {
     "none": "no intervention",
     "majority": "the commonest label",
@@ -57,19 +59,25 @@ def holds_variable(name: str, row: pd.Series, sample: Sample) -> list[Test]:
 
 def find_doubts(row: pd.Series, control: pd.Series, key: str) -> list[str]:
     """Why a negative would say nothing. `control` is the positive control, and `key` the schedule's in the config."""
-    doubts = []
+    doubts = [] if row.get("stopped") == "untrained" else _doubt_training(row, key)
+    if decide(holds_variable("", control, Sample(0, "", ""))).verdict != SUPPORTED:
+        doubts.append(f"The schedule `{key}` is not shown to recover the positive control.")
+    return doubts
+
+
+def _doubt_training(row: pd.Series, key: str) -> list[str]:
+    doubts, stopped = [], row.get("stopped")
+    longer = f"`{key}.{LENGTHENS.get(stopped, 'epochs')}`"
     if row.last_turn < LEAST_TURN:
-        doubts.append(f"Training was too short to tell: raise `{key}.epochs` or `{key}.rows`.")
+        doubts.append(f"Training was too short to tell: raise {longer} or `{key}.rows`.")
     elif not row.converged and row.loss_fall >= FLAT:
-        doubts.append(f"The held-out loss was still falling: raise `{key}.epochs`.")
+        doubts.append(f"The held-out loss was still falling: raise {longer}.")
     elif not row.converged:
         doubts.append(f"The held-out loss is not shown to be flat: raise `{key}.rows` and `{key}.evaluation_rows`.")
     if row.seeds < SEEDS:
         doubts.append(f"It takes {SEEDS} seeds that agree: raise `{key}.seeds`.")
     elif not seeds_agree(row):
-        doubts.append(f"The seeds disagree: raise `{key}.epochs`.")
-    if decide(holds_variable("", control, Sample(0, "", ""))).verdict != SUPPORTED:
-        doubts.append(f"The schedule `{key}` is not shown to recover the positive control.")
+        doubts.append(f"The seeds disagree: raise {longer}.")
     return doubts
 
 

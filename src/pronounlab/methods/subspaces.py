@@ -1,15 +1,23 @@
-"""Training rotations on pairs and scoring them: the layer search and full training."""
+"""Finding subspaces on pairs and scoring them: the layer search and full training."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
-from pronounlab.engine.interchange import SubspaceIntervention
+from pronounlab.engine.devices import take
+from pronounlab.engine.interchange import FastEngine, RecordedPairs
+from pronounlab.engine.memory import until_it_fits
+from pronounlab.engine.recording import take_source
+from pronounlab.engine.sites import read_sites
+from pronounlab.engine.subspaces import BoundlessIntervention, LowRankIntervention, SubspaceIntervention
 from pronounlab.files.resuming import SavedState
-from pronounlab.methods.answers import indices, predictions
+from pronounlab.methods.answers import indices, pick, predictions
+from pronounlab.methods.bases import choose_size, principal_directions
 from pronounlab.methods.controls import measure, permute
 from pronounlab.methods.convergence import convergence, spread
 from pronounlab.methods.das import Learnt, TrainSet, train
@@ -19,29 +27,31 @@ from pronounlab.methods.pairs import PairTask
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.settings import Das, EngineName, Schedule, Training
 from pronounlab.models.adapter import Model
+from pronounlab.progress import track
 
 #: From a training run's name to where it keeps its state.
 Saved = Callable[[str], SavedState | None]
+NO_CURVES = pd.DataFrame(np.empty((0, 4)), columns=["step", "loss", "boundary", "temperature"])
 
 
 @dataclass(frozen=True)
 class Setup:
-    """Where rotations are trained, and how."""
+    """Where subspaces are found, and how. One recording serves all the layers."""
 
     model: Model
     task: PairTask
-    layer: int
+    layers: Sequence[int]
     engine: EngineName
     das: Das
     seed: int
     saved: Saved = lambda _: None
 
-    def evaluator(self, pairs: pd.DataFrame) -> Evaluator:
-        return Evaluator(self.model, self.task, pairs, self.layer, self.engine)
+    def evaluator(self, pairs: pd.DataFrame, controlled: bool = True, share: float = 1) -> Evaluator:
+        return Evaluator(self.model, self.task, pairs, self.layers, self.engine, controlled, share)
 
 
 class Run(NamedTuple):
-    """A rotation to train. A named `start` has a first rotation and an order of the rows of its own."""
+    """A subspace to find. A named `start` has its own order of the rows, and its own rotation or half for PCA."""
 
     mechanism: str
     start: str = ""
@@ -49,23 +59,100 @@ class Run(NamedTuple):
 
 
 class Trainer:
-    """Some pairs, recorded once for all the rotations that are trained on them."""
+    """Some pairs, recorded once for all the subspaces that are found on them.
 
-    def __init__(self, setup: Setup, pairs: pd.DataFrame, schedule: Schedule) -> None:
+    `validation` chooses sizes and stops training. It may be the pairs that the results are scored on.
+    """
+
+    def __init__(
+        self,
+        setup: Setup,
+        pairs: pd.DataFrame,
+        schedule: Schedule,
+        validation: pd.DataFrame | None = None,
+        scored: bool = False,
+    ) -> None:
         bases, sources, rows = setup.task.encode(pairs)
-        self.setup, self.schedule, self.pairs = setup, schedule, pairs.assign(row=rows)
-        self.engine = open_engine(setup.engine, setup.model, bases, sources, setup.layer)
+        self.setup, self.schedule, self.pairs, share = setup, schedule, pairs.assign(row=rows), 0.0
+        if validation is not None:
+            share = 1 if schedule.method == "pca" else len(validation) / (len(validation) + len(pairs))
+            self.validator = setup.evaluator(validation, scored, share)
+        self.recorded = RecordedPairs(setup.model, bases, sources, setup.layers, 1 - share or 1)
 
-    def train(self, runs: Sequence[Run]) -> list[Learnt]:
-        return train(self.engine, list(map(self._train_set, runs)), self.setup.das, self.schedule)
+    def train(self, runs: Sequence[Run], layer: int | None = None) -> list[Learnt]:
+        """Each mechanism's first run chooses the size for its others."""
+        layer = self.setup.layers[0] if layer is None else layer
+        if self.schedule.method == "boundless":
+            return self._fit([(run, None) for run in runs], layer)
+        starts, found, sizes = self._starts(runs, layer), {}, {}
+        firsts = list({run.mechanism: run for run in runs[::-1]}.values())
+        tried = [
+            (run, starts[run][:, :size])
+            for run in firsts
+            for size in sorted({min(size, starts[run].shape[1]) for size in self.schedule.dimensions})
+        ]
+        learnt = self._fit(tried, layer)
+        for first in firsts:
+            own = [result for (run, _), result in zip(tried, learnt, strict=True) if run == first]
+            found[first] = own[self._choose(first.mechanism, [result.swap for result in own], layer)]
+            sizes[first.mechanism] = found[first].swap.dimensions
+        rest = [run for run in runs if run not in found]
+        found |= zip(
+            rest, self._fit([(run, starts[run][:, : sizes[run.mechanism]]) for run in rest], layer), strict=True
+        )
+        return [found[run] for run in runs]
 
-    def _train_set(self, run: Run) -> TrainSet:
-        setup, pairs = self.setup, self.pairs[self.pairs.mechanism == run.mechanism]
-        options = setup.task.options
-        labels = indices(permute(pairs.label, options) if run.permuted else pairs.label, options)
+    def _starts(self, runs: Sequence[Run], layer: int) -> dict[Run, Tensor]:
+        if self.schedule.method == "pca":
+            differences = self._differences[layer]
+        else:
+            engine, every = FastEngine(self.recorded, layer), np.arange(len(self.recorded.bases))
+            differences = until_it_fits(self.setup.model, lambda: engine.differences(every))
+        starts = {}
+        for run in runs:
+            rows = self.pairs.row[self.pairs.mechanism == run.mechanism].to_numpy()
+            rows = generator(self.setup.seed, run.start).permutation(rows)[::2] if run.start else rows
+            starts[run] = principal_directions(take(differences, 0, rows), max(self.schedule.dimensions))
+        return starts
+
+    @cached_property
+    def _differences(self) -> dict[int, Tensor]:
+        """By layer, with no recording, which only training needs."""
+        bases, sources = self.recorded.bases, self.recorded.sources
+        vectors = read_sites(self.setup.model, [*bases, *sources], "residual", self.setup.layers)
+        return {layer: own[len(bases) :].float() - own[: len(bases)] for layer, own in vectors.items()}
+
+    def _choose(self, mechanism: str, swaps: Sequence[SubspaceIntervention], layer: int) -> int:
+        if len(swaps) == 1:
+            return 0
+        validator = self.validator.at(layer)
+        chosen = validator.pairs.mechanism == mechanism
+        validator.scores([take_source, *swaps], chosen)  # in shared passes
+        return choose_size([validator.answer(swap, chosen) for swap in swaps])
+
+    def _fit(self, runs: Sequence[tuple[Run, Tensor | None]], layer: int) -> list[Learnt]:
+        if self.schedule.method == "pca" or not runs:
+            device = self.setup.model.device
+            return [Learnt(LowRankIntervention(start.to(device)), NO_CURVES) for _, start in runs if start is not None]
+        engine = open_engine(self.setup.engine, self.recorded, layer)
+        return train(engine, [self._train_set(*run, layer) for run in runs], self.setup.das, self.schedule)
+
+    def _train_set(self, run: Run, start: Tensor | None, layer: int) -> TrainSet:
+        setup, options = self.setup, self.setup.task.options
+
+        def labels(pairs: pd.DataFrame) -> pd.Series:
+            return permute(pairs.label, options) if run.permuted else pairs.label
+
+        def held_out_loss(swap: SubspaceIntervention) -> float:
+            validator = self.validator.at(layer)
+            chosen = validator.pairs.mechanism == run.mechanism
+            return -float(pick(validator.scores([swap], chosen)[0], labels(validator.pairs[chosen]), options).mean())
+
+        pairs = self.pairs[self.pairs.mechanism == run.mechanism]
         seed = int(generator(setup.seed, run.start).integers(2**31)) if run.start else setup.seed
-        saved = setup.saved(run.mechanism + run.start + "-permuted" * run.permuted)
-        return TrainSet(pairs.row.to_numpy(), labels, seed, saved)
+        name = run.mechanism + run.start + "-permuted" * run.permuted + f"-layer{layer}" * (len(setup.layers) > 1)
+        saved = setup.saved(name if start is None else f"{name}-k{start.shape[1]}")
+        return TrainSet(pairs.row.to_numpy(), indices(labels(pairs), options), seed, saved, start, held_out_loss)
 
 
 class Aligned(NamedTuple):
@@ -76,42 +163,82 @@ class Aligned(NamedTuple):
     metrics: dict[str, Any]  # a table's row
 
 
-def align(setup: Setup, train_pairs: pd.DataFrame, test_pairs: pd.DataFrame, training: Training) -> list[Aligned]:
-    """One rotation for each mechanism in `train_pairs`. The others' `test_pairs` measure its isolation."""
+def align(
+    setup: Setup,
+    train_pairs: pd.DataFrame,
+    test_pairs: pd.DataFrame,
+    training: Training,
+    validation_pairs: pd.DataFrame | None = None,
+) -> list[Aligned]:
+    """A subspace for each layer and each mechanism in `train_pairs`. The others' `test_pairs` measure its isolation.
+
+    A schedule that validates does so on `validation_pairs`, or in a search, which has none, on the `test_pairs`.
+    """
     mechanisms, starts = list(train_pairs.mechanism.unique()), ["", *(f"-{n}" for n in range(1, training.seeds))]
     runs = [Run(mechanism, start) for mechanism in mechanisms for start in starts]
     runs += [Run(mechanism, permuted=True) for mechanism in mechanisms if training.permuted]
-    trained_runs = dict(zip(runs, Trainer(setup, train_pairs, training).train(runs), strict=True))
-    evaluator, results = setup.evaluator(test_pairs), []
-    for mechanism in mechanisms:
-        seeds = [trained_runs[Run(mechanism, start)] for start in starts]
-        swap, curves = seeds[0].swap, seeds[0].curves
-        trained = Trained(swap, trained_runs[Run(mechanism, permuted=True)].swap if training.permuted else None)
-        own = evaluator.pairs.mechanism == mechanism
-        answers = evaluator.with_controls(trained, own, setup.das.random_subspaces, setup.seed)
-        metrics = {"layer": setup.layer, "dimensions": swap.dimensions} | measure(
-            answers, setup.seed, setup.task.cluster, setup.task.notes
-        )
-        metrics |= describe_training(setup, evaluator, seeds, own)
-        if (foreign := ~evaluator.pairs.mechanism.isin(mechanisms)).any():
-            metrics |= _isolation(evaluator, swap, foreign, setup)
-        metrics |= {"boundary": swap.boundary.item(), "collapsed": swap.collapsed}
-        results.append(Aligned(mechanism, trained, curves.assign(mechanism=mechanism), answers, metrics))
+    own, shared = test_pairs.mechanism.isin(mechanisms), training.validates and validation_pairs is None
+    validation = test_pairs[own] if shared else validation_pairs if training.validates else None
+    trainer = Trainer(setup, train_pairs, training, validation, scored=shared)
+    found = {layer: dict(zip(runs, trainer.train(runs, layer), strict=True)) for layer in track(setup.layers, "layers")}
+    evaluator = trainer.validator if shared else None
+    del trainer
+    evaluator, results = evaluator or setup.evaluator(test_pairs[own]), []
+    for layer in track(setup.layers, "controls"):
+        for mechanism in mechanisms:
+            seeds = [found[layer][Run(mechanism, start)] for start in starts]
+            twin = found[layer][Run(mechanism, permuted=True)].swap if training.permuted else None
+            results.append(_describe(setup, evaluator.at(layer), mechanism, seeds, twin, training))
+    if not own.all():
+        evaluator = setup.evaluator(test_pairs[~own], controlled=False)
+        for result in results:
+            result.metrics.update(_isolation(setup, evaluator.at(result.metrics["layer"]), result.trained.swap))
     return results
+
+
+def _describe(
+    setup: Setup,
+    evaluator: Evaluator,
+    mechanism: str,
+    seeds: Sequence[Learnt],
+    twin: SubspaceIntervention | None,
+    training: Training,
+) -> Aligned:
+    swap, curves, own = seeds[0].swap, seeds[0].curves, evaluator.pairs.mechanism == mechanism
+    answers = evaluator.with_controls(trained := Trained(swap, twin), own, setup.das.random_subspaces, setup.seed)
+    metrics: dict[str, Any] = {"layer": evaluator.fast.layer, "dimensions": swap.dimensions}
+    metrics |= measure(answers, setup.seed, setup.task.cluster, setup.task.notes)
+    metrics |= describe_training(setup, evaluator, seeds, own) | {"subspace_method": training.method}
+    if isinstance(swap, BoundlessIntervention):
+        metrics |= {"boundary": swap.boundary.item(), "collapsed": swap.collapsed}
+    else:
+        metrics |= {"boundary": swap.dimensions / len(swap.basis), "collapsed": False}
+    return Aligned(mechanism, trained, curves.assign(mechanism=mechanism), answers, metrics)
 
 
 def describe_training(setup: Setup, evaluator: Evaluator, seeds: Sequence[Learnt], chosen: pd.Series) -> dict[str, Any]:
     """The seeds' spread, and whether the first has converged, on the held-out pairs that `chosen` marks."""
+    first = seeds[0]
+    evaluator.scores([*(learnt.swap for learnt in seeds), *(first.last_part or ())], chosen)  # in shared passes
     answers = [evaluator.answer(learnt.swap, chosen) for learnt in seeds]
-    earlier, bootstrap = (
-        evaluator.answer(seeds[0].earlier, chosen),
-        Bootstrap(answers[0][setup.task.cluster], setup.seed),
+    earlier, final = (evaluator.answer(swap, chosen) for swap in first.last_part or (first.swap, first.swap))
+    bootstrap, undone = (
+        Bootstrap(final[setup.task.cluster], setup.seed),
+        first.last_part is not None and first.swap is first.last_part[0],
     )
-    return spread(answers) | convergence(earlier, answers[0], seeds[0].last_turn, bootstrap)
+    metrics = spread(answers) | convergence(earlier, final, first.last_turn, bootstrap, undone)
+    return (
+        metrics
+        | {"steps": len(first.curves), "stopped": first.stopped}
+        | ({} if first.last_part else {"converged": True})
+    )
 
 
-def _isolation(evaluator: Evaluator, swap: SubspaceIntervention, foreign: pd.Series, setup: Setup) -> dict[str, float]:
-    answers = evaluator.answer(swap, foreign)
-    stays = Bootstrap(answers[setup.task.cluster], setup.seed).share(answers.prediction == answers.unintervened)
-    full = predictions(evaluator.plain["full"][foreign], evaluator.options)
-    return stays.named("isolation") | {"isolation_full": np.mean(full == answers.unintervened)}
+def _isolation(setup: Setup, evaluator: Evaluator, swap: SubspaceIntervention) -> dict[str, float]:
+    every = evaluator.pairs.label.notna()
+    plain, full, own = (
+        predictions(x, evaluator.options)
+        for x in (evaluator.unintervened, *evaluator.scores([take_source, swap], every))
+    )
+    stays = Bootstrap(evaluator.pairs[setup.task.cluster], setup.seed).share(own == plain)
+    return stays.named("isolation") | {"isolation_full": np.mean(full == plain)}

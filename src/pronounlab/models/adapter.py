@@ -23,8 +23,14 @@ class ModelAdapter:
         blocks: nn.ModuleList = self.network.base_model.get_submodule(self.family.blocks)
         return blocks
 
+    def block(self, layer: int) -> nn.Module:
+        return self.blocks[layer]
+
     def head_projection(self, layer: int) -> nn.Module:
         return self.blocks[layer].get_submodule(self.family.head_projection)
+
+    def mlp(self, layer: int) -> nn.Module:
+        return self.blocks[layer].get_submodule("mlp")
 
     def neuron_projection(self, layer: int) -> nn.Module:
         return self.blocks[layer].get_submodule(self.family.neuron_projection)

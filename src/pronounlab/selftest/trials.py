@@ -8,25 +8,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-import yaml
 from torch import Tensor
 
 from pronounlab.engine.activations import sum_activations
 from pronounlab.engine.forward import EMBEDDINGS
 from pronounlab.engine.generation import Written, generate_tokens, scaled_neurons
 from pronounlab.engine.heads import head_outputs, replace_heads
-from pronounlab.engine.interchange import SubspaceIntervention, evaluate
+from pronounlab.engine.interchange import RecordedPairs, evaluate
 from pronounlab.engine.messages import Message
 from pronounlab.engine.recording import Recording, take_source
 from pronounlab.engine.scoring import score
+from pronounlab.engine.subspaces import BoundlessIntervention
 from pronounlab.engine.tokens import Query, encode_messages
 from pronounlab.engine.tree import PrefixTree
 from pronounlab.experiments.costs import Kind, Work
-from pronounlab.locations import DATA, DEFAULTS
+from pronounlab.locations import DATA
 from pronounlab.methods.das import TrainSet, train
+from pronounlab.methods.defaults import default_das, default_training
 from pronounlab.methods.evaluation import open_engine
 from pronounlab.methods.patching import patch_vector
-from pronounlab.methods.settings import Das, EngineName, Schedule
+from pronounlab.methods.settings import EngineName
 from pronounlab.models.adapter import Model
 from pronounlab.models.catalogue import read_tiny_texts
 from pronounlab.models.memory import PassSize, backward_bytes, forward_bytes, rotation_bytes
@@ -67,16 +68,16 @@ def das(model: Model, tokens: float, engine: EngineName = "fast") -> Trial:
     above = 1 - (layer + 1) / model.layers
     rows = np.arange(_rows(tokens / (OWN + 4 * FROM_SITE * above)))
     bases, sources = (draw_queries(len(rows), seed, FROM_SITE) for seed in (0, 1))
-    settings = Das(**yaml.safe_load(DEFAULTS.read_bytes())["fidelity"]["das"])
-    schedule = Schedule(rows=None, evaluation_rows=None, epochs=2, examples_per_step=min(64, len(rows)))
+    settings, schedule = default_das(), default_training(epochs=2, examples_per_step=min(64, len(rows)))
 
-    def run() -> tuple[SubspaceIntervention, np.ndarray, Tensor]:
-        opened = open_engine(engine, model, bases, sources, layer)
+    def run() -> tuple[BoundlessIntervention, np.ndarray, Tensor]:
+        opened = open_engine(engine, RecordedPairs(model, bases, sources, [layer]), layer)
         trained = train(opened, [TrainSet(rows, rows % OPTIONS, 0)], settings, schedule)[0].swap
+        assert isinstance(trained, BoundlessIntervention)
         ((_, scores),) = opened.run(rows[:1], probe := _with_gradient(trained))
         return trained, evaluate(opened, rows[:CHECKED], trained), _turning(scores[0, 0], probe)
 
-    def compare(result: tuple[SubspaceIntervention, np.ndarray, Tensor]) -> Tensor:
+    def compare(result: tuple[BoundlessIntervention, np.ndarray, Tensor]) -> Tensor:
         probe = _with_gradient(result[0])
         with torch.enable_grad():
             scores = [plain.intervened_scores(model, bases[row], sources[row], layer, probe) for row in range(CHECKED)]
@@ -176,11 +177,11 @@ def _less(ours: np.ndarray, theirs: Sequence[Tensor]) -> Tensor:
     return (torch.as_tensor(ours) - torch.stack(list(theirs)).detach().cpu()).flatten()
 
 
-def _with_gradient(trained: SubspaceIntervention) -> SubspaceIntervention:
+def _with_gradient(trained: BoundlessIntervention) -> BoundlessIntervention:
     return replace(trained, rotation=trained.rotation.detach().requires_grad_())
 
 
-def _turning(score: Tensor, probe: SubspaceIntervention) -> Tensor:
+def _turning(score: Tensor, probe: BoundlessIntervention) -> Tensor:
     """The gradient among orthogonal matrices. Away from those, pyvene's formula is another function than ours."""
     turned = probe.rotation.detach().T @ torch.autograd.grad(score, probe.rotation)[0]
     return turned - turned.T

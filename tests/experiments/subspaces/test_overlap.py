@@ -4,7 +4,6 @@ import torch
 from scipy.linalg import subspace_angles
 
 from pronounlab.experiments.subspaces.overlap import train_subspaces
-from pronounlab.experiments.subspaces.settings import Overlap
 from pronounlab.experiments.subspaces.training import set_up
 from pronounlab.methods.angles import by_chance, compare_subspaces, principal_angles, sharing
 
@@ -66,8 +65,8 @@ def test_the_answers_directions_are_the_gradients_of_its_logits(model, plain):
 
 
 def test_barely_trained_rotations_do_not_overlap_through_their_start(llama, prompts, draw, defaults):
-    setup = set_up(llama, prompts["cloze"], 1, "response", "fast", defaults.conditions["main"].das, 0)
-    settings = Overlap(layer=1, seeds=2, rows=None, evaluation_rows=None, epochs=1, examples_per_step=6)
+    setup = set_up(llama, prompts["cloze"], [1], "response", "fast", defaults.conditions["main"].das, 0)
+    settings = defaults.conditions["main"].overlap.model_copy(update={"seeds": 2, "epochs": 1, "examples_per_step": 6})
     pairs = draw("train", 6, protocol="interchange")
     table, _ = compare_subspaces(train_subspaces(setup, pairs, pairs, settings)[0], torch.eye(1, 32), 0)
     assert len(table) == 6

@@ -19,7 +19,7 @@ def head_scores(table: pd.DataFrame) -> Figure:
 
 
 def head_ablation(table: pd.DataFrame) -> Figure:
-    measures = {"accuracy": "Accuracy: g beats r", "margin": "log P(g) - log P(r)"}
+    measures = {"accuracy": "Accuracy on g", "margin": "log P(g) - log P(r)"}
     runs = with_setting(table).groupby(["model", "condition", "setting"], sort=False)
     doubled = pd.concat(rows.assign(measure=measure) for _, rows in runs for measure in measures)
     grid = Grid(doubled, ["model", "condition", "setting", "route", "measure"], height=2.4, across="route")

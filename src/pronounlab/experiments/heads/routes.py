@@ -7,16 +7,19 @@ import numpy as np
 import pandas as pd
 
 from pronounlab.engine.heads import head_outputs, replace_heads
+from pronounlab.engine.tokens import encode
 from pronounlab.experiments.asking import ask
 from pronounlab.experiments.heads.locality import locality
-from pronounlab.experiments.heads.settings import FEW_HEADS, RankBy
+from pronounlab.experiments.heads.settings import FEW_HEADS, Correct, RankBy
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.answers import pick
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.sampling import generator
 from pronounlab.models.adapter import Model
+from pronounlab.tasks.pronouns.instances import restore
 from pronounlab.tasks.pronouns.prompts import Prompt
+from pronounlab.tasks.pronouns.sets import CASES
 
 
 class Route(NamedTuple):
@@ -52,11 +55,19 @@ def run_scores(job: Job, model: Model, prompt: Prompt, swap_columns: bool, seed:
 
 
 def run_ablation(
-    job: Job, model: Model, prompt: Prompt, swap_columns: bool, rank_by: RankBy, top: int, draws: int, seed: int
+    job: Job,
+    model: Model,
+    prompt: Prompt,
+    swap_columns: bool,
+    rank_by: RankBy,
+    correct: Correct,
+    top: int,
+    draws: int,
+    seed: int,
 ) -> None:
     distractors, ranked = job.number("distractors"), rank_heads(read_frame(job.input.scores), rank_by, top)
     route = find_route(job.wildcards["route"], swap_columns, distractors)
-    ablations = ablate_heads(model, prompt, read_frame(job.input.sample), route, ranked, draws, seed)
+    ablations = ablate_heads(model, prompt, read_frame(job.input.sample), route, ranked, draws, seed, correct)
     job.write(**{name: table.assign(distractors=distractors) for name, table in ablations._asdict().items()})
 
 
@@ -104,6 +115,7 @@ def ablate_heads(
     ranked: pd.DataFrame,
     draws: int,
     seed: int,
+    correct: Correct = "pair",
 ) -> Ablations:
     """Zero the ranked heads in the clean run: each alone, cumulatively, and against as many random ones."""
     heads = (ranked["layer"] * model.heads + ranked["head"]).to_numpy()
@@ -112,30 +124,55 @@ def ablate_heads(
     orders = [rng.permutation(model.layers * model.heads) for _ in range(draws)]
     random = [order[:count] for order in orders for count in range(1, top + 1)]
 
-    def ablate(split: str, sets: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """[sets, rows]: the scored pronoun's log-probability, and the margin of g over r."""
-        rows = instances[instances.split == split]
-        scores = replace_heads(model, ask(model, prompt, rows, route.clean), mark_heads(model, sets))
+    def ablate(split: str, sets: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """[sets, rows]: the scored pronoun's log-probability, the margin of g over r, and whether g is correct."""
+        rows, marks = instances[instances.split == split], mark_heads(model, sets)
+        if correct == "forms":
+            scores, hits = _among_forms(model, prompt, rows, route.clean, marks)
+        else:
+            scores, hits = replace_heads(model, ask(model, prompt, rows, route.clean), marks), np.array(True)
         scored, g, r = (pick(scores, rows[variable], prompt.pronouns) for variable in (route.scored, "g", "r"))
-        return scored, g - r
+        return scored, g - r, (g > r) & hits
 
-    logp, margins = ablate("test", [*cumulative, *random, *heads[:, None]])
+    logp, margins, hits = ablate("test", [*cumulative, *random, *heads[:, None]])
     bootstrap = Bootstrap(instances.occupation[instances.split == "test"], seed)
     changes = bootstrap.estimate(bootstrap.mean((logp[-top:] - logp[0]).T))
     single = ranked.assign(**changes.named("delta_logp"), rank=np.arange(1, top + 1))
-    curve = _curves(margins[: top + 1], margins[top + 1 : -top].reshape(draws, top, -1), bootstrap)
+    curve = _curves({"accuracy": hits[:-top] * 1.0, "margin": margins[:-top]}, draws, bootstrap)
+    curve["ablated_pair_accuracy"] = (margins[: top + 1] > 0).mean(axis=1)
     # The count is chosen on the rows that identified the heads, so the test rows stay untouched.
-    correct = (ablate("identify", cumulative)[1] > 0).sum(axis=1)
-    curve = curve.assign(n=margins.shape[1], identification_accuracy=correct / sum(instances.split == "identify"))
-    return Ablations(single, curve, curve.iloc[[1 + np.abs(correct[1:] - correct[0]).argmax()]])
+    right = ablate("identify", cumulative)[2].sum(axis=1)
+    curve = curve.assign(n=margins.shape[1], identification_accuracy=right / sum(instances.split == "identify"))
+    return Ablations(single, curve, curve.iloc[[1 + np.abs(right[1:] - right[0]).argmax()]])
 
 
-def _curves(ranked: np.ndarray, random: np.ndarray, bootstrap: Bootstrap) -> pd.DataFrame:
-    """From the margins with no head and with 1, 2, ... ranked ones, [counts, rows], and [draws, counts - 1, rows]."""
-    means = {"heads": np.arange(len(ranked))}
+def _among_forms(
+    model: Model, prompt: Prompt, rows: pd.DataFrame, column: str, variants: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The usual options' scores, and [variants, rows] whether g's right form beats all others of g and r."""
+    passages, orders, count = restore(rows, column), rows.order, len(prompt.pronouns)
+    questions = [
+        prompt.ask(passage, order)._replace(
+            options=tuple(form for case in CASES for form in prompt.options(passage, case))
+        )
+        for passage, order in zip(passages, orders, strict=True)
+    ]
+    scores = replace_heads(model, encode(model, questions), variants).reshape(
+        len(variants), len(rows), len(CASES), count
+    )
+    own = scores[:, np.arange(len(rows)), rows["case"].map(CASES.index).to_numpy(int)]
+    best = np.maximum(*(pick(scores.max(axis=2), rows[variable], prompt.pronouns) for variable in "gr"))
+    return own, pick(own, rows.g, prompt.pronouns) >= best  # "her" ties with itself
+
+
+def _curves(measures: dict[str, np.ndarray], draws: int, bootstrap: Bootstrap) -> pd.DataFrame:
+    """Each measure is [sets, rows]: with no head, with 1, 2, ... ranked ones, and then the same for each draw."""
+    top = (len(measures["margin"]) - 1) // (draws + 1)
+    means = {"heads": np.arange(top + 1)}
     intervals: dict[str, np.ndarray] = {}
-    for name, values, draws in (("accuracy", (ranked > 0) * 1.0, random > 0), ("margin", ranked, random)):
-        ablated, by_chance = values.T, np.vstack([values[0], draws.mean(axis=0)]).T
+    for name, values in measures.items():
+        random = values[top + 1 :].reshape(draws, top, -1).mean(axis=0)
+        ablated, by_chance = values[: top + 1].T, np.vstack([values[0], random]).T
         means |= {f"base_{name}": ablated[:, 0].mean(), f"ablated_{name}": ablated.mean(axis=0)}
         means[f"random_{name}"] = by_chance.mean(axis=0)
         if name == "accuracy":

@@ -9,6 +9,7 @@ ROUTES = get_args(RouteName)
 #: The share of all heads that a route may rest on and still count as local.
 FEW_HEADS = 0.05
 RankBy = Literal["logp", "accuracy"]
+Correct = Literal["pair", "forms"]
 
 
 class Heads(Settings):
@@ -18,6 +19,7 @@ class Heads(Settings):
     test_rows: Count
     selection: Selection
     rank_by: RankBy
+    correct: Correct
     swap_columns: bool
     top: Count
     draws: Count

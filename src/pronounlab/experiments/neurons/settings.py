@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat
 
-from pronounlab.settings import Distinct, Settings, Share, Split
+from pronounlab.settings import Count, Distinct, Settings, Share, Split
 
 Method = Literal["exclusivity", "lape", "sneuron", "random"]
 
@@ -34,6 +34,7 @@ MethodSettings = Exclusivity | Lape | Sneuron
 class Keys(Settings):
     methods: Annotated[list[Method], Distinct]
     split: Split
+    padding: Count | None
     exclusivity: Exclusivity
     lape: Lape
     sneuron: Sneuron

@@ -15,19 +15,20 @@ from pronounlab.tasks.gender.labels import GENDERS, SPLITS
 SUMS = ("count", "sum", "squares", "positive", "gate_positive")
 
 
-def run(job: Job, model: Model) -> None:
+def run(job: Job, model: Model, padding: int | None) -> None:
     corpus = read_frame(job.input.sentences)
     check_lengths(model, list(map(Message, corpus.sentence)), corpus.place.tolist())
-    job.write(statistics=collect_statistics(model, corpus))
+    job.write(statistics=collect_statistics(model, corpus, padding))
     job.provenance["method"] = "none"
     job.write(table=describe_corpus(model, corpus))
 
 
-def collect_statistics(model: Model, corpus: pd.DataFrame) -> dict[str, np.ndarray]:
+def collect_statistics(model: Model, corpus: pd.DataFrame, padding: int | None = None) -> dict[str, np.ndarray]:
     """The sums over tokens, and the tests over sentences. A label's axis follows GENDERS."""
     training = corpus[corpus.split == "train"]
     labels = training.gender.map(GENDERS.index).to_numpy()
-    sums = sum_activations(model, training.sentence.tolist(), labels, _design(pd.factorize(training.group)[0], labels))
+    design = _design(pd.factorize(training.group)[0], labels)
+    sums = sum_activations(model, training.sentence.tolist(), labels, design, padding)
     return {name: sums[name] for name in SUMS} | find_neurons(sums)
 
 

@@ -3,13 +3,14 @@
 import pandas as pd
 
 from pronounlab.experiments.job import Job
-from pronounlab.files.artifacts import read_frames
+from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.recovery import rests_on_margins
 from pronounlab.tasks.pronouns.mechanisms import Protocol
 
 
 def run(job: Job, inference_only: bool, protocol: Protocol) -> None:
-    job.write(table=select_layers(read_frames(job.input.curves), inference_only, protocol))
+    curves = pd.concat(own for own in map(read_frame, job.input.curves) if len(own))
+    job.write(table=select_layers(curves, inference_only, protocol))
 
 
 def select_layers(curves: pd.DataFrame, inference_only: bool, protocol: Protocol = "table1") -> pd.DataFrame:

@@ -13,7 +13,12 @@ class Search(Training):
     every: Count
 
 
+class FullTraining(Training):
+    validation_rows: Rows
+
+
 class Overlap(Schedule):
+    validation_rows: Rows
     layer: NonNegativeInt | None
     seeds: Annotated[int, Field(ge=2, strict=True)]
 
@@ -44,9 +49,10 @@ class Keys(Settings):
     das: Das
     search: Search
     inference_search: InferenceSearch
-    training: Training
+    training: FullTraining
     transfer: Transfer
     overlap: Overlap
+    control_rows: Rows
 
     @model_validator(mode="after")
     def _has_the_dataset(self) -> "Keys":

@@ -1,5 +1,6 @@
-"""Boundless DAS on the mechanisms: the layer search (Table 2) and full training (Table 3)."""
+"""A subspace for each mechanism: the layer search (Table 2) and full training (Table 3)."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import pandas as pd
@@ -7,12 +8,12 @@ import pandas as pd
 from pronounlab.experiments.asking import pair_task
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.subspaces.layers import selected_layers
-from pronounlab.experiments.subspaces.settings import Alignment
+from pronounlab.experiments.subspaces.settings import Alignment, FullTraining
 from pronounlab.files.artifacts import read_frame, read_frames
 from pronounlab.methods.settings import Das, EngineName, Schedule, Training
 from pronounlab.methods.subspaces import Saved, Setup, align
 from pronounlab.models.adapter import Model
-from pronounlab.tasks.pronouns.mechanisms import Site
+from pronounlab.tasks.pronouns.mechanisms import MECHANISMS, Site
 from pronounlab.tasks.pronouns.pairs import TRAINING, draw_pairs
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
@@ -22,17 +23,54 @@ def search(
     job: Job, model: Model, prompt: Prompt, templates: Templates, alignment: Alignment, training: Training
 ) -> None:
     """G, R and S at one layer, scored on the validation occupations."""
-    draw = partial(draw_pairs, templates, read_frames(job.input.pairs), seed=alignment.seed)
-    setup = set_up(model, prompt, job.number("layer"), **dict(alignment), saved=job.saved_state)
-    results = align(setup, draw(["train"], training.rows), draw(["validation"], training.evaluation_rows), training)
+    setup = set_up(model, prompt, [job.number("layer")], **dict(alignment), saved=job.saved_state)
+    _search(job, setup, templates, training, MECHANISMS)
+
+
+def search_mechanism(
+    job: Job,
+    model: Model,
+    prompt: Prompt,
+    templates: Templates,
+    alignment: Alignment,
+    training: Training,
+    layers: list[int],
+) -> None:
+    """One mechanism at all layers. A basis is so quickly found that recording, which they share, takes longer."""
+    setup = set_up(model, prompt, layers, **dict(alignment), saved=job.saved_state)
+    _search(job, setup, templates, training, [job.wildcards["mechanism"]])
+
+
+def _search(job: Job, setup: Setup, templates: Templates, training: Training, mechanisms: Sequence[str]) -> None:
+    draw = partial(draw_pairs, templates, read_frames(job.input.pairs), seed=setup.seed, mechanisms=mechanisms)
+    train_pairs = draw(["train"], training.rows)
+    if train_pairs.empty:  # S is not testable
+        job.write(table=pd.DataFrame(), curves=pd.DataFrame())
+        return
+    results = align(setup, train_pairs, draw(["validation"], training.evaluation_rows), training)
     job.write(
         table=pd.DataFrame({"mechanism": result.mechanism} | result.metrics for result in results),
-        curves=pd.concat(result.curves for result in results),
+        curves=pd.concat(result.curves.assign(layer=result.metrics["layer"]) for result in results),
     )
 
 
+def draw_training(
+    draw: Callable[..., pd.DataFrame], schedule: Schedule, validation_rows: int | None
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """The validation occupations train too, as in the paper, unless the schedule needs them to validate."""
+    if schedule.validates:
+        return draw(["train"], schedule.rows), draw(["validation"], validation_rows)
+    return draw(TRAINING, schedule.rows), None
+
+
 def train_in_full(
-    job: Job, model: Model, prompt: Prompt, templates: Templates, alignment: Alignment, training: Training
+    job: Job,
+    model: Model,
+    prompt: Prompt,
+    templates: Templates,
+    alignment: Alignment,
+    training: FullTraining,
+    control_rows: int | None,
 ) -> None:
     """One mechanism on one dataset, scored on the test occupations. Further datasets measure its isolation."""
     row = {key: job.wildcards[key] for key in ("mechanism", "dataset")}
@@ -41,13 +79,17 @@ def train_in_full(
         nothing = pd.DataFrame()
         job.write(rotation={}, table=pd.DataFrame([row | {"flag": "not testable"}]), curves=nothing, answers=nothing)
         return
-    draw = partial(draw_pairs, templates, seed=alignment.seed)
-    train_pairs = draw(stored[stored.dataset == dataset], TRAINING, training.rows, mechanisms=[mechanism])
-    mechanisms = [mechanism if path.stem == dataset else path.stem for path in job.input.pairs]
-    test_pairs = draw(stored, ["test"], training.evaluation_rows, mechanisms=mechanisms)
+    draw = partial(
+        draw_pairs, templates, stored[stored.dataset == dataset], seed=alignment.seed, mechanisms=[mechanism]
+    )
+    train_pairs, validation = draw_training(draw, training, training.validation_rows)
+    test_pairs = draw(["test"], training.evaluation_rows)
+    if others := [path.stem for path in job.input.pairs if path.stem != dataset]:
+        rows = control_rows or training.evaluation_rows
+        test_pairs = pd.concat([test_pairs, draw_pairs(templates, stored, ["test"], rows, alignment.seed, others)])
     layer = selected_layers(read_frame(job.input.layers))[mechanism]
-    setup = set_up(model, prompt, layer, **dict(alignment), saved=job.saved_state)
-    (result,) = align(setup, train_pairs, test_pairs, training)
+    setup = set_up(model, prompt, [layer], **dict(alignment), saved=job.saved_state)
+    (result,) = align(setup, train_pairs, test_pairs, training, validation)
     job.write(table=pd.DataFrame([row | result.metrics | {"flag": ""}]), curves=result.curves, answers=result.answers)
     job.provenance |= {"layer": layer, "site": alignment.site, "dimensions": result.trained.swap.dimensions}
     job.write(rotation=result.trained.to_arrays())
@@ -56,22 +98,34 @@ def train_in_full(
 def set_up(
     model: Model,
     prompt: Prompt,
-    layer: int,
+    layers: Sequence[int],
     site: Site,
     engine: EngineName,
     das: Das,
     seed: int,
     saved: Saved = lambda _: None,
 ) -> Setup:
-    return Setup(model, pair_task(model, prompt, site), layer, engine, das, seed, saved)
+    return Setup(model, pair_task(model, prompt, site), layers, engine, das, seed, saved)
 
 
 def positive_control(
-    job: Job, model: Model, prompt: Prompt, templates: Templates, alignment: Alignment, schedule: Schedule
+    job: Job,
+    model: Model,
+    prompt: Prompt,
+    templates: Templates,
+    alignment: Alignment,
+    schedule: Schedule,
+    control_rows: int | None,
 ) -> None:
-    """G at the introduction's pronoun, in an early layer. A schedule that fails there can refute nothing."""
+    """G at the introduction's pronoun, in an early layer. A schedule that fails there can refute nothing.
+
+    A size that is chosen does about as well as the largest, so only that one is trained.
+    """
     draw = partial(draw_pairs, templates, read_frame(job.input.pairs), seed=alignment.seed, mechanisms="G")
-    setup = set_up(model, prompt, model.layers // 8, **dict(alignment), saved=job.saved_state)
-    training = Training(**dict(schedule), permuted=False, seeds=1)
-    (result,) = align(setup, draw(TRAINING, schedule.rows), draw(["test"], schedule.evaluation_rows), training)
+    setup = set_up(model, prompt, [model.layers // 8], **dict(alignment), saved=job.saved_state)
+    training = Training(
+        **dict(schedule.model_copy(update={"dimensions": [max(schedule.dimensions)]})), permuted=False, seeds=1
+    )
+    train_pairs, validation = draw_training(draw, schedule, rows := control_rows or schedule.evaluation_rows)
+    (result,) = align(setup, train_pairs, draw(["test"], rows), training, validation)
     job.write(table=pd.DataFrame([{"schedule": job.wildcards["schedule"]} | result.metrics]))

@@ -62,7 +62,7 @@ def apply_frozen(
     """The answer to each pair under each rotation. Rotations of one layer and site share a recording."""
     frames = []
     for layer, site in dict.fromkeys((frozen.layer, frozen.site) for frozen in rotations):
-        evaluator = Evaluator(model, pair_task(model, prompt, site), pairs, layer, engine)
+        evaluator = Evaluator(model, pair_task(model, prompt, site), pairs, [layer], engine)
         for frozen in rotations:
             if (frozen.layer, frozen.site) == (layer, site):
                 answers = evaluator.with_controls(frozen.trained, evaluator.pairs.label.notna(), draws, seed)

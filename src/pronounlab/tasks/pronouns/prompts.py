@@ -34,7 +34,10 @@ class Prompt(PromptFile):
             for role, span in passage.spans.items()
             if span is not None and span[1] <= len(fields[first[1]])
         }
-        options = pronouns.forms[passage.case]
-        if (self.template + self.reply).endswith("{before}"):
-            options = tuple(pronouns.inflect(name, passage.case, before) for name in pronouns.names)
-        return Question(self.fill(**fields), options, spans)
+        return Question(self.fill(**fields), self.options(passage, passage.case), spans)
+
+    def options(self, passage: Passage, case: str) -> tuple[str, ...]:
+        if not (self.template + self.reply).endswith("{before}"):
+            return self.pronouns.forms[case]
+        before = passage.text[: passage.spans["blank"][0]]
+        return tuple(self.pronouns.inflect(name, case, before) for name in self.pronouns.names)
