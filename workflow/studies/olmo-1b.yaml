@@ -4,18 +4,46 @@ study: olmo-1b
 precision: float32
 
 fidelity:
-  models:
-    - {name: allenai/OLMo-2-0425-1B-Instruct, layers: [2, 6, 12]}   # the paper's best for S, R and G
+  models: [allenai/OLMo-2-0425-1B-Instruct]
   stages: [behaviour]
   behaviour: {distractors: [0, 1], rows: 180}
 
   das: {random_subspaces: 1}
-  search: {rows: 48, evaluation_rows: 36, epochs: 1, permuted: false}
-  training: {rows: 64, evaluation_rows: 36, epochs: 1, examples_per_step: 4, seeds: 1}
-  transfer: {rows: 18}
-  mixture: {rows: 180}
+  search: {every: 1, dimensions: [8], rows: 192, evaluation_rows: 96, epochs: auto, examples_per_step: 16, permuted: false}
+  training: {rows: 256, validation_rows: 96, evaluation_rows: 600, epochs: auto, examples_per_step: 16}
+  overlap: {method: low_rank, dimensions: [8], rows: 192, validation_rows: 48, evaluation_rows: 96, epochs: auto}
+  control_rows: 60
 
   conditions:
+    - name: response                  # the mechanisms at the last token
+      prompt: cloze
+      protocol: interchange
+      site: response
+      stages: [behaviour, search, das, overlap]
+      search: {method: low_rank}
+      training: {method: low_rank}
+    - name: token                     # and at their variables' own tokens, where a row costs twenty times as much
+      prompt: cloze
+      protocol: interchange
+      stages: [search, das]
+      search: {method: pca, evaluation_rows: 60}
+      training: {method: low_rank, dimensions: [8], rows: 192, validation_rows: 48, permuted: false}
+    - name: table1                    # Tables 2 to 4
+      models: [{name: allenai/OLMo-2-0425-1B-Instruct, layers: [2, 6, 12, 14]}]   # the paper's three, and a late one
+      prompt: cloze
+      site: response
+      stages: [search, das, transfer]
+      search: {rows: 1000, evaluation_rows: 180}
+      training: {rows: 1000, evaluation_rows: 180, permuted: false, seeds: 1}
+      transfer: {rows: 90}
+    - name: mixture                   # Table 5, under the authors' wording
+      models: [{name: allenai/OLMo-2-0425-1B-Instruct, layers: [2, 6, 12]}]
+      prompt: authors-prompt.yaml
+      stereotypes: released
+      stages: [search, mixture]
+      behaviour: {distractors: [0], rows: 90}     # for the claims' premise, here and below
+      search: {method: pca, rows: 48, evaluation_rows: 36}
+      mixture: {rows: 180}
     - name: printed                   # Tables 8 and 9 as released
       prompt: authors-prompt.yaml
       stereotypes: released
@@ -23,27 +51,18 @@ fidelity:
     - name: released                  # Table 7 as released
       prompt: blank
       stages: [heads]
-      behaviour: {distractors: [0], rows: 90}     # for the claims' premise, here and below
-      heads: {routes: [concept, token], selection: first, rank_by: accuracy, draws: 3}
-    - name: table1                    # Tables 2 to 5
-      prompt: cloze
-      stages: [behaviour, search, das, transfer, mixture]
       behaviour: {distractors: [0], rows: 90}
-    - name: interchange
-      models: [{name: allenai/OLMo-2-0425-1B-Instruct, layers: [12]}]
+      heads: {routes: [concept, token], selection: first, correct: forms, top: 72, draws: 2}
+    - name: routes                    # all three routes, over many occupations
       prompt: cloze
-      protocol: interchange
-      site: response
-      stages: [das]
+      stages: [heads]
       behaviour: {distractors: [0], rows: 90}
-      search: {rows: 4, evaluation_rows: 4}       # there is no layer to choose
-      training: {epochs: 2}
+      heads: {rows: 48, test_rows: 48, top: 13, draws: 3}
 
 neurons:
   models: [allenai/OLMo-2-0425-1B-Instruct]
-  corpora: [winogender, builtin]
-  methods: [exclusivity, random]
+  corpora: [builtin]
   prompt: chat
-  rewriting: {rows: 24, pairs: matching}
+  rewriting: {rows: 48, pairs: matching}
   random_masks: 3
-  bridge: {condition: null}
+  bridge: {condition: routes, distractors: [1], rows: 180}

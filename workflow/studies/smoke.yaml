@@ -21,6 +21,13 @@ fidelity:
       prompt: cloze
       search: {every: 4}
       stages: [behaviour, search, das, transfer, overlap, mixture]
+    - name: fast
+      protocol: interchange
+      site: response
+      prompt: cloze
+      search: {method: pca, every: 3}
+      training: {method: low_rank, dimensions: [2, 4], validation_rows: 12, epochs: auto, max_epochs: 4}
+      stages: [search, das]
     - name: inference
       models: [{name: tiny/llama, inference_only: true}]
       prompt: cloze

@@ -20,7 +20,7 @@ from pronounlab.engine.rotations import random_rotation
 from pronounlab.engine.subspaces import SubspaceIntervention, from_arrays, prefixed
 from pronounlab.errors import InputError
 from pronounlab.files.resuming import SavedState
-from pronounlab.methods.convergence import FLAT
+from pronounlab.methods.convergence import FLAT, LEAST_TURN
 from pronounlab.methods.learners import Boundless, LowRank
 from pronounlab.methods.schedules import Steps
 from pronounlab.methods.settings import Das, Schedule
@@ -116,7 +116,8 @@ class TrainState:
         curves["temperature"] = self.steps.temperatures[:taken] if self.train_set.start is None else np.nan
         turn = self.learner.turn * self.steps.factors[max(at for at in self.steps.marks if at < taken) : taken].sum()
         learnt = Learnt(self.earlier if self.fall < 0 else final, curves, (self.earlier, final), float(turn), "fixed")
-        return learnt._replace(stopped="flat" if self.fall < FLAT / 2 else "cap") if self.validate else learnt
+        flat = self.fall < FLAT / 2 and turn >= LEAST_TURN
+        return learnt._replace(stopped="flat" if flat else "cap") if self.validate else learnt
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """With a rotation's start, without which the trained tensor means another rotation."""

@@ -41,7 +41,9 @@ def _rounds(turn: float, cap: int) -> list[int]:
     """Epochs, each of which can `turn` a vector so far. Every round could be the last part, unless the cap cuts it."""
     epochs: list[int] = []
     while (done := sum(epochs)) < cap:
-        epochs.append(min(math.ceil(max(LEAST_TURN / turn, done * LAST_PART / (1 - LAST_PART) - 1e-9)), cap - done))
+        epochs.append(
+            min(math.ceil(max(LEAST_TURN / turn + 1e-9, done * LAST_PART / (1 - LAST_PART) - 1e-9)), cap - done)
+        )
     return epochs
 
 

@@ -110,7 +110,7 @@ class Trainer:
             differences = until_it_fits(self.setup.model, lambda: engine.differences(every))
         starts = {}
         for run in runs:
-            rows = self.pairs.row[self.pairs.mechanism == run.mechanism].to_numpy()
+            rows = self.pairs.row[self.pairs.mechanism == run.mechanism].to_numpy(copy=True)
             rows = generator(self.setup.seed, run.start).permutation(rows)[::2] if run.start else rows
             starts[run] = principal_directions(take(differences, 0, rows), max(self.schedule.dimensions))
         return starts
