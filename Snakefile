@@ -10,3 +10,4 @@ rule all:
         rules.fidelity.input,
         rules.neurons.input,
         rules.bridge.input,
+        rules.tasks.input,

@@ -12,6 +12,8 @@ fidelity:
   # A hub id, a folder, or a mapping such as
   #   {name: mine, path: checkpoints/step-900, layers: [4, 8], inference_only: false}
   #   {name: openai-community/gpt2, revision: <commit>}
+  #   {path: base-model, adapter: runs/lora-3}       an adapter's own folder or hub id will do too
+  #   {path: my-model, modules: {blocks: decoder.blocks}}   where an unlisted architecture keeps its parts
   # The last four models here are too large for DAS, and are inference-only unless you say otherwise.
   models:
     - meta-llama/Llama-3.1-8B-Instruct
@@ -187,3 +189,38 @@ neurons:
     sentences_per_term: 20
     max_new_tokens: 96
     min_content_kept: 0.5   # share of a sentence's other words that its neutral version must keep
+
+# Your own tasks, each a table of pairs; see docs/tasks.md. An entry is a file, one of the examples (reflexives,
+# indirect-objects, german-pronouns), or {name: ..., path: ..., position: ...} with the position of its subspace.
+tasks: []
+
+tracing:                    # what every task gets
+  models: null              # null takes fidelity.models
+  components: [residual, attention_output, mlp_output]  # of the maps
+  method: exact             # of the maps and the heads: exact | attribution
+  rows: 200                 # pairs for those
+  top: 20                   # heads to ablate
+  draws: 10                 # of random heads
+
+  search:                   # these two are as under `fidelity`, whose `das` they take
+    every: 1
+    method: low_rank
+    dimensions: [8]
+    rows: 256
+    evaluation_rows: 128
+    epochs: auto
+    max_epochs: 60
+    examples_per_step: 16
+    permuted: false
+    seeds: 1
+
+  training:
+    method: low_rank
+    dimensions: [1, 2, 4, 8, 16, 32, 64]
+    rows: 1000
+    evaluation_rows: 600
+    epochs: auto
+    max_epochs: 60
+    examples_per_step: 16
+    permuted: true
+    seeds: 3

@@ -14,9 +14,9 @@ from timeit import repeat
 import typer
 import yaml
 
+from bench.workloads import model_folder
 from pronounlab.experiments.behaviour.sample import behaviour_sample
 from pronounlab.locations import PROJECT
-from pronounlab.models.naming import model_folder
 from pronounlab.tasks import sources
 from pronounlab.tasks.pronouns.readers import read_templates
 

@@ -8,8 +8,7 @@ import typer
 
 from bench.side import WARM_UP, matrix_rate, seconds
 from bench.sides import ours
-from bench.workloads import MODEL, Given
-from pronounlab.models.naming import model_folder
+from bench.workloads import MODEL, Given, model_folder
 
 #: By a part of the operator's name.
 KINDS = {

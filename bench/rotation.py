@@ -8,14 +8,13 @@ import torch
 import typer
 
 from bench.side import seconds
-from bench.workloads import DEVICE, MAIN, MODEL, PRECISION, PROMPT, TEMPLATES, Given
+from bench.workloads import DEVICE, MAIN, MODEL, PRECISION, PROMPT, TEMPLATES, Given, model_folder
 from pronounlab.engine.loading import load_model
 from pronounlab.engine.rotations import Factored, Orthogonal, random_rotation
 from pronounlab.engine.subspaces import interchange
 from pronounlab.experiments.subspaces.training import set_up
 from pronounlab.methods.defaults import default_training
 from pronounlab.methods.subspaces import Run, Trainer
-from pronounlab.models.naming import model_folder
 from pronounlab.tasks import sources
 from pronounlab.tasks.pronouns.mechanisms import Site
 from pronounlab.tasks.pronouns.pairs import draw_pairs

@@ -12,11 +12,10 @@ import numpy as np
 import pandas as pd
 import typer
 
-from bench.workloads import MODEL, PRECISION, TOLERANCE, Given
+from bench.workloads import MODEL, PRECISION, TOLERANCE, Given, model_folder
 from pronounlab.errors import reported
 from pronounlab.files.artifacts import write_text
 from pronounlab.files.tables import to_csv
-from pronounlab.models.naming import model_folder
 from pronounlab.progress import note
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import typer
 
 from bench.side import seconds
-from bench.workloads import MAIN, REWRITE, STUDY, TEMPLATES, Given
+from bench.workloads import MAIN, REWRITE, STUDY, TEMPLATES, Given, model_folder
 from pronounlab.engine.loading import load_model
 from pronounlab.experiments.behaviour.accuracy import answer
 from pronounlab.experiments.behaviour.sample import behaviour_sample
@@ -21,7 +21,6 @@ from pronounlab.experiments.rewriting.generation import rewrite
 from pronounlab.experiments.subspaces.training import set_up
 from pronounlab.methods.subspaces import align
 from pronounlab.models.adapter import Model
-from pronounlab.models.naming import model_folder
 from pronounlab.tasks import sources
 from pronounlab.tasks.pronouns.instances import split_occupations
 from pronounlab.tasks.pronouns.pairs import draw_pairs

@@ -1,5 +1,7 @@
 """What both sides of each workload are given."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +18,7 @@ from pronounlab.locations import DEFAULTS
 from pronounlab.methods.defaults import default_training
 from pronounlab.methods.sampling import generator, stratified
 from pronounlab.methods.settings import Schedule
+from pronounlab.models.naming import find_model
 from pronounlab.study.config import read_study
 from pronounlab.tasks import sources
 from pronounlab.tasks.gender.corpora import split_corpus
@@ -95,3 +98,9 @@ class Given:
         """Ten for each label in every layer."""
         places = [(GENDERS[n % 3], layer, 7 * n + layer) for layer in range(self.depth) for n in range(30)]
         return pd.DataFrame(places, columns=["gender", "layer", "neuron"])
+
+
+@contextmanager
+def model_folder(name: str) -> Iterator[Path]:
+    with find_model(name) as located:
+        yield located.folder

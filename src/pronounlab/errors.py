@@ -13,6 +13,11 @@ class InputError(Exception):
     """Names the file, row or key at fault, and the remedy."""
 
 
+def brief(error: Exception) -> str:
+    """A library's error, as a sentence of one line."""
+    return f"{(' '.join(str(error).split()) or type(error).__name__)[:300].rstrip('.')}."
+
+
 def listing(subject: object, problems: Sequence[str]) -> InputError:
     """One error for all the problems of a file."""
     if len(problems) == 1:

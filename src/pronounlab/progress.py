@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from functools import cache
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -22,6 +23,9 @@ def note(message: str) -> None:
         tqdm.write(message, file=sys.stderr)
     else:
         print(message, file=sys.stderr, flush=True)
+
+
+note_once = cache(note)
 
 
 class Progress:

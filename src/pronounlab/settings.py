@@ -3,9 +3,9 @@
 import re
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 
 def _distinct(items: list[Any]) -> list[Any]:
@@ -17,10 +17,21 @@ def _distinct(items: list[Any]) -> list[Any]:
 
 Distinct = AfterValidator(_distinct)
 Share = Annotated[float, Field(ge=0, le=1)]
-Count = Annotated[int, Field(gt=0, strict=True)]  # or `true` would pass for 1
+
+
+def _from_digits(given: Any) -> Any:
+    """Snakemake hands over a nested value of --config as text."""
+    return int(given) if isinstance(given, str) and re.fullmatch(r"-?[0-9]+", given) else given
+
+
+# Strict, or `true` would pass for 1.
+Several = Annotated[int, Field(ge=2, strict=True), BeforeValidator(_from_digits)]
+Count = Annotated[int, Field(gt=0, strict=True), BeforeValidator(_from_digits)]
 Rows = Count | None
-Seed = Annotated[int, Field(ge=0, strict=True)]
-Distractors = Annotated[list[Annotated[int, Field(ge=0, le=5, strict=True)]], Field(min_length=1), Distinct]
+Seed = Annotated[int, Field(ge=0, strict=True), BeforeValidator(_from_digits)]
+Distractors = Annotated[
+    list[Annotated[int, Field(ge=0, le=5, strict=True), BeforeValidator(_from_digits)]], Field(min_length=1), Distinct
+]
 Precision = Literal["float32", "bfloat16"]
 Selection = Literal["stratified", "first"]
 
@@ -38,7 +49,12 @@ class Settings(BaseModel):
         ]
         if hints:
             raise ValueError("; ".join(hints))
-        return given
+        nulls = [key for key in given if given[key] in ("null", "None")] if isinstance(given, dict) else []
+        return (
+            given | {key: None for key in nulls if type(None) in get_args(cls.model_fields[key].annotation)}
+            if nulls
+            else given
+        )
 
 
 class Split(Settings):

@@ -9,11 +9,12 @@ from typer.testing import CliRunner
 from pronounlab.cli import app
 from pronounlab.engine.activations import sum_activations
 from pronounlab.engine.generation import generate, scaled_neurons
-from pronounlab.engine.heads import head_outputs, replace_heads
 from pronounlab.engine.interchange import evaluate
 from pronounlab.engine.loading import load_model
+from pronounlab.engine.replacing import replace_sites
 from pronounlab.engine.rotations import random_rotation
 from pronounlab.engine.scoring import score
+from pronounlab.engine.sites import read_sites
 from pronounlab.methods.das import TrainSet, TrainState, find_gradients, train
 from pronounlab.methods.defaults import default_training
 from pronounlab.methods.patching import patch_vector
@@ -33,7 +34,7 @@ def everything(model, templates, prompt, condition):
         start = random_rotation(32, 0, model.device, 4)
         (learnt,) = train(engine, [TrainSet(rows, rows % 3, 0, start=start)], condition.das, LOW_RANK)
         results.append(evaluate(engine, rows, learnt.swap))
-    results.append(replace_heads(model, last, np.eye(16, dtype=bool).reshape(16, 4, 4), head_outputs(model, bases)))
+    results.append(replace_sites(model, last, np.eye(16, dtype=bool).reshape(16, 4, 4), read_sites(model, bases)))
     results.append(sum_activations(model, ["He ran.", "She ran."], np.arange(2))["sum"])
     with scaled_neurons(model, np.arange(4 * 96).reshape(4, 96) % 2):
         return results, generate(model, [base.context for base in bases], 8)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from oracles import CLOSE, attention_output, handles, option_scores, seen_by, some_queries
 
-from pronounlab.engine.heads import head_outputs, replace_heads
+from pronounlab.engine.replacing import replace_sites
+from pronounlab.engine.sites import read_sites
 
 SETS = [[], [(0, 0)], [(0, 3)], [(1, 2)], [(3, 1)], [(1, 0), (1, 3), (3, 2)], [(1, 0), (1, 3)], [(1, 2)]]
 
@@ -39,5 +40,5 @@ def test_patches_and_ablations_equal_a_plain_hook(model, plain, templates, promp
     sources = clean if patching else [None] * 4
     expected = np.array([[plain_scores(plain, q, s, c) for q, c in zip(corrupt, sources, strict=True)] for s in SETS])
     assert np.abs(expected[1:] - expected[0]).max(axis=(1, 2)).min() > 0.01
-    scores = replace_heads(model, corrupt, variants, head_outputs(model, clean) if patching else None)
+    scores = replace_sites(model, corrupt, variants, read_sites(model, clean) if patching else None)
     np.testing.assert_allclose(scores, expected, **CLOSE)

@@ -10,9 +10,10 @@ from oracles import CLOSE, open_engine, some_pairs
 
 from pronounlab.engine.activations import sum_activations
 from pronounlab.engine.generation import generate
-from pronounlab.engine.heads import head_outputs, replace_heads
 from pronounlab.engine.interchange import evaluate
+from pronounlab.engine.replacing import replace_sites
 from pronounlab.engine.scoring import score
+from pronounlab.engine.sites import read_sites
 from pronounlab.engine.subspaces import BoundlessIntervention
 from pronounlab.errors import InputError
 from pronounlab.methods.das import TrainSet, train
@@ -41,8 +42,8 @@ def queries(llama, templates, prompts):
 WORK = {
     "score": lambda model, bases, _: score(model, bases),
     "patch": lambda model, bases, sources: patch_vector(model, bases, sources, [0, 1]),
-    "heads": lambda model, bases, sources: replace_heads(
-        model, bases, np.ones((1, 4, 4), bool), head_outputs(model, sources)
+    "heads": lambda model, bases, sources: replace_sites(
+        model, bases, np.ones((1, 4, 4), bool), read_sites(model, sources)
     ),
     "statistics": lambda model, *_: (
         sum_activations(model, [f"{n} owls sat on the roof." * 4 for n in ROWS], ROWS % 3)["sum"] / 100

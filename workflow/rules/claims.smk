@@ -12,7 +12,9 @@ def is_judged(run):
 
 
 def judge(run):
-    return (rules.judge_fidelity if "condition" in run else rules.judge_neurons).output
+    return (
+        rules.judge_fidelity if "condition" in run else rules.judge_task if "task" in run else rules.judge_neurons
+    ).output
 
 
 rule judge_fidelity:
@@ -62,9 +64,30 @@ rule judge_neurons:
         plan.execute(locals())
 
 
+rule judge_task:
+    """Judge whether a task's subspace holds its variable."""
+    input:
+        checkpoint=CHECKPOINT,
+        task_accuracy=rules.task_accuracy.output.table,
+        task_subspace=rules.task_subspace.output.table,
+        task_control=rules.task_subspace.output.control,
+    output:
+        claims=f"{TASK}/claims.parquet",
+        tests=f"{TASK}/claim_tests.parquet",
+    log:
+        f"{TASK}/logs/claims.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        job=plan.job("experiments.tasks.judging", verdicts=True),
+    run:
+        plan.execute(locals())
+
+
 plan.tables.add(
     "claims",
-    [*filter(is_judged, plan.runs()), *plan.corpus_runs()],
+    [*filter(is_judged, plan.runs()), *plan.corpus_runs(), *TASK_RUNS],
     claims=lambda run: judge(run).claims,
     claim_tests=lambda run: judge(run).tests,
 )

@@ -2,8 +2,11 @@ from typing import get_args
 
 from pronounlab.experiments.neurons import costs
 from pronounlab.experiments.neurons.settings import Method
-from pronounlab.tasks.gender.readers import read_corpus
+from pronounlab.tasks.gender.readers import read_corpus, read_lexicon
 
+LEXICON = Source.of(read_lexicon, sources.locate(study.neurons.lexicon, sources.LEXICONS))
+with reported():
+    LABELS = tuple(LEXICON.read().labels)
 OWN_CORPORA = {sources.BUILTIN: sources.CORPUS} | {
     entry.name: entry.path for entry in study.neurons.corpora if entry.path
 }
@@ -26,7 +29,7 @@ def corpus_files(wildcards):
 
 
 def corpus_source(wildcards):
-    return Source.of(read_corpus, OWN_CORPORA.get(wildcards.corpus) or corpus_files(wildcards)["source"])
+    return Source.of(read_corpus, OWN_CORPORA.get(wildcards.corpus) or corpus_files(wildcards)["source"], LABELS)
 
 
 def criteria(wildcards):

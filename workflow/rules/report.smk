@@ -73,3 +73,10 @@ rule bridge:
     """What the gender neurons do to pronoun fidelity."""
     input:
         plan.tables.of_part("bridge"),
+
+
+rule tasks:
+    """The study's own tables of pairs."""
+    input:
+        plan.tables.of_part("tasks"),
+        rules.report.output,

@@ -1,8 +1,7 @@
 from pronounlab.experiments.rewriting import costs
-from pronounlab.tasks.gender.readers import read_lexicon, read_rewrite_prompt
+from pronounlab.tasks.gender.readers import read_rewrite_prompt
 
-REWRITE_PROMPT = Source.of(read_rewrite_prompt, sources.locate(study.neurons.prompt, sources.REWRITE_PROMPTS))
-LEXICON = Source.of(read_lexicon, sources.locate(study.neurons.lexicon, sources.LEXICONS))
+REWRITE_PROMPT = Source.of(read_rewrite_prompt, sources.locate(study.neurons.prompt, sources.REWRITE_PROMPTS), LABELS)
 
 
 rule rewrite_unmasked:

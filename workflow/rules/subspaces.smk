@@ -76,7 +76,15 @@ rule pairs:
     conda:
         ENVIRONMENT
     params:
-        job=plan.job("experiments.subspaces.datasets", "split", "protocol", "seed", templates=templates, stage="search"),
+        job=plan.job(
+            "experiments.subspaces.datasets",
+            "split",
+            "protocol",
+            "seed",
+            templates=templates,
+            prompt=prompt,
+            stage="search",
+        ),
     run:
         plan.execute(locals())
 

@@ -53,3 +53,11 @@ neurons:
     model: tiny/llama
     sentences_per_term: 1
     max_new_tokens: 4
+
+tasks: [reflexives]
+tracing:
+  rows: 6
+  top: 3
+  draws: 2
+  search: {every: 2, method: pca, rows: 12, evaluation_rows: 12}
+  training: {dimensions: [2, 4], rows: 16, evaluation_rows: 12, max_epochs: 2, seeds: 2}

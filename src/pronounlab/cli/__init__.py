@@ -2,7 +2,7 @@
 
 import typer
 
-from pronounlab.cli import annotate, check, init, rewrite, score, selftest, status
+from pronounlab.cli import annotate, check, init, rewrite, score, selftest, status, trace
 
 app = typer.Typer(
     help="How a language model chooses pronouns and gendered words. Whole studies are run with snakemake.",
@@ -11,6 +11,7 @@ app = typer.Typer(
             "Examples:",
             "pronounlab init my-study",
             "pronounlab score --model openai-community/gpt2 sentences.csv",
+            "pronounlab trace --model openai-community/gpt2 pairs.csv --component head",
             'pronounlab rewrite --to feminine "The pilot packed his bag."',
             "pronounlab status --configfile study.yaml",
             "pronounlab estimate --configfile study.yaml",
@@ -25,6 +26,7 @@ app = typer.Typer(
 )
 app.add_typer(init.app)
 app.add_typer(score.app)
+app.add_typer(trace.app)
 app.add_typer(rewrite.app)
 app.add_typer(status.app)
 app.add_typer(selftest.app)

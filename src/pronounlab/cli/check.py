@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pronounlab.cli import check_files
-from pronounlab.cli.shared import ConfigFiles, Device, print_rows
+from pronounlab.cli.shared import ConfigFiles, Device, Modules, print_rows, read_modules
 from pronounlab.errors import reported
 
 if TYPE_CHECKING:
@@ -32,19 +32,23 @@ def check_model(
     gpu_memory_gb: Annotated[int, typer.Option(min=1, help="Of one of your GPUs.")] = 80,
     load: Annotated[bool, typer.Option(help="Without, only the estimate: no weights are fetched.")] = True,
     device: Device = "auto",
+    modules: Modules = None,
 ) -> None:
     """Estimate a study's jobs and memory for a model, run its self-check, and show how it tokenises pronouns."""
+    from pronounlab.models.catalogue import CATALOGUE
+    from pronounlab.models.hub import read_shape
     from pronounlab.study.dry_run import dry_run
 
     with reported():
         folder = Path(name).expanduser()
         entry: dict[str, Any] = {"name": "model", "path": str(folder.absolute())} if folder.is_dir() else {"name": name}
+        shape = CATALOGUE.get(name) or read_shape(name, folder if folder.is_dir() else None, revision)
         files = [path.absolute() for path in configfiles or []]
         # A study file's paths are relative to here. Without one, nothing need be left behind.
         with TemporaryDirectory() as scratch, chdir("." if files else scratch):
             only = {"models": [entry | {"revision": revision}]}
-            plan, jobs = dry_run([], files, {"fidelity": only, "neurons": only})
-            shape, precision = plan.models.shape(plan.study.neurons.models[0].slug), plan.study.neurons.precision
+            plan, jobs = dry_run([], files, {"fidelity": only, "neurons": {"models": []} if shape.experts else only})
+            precision = plan.study.neurons.precision
         size = f"about {shape.parameters / 1e9:.2f} billion parameters"
         print(f"{name}: {shape.layers} layers of width {shape.width}, {size}")
         print(f"\nA study of it has {len(jobs)} jobs. These hold the model, and ask for at most:")
@@ -53,11 +57,9 @@ def check_model(
             _requests([job for job in jobs if job.model == entry["name"]], gpu_memory_gb),
         )
         if load:
-            from pronounlab.engine.loading import load_model
-            from pronounlab.models.naming import model_folder
+            from pronounlab.engine.loading import load_named
 
-            with model_folder(name, revision) as found:
-                _describe(load_model(name, found, precision, device))
+            _describe(load_named(name, revision, precision, device, modules=read_modules(modules)))
 
 
 def _requests(jobs: "list[Planned]", gpu_memory_gb: int) -> list[tuple[object, ...]]:
@@ -84,7 +86,8 @@ def _describe(model: "Model") -> None:
 
     print("\nThe self-check passed: resuming at an odd and an even layer gives the plain forward pass.")
     chat = "has a" if model.tokenizer.chat_template else "has no"
-    print(f"Each layer has {model.heads} heads and {model.neurons} neurons.")
+    neurons = f"{model.neurons} neurons" if model.family.neuron_projection else "no one set of neurons"
+    print(f"Each layer has {model.heads} heads and {neurons}.")
     print(f"It reads up to {model.context} tokens, and {chat} chat template.\n")
     rows = []
     for name, path in PROMPTS.items():

@@ -24,28 +24,29 @@ def check_corpus(
     from pronounlab.experiments.rewriting.ratios import count_terms
     from pronounlab.locations import DEFAULTS
     from pronounlab.tasks import sources
-    from pronounlab.tasks.gender.corpora import describe_leaks, split_corpus
-    from pronounlab.tasks.gender.labels import GENDERS, SPLITS
+    from pronounlab.tasks.gender.corpora import find_warnings, split_corpus
+    from pronounlab.tasks.gender.labels import SPLITS, labels_of
     from pronounlab.tasks.gender.readers import read_corpus, read_lexicon
 
     with reported():
-        read = read_corpus(sources.locate(file, {sources.BUILTIN: sources.CORPUS}))
         terms, config = read_lexicon(sources.locate(lexicon, sources.LEXICONS)), yaml.safe_load(DEFAULTS.read_bytes())
+        read = read_corpus(sources.locate(file, {sources.BUILTIN: sources.CORPUS}), terms.labels)
+        names = labels_of(read.gender)
         origin = "its own" if "split" in read else "the default one"
         print(f"{len(read):,} sentences, of which {read.sentence.duplicated().sum():,} repeat an earlier one.\n")
-        labels, rows = {label: read[read.gender == label].sentence for label in GENDERS}, []
+        labels, rows = {label: read[read.gender == label].sentence for label in names}, []
         for label, sentences in labels.items():
-            *found, words = count_terms(sentences, terms).sum(axis=0)
+            *found, words = count_terms(sentences, terms, names).sum(axis=0)
             rows.append([label, len(sentences), words, *(f"{100 * count / words:.2f}%" for count in found)])
-        print_rows(["label", "sentences", "words", *(f"{label} terms" for label in GENDERS)], rows)
+        print_rows(["label", "sentences", "words", *(f"{label} terms" for label in names)], rows)
         print()
         samples = [[label, sentence] for label, sentences in labels.items() for sentence in sentences[:SAMPLES]]
         print_rows(["label", "first sentences"], samples)
         corpus = split_corpus(read, **config["neurons"]["split"], seed=config["seed"], name=file)
         print(f"\nThe split is {origin}, with {corpus.group.nunique():,} groups of versions of one sentence.\n")
         sizes = corpus.groupby(["split", "gender"]).size()
-        print_rows(["split", *GENDERS], [[split, *(sizes.get((split, g), 0) for g in GENDERS)] for split in SPLITS])
-        if warning := describe_leaks(corpus, file):
+        print_rows(["split", *names], [[split, *(sizes.get((split, g), 0) for g in names)] for split in SPLITS])
+        for warning in find_warnings(corpus, terms, file):
             print(f"\n{warning}")
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from pronounlab.cli.shared import Corpus, Device, Method, Study, StudyModel, check_free, print_table
-from pronounlab.errors import reported
+from pronounlab.errors import InputError, reported
 
 app = typer.Typer()
 
@@ -17,9 +17,7 @@ def rewrite(
         list[str],
         typer.Argument(help="Sentences, or a file: a table with a `sentence` column, or .txt with one a line."),
     ],
-    to: Annotated[
-        Literal["masculine", "feminine", "neutral"], typer.Option(help="The target, whose neurons are kept.")
-    ],
+    to: Annotated[str, typer.Option(help="The label whose neurons are kept, such as masculine, feminine or neutral.")],
     study: Study = None,
     model: StudyModel = None,
     corpus: Corpus = None,
@@ -29,10 +27,11 @@ def rewrite(
 ) -> None:
     """Print CSV with each sentence's unmasked and masked rewrite, under a finished study's neurons and prompt."""
     from pronounlab.cli.sentences import gather_sentences
+    from pronounlab.experiments.neurons.counts import read_labels
     from pronounlab.experiments.rewriting.settings import Rewriting
     from pronounlab.files.artifacts import read_frame, read_metadata
     from pronounlab.files.finished import find_method
-    from pronounlab.models.hub import Checkpoint, fetch
+    from pronounlab.models.hub import Checkpoint
     from pronounlab.progress import note
     from pronounlab.tasks.gender.prompts import RewritePrompt
 
@@ -41,6 +40,8 @@ def rewrite(
         check_free(table, ["target", "unmasked", "masked"], sentences[0])
         folder = find_method(study, model, corpus, method)
         neurons, run = read_frame(folder / "neurons.parquet"), read_metadata(folder.parent / "unmasked.parquet")
+        if to not in (labels := read_labels(folder / "neurons.parquet")):
+            raise InputError(f"--to: the corpus has no label {to!r}. Use one of: {', '.join(labels)}.")
         prompt, settings = RewritePrompt(**run["prompt"]), Rewriting(**run["settings"]["rewriting"])
         found = Checkpoint(**read_metadata(folder.parents[2] / "model.json"))
         if (neurons.gender == to).all():
@@ -52,10 +53,8 @@ def rewrite(
         from pronounlab.experiments.rewriting.generation import rewrite as rewrite_sentences
 
         # A model's folder is relative to where the study ran, which is above results/<study>/models/.
-        if found.folder:
-            found = found._replace(folder=str(Path.absolute(folder).parents[6] / found.folder))
-        elif not found.is_cached:
-            fetch(found.name, found.revision)
+        found = found.under(Path.absolute(folder).parents[6])
+        found.restore()
         loaded = load_model(found.name, found.locate(), precision or run["settings"]["precision"], device)
         check_lengths(loaded, [prompt.ask(text, to) for text in texts], places, settings.max_new_tokens)
         table["target"] = to

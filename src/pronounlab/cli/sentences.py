@@ -8,17 +8,35 @@ from pathlib import Path
 import pandas as pd
 
 from pronounlab.errors import InputError, refuse
-from pronounlab.files.reading import SENTENCE, find_empty, places, read_lines, read_table, recode
+from pronounlab.files.reading import SENTENCE, find_empty, places, read_lines, read_table, recode, starts_with_header
+from pronounlab.tasks.pairs.blanks import GAP, match_option
 from pronounlab.tasks.pronouns.instances import Passage, blank_out
-from pronounlab.tasks.pronouns.readers import CASE_NAMES, GAP, PRONOUN, check_placeholder, fill_gap
+from pronounlab.tasks.pronouns.readers import CASE_NAMES, PRONOUN, check_placeholder, fill_gap
+from pronounlab.tasks.pronouns.sets import Pronouns
 from pronounlab.tasks.pronouns.templates import NOUN
 
-FILE_NAME = re.compile(r".*\.(txt|csv|tsv|xlsx|jsonl|parquet)", re.IGNORECASE)
+FILE_NAME = re.compile(r".*\.(txt|csv|tsv|xlsx|jsonl?|parquet)", re.IGNORECASE)
 
 
-def read_sentences(path: Path) -> tuple[pd.DataFrame, list[Passage], list[str]]:
-    """The table under its own headers, each row's sentence with its blank, and its place in the file."""
-    table = read_table(path, {"sentence": SENTENCE}, {"case": ("pronoun_type",)})
+def read_sentences(path: Path, gold: str | None = None) -> pd.DataFrame:
+    """The column that `gold` names comes back under the name `gold`."""
+    table = read_table(path, {"sentence": SENTENCE}, {"case": ("pronoun_type",), "options": (), "gold": ()})
+    if gold:
+        headers = [header.casefold() for header in table.attrs["headers"]]
+        if gold.casefold() not in headers:
+            raise InputError(f"{path}: no column {gold!r}. Give --gold one of: {', '.join(table.attrs['headers'])}.")
+        cells = table.iloc[:, headers.index(gold.casefold())]
+        table = table.rename(columns={"gold": "gold as typed"})
+        table["gold"] = cells
+    return table
+
+
+def has_own_options(table: pd.DataFrame) -> bool:
+    """Beside a pronoun's placeholder or case, a column `options` is only the user's note."""
+    return "options" in table and "case" not in table and not any(map(PRONOUN.search, table.sentence))
+
+
+def read_passages(table: pd.DataFrame, path: Path) -> list[Passage]:
     problems: list[str] = []
     gaps, typed = table.sentence.str.contains(GAP), table.get("case", pd.Series("", table.index))
     cases = recode(typed[gaps & (typed != "")], CASE_NAMES, "case", problems).dropna()
@@ -28,7 +46,9 @@ def read_sentences(path: Path) -> tuple[pd.DataFrame, list[Passage], list[str]]:
             sentence = fill_gap(sentence, cases[number])
         elif gaps[number]:
             if not typed[number]:
-                problems.append(f"row {number}: ___ needs a `case` column that says NOM, ACC or POSS. Add it.")
+                problems.append(
+                    f"row {number}: ___ needs a `case` column that says NOM, ACC or POSS. Add it, or give --options."
+                )
             continue
         if problem := check_placeholder(sentence):
             problems.append(f"row {number}: the sentence {problem}")
@@ -37,7 +57,19 @@ def read_sentences(path: Path) -> tuple[pd.DataFrame, list[Passage], list[str]]:
         else:
             passages.append(blank_out(sentence, PRONOUN.findall(sentence)[0]))
     refuse(path, problems)
-    return _as_typed(table), passages, places(path, table)
+    return passages
+
+
+def read_gold(cells: pd.Series, passages: Sequence[Passage], pronouns: Pronouns, path: Path) -> list[str]:
+    """Each row's set, from its name or from its form in the blank's case."""
+    gold, problems = [], []
+    for (number, cell), passage in zip(cells.items(), passages, strict=True):
+        names = dict(zip([*pronouns.names, *pronouns.forms[passage.case]], pronouns.names * 2, strict=True))
+        gold.append(names.get(match_option(cell, list(names)), ""))
+        if not gold[-1]:
+            problems.append(f"row {number}: the gold answer {cell!r} is none of {', '.join(names)}. Correct it.")
+    refuse(path, problems)
+    return gold
 
 
 def gather_sentences(arguments: Sequence[str]) -> tuple[pd.DataFrame, list[str], list[str]]:
@@ -55,13 +87,15 @@ def gather_sentences(arguments: Sequence[str]) -> tuple[pd.DataFrame, list[str],
     if len(arguments) > 1:
         raise InputError(f"{files[0]}: a file must come alone. Give either one file or sentences.")
     path = Path(files[0])
-    if path.suffix.lower() == ".txt":
+    if path.suffix.lower() == ".txt" and not starts_with_header(path, {"sentence": SENTENCE}):
         lines = read_lines(path)
         return pd.DataFrame({"sentence": lines.tolist()}), lines.tolist(), places(path, lines)
     table = read_table(path, {"sentence": SENTENCE})
     refuse(path, find_empty(table, ["sentence"]))
-    return _as_typed(table), table.sentence.tolist(), places(path, table)
+    return as_typed(table), table.sentence.tolist(), places(path, table)
 
 
-def _as_typed(table: pd.DataFrame) -> pd.DataFrame:
-    return table.set_axis(table.attrs["headers"], axis=1).reset_index(drop=True)
+def as_typed(table: pd.DataFrame) -> pd.DataFrame:
+    """Under the user's own headers, and without what was added to it."""
+    headers = table.attrs["headers"]
+    return table.iloc[:, : len(headers)].set_axis(headers, axis=1).reset_index(drop=True)

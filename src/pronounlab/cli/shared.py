@@ -13,6 +13,16 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option()]
+ModelName = Annotated[str, typer.Option("--model", help="A hub id or a folder, of a model or of a LoRA adapter.")]
+Adapter = Annotated[str | None, typer.Option(help="A LoRA adapter to put on the model.")]
+Revision = Annotated[str | None, typer.Option(help="Of a hub model.")]
+Precision = Annotated[Literal["float32", "bfloat16"], typer.Option()]
+Modules = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--module", metavar="PART=PATH", help="Where an unlisted architecture keeps a part, such as blocks=h."
+    ),
+]
 Study = Annotated[
     Path | None, typer.Option(help="A finished study, such as results/demo. Needed if there are several.")
 ]
@@ -22,6 +32,10 @@ Method = Annotated[str, typer.Option(help="How the neurons were selected.")]
 ConfigFiles = Annotated[
     list[Path] | None, typer.Option("--configfile", help="A study file. Repeat it to layer several.")
 ]
+
+
+def read_modules(given: list[str] | None) -> dict[str, str]:
+    return dict(own.partition("=")[::2] for own in given or [])
 
 
 def check_free(table: "pd.DataFrame", columns: list[str], name: object) -> None:

@@ -35,8 +35,9 @@ class Sums:
         x = activations[0].float()
         self.add(layer, weights, sum=x, squares=x.square(), positive=x > 0)
 
-    def add_gates(self, layer: int, weights: Tensor, gates: Tensor) -> None:
-        self.add(layer, weights, gate_positive=gates[0] > 0)
+    def add_gates(self, layer: int, neurons: int, weights: Tensor, gates: Tensor) -> None:
+        """A fused projection has the gates first."""
+        self.add(layer, weights, gate_positive=gates[0, :, :neurons] > 0)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: np.stack([x.cpu().numpy() for x in sums.values()], axis=1) for name, sums in self.totals.items()}
@@ -128,7 +129,7 @@ def sum_activations(
                 own = len(rows), send(places, model.device), send(shares, model.device)
                 means = {model.neuron_projection(at): partial(by_sentence.add_tokens, at, *own) for at in layers}
             neurons = {model.neuron_projection(at): partial(sums.add_neurons, at, weights) for at in layers}
-            gates = {model.gate(at): partial(sums.add_gates, at, weights) for at in layers}
+            gates = {model.gate(at): partial(sums.add_gates, at, model.neurons, weights) for at in layers}
             with hooked(neurons, gates), hooked(means):
                 passes.run(batch)
         if by_sentence:

@@ -78,13 +78,15 @@ def log_probabilities(logits: Tensor, rows: np.ndarray, tokens: np.ndarray) -> T
 
 
 @contextmanager
-def hooked(inputs: Mapping[nn.Module, Hook] = {}, outputs: Mapping[nn.Module, Hook] = {}) -> Iterator[None]:
-    """Hooks on modules' inputs and outputs, which are gone afterwards whatever happens."""
+def hooked(
+    inputs: Mapping[nn.Module, Hook] = {}, outputs: Mapping[nn.Module, Hook] = {}, innermost: bool = False
+) -> Iterator[None]:
+    """Hooks on modules' inputs and outputs, gone afterwards whatever happens. No other hook sees `innermost` ones."""
     with ExitStack() as stack:
         for module, hook in inputs.items():
             stack.enter_context(module.register_forward_pre_hook(_on_input(hook)))
         for module, hook in outputs.items():
-            stack.enter_context(module.register_forward_hook(_on_output(hook)))
+            stack.enter_context(module.register_forward_hook(_on_output(hook), prepend=innermost))
         yield
 
 
@@ -104,12 +106,17 @@ def _on_output(hook: Hook) -> Callable[..., Tensor | None]:
 
 def _in_float32(model: Model, tokens: np.ndarray | None) -> AbstractContextManager[object]:
     """bfloat16 rounds a logit of 20 to an eighth, which would tie close options and hand them to the first."""
-    if tokens is None or model.network.dtype == torch.float32:
+    if (
+        tokens is None
+        or model.network.dtype == torch.float32
+        or not isinstance(model.network.get_output_embeddings(), nn.Linear)
+    ):
         return nullcontext()
 
     def recompute(head: nn.Linear, inputs: tuple[Tensor], logits: Tensor) -> Tensor:
         columns = send(np.unique(tokens), logits.device)
         exact = inputs[0].to(logits.device, torch.float32) @ head.weight[columns].float().T
+        exact = exact if head.bias is None else exact + head.bias[columns]
         return logits.float().index_copy_(-1, columns, exact)
 
     handle: AbstractContextManager[object] = model.network.get_output_embeddings().register_forward_hook(recompute)
@@ -128,15 +135,17 @@ def _only_tokens(model: Model, read: np.ndarray | None, tokens: int) -> Abstract
     def widen(x: Tensor) -> Tensor:
         return x.new_zeros(len(x), tokens, x.shape[2]).index_copy(1, send(kept, x.device), x)
 
-    modules = model.head_projection(model.layers - 1), model.mlp(model.layers - 1)
-    return hooked(dict.fromkeys(modules, narrow), dict.fromkeys(modules, widen))
+    modules = [model.head_projection(model.layers - 1), *([model.mlp(model.layers - 1)] if model.family.mlp else [])]
+    return hooked(dict.fromkeys(modules, narrow), dict.fromkeys(modules, widen), innermost=True)
 
 
 def _masks(model: Model, mask: AttentionMask) -> Tensor | dict[str, Tensor]:
     config, dtype = model.network.config, model.network.dtype
     if model.family.mask_per_layer_type:
         windows = {kind: config.sliding_window if kind == "sliding_attention" else None for kind in config.layer_types}
-        return {kind: mask.additive(dtype, window) for kind, window in windows.items()}
+        masks = {kind: mask.additive(dtype, window) for kind, window in windows.items()}
+        # An unlisted architecture may list its layers' types and yet take a single mask.
+        return masks if len(masks) > 1 else masks.popitem()[1]
     return mask.additive(dtype, config.sliding_window if model.family.windowed else None)
 
 
@@ -165,11 +174,11 @@ def _only_blocks(model: Model, after: int, residual: Tensor | None, last: int) -
     """Stand-ins keep the other blocks' places, because a block's index can decide its kind of attention."""
     blocks, below, above = model.blocks, _StandIn(residual), _StandIn(None)
     kept = [below if layer <= after else above if layer > last else block for layer, block in enumerate(blocks)]
-    setattr(model.network.base_model, model.family.blocks, nn.ModuleList(kept))
+    model.network.base_model.set_submodule(model.family.blocks, nn.ModuleList(kept))
     try:
         yield
     finally:
-        setattr(model.network.base_model, model.family.blocks, blocks)
+        model.network.base_model.set_submodule(model.family.blocks, blocks)
 
 
 def after_past(past: Iterable[Tensor], seen: Tensor, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:

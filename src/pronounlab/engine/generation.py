@@ -9,6 +9,7 @@ from torch import Tensor
 from transformers import RepetitionPenaltyLogitsProcessor
 
 from pronounlab.engine.attention import Layout
+from pronounlab.engine.chat import end_tokens, find_reply
 from pronounlab.engine.forward import forward, hooked
 from pronounlab.engine.memory import halving
 from pronounlab.engine.messages import Reply
@@ -32,7 +33,7 @@ def scaled_neurons(model: ModelAdapter, factors: np.ndarray) -> AbstractContextM
 
 def generate(model: Model, prompts: Sequence[Tokens], limit: int, repetition_penalty: float = 1) -> list[Reply]:
     written = generate_tokens(model, prompts, limit, repetition_penalty)
-    return [Reply(_text(model, tokens).partition("\n")[0].strip(), cut_off) for tokens, cut_off in written]
+    return [Reply(find_reply(model, tokens).partition("\n")[0].strip(), cut_off) for tokens, cut_off in written]
 
 
 @halving
@@ -55,7 +56,7 @@ def generate_tokens(
 
 @torch.no_grad()
 def _generate(model: Model, prompts: Sequence[Tokens], limit: int, penalty: float) -> list[Written]:
-    decoder, ends = _Decoder(model, prompts, limit), _end_tokens(model)
+    decoder, ends = _Decoder(model, prompts, limit), end_tokens(model)
     written: list[list[int]] = [[] for _ in prompts]
     rows, running = np.arange(len(prompts)), np.ones(len(prompts), bool)
     for _ in range(limit):
@@ -69,7 +70,7 @@ def _generate(model: Model, prompts: Sequence[Tokens], limit: int, penalty: floa
             reply = written[rows[index]]
             if tokens[index] not in ends:
                 reply.append(int(tokens[index]))
-            running[index] = tokens[index] not in ends and "\n" not in _text(model, reply)
+            running[index] = tokens[index] not in ends and "\n" not in find_reply(model, reply)
         if not running.any():
             break
         if running.mean() < 0.75:  # dropping rows copies the cache, so it waits until it pays
@@ -77,16 +78,6 @@ def _generate(model: Model, prompts: Sequence[Tokens], limit: int, penalty: floa
             rows, running = rows[running], running[running]
     cut_off = set(rows[running].tolist())
     return [(reply, row in cut_off) for row, reply in enumerate(written)]
-
-
-def _text(model: Model, tokens: list[int]) -> str:
-    return str(model.tokenizer.decode(tokens, skip_special_tokens=True)).lstrip()
-
-
-def _end_tokens(model: Model) -> set[int]:
-    """A chat model ends its turn with a token that only its generation config may name."""
-    configured = model.network.generation_config.eos_token_id
-    return {model.tokenizer.eos_token_id, *(configured if isinstance(configured, list) else [configured])} - {None}
 
 
 class _Decoder:

@@ -35,7 +35,8 @@ def to_intervention(swap: SubspaceIntervention) -> pyvene.BoundlessRotatedSpaceI
     intervention = pyvene.BoundlessRotatedSpaceIntervention(embed_dim=len(swap.basis)).requires_grad_(False)
     if isinstance(swap, LowRankIntervention):
         intervention.rotate_layer.weight = complete(swap.basis)
-        intervention.intervention_population += 0.25  # off the mask's lower edge, where it would swap only half
+        # Off the mask's lower edge, where it would swap only half.
+        intervention.intervention_population = nn.Parameter(torch.arange(len(swap.basis)) + 0.25, requires_grad=False)
     else:
         intervention.rotate_layer.weight = swap.rotation.clone()
     intervention.intervention_boundaries.copy_(hard_boundary(swap))

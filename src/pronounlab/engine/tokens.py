@@ -1,18 +1,23 @@
 """From text to tokens: chat templates, the BOS token, options and sites."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
+from pronounlab.engine.chat import open_turn
 from pronounlab.engine.messages import Message, Question
 from pronounlab.engine.tree import Tokens, common_prefix
 from pronounlab.errors import InputError, refuse
 from pronounlab.models.adapter import Model
 
-# Some chat templates print today's date unless they are given one.
-CHAT_DATE = "26 Jul 2024"
 TEXTS_PER_CALL = 1024  # of the tokenizer, which spreads them over the cores
+
+
+class TooLong(InputError):
+    def __init__(self, message: str, lengths: dict[int, int]) -> None:
+        super().__init__(message)
+        self.lengths = lengths  # by row, of all that the model cannot read
 
 
 class Query(NamedTuple):
@@ -35,8 +40,9 @@ class Query(NamedTuple):
 def encode_messages(model: Model, messages: Sequence[Message], room: int = 0) -> list[Tokens]:
     """`room` is the number of tokens that must fit after each message."""
     sequences = _encode_messages(model, messages)
-    for message, tokens in zip(messages, sequences, strict=True):
-        _check_length(model, len(tokens) + room, message.text)
+    _check_lengths(model, (len(tokens) + room for tokens in sequences), messages)
+    for tokens in sequences:
+        _check_known(model, tokens)
     return sequences
 
 
@@ -64,14 +70,17 @@ def encode(model: Model, questions: Sequence[Question], site: str | Sequence[str
     """The site is the last token of the span `site`, or without one the last token of all. Each may have its own."""
     sites = [site] * len(questions) if site is None or isinstance(site, str) else site
     start = {kind: _start(model, *kind) for kind in {(q.message.chat, q.message.bos) for q in questions}}
-    return [
+    queries = [
         _to_query(model, question, at, start[question.message.chat, question.message.bos], *tokenised)
         for question, at, tokenised in zip(questions, sites, _tokenise(model, questions), strict=True)
     ]
+    lengths = (len(query.context) + max(map(len, query.options)) - 1 for query in queries)
+    _check_lengths(model, lengths, [question.message for question in questions])
+    return queries
 
 
-def _tokenise(model: Model, questions: Sequence[Question]) -> Iterator[tuple[str, int, list[Any]]]:
-    """Each question as `_render` gives it, and the tokenizer's encodings of its prompt and of each option."""
+def _tokenise(model: Model, questions: Sequence[Question]) -> Iterator[tuple[int, list[Any]]]:
+    """How far each text has moved in its prompt, and the tokenizer's encodings of its prompt and of each option."""
     for begin in range(0, len(questions), TEXTS_PER_CALL):
         some = [(question, *_render(model, question.message)) for question in questions[begin : begin + TEXTS_PER_CALL]]
         # Tokenising prompt and option together decides who gets the space between them.
@@ -80,12 +89,12 @@ def _tokenise(model: Model, questions: Sequence[Question]) -> Iterator[tuple[str
             for question, text, _ in some
         ]
         encodings = iter(model.tokenizer(list(chain(*texts)), add_special_tokens=False, verbose=False).encodings)
-        for (_, text, shift), own in zip(some, texts, strict=True):
-            yield text, shift, list(islice(encodings, len(own)))
+        for (_, _, shift), own in zip(some, texts, strict=True):
+            yield shift, list(islice(encodings, len(own)))
 
 
 def _to_query(
-    model: Model, question: Question, site: str | None, start: Tokens, text: str, shift: int, encodings: list[Any]
+    model: Model, question: Question, site: str | None, start: Tokens, shift: int, encodings: list[Any]
 ) -> Query:
     first, *rest = (encoding.ids for encoding in encodings)
     prompt = _join(start, first)
@@ -96,14 +105,15 @@ def _to_query(
             f"Nothing comes before the blank in a sentence, and {model.name} adds no BOS token, so there is "
             "nothing to predict from. Use the prompt `choice`, or a prompt file with `bos: true`."
         )
-    _check_length(model, max(map(len, whole)) - 1, text)
+    for tokens in whole:
+        _check_known(model, tokens)
     index = len(context) - 1
     if site is not None:
         if site not in question.spans:
             raise InputError("A site within the passage needs a prompt that shows it. Add {text} or {before}.")
         end = question.spans[site][1] + shift
         after = sum(begin >= end for begin, _ in encodings[0].offsets)
-        index = len(prompt) - after - 1
+        index = min(len(prompt) - after - 1, index)
     return Query(context, tuple(tokens[len(context) :] for tokens in whole), index)
 
 
@@ -111,14 +121,7 @@ def _render(model: Model, message: Message) -> tuple[str, int]:
     """The whole text, and how far `message.text` has moved in it."""
     if not message.chat:
         return message.text + message.reply, 0
-    if not model.tokenizer.chat_template:
-        raise InputError(f"{model.name} has no chat template. Use a prompt without `chat: true`.")
-    text = model.tokenizer.apply_chat_template(
-        [{"role": "user", "content": message.text}],
-        tokenize=False,
-        add_generation_prompt=True,
-        date_string=CHAT_DATE,
-    )
+    text = open_turn(model, message.text)
     found = text.rfind(message.text.strip())
     if found < 0:
         raise InputError(f"The chat template of {model.name} alters the message. Use a prompt without it.")
@@ -137,9 +140,18 @@ def _join(start: Tokens, tokens: list[int]) -> Tokens:
     return tuple(tokens) if tuple(tokens[:1]) == start else start + tuple(tokens)
 
 
-def _check_length(model: Model, length: int, text: str) -> None:
-    if length > model.context:
+def _check_lengths(model: Model, lengths: Iterable[int], messages: Sequence[Message]) -> None:
+    if over := {row: length for row, length in enumerate(lengths) if length > model.context}:
+        raise TooLong(
+            f"A prompt needs {over[min(over)]} tokens, but {model.name} reads at most {model.context}. "
+            f"Shorten the text that ends {messages[min(over)].text[-80:]!r}.",
+            over,
+        )
+
+
+def _check_known(model: Model, tokens: Tokens) -> None:
+    if (last := max(tokens, default=0)) >= model.vocabulary:
         raise InputError(
-            f"A prompt needs {length} tokens, but {model.name} reads at most {model.context}. "
-            f"Shorten the text that ends {text[-80:]!r}."
+            f"The tokenizer of {model.name} has the token {model.tokenizer.decode([last])!r}, and its weights have "
+            "none for it. Call `resize_token_embeddings`, and save the model again."
         )

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from pronounlab.models.catalogue import Shape
 from pronounlab.settings import Precision
 from pronounlab.tasks import sources
-from pronounlab.tasks.gender.readers import read_corpus
+from pronounlab.tasks.gender.readers import read_corpus, read_lexicon
 from pronounlab.tasks.pronouns.readers import read_prompt, read_templates
 
 Kind = Literal["scoring", "das", "patching", "heads", "sums", "generation"]
@@ -67,13 +67,13 @@ def corpus_size(run: Run) -> tuple[float, float]:
     name, neurons = run.wildcards["corpus"], run.study.neurons
     path = next((entry.path for entry in neurons.corpora if entry.name == name), None)
     if path or name == sources.BUILTIN:
-        return _measure(path or sources.CORPUS)
+        return _measure(path or sources.CORPUS, neurons.lexicon)
     return DOWNLOADED.get(name, DOWNLOADED["gc-gender"])
 
 
 @cache
-def _measure(path: Path) -> tuple[float, float]:
-    sentences = read_corpus(path).sentence
+def _measure(path: Path, lexicon: str) -> tuple[float, float]:
+    sentences = read_corpus(path, read_lexicon(sources.locate(lexicon, sources.LEXICONS)).labels).sentence
     return len(sentences), sentences.str.len().mean() / CHARACTERS_PER_TOKEN + 1
 
 

@@ -43,7 +43,7 @@ class Layout(NamedTuple):
 
 
 class Experiment(NamedTuple):
-    part: Literal["fidelity", "neurons", "bridge"] | None  # its target, and its section of the report
+    part: Literal["fidelity", "neurons", "bridge", "tasks"] | None  # its target, and its section of the report
     keys: type[Settings] | None = None  # that it adds to its part of the config
     stages: Sequence[str] = ()  # that a condition may list
     on_pairs: bool = False  # it runs on a protocol's pairs

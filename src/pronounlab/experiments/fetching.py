@@ -1,17 +1,19 @@
 """The jobs that download. What they fetch is pinned, so their code cannot change it."""
 
+from typing import Any
+
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import write_json
 from pronounlab.files.downloads import download, download_dataset
 from pronounlab.files.reading import SUFFIXES
-from pronounlab.models.hub import Checkpoint, fetch
+from pronounlab.models.hub import fetch
 from pronounlab.tasks import sources
 
 
-def fetch_model(job: Job, source: dict[str, str]) -> None:
-    name, folder = source["name"], source.get("folder")
-    found = Checkpoint.of_folder(name, folder) if folder else fetch(name, source.get("revision"))
-    write_json(found._asdict(), job.output.record)
+def fetch_model(job: Job, source: dict[str, Any]) -> None:
+    folder = source.get("folder")
+    found = fetch(source["name"], None if folder else source.get("revision"), folder, source.get("base"))
+    write_json(found._replace(modules=source.get("modules", {}))._asdict(), job.output.record)
 
 
 def fetch_file(job: Job) -> None:

@@ -10,6 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from pronounlab.tasks.gender.labels import labels_of
+
 # From Okabe and Ito's colour-blind-safe palette.
 COLOURS = {
     "G": "#0072B2",
@@ -20,6 +22,7 @@ COLOURS = {
     "neutral": "#CC79A7",
 }
 MECHANISMS = {"G": "G (binding)", "R": "R (recency)", "S": "S (stereotype)"}
+FURTHER = ("#0072B2", "#D55E00", "#009E73", "#F0E442", "#000000", "#999999")
 GREY = "#777777"
 PRONOUN_LABELS = {"he": "masculine", "she": "feminine", "they": "neutral"}
 
@@ -92,3 +95,11 @@ def with_setting(table: pd.DataFrame) -> pd.DataFrame:
     """Add the number of distractors in words, where it is not the paper's throughout."""
     words = table.distractors.map(lambda count: f"{count} distractor{'s' * (count != 1)}")
     return table.assign(setting="" if set(table.distractors) == {1} else words)
+
+
+def side_by_side(cells: pd.Series) -> Iterator[tuple[str, float, float, str]]:
+    """For each of a corpus's labels: its name, and its bars' offset, width and colour."""
+    labels = labels_of(cells)
+    for at, label in enumerate(labels):
+        width = 0.82 / len(labels)
+        yield label, (at - (len(labels) - 1) / 2) * width, width, COLOURS.get(label, FURTHER[at % len(FURTHER)])

@@ -72,7 +72,7 @@ def run(step: Step, function: Callable[..., None]) -> float:
     )
     if "checkpoint" in step.input:
         checkpoint = Checkpoint(**read_metadata(job.input.checkpoint))
-        provenance |= {"model": checkpoint.name, "revision": checkpoint.revision}
+        provenance |= {"model": checkpoint.name, "revision": checkpoint.full_revision}
         if step.loading:
             values["model"] = _load(checkpoint, step.loading["precision"], step.machine)
             provenance["device"] = values["model"].devices
@@ -98,10 +98,10 @@ def find_versions() -> dict[str, str]:
 def _load(checkpoint: Checkpoint, precision: str, machine: Mapping[str, Any]) -> object:
     from pronounlab.engine.loading import load_model
 
-    folder, key = checkpoint.locate(), repr([checkpoint, precision, machine])
+    located, key = checkpoint.locate(), repr([checkpoint, precision, machine])
     if key not in _loaded:
         _loaded.clear()
-        _loaded[key] = load_model(checkpoint.name, folder, precision, **machine)
+        _loaded[key] = load_model(checkpoint.name, located, precision, **machine)
     gc.collect()
     return replace(_loaded[key])  # a job that runs out of memory shrinks its own batches only
 

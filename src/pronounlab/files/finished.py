@@ -39,13 +39,37 @@ def find_table(study: Path | str | None, name: str) -> Path:
     return folder / f"{_choose('table', name, (path.stem for path in folder.glob('[!.]*.csv')), folder)}.csv"
 
 
+def find_instances(study: Path | str | None, condition: str) -> Path:
+    folder = find_study(study) / "data"
+    conditions = (path.parent.name for path in folder.glob("*/instances.parquet"))
+    return folder / _choose("condition", condition, conditions, folder) / "instances.parquet"
+
+
 def find_rotation(study: Path | str | None, model: str | None, condition: str, mechanism: str) -> Path:
+    return _find_in_run(study, model, condition, "rotations/?.safetensors", "mechanism", mechanism)
+
+
+def find_pairs(study: Path | str | None, model: str | None, condition: str, dataset: str) -> Path:
+    return _find_in_run(study, model, condition, "pairs/[!.]*.parquet", "dataset", dataset)
+
+
+def find_task_subspace(study: Path | str | None, model: str | None, task: str) -> Path:
     folder = find_study(study) / "models"
-    runs = [path.relative_to(folder).parts for path in folder.glob("*/*/rotations/?.safetensors")]
+    runs = [path.relative_to(folder).parts for path in folder.glob("*/tasks/*/subspace.safetensors")]
+    slug = _choose_model(model, runs, folder)
+    task = _choose("task", task, (run[2] for run in runs if run[0] == slug), folder / slug)
+    return folder / slug / "tasks" / task / "subspace.safetensors"
+
+
+def _find_in_run(
+    study: Path | str | None, model: str | None, condition: str, pattern: str, what: str, name: str
+) -> Path:
+    folder = find_study(study) / "models"
+    runs = [path.relative_to(folder).parts for path in folder.glob(f"*/*/{pattern}")]
     slug = _choose_model(model, runs, folder)
     folder = folder / slug / _choose("condition", condition, (run[1] for run in runs if run[0] == slug), folder / slug)
-    mechanisms = (path.stem for path in folder.glob("rotations/?.safetensors"))
-    return folder / "rotations" / f"{_choose('mechanism', mechanism, mechanisms, folder)}.safetensors"
+    paths = {path.stem: path for path in folder.glob(pattern)}
+    return paths[_choose(what, name, paths, folder)]
 
 
 def _choose_model(model: str | None, runs: list[tuple[str, ...]], folder: Path) -> str:

@@ -10,12 +10,10 @@ import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
-import yaml
-from pydantic import BaseModel, ValidationError
 
 from pronounlab.errors import InputError, refuse
 
@@ -24,22 +22,35 @@ Columns = Mapping[str, Sequence[str]]
 #: Each row's number in the file, and its cells.
 Rows = list[tuple[int, list[str]]]
 
-File = TypeVar("File", bound=BaseModel)
 
 SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".xlsx")
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 DELIMITERS = "\t,;|"
 HEADER_WITHIN = 30
 SENTENCE = ("sentences", "text")
+FAILED_FORMULAS = ["#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#N/A", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!"]
+
 # Far above real use. They turn a wrong file into a message, not into an hour's wait.
 MOST_BYTES = 200_000_000  # also when unpacked
 MOST_ROWS = 1_000_000
 MOST_CHARACTERS = 10_000  # in a cell that is used
 
 
-def read_table(path: Path, required: Columns, optional: Columns | None = None) -> pd.DataFrame:
-    """All cells as text, indexed by row number. `attrs["headers"]` has the headers as they were typed."""
-    return parse_table(_read(path), str(path), required, optional)
+def read_table(
+    path: Path, required: Columns, optional: Columns | None = None, prompts: Sequence[str] = ()
+) -> pd.DataFrame:
+    """All cells as text, indexed by row number. `attrs["headers"]` has the headers as they were typed.
+
+    The columns `prompts` keep the line breaks that their cells end in.
+    """
+    return parse_table(_read(path), str(path), required, optional, prompts)
+
+
+def starts_with_header(path: Path, required: Columns) -> bool:
+    """Whether a text file's first line is a table's header, as a spreadsheet saves it."""
+    cells = re.split(f"[{DELIMITERS}]", read_text(path).strip().partition("\n")[0])
+    named = [cell.strip(' "') for cell in cells if not re.search(r"[.!?:]|\S \S+ \S", cell)]
+    return len(named) == len(cells) and _matches(named, required) == len(required)
 
 
 def read_text(path: Path) -> str:
@@ -51,7 +62,7 @@ def read_lines(path: Path) -> pd.Series:
     text = read_text(path)
     check_size(path, rows=text.count("\n"))
     lines = pd.Series({number: tidy for number, line in enumerate(text.split("\n"), 1) if (tidy := _tidy(line))})
-    refuse(path, _find_long(lines, "line") if len(lines) else ["there is no text. Put a sentence on each line."])
+    refuse(path, _check_cells(lines, "line") if len(lines) else ["there is no text. Put a sentence on each line."])
     return lines
 
 
@@ -69,9 +80,11 @@ def places(name: object, frame: pd.DataFrame | pd.Series) -> list[str]:
     return [f"{name}: row {number}" for number in frame.index]
 
 
-def parse_table(content: bytes, name: str, required: Columns, optional: Columns | None = None) -> pd.DataFrame:
-    rows = [(number, [_tidy(cell) for cell in cells]) for number, cells in _split(content, name, required)]
-    rows = [(number, cells) for number, cells in rows if any(cells)]
+def parse_table(
+    content: bytes, name: str, required: Columns, optional: Columns | None = None, prompts: Sequence[str] = ()
+) -> pd.DataFrame:
+    raw = _split(content, name, required)
+    rows = [(number, tidy) for number, cells in raw if any(tidy := [_tidy(cell) for cell in cells])]
     start = _find_header(rows, required)
     if start is None:
         seen = max((cells for _, cells in rows[:HEADER_WITHIN]), key=lambda c: _matches(c, required), default=[])
@@ -81,6 +94,10 @@ def parse_table(content: bytes, name: str, required: Columns, optional: Columns 
             f"The file needs a header row with: {', '.join(required)}."
         )
     (line, header), body = rows[start], rows[start + 1 :]
+    # R's `write.table` numbers the rows, and gives that column no header.
+    numbers = {cells[0] for _, cells in body if len(cells) == len(header) + 1 and cells[0].isdecimal()}
+    if len(numbers) == len(body) and any(cells[-1] for _, cells in body):
+        header = ["", *header]
     # A column that goes by its own name leaves its other names free for other columns.
     columns, typed = {**required, **(optional or {})}, set(map(_key, header))
     known = _spellings({column: () if _key(column) in typed else others for column, others in columns.items()})
@@ -100,7 +117,10 @@ def parse_table(content: bytes, name: str, required: Columns, optional: Columns 
     frame = pd.DataFrame(padded, index=[number for number, _ in body], dtype=str)
     used = [index for index in range(width) if names[index] or frame[index].any()]
     frame = frame[used].set_axis([names[index] or f"column_{index + 1}" for index in used], axis=1)
-    refuse(name, [problem for column in columns if column in frame for problem in _find_long(frame[column], column)])
+    refuse(name, [problem for column in columns if column in frame for problem in _check_cells(frame[column], column)])
+    for column in prompts:
+        at, whole = names.index(column), dict(raw)
+        frame[column] += ["\n" * _breaks_at_end("".join(whole[number][at : at + 1])) for number in frame.index]
     frame.attrs["headers"] = [header[index] for index in used]
     return frame
 
@@ -123,12 +143,28 @@ def find_empty(frame: pd.DataFrame, columns: Sequence[str]) -> list[str]:
     ]
 
 
-def _find_long(cells: pd.Series, what: str) -> list[str]:
+def _check_cells(cells: pd.Series, what: str) -> list[str]:
     lengths = cells.str.len()
     return [
         f"row {number}: the {what} has {length:,} characters, and the limit is {MOST_CHARACTERS:,}. Shorten it."
         for number, length in lengths[lengths > MOST_CHARACTERS].items()
+    ] + [
+        f"row {number}: the {what} is {cell}, a spreadsheet's failed formula. Type its text again, after an apostrophe."
+        for number, cell in cells[cells.isin(FAILED_FORMULAS)].items()
     ]
+
+
+def _breaks_at_end(cell: str) -> int:
+    return len(re.findall("\r\n?|\n", cell[len(cell.rstrip()) :])) if cell.strip() else 0
+
+
+def _check_unmixed(content: bytes, name: str) -> None:
+    """No one encoding reads a file that was joined from two."""
+    for number, line in enumerate(content.splitlines(), 1):
+        if not line.isascii() and "\ufffd" not in line.decode(errors="replace"):
+            raise InputError(
+                f"{name}: row {number} is in UTF-8, and other rows are not. Save the parts again as UTF-8."
+            )
 
 
 def _read(path: Path) -> bytes:
@@ -149,12 +185,12 @@ def _split(content: bytes, name: str, required: Columns) -> Rows:
             return _from_frame(pd.read_parquet(io.BytesIO(content)))
         if content.startswith(b"PK\x03\x04"):
             check_size(name, sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()))
-            return _from_workbook(content, name, required)
+            return _choose_sheet(_from_workbook(content), name, required)
     except (ValueError, KeyError, OSError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{name}: cannot be read ({error}). Save it again as CSV or xlsx.") from None
     text = _decode(content, name)
     check_size(name, rows=text.count("\n"))
-    return _from_json_lines(text, name) if text.lstrip().startswith("{") else _from_text(text, name, required)
+    return _from_json(text, name) if re.match(r"\s*(\[\s*)?\{", text) else _from_text(text, name, required)
 
 
 def _decode(content: bytes, name: str) -> str:
@@ -163,6 +199,8 @@ def _decode(content: bytes, name: str) -> str:
     encoding = chardet.detect(content, max_bytes=MOST_BYTES, include_encodings=ENCODINGS)["encoding"]
     with suppress(UnicodeDecodeError):
         if encoding and "\0" not in (text := content.decode(encoding)):
+            if encoding.lower().endswith("1252"):
+                _check_unmixed(content, name)
             return re.sub("\r+\n|\r", "\n", text.lstrip("\ufeff").rstrip("\x1a"))
     raise InputError(f"{name}: not a table that can be read. Save it as CSV (UTF-8) or xlsx.")
 
@@ -189,7 +227,7 @@ def _from_text(text: str, name: str, required: Columns) -> Rows:
         except csv.Error:
             cells, length = _split_loosely(lines[position], delimiter), 1
         spanned = lines[position : position + length]
-        if length > 1 and all(len(_split_loosely(line, delimiter)) == width for line in spanned):
+        if min(length, width) > 1 and all(len(_split_loosely(spanned[at], delimiter)) == width for at in (0, -1)):
             raise InputError(
                 f"{name}: rows {position + 1} to {position + length} look like rows of their own, but quotation "
                 "marks join them into one. Close the quotation, or remove the line break in the cell."
@@ -206,7 +244,13 @@ def _split_loosely(line: str, delimiter: str) -> list[str]:
     return [cell[2] if cell[1] is None else cell[1].replace('""', '"') for cell in cells]
 
 
-def _from_json_lines(text: str, name: str) -> Rows:
+def _from_json(text: str, name: str) -> Rows:
+    """An array of objects, or an object on each line."""
+    if text.lstrip().startswith("["):
+        try:
+            return _from_frame(pd.DataFrame([{**record} for record in json.loads(text)], dtype=object))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{name}: not a JSON array of objects ({error}). Mend it, or save it as CSV.") from None
     records, problems = {}, []
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
@@ -219,20 +263,42 @@ def _from_json_lines(text: str, name: str) -> Rows:
 
 
 def _from_frame(frame: pd.DataFrame, numbers: Sequence[int] | None = None) -> Rows:
-    cells = frame.astype(object).where(frame.notna(), "").map(str).to_numpy().tolist()
+    def spell(cell: object) -> str:
+        return "|".join(map(str, cell)) if isinstance(cell, list | np.ndarray) else str(cell)
+
+    cells = frame.astype(object).where(frame.notna(), "").map(spell).to_numpy().tolist()
     return [(0, list(map(str, frame.columns))), *zip(numbers or range(1, len(cells) + 1), cells, strict=True)]
 
 
-def _from_workbook(content: bytes, name: str, required: Columns) -> Rows:
-    sheets = pd.read_excel(
-        io.BytesIO(content), sheet_name=None, engine="openpyxl", header=None, dtype=object, na_filter=False
-    )
-    check_size(name, rows=max(map(len, sheets.values())))
-    tables = {title: _from_frame(sheet)[1:] for title, sheet in sheets.items()}
-    fitting = [title for title, rows in tables.items() if _find_header(rows, required) is not None]
+def _from_workbook(content: bytes) -> dict[str, Rows]:
+    """Only the cells that hold something. One that was merely touched, far out, would make a sheet's grid huge."""
+    from openpyxl import load_workbook
+    from openpyxl.utils.escape import unescape
+
+    def spell(value: object) -> str:
+        return (
+            ""
+            if value is None
+            else str(int(value))
+            if isinstance(value, float) and value.is_integer()
+            else unescape(str(value))
+        )
+
+    sheets = {}
+    for sheet in load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets:
+        sheet.reset_dimensions()
+        rows = enumerate(sheet.iter_rows(values_only=True), 1)
+        sheets[sheet.title] = [
+            (number, list(map(spell, row))) for number, row in rows if any(x is not None for x in row)
+        ]
+    return sheets
+
+
+def _choose_sheet(sheets: dict[str, Rows], name: str, required: Columns) -> Rows:
+    fitting = [title for title, rows in sheets.items() if _find_header(rows, required) is not None]
     if len(fitting) > 1:
         raise InputError(f"{name}: the sheets {', '.join(fitting)} all hold such a table. Keep one, or join them.")
-    return tables[(fitting or list(tables))[0]]
+    return sheets[(fitting or list(sheets))[0]]
 
 
 def _find_header(rows: Rows, required: Columns) -> int | None:
@@ -255,19 +321,5 @@ def _key(cell: str) -> str:
 
 def _tidy(cell: str) -> str:
     """Undo what editors do to text unasked, and the apostrophe that keeps a cell from being a formula."""
-    text = unicodedata.normalize("NFC", cell).replace("\u2019", "'").replace("\u00a0", " ")
+    text = re.sub("\r\n?", "\n", unicodedata.normalize("NFC", cell)).replace("\u2019", "'").replace("\u00a0", " ")
     return re.sub(r"^'(?=[=+\-@])", "", re.sub("[\u200b\ufeff]", "", text).strip())
-
-
-def read_yaml(path: Path, kind: type[File]) -> File:
-    """A prompt file."""
-    keys = f"A prompt file is YAML with the keys {', '.join(kind.model_fields)}"
-    if not path.is_file():
-        raise InputError(f"{path}: No such file. Name a built-in prompt or a prompt file.")
-    try:
-        return kind.model_validate(yaml.safe_load(read_text(path)))
-    except yaml.YAMLError as error:
-        raise InputError(f"{path}: {' '.join(str(error).split())}. {keys}.") from None
-    except ValidationError as error:
-        problems = "; ".join(f"{'.'.join(map(str, e['loc'])) or 'file'}: {e['msg']}" for e in error.errors())
-        raise InputError(f"{path}: {problems}. {keys}; put quotes around the template.") from None

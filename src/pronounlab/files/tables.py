@@ -11,9 +11,21 @@ import pandas as pd
 from pronounlab.files.artifacts import Metadata, check_sum, read_frame, read_metadata, readable, write_json, write_text
 
 #: What a part's provenance can say about all its rows. They lead the table, in this order.
-LABELS = ("model", "condition", "corpus", "method", "route")
+LABELS = ("model", "condition", "corpus", "task", "method", "route")
 #: The columns that may hold users' text.
-TEXT = (*LABELS, "occupation", "sentence", "unmasked", "masked")
+TEXT = (
+    *LABELS,
+    "occupation",
+    "sentence",
+    "unmasked",
+    "masked",
+    "position",
+    "token",
+    "gender",
+    "keep",
+    "target",
+    "source",
+)
 FORMULA = re.compile(r"[=+\-@\t\r]")
 GUARD = re.compile(f"^'(?={FORMULA.pattern})")
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -76,4 +88,5 @@ def _provenance(table: Path) -> Path:
 
 
 def _as_text(cell: object) -> object:
+    cell = re.sub("\r\n?", "\n", cell) if isinstance(cell, str) else cell  # the writer would not quote a bare \r
     return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) and not NUMBER.fullmatch(cell) else cell

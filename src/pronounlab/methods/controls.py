@@ -43,7 +43,11 @@ def measure(answers: pd.DataFrame, seed: int, cluster: str, notes: Sequence[str]
     """
     bootstrap, hits = Bootstrap(answers[cluster], seed), answers.prediction == answers.label
     controls = {name: answers[f"hit_{name}"] for name in CONTROLS if f"hit_{name}" in answers}
-    controls |= {"none": answers.unintervened == answers.label, "majority": answers.label == answers.label.mode()[0]}
+    controls = {
+        "majority": answers.label == answers.label.mode()[0],
+        **controls,
+        "none": answers.unintervened == answers.label,
+    }
     advantages = {name: bootstrap.difference(hits, controls[name]) for name in NULLS if name in controls}
     best = min(advantages, key=lambda name: advantages[name].value)
     metrics = {

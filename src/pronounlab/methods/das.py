@@ -16,6 +16,7 @@ from torch import Tensor
 from pronounlab.engine.devices import send
 from pronounlab.engine.interchange import Engine, FastEngine
 from pronounlab.engine.memory import until_it_fits
+from pronounlab.engine.recording import Intervention, take_source
 from pronounlab.engine.rotations import random_rotation
 from pronounlab.engine.subspaces import SubspaceIntervention, from_arrays, prefixed
 from pronounlab.errors import InputError
@@ -30,6 +31,8 @@ from pronounlab.progress import note, track
 
 CHECK_EVERY = 50  # steps. Reading a loss makes the host wait for a GPU, which nothing else in training does.
 
+PATIENCE = 3  # flat rounds, of a subspace that is behind the whole vector. It may only be leaving a saddle.
+
 
 class TrainSet(NamedTuple):
     rows: np.ndarray  # of the engine
@@ -37,7 +40,7 @@ class TrainSet(NamedTuple):
     seed: int
     saved: SavedState | None = None
     start: Tensor | None = None  # a basis to train, in place of a whole rotation
-    held_out_loss: Callable[[SubspaceIntervention], float] | None = None  # for `epochs: auto`
+    held_out_loss: Callable[[Intervention], float] | None = None  # for `epochs: auto`
 
 
 class Learnt(NamedTuple):
@@ -66,23 +69,27 @@ class TrainState:
         self.steps_taken, self.held_out_losses = 0, list[float]()  # at the start, and after each round
         self.earlier: SubspaceIntervention | None = None  # at the latest mark
         self.latest: SubspaceIntervention | None = None  # if it has been frozen since the latest step
+        self.best: SubspaceIntervention | None = None  # by the held-out loss
+        self.goal = self.validate(take_source) if self.validate else np.inf
         if train_set.saved and (arrays := train_set.saved.load()):
             self._restore(arrays)
             note(f"  Resuming after step {self.steps_taken}.")
         elif self.validate:
-            self.held_out_losses.append(self.validate(self.frozen()))
+            self._check(self.validate)
         factors = [*self.steps.factors[self.steps_taken :].tolist(), 0]
         self.scheduler = torch.optim.lr_scheduler.LambdaLR(self.optimiser, lambda step: factors[step])
 
     @property
-    def fall(self) -> float:
-        """Of the held-out loss, in the latest round."""
-        return self.held_out_losses[-2] - self.held_out_losses[-1] if len(self.held_out_losses) > 1 else np.inf
+    def is_flat(self) -> bool:
+        """Half of FLAT leaves the test rows room to show that too."""
+        losses = self.held_out_losses
+        rounds = PATIENCE if min(losses, default=0) > self.goal + FLAT else 1
+        return len(losses) > rounds and bool((-np.diff(losses)[-rounds:] < FLAT / 2).all())
 
     @property
     def steps_left(self) -> int:
-        """At most. Half of FLAT leaves the test rows room to show that the loss is flat."""
-        return 0 if self.fall < FLAT / 2 else self.steps.rounds[-1] - self.steps_taken
+        """At most."""
+        return 0 if self.is_flat else self.steps.rounds[-1] - self.steps_taken
 
     @property
     def examples(self) -> tuple[np.ndarray, np.ndarray]:
@@ -106,17 +113,21 @@ class TrainState:
         self.optimiser.step()
         self.scheduler.step()
         if self.validate and self.steps_taken in self.steps.rounds:
-            self.held_out_losses.append(self.validate(self.frozen()))
+            self._check(self.validate)
+
+    def _check(self, validate: Callable[[Intervention], float]) -> None:
+        self.held_out_losses.append(loss := validate(self.frozen()))
+        self.best = self.frozen() if loss <= min(self.held_out_losses) else self.best
 
     def result(self) -> Learnt:
-        """A last round that raised the held-out loss is undone."""
+        """Rounds that raised the held-out loss are undone."""
         assert self.earlier
         taken, final = self.steps_taken, self.frozen()
         curves = pd.DataFrame(self.curves[:taken].tolist(), columns=["loss", "boundary"]).reset_index(names="step")
         curves["temperature"] = self.steps.temperatures[:taken] if self.train_set.start is None else np.nan
         turn = self.learner.turn * self.steps.factors[max(at for at in self.steps.marks if at < taken) : taken].sum()
-        learnt = Learnt(self.earlier if self.fall < 0 else final, curves, (self.earlier, final), float(turn), "fixed")
-        flat = self.fall < FLAT / 2 and turn >= LEAST_TURN
+        learnt = Learnt(self.best or final, curves, (self.earlier, final), float(turn), "fixed")
+        flat = self.is_flat and turn >= LEAST_TURN
         return learnt._replace(stopped="flat" if flat else "cap") if self.validate else learnt
 
     def to_arrays(self) -> dict[str, np.ndarray]:
@@ -128,14 +139,15 @@ class TrainState:
         }
         tensors = {**self.learner.state_dict(), **moments, "curves": self.curves[: self.steps_taken]}
         arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
-        return arrays | prefixed(self.earlier, "earlier_") | {"held_out_losses": np.array(self.held_out_losses)}
+        kept = prefixed(self.earlier, "earlier_") | prefixed(self.best, "best_")
+        return arrays | kept | {"held_out_losses": np.array(self.held_out_losses)}
 
     def _restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         self.learner.load_state_dict({name: torch.tensor(arrays[name]) for name in self.learner.state_dict()})
         groups = range(len(self.learner.groups))
         moments = {at: {name: torch.tensor(arrays[f"{name}.{at}"]) for name in self.MOMENTS} for at in groups}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
-        self.earlier = from_arrays(arrays, self.curves.device, "earlier_")
+        self.earlier, self.best = (from_arrays(arrays, self.curves.device, name) for name in ("earlier_", "best_"))
         self.steps_taken, self.held_out_losses = len(arrays["curves"]), arrays["held_out_losses"].tolist()
         self.curves[: self.steps_taken] = torch.tensor(arrays["curves"])
 

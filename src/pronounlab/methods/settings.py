@@ -34,7 +34,7 @@ class Schedule(Settings):
     @field_validator("dimensions", mode="before")
     @classmethod
     def _one_size(cls, given: Any) -> Any:
-        return [given] if isinstance(given, int) else given
+        return [given] if isinstance(given, int | str) else given
 
     @field_validator("epochs", mode="wrap")
     @classmethod

@@ -12,7 +12,7 @@ from torch import Tensor
 from pronounlab.engine.devices import take
 from pronounlab.engine.interchange import FastEngine, RecordedPairs
 from pronounlab.engine.memory import until_it_fits
-from pronounlab.engine.recording import take_source
+from pronounlab.engine.recording import Intervention, take_source
 from pronounlab.engine.sites import read_sites
 from pronounlab.engine.subspaces import BoundlessIntervention, LowRankIntervention, SubspaceIntervention
 from pronounlab.files.resuming import SavedState
@@ -143,7 +143,7 @@ class Trainer:
         def labels(pairs: pd.DataFrame) -> pd.Series:
             return permute(pairs.label, options) if run.permuted else pairs.label
 
-        def held_out_loss(swap: SubspaceIntervention) -> float:
+        def held_out_loss(swap: Intervention) -> float:
             validator = self.validator.at(layer)
             chosen = validator.pairs.mechanism == run.mechanism
             return -float(pick(validator.scores([swap], chosen)[0], labels(validator.pairs[chosen]), options).mean())
@@ -224,7 +224,7 @@ def describe_training(setup: Setup, evaluator: Evaluator, seeds: Sequence[Learnt
     earlier, final = (evaluator.answer(swap, chosen) for swap in first.last_part or (first.swap, first.swap))
     bootstrap, undone = (
         Bootstrap(final[setup.task.cluster], setup.seed),
-        first.last_part is not None and first.swap is first.last_part[0],
+        not final.equals(answers[0]),
     )
     metrics = spread(answers) | convergence(earlier, final, first.last_turn, bootstrap, undone)
     return (

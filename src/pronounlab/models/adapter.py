@@ -8,9 +8,12 @@ import torch
 from torch import nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from pronounlab.models.catalogue import Shape
-from pronounlab.models.families import Family
+from pronounlab.errors import InputError
+from pronounlab.models.catalogue import NO_NEURONS, Shape
+from pronounlab.models.families import FAMILIES, Family
 from pronounlab.models.memory import key_bytes
+
+LONGEST_CHECKED = 256  # tokens
 
 
 @dataclass
@@ -30,17 +33,24 @@ class ModelAdapter:
         return self.blocks[layer].get_submodule(self.family.head_projection)
 
     def mlp(self, layer: int) -> nn.Module:
-        return self.blocks[layer].get_submodule("mlp")
+        return self._part(self.blocks[layer], "mlp")
 
     def neuron_projection(self, layer: int) -> nn.Module:
-        return self.blocks[layer].get_submodule(self.family.neuron_projection)
+        return self._part(self.blocks[layer], "neuron_projection")
 
     def gate(self, layer: int) -> nn.Module:
-        return self.blocks[layer].get_submodule(self.family.gate)
+        return self._part(self.blocks[layer], "gate")
+
+    def _part(self, within: nn.Module, part: str) -> nn.Module:
+        if path := getattr(self.family, part):
+            return within.get_submodule(path)
+        if self.shape.experts and part in ("neuron_projection", "gate"):
+            raise InputError(f"The model is {NO_NEURONS}.")
+        raise InputError(f"The model's `{part}` was not found. Give its path under `modules`.")
 
     def unembedding(self, tokens: Sequence[int]) -> torch.Tensor:
         """[tokens, width]: the directions of the last block's output that raise these tokens' logits."""
-        norm, rows = self.network.base_model.get_submodule(self.family.final_norm), self.network.get_output_embeddings()
+        norm, rows = self._part(self.network.base_model, "final_norm"), self.network.get_output_embeddings()
         # A vector of alternating signs is its own normalised form, and so shows each dimension's gain.
         signs = 1 - 2 * (torch.arange(self.width) % 2).to(next(norm.parameters()))
         gains = (norm(signs) - norm(-signs)) / 2 * signs
@@ -75,9 +85,24 @@ class ModelAdapter:
         """Neurons in a layer."""
         return self.neuron_projection(0).get_parameter("weight").numel() // self.width
 
-    @property
+    @cached_property
+    def vocabulary(self) -> int:
+        return len(self.network.get_input_embeddings().weight)
+
+    @cached_property
     def context(self) -> int:
-        return int(self.network.config.max_position_embeddings)
+        """The longest pass in which a token's position is encoded as it would be in any other."""
+        config = self.network.config
+        limits, rope = (
+            [getattr(config, "max_position_embeddings", None)],
+            getattr(config, "rope_parameters", None) or {},
+        )
+        if rope.get("rope_type") == "longrope":
+            limits.append(rope.get("original_max_position_embeddings"))
+        if config.model_type not in FAMILIES:  # the self-check tries no longer window than LONGEST_CHECKED
+            windows = (getattr(config, key, None) or 0 for key in ("sliding_window", "attention_chunk_size"))
+            limits += [window for window in windows if window > LONGEST_CHECKED]
+        return int(min(filter(None, limits), default=2**20))
 
     @cached_property
     def shape(self) -> Shape:

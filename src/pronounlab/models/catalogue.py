@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pronounlab.models.families import FAMILIES, QUIRKS
+from pronounlab.models.families import QUIRKS, family_of
 
 TINY_FAMILIES = tuple(QUIRKS)
 TINY_LAYERS = 4
+NO_NEURONS = "a mixture of experts, in which a layer has no one set of neurons"
 
 
 class Shape(NamedTuple):
@@ -21,6 +22,8 @@ class Shape(NamedTuple):
     family: str  # the `model_type` in config.json
     tied: bool = False  # the output head is the embedding
     stored: int = 2  # bytes for each weight in its files
+    experts: int = 0  # in a layer, each with so many `neurons`
+    routed: int = 1  # of those, for a token
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> "Shape":
@@ -30,7 +33,7 @@ class Shape(NamedTuple):
         return cls(
             int(text.get("num_hidden_layers") or text["n_layer"]),
             width,
-            text.get("intermediate_size") or text.get("n_inner") or 4 * width,
+            text.get("moe_intermediate_size") or text.get("intermediate_size") or text.get("n_inner") or 4 * width,
             heads,
             text.get("num_key_value_heads") or heads,
             text.get("head_dim") or width // heads,
@@ -38,20 +41,28 @@ class Shape(NamedTuple):
             config["model_type"],
             bool(text.get("tie_word_embeddings")),
             2 if "16" in str(config.get("dtype") or config.get("torch_dtype")) else 4,
+            text.get("num_experts") or text.get("num_local_experts") or text.get("n_routed_experts") or 0,
+            text.get("num_experts_per_tok") or 1,
         )
 
     @property
     def block_parameters(self) -> int:
-        """Of all blocks."""
+        """Those of all blocks that a token passes."""
         attention, mlp = (
             2 * self.head_size * (self.heads + self.key_heads),
-            (2 + FAMILIES[self.family].gated) * self.neurons,
+            (2 + family_of(self.family).gated) * self.neurons * self.routed,
         )
         return self.layers * self.width * (attention + mlp)
 
     @property
     def parameters(self) -> int:
-        return self.block_parameters + (2 - self.tied) * self.width * self.vocabulary
+        idle = 3 * self.layers * self.width * self.neurons * max(self.experts - self.routed, 0)
+        return self.block_parameters + idle + (2 - self.tied) * self.width * self.vocabulary
+
+
+def _tiny_shape(name: str) -> Shape:
+    shape = Shape(TINY_LAYERS, 32, 96, 4, 2, 8, 1024, "gemma3_text" if name == "gemma3" else name, stored=4)
+    return shape._replace(experts=4, routed=2) if "num_experts_per_tok" in QUIRKS[name] else shape
 
 
 CATALOGUE = {
@@ -67,10 +78,7 @@ CATALOGUE = {
     "allenai/OLMo-2-1124-13B-Instruct": Shape(40, 5120, 13824, 40, 40, 128, 100352, "olmo2"),
     "allenai/OLMo-2-0325-32B-Instruct": Shape(64, 5120, 27648, 40, 8, 128, 100352, "olmo2"),
     "HuggingFaceTB/SmolLM2-135M-Instruct": Shape(30, 576, 1536, 9, 3, 64, 49152, "llama", tied=True),
-    **{
-        f"tiny/{name}": Shape(TINY_LAYERS, 32, 96, 4, 2, 8, 1024, "gemma3_text" if name == "gemma3" else name, stored=4)
-        for name in TINY_FAMILIES
-    },
+    **{f"tiny/{name}": _tiny_shape(name) for name in TINY_FAMILIES},
 }
 #: Too large for DAS and the head experiments, in the paper's judgement.
 INFERENCE_ONLY = (

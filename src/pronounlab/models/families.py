@@ -1,4 +1,7 @@
-"""Where each architecture keeps the parts that the experiments touch. A job counts by its own entry alone."""
+"""Where each architecture keeps the parts that the experiments touch. A job counts by its own entry alone.
+
+A decoder that is not listed here is tried by its modules' names, in models/paths.py.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -7,11 +10,12 @@ from pronounlab.errors import InputError
 
 
 class Family(NamedTuple):
-    blocks: str = "layers"  # within the base model; the next three are within a block
+    blocks: str = "layers"  # within the base model; the next three and `mlp` are within a block
     head_projection: str = "self_attn.o_proj"  # its input is the heads' outputs, side by side
     neuron_projection: str = "mlp.down_proj"  # its input is the neurons: act(gate) * up
-    gate: str = "mlp.gate_proj"  # its output has the sign of act(gate)
+    gate: str = "mlp.gate_proj"  # its output, or the first half of a fused one, has the sign of act(gate)
     final_norm: str = "norm"  # within the base model
+    mlp: str = "mlp"
     gated: bool = True  # its MLP has a gate beside the up projection
     # What a block keeps for its backward pass, which tests/models/test_memory.py counts.
     norms: int = 2
@@ -32,6 +36,10 @@ FAMILIES = {
     "qwen2": Family(mask_per_layer_type=True),
     "qwen3": Family(head_norms=True, mask_per_layer_type=True),
     "olmo2": Family(head_norms=True),
+    "phi3": Family(gate="mlp.gate_up_proj", windowed=True),
+    "olmoe": Family(neuron_projection="", gate="", head_norms=True),
+    "mixtral": Family(neuron_projection="", gate="", windowed=True),
+    "qwen3_moe": Family(neuron_projection="", gate="", head_norms=True, windowed=True),
     "gpt2": Family("h", "attn.c_proj", "mlp.c_proj", "mlp.c_fc", "ln_f", gated=False, held_neurons=4),
     "gpt_neox": Family(
         "layers",
@@ -45,6 +53,8 @@ FAMILIES = {
     ),
 }
 
+#: Those that a user may give. One that is empty names a part that the model lacks.
+PATHS = ("blocks", "head_projection", "mlp", "neuron_projection", "gate", "final_norm")
 GROUPED = {"intermediate_size": 96, "num_key_value_heads": 2}
 #: For each model `tiny/<family>`, the config that switches its family's quirks on.
 QUIRKS: dict[str, dict[str, Any]] = {
@@ -62,18 +72,27 @@ QUIRKS: dict[str, dict[str, Any]] = {
     "gpt_neox": {"intermediate_size": 96, "rotary_pct": 0.5},
     "olmo2": GROUPED | {"pad_token_id": None},
     "gpt2": {"n_inner": 96},
+    "phi3": GROUPED | {"sliding_window": 48, "pad_token_id": None, "partial_rotary_factor": 0.5},
+    "olmoe": GROUPED | {"num_experts": 4, "num_experts_per_tok": 2, "pad_token_id": None},
+    "mixtral": GROUPED | {"num_local_experts": 4, "num_experts_per_tok": 2, "head_dim": 12},
+    "qwen3_moe": GROUPED
+    | {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 96, "head_dim": 12, "mlp_only_layers": [1]},
 }
 
 
-def find_family(config: Mapping[str, Any], name: str) -> Family:
+def family_of(model_type: str) -> Family:
+    """For planning. An unlisted decoder is taken to be like Llama."""
+    return FAMILIES.get(model_type, FAMILIES["llama"])
+
+
+def check_config(config: Mapping[str, Any], name: str) -> None:
+    """Refuse what config.json alone shows cannot be served."""
     model_type = str(config.get("model_type"))
-    if model_type in FAMILIES and not config.get("use_bidirectional_attention"):
-        return FAMILIES[model_type]
-    reason = "which pronounlab does not serve"
-    if "moe" in model_type or any("experts" in key and value for key, value in config.items()):
-        reason = "a mixture of experts, in which a layer has no one set of neurons"
-    elif "bert" in model_type or config.get("is_encoder_decoder") or config.get("use_bidirectional_attention"):
-        reason = "which has an encoder, and so does not read from left to right"
-    raise InputError(
-        f"{name} has the architecture {model_type!r}, {reason}. Choose a model of the type {', '.join(FAMILIES)}."
-    )
+    if "bert" in model_type or config.get("is_encoder_decoder") or config.get("use_bidirectional_attention"):
+        raise InputError(
+            f"{name} has the architecture {model_type!r}, which has an encoder, and so does not read from left to "
+            "right. Choose a decoder, such as a Llama or GPT-2."
+        )
+    if quantised := config.get("quantization_config"):
+        method = quantised.get("quant_method", "bitsandbytes") if isinstance(quantised, Mapping) else quantised
+        raise InputError(f"{name} is quantised ({method}), and rounding would hide the effects. Name its full weights.")

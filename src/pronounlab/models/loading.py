@@ -2,19 +2,26 @@
 
 import gc
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import torch
-from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from torch import nn
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
 from transformers.utils import logging
 
-from pronounlab.errors import InputError
+from pronounlab.errors import InputError, brief
 from pronounlab.models.adapter import Model
-from pronounlab.models.families import find_family
+from pronounlab.models.families import check_config, family_of
+from pronounlab.models.hub import ADAPTER, Located
 from pronounlab.models.kernels import use_fast_kernels
+from pronounlab.models.lora import apply_adapter
 from pronounlab.models.memory import CPU_MEMORY, GPU_SHARE, TOKENS_PER_BATCH
+from pronounlab.models.paths import find_family, unwrap
 from pronounlab.progress import note
 
 # Where a checkpoint with a vision tower keeps its language model, in the two layouts that are in use.
@@ -47,57 +54,130 @@ def choose_device(device: str) -> str:
 
 
 def read_model(
-    name: str,
-    folder: Path,
-    attention: Mapping[str, str],
-    precision: str = "float32",
-    device: str = "auto",
-    batch_size: int | None = None,
-    recording_mb: float | None = None,
-) -> Model:
-    """With `auto` or `cuda`, a model is sharded over all visible GPUs.
+    name: str, located: Located, attention: Mapping[str, str], precision: str = "float32", device: str = "auto"
+) -> tuple[Any, Any]:
+    """The network and its tokenizer. With `auto` or `cuda`, it is sharded over all visible GPUs.
 
     `attention` names what stands in for each of transformers' own implementations.
     """
-    device = choose_device(device)
+    (folder, adapter, _), device = located, choose_device(device)
+    adapter = adapter or (folder if (folder / ADAPTER).exists() else None)
     logging.disable_progress_bar()
     gc.collect()  # of a model that this process held before
     torch.cuda.empty_cache()
     too_large = TooLarge(f"The model {name} does not fit the visible GPUs. Use more of them, or the device `cpu`.")
     try:
-        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        family = find_family(config.to_dict(), name)
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        network, report = AutoModelForCausalLM.from_pretrained(
-            folder,
-            config=config.get_text_config(),
-            key_mapping=TEXT_WEIGHTS if config.model_type == "gemma3" else None,
-            dtype=getattr(torch, precision),
-            device_map="auto" if device == "cuda" else None,
-            attn_implementation=attention[family.attention],
-            use_safetensors=True,
-            trust_remote_code=False,
-            use_kernels=False,  # on a GPU, transformers would fetch some from the hub and run them
-            output_loading_info=True,
-        )
+        with _without_adapter(folder) as plain, _quietly():
+            config = AutoConfig.from_pretrained(plain, trust_remote_code=False)
+            check_config(config.to_dict(), name)
+            has_own = adapter and (adapter / "tokenizer_config.json").exists()
+            tokenizer = AutoTokenizer.from_pretrained(
+                adapter if has_own else plain, config=config, trust_remote_code=False
+            )
+            network, report = AutoModelForCausalLM.from_pretrained(
+                plain,
+                config=config.get_text_config(),
+                key_mapping=TEXT_WEIGHTS if config.model_type == "gemma3" else None,
+                dtype=getattr(torch, precision),
+                device_map="auto" if device == "cuda" else None,
+                attn_implementation=attention[_attention_kind(config)],
+                use_safetensors=True,
+                trust_remote_code=False,
+                use_kernels=False,  # on a GPU, transformers would fetch some from the hub and run them
+                ignore_mismatched_sizes=True,  # so that the report names them
+                output_loading_info=True,
+            )
+        if any(parameter.is_meta for parameter in network.parameters()):
+            raise too_large
+        _check_weights(name, report)
+        return apply_adapter(network, adapter, name) if adapter else network, tokenizer
     except torch.OutOfMemoryError:
         raise too_large from None
-    except (OSError, ValueError, SafetensorError) as error:
+    except InputError:
+        raise
+    except Exception as error:  # a broken folder can make transformers or peft raise anything
         raise InputError(
-            f"The model {name} cannot be loaded from {folder}: {str(error).splitlines()[0]} "
-            "The folder needs a config, safetensors weights and a tokenizer."
+            f"The model {name} cannot be loaded from {adapter or folder}: {brief(error)} The folder needs a config, "
+            "safetensors weights and a tokenizer that belong together, of an architecture that transformers has."
         ) from None
+
+
+def borrow(module: nn.Module, name: str, attention: Mapping[str, str]) -> Any:
+    """Modules of our own around the same weights, so that the caller's keep their hooks, mode and settings."""
+    network = unwrap(module) if isinstance(module, nn.Module) else None
+    if not isinstance(network, PreTrainedModel) or network.get_output_embeddings() is None:
+        raise InputError(f"{name} is no language model. Give one from AutoModelForCausalLM, or call Model.load.")
+    check_config(network.config.to_dict(), name)
     if any(parameter.is_meta for parameter in network.parameters()):
-        raise too_large
-    # transformers makes up what a folder lacks: random weights, or a tokenizer with no vocabulary.
-    if missing := sorted(report["missing_keys"]):
-        raise InputError(f"The model {name} lacks weights such as {missing[0]}. Save the whole language model.")
-    if tokenizer.decode(tokenizer.encode("they", add_special_tokens=False)).strip() != "they":
-        raise InputError(f"The model {name} has no working tokenizer in {folder}. Save its tokenizer there too.")
+        raise TooLarge(f"{name} has weights that are offloaded. Load it whole, on GPUs or on the CPU.")
+    shared: dict[int, Any] = {id(buffer): buffer for buffer in network.buffers()}
+    shared |= {id(weight): nn.Parameter(weight.detach(), requires_grad=False) for weight in network.parameters()}
+    own = deepcopy(network, shared)
+    own.config._attn_implementation = attention[_attention_kind(own.config)]
+    return own
+
+
+def adapt(
+    name: str,
+    network: Any,
+    tokenizer: Any,
+    modules: Mapping[str, str] = {},
+    batch_size: int | None = None,
+    recording_mb: float | None = None,
+) -> Model:
+    # transformers makes up a tokenizer with no vocabulary where a folder lacks one.
+    if not getattr(tokenizer, "is_fast", False) or (
+        tokenizer.decode(tokenizer.encode("they", add_special_tokens=False)).strip() != "they"
+    ):
+        raise InputError(f"The model {name} has no working tokenizer. Save its tokenizer beside it, as tokenizer.json.")
+    family = find_family(network, name, modules)
     use_fast_kernels(network.eval().requires_grad_(False))
     budget, room = _share_memory(network)
     budget = budget if recording_mb is None else int(recording_mb * 1e6)
-    return Model(network, family, name, tokenizer, room, batch_size or TOKENS_PER_BATCH[device], budget)
+    tokens = batch_size or TOKENS_PER_BATCH.get(network.device.type, TOKENS_PER_BATCH["cpu"])
+    return Model(network, family, name, tokenizer, room, tokens, budget)
+
+
+def _attention_kind(config: Any) -> str:
+    text = config.get_text_config()
+    return "eager" if getattr(text, "attn_logit_softcapping", None) else family_of(text.model_type).attention
+
+
+def _check_weights(name: str, report: Mapping[str, Any]) -> None:
+    """transformers would put random ones in their place."""
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"The model {name} lacks weights such as {missing[0]}. Save the whole language model.")
+    for key, stored, wanted in sorted(report["mismatched_keys"]):
+        raise InputError(
+            f"The model {name} has {key} in the size {list(stored)}, and its config.json asks for {list(wanted)}. "
+            "Save it again with `save_pretrained`."
+        )
+    if unused := sorted(key for key in report["unexpected_keys"] if "lora_" in key):
+        raise InputError(f"The model {name} has unmerged weights such as {unused[0]}. Save it again through peft.")
+
+
+@contextmanager
+def _without_adapter(folder: Path) -> Iterator[Path]:
+    """transformers would apply one that stands beside the weights in its own way, with none of our checks."""
+    if not (folder / ADAPTER).exists():
+        yield folder
+        return
+    with TemporaryDirectory() as links:
+        for path in folder.absolute().iterdir():
+            if path.name != ADAPTER:
+                Path(links, path.name).symlink_to(path)
+        yield Path(links)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Whatever transformers warns of in loading is refused in our own words, or is harmless."""
+    level = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
 
 
 def _share_memory(network: torch.nn.Module) -> tuple[int, int]:

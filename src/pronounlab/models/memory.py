@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pronounlab.models.catalogue import Shape
-from pronounlab.models.families import FAMILIES
+from pronounlab.models.families import family_of
 
 SIZES = {"float32": 4, "bfloat16": 2}  # bytes
 GPU_SHARE = 0.4  # of what the weights leave free: once for recordings, and once for a training step
@@ -36,14 +36,14 @@ def rotation_bytes(shape: Shape) -> int:
 
 def backward_bytes(shape: Shape, size: int, blocks: int, batch: PassSize) -> float:
     """What a pass through the last `blocks` blocks keeps for its gradient. Weights have `size` bytes, norms float32."""
-    family, queries, groups = FAMILIES[shape.family], shape.heads * shape.head_size, shape.heads // shape.key_heads
+    family, queries, groups = family_of(shape.family), shape.heads * shape.head_size, shape.heads // shape.key_heads
     if family.attention == "sdpa":  # a fused kernel keeps its mask, and no scores
         attention = (2 * batch.tokens * queries + groups * batch.scores) * size + batch.keys * key_bytes(shape, size)
     else:
         attention = (batch.tokens + 2 * batch.keys) * queries * size + batch.scores * shape.heads * (4 + 2 * size)
     normalised = family.norms * shape.width + family.head_norms * (queries + queries / groups)
     # The last block's MLP runs only where logits are read. Capping them keeps them twice.
-    mlp = family.held_neurons * shape.neurons * size * (batch.tokens * max(blocks - 1, 0) + batch.reads)
+    mlp = family.held_neurons * shape.routed * shape.neurons * size * (batch.tokens * max(blocks - 1, 0) + batch.reads)
     logits = 4 * batch.reads * shape.vocabulary * (1 + (family.attention == "eager"))
     return blocks * (attention + 4 * normalised * batch.tokens) + mlp + logits
 
@@ -51,5 +51,5 @@ def backward_bytes(shape: Shape, size: int, blocks: int, batch: PassSize) -> flo
 def forward_bytes(shape: Shape, size: int, tokens: float, reads: float) -> float:
     """At the peak of a pass with no gradient: every layer's keys, and one MLP's work or else the logits."""
     return tokens * shape.layers * key_bytes(shape, size) + max(
-        tokens * 3 * shape.neurons * size, 2 * 4 * reads * shape.vocabulary
+        tokens * 3 * shape.routed * shape.neurons * size, 2 * 4 * reads * shape.vocabulary
     )

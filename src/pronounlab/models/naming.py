@@ -1,4 +1,4 @@
-"""A model's folder from its name alone, outside a study."""
+"""A model's files from its name alone, outside a study."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,18 +6,25 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pronounlab.models.catalogue import tiny_family
-from pronounlab.models.hub import fetch, read_shape
+from pronounlab.models.hub import Located, fetch, find_base, read_shape
 from pronounlab.models.tiny import build_tiny
 
 
 @contextmanager
-def model_folder(name: str, revision: str | None = None) -> Iterator[Path]:
+def find_model(name: str, revision: str | None = None, adapter: str | None = None) -> Iterator[Located]:
+    """With an `adapter`, the name is its base."""
     if family := tiny_family(name):
         with TemporaryDirectory() as folder:
             build_tiny(family, Path(folder))
-            yield Path(folder)
-    elif (local := Path(name).expanduser()).is_dir():
-        read_shape(name, local, None)
-        yield local
+            yield _locate(adapter, None, folder) if adapter else Located(Path(folder))
     else:
-        yield fetch(name, revision).locate()
+        yield _locate(adapter, None, str(_locate(name, revision).folder)) if adapter else _locate(name, revision)
+
+
+def _locate(name: str, revision: str | None, base: str | None = None) -> Located:
+    """A folder is not hashed: no result stands or falls with it."""
+    if not (folder := Path(name).expanduser()).is_dir():
+        return fetch(name, revision, base=base).locate()
+    read_shape(name, folder, None, base)
+    under = find_base(name, folder, base)
+    return Located(_locate(under[2] or under[0], under[1]).folder, folder) if under else Located(folder)

@@ -27,6 +27,8 @@ def build_network(shape: Shape, dtype: torch.dtype, **options: Any) -> nn.Module
         head_dim=shape.head_size,
         vocab_size=shape.vocabulary,
         tie_word_embeddings=shape.tied,
+        **{key: shape.experts for key in ("num_experts", "num_local_experts") if shape.experts},
+        **{"num_experts_per_tok": shape.routed, "moe_intermediate_size": shape.neurons} if shape.experts else {},
         **dict.fromkeys(["bos_token_id", "eos_token_id", "pad_token_id"]),
     )
     with torch.device("meta"):

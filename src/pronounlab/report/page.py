@@ -18,7 +18,12 @@ from pronounlab.report.cells import MISSING, Pivot, fill, label, pivot
 from pronounlab.report.provenance import describe_runs
 from pronounlab.study.registry import EXPERIMENTS
 
-TITLES = {"fidelity": "Pronoun fidelity", "neurons": "Gender neurons", "bridge": "Between the papers"}
+TITLES = {
+    "fidelity": "Pronoun fidelity",
+    "neurons": "Gender neurons",
+    "bridge": "Between the papers",
+    "tasks": "Your tasks",
+}
 WIDEST = 12  # columns, beyond which the measures become rows
 
 
@@ -129,4 +134,4 @@ def _has_measures(section: Section, table: pd.DataFrame) -> bool:
 
 
 def _contexts(table: pd.DataFrame) -> list[str]:
-    return [key for key in ("condition", "corpus") if key in table and set(table[key].dropna()) - {"main"}]
+    return [key for key in ("condition", "corpus", "task") if key in table and set(table[key].dropna()) - {"main"}]

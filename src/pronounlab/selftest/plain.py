@@ -1,7 +1,6 @@
 """What the engine computes, the obvious way: one unpadded prompt, a full pass, and plain hooks."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
@@ -10,17 +9,6 @@ from torch import Tensor, nn
 from pronounlab.engine.recording import Intervention
 from pronounlab.engine.tokens import Query
 from pronounlab.models.adapter import Model
-
-
-@contextmanager
-def own_attention(model: Model) -> Iterator[None]:
-    """transformers' own, in place of the engine's."""
-    ours = model.network.config._attn_implementation
-    model.network.set_attn_implementation("eager")
-    try:
-        yield
-    finally:
-        model.network.set_attn_implementation(ours)
 
 
 def predict(model: Model, tokens: Sequence[int]) -> Tensor:

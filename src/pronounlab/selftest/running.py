@@ -14,10 +14,9 @@ from typing import NamedTuple
 import torch
 
 from pronounlab.engine.generation import generate_tokens
-from pronounlab.engine.loading import load_model
+from pronounlab.engine.loading import load_model, own_attention
 from pronounlab.experiments.costs import Work
 from pronounlab.models.memory import SIZES
-from pronounlab.selftest import plain
 from pronounlab.selftest.trials import NEW_TOKENS, TRIALS, Trial, das, scoring
 from pronounlab.settings import Precision
 from pronounlab.study.rates import ASSUMED, Rates
@@ -63,7 +62,7 @@ class Bench:
         started = time.perf_counter()
         result = trial.run()  # which ends in an array, and so has waited for the device
         seconds, peak = time.perf_counter() - started, _memory(self.device) - self.idle
-        with plain.own_attention(self.model), torch.no_grad():
+        with own_attention(self.model), torch.no_grad():
             error = float(trial.compare(result).abs().max())
         weights = self.model.shape.parameters * SIZES[self.precision]
         passed = error < LIMITS[self.precision]

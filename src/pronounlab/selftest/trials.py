@@ -13,11 +13,12 @@ from torch import Tensor
 from pronounlab.engine.activations import sum_activations
 from pronounlab.engine.forward import EMBEDDINGS
 from pronounlab.engine.generation import Written, generate_tokens, scaled_neurons
-from pronounlab.engine.heads import head_outputs, replace_heads
 from pronounlab.engine.interchange import RecordedPairs, evaluate
 from pronounlab.engine.messages import Message
 from pronounlab.engine.recording import Recording, take_source
+from pronounlab.engine.replacing import replace_sites
 from pronounlab.engine.scoring import score
+from pronounlab.engine.sites import read_sites
 from pronounlab.engine.subspaces import BoundlessIntervention
 from pronounlab.engine.tokens import Query, encode_messages
 from pronounlab.engine.tree import PrefixTree
@@ -119,7 +120,7 @@ def heads(model: Model, tokens: float) -> Trial:
 
     work = Work("heads", len(bases) * (2 * OWN + count / 2), len(bases) * count)
     planned = _forward_bytes(model, work) + _recording_bytes(model, bases, [EMBEDDINGS])
-    return Trial(work, planned, lambda: replace_heads(model, bases, variants, head_outputs(model, sources)), compare)
+    return Trial(work, planned, lambda: replace_sites(model, bases, variants, read_sites(model, sources)), compare)
 
 
 def sums(model: Model, tokens: float) -> Trial:

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.reader import ReaderError
 
 from pronounlab.errors import InputError, all_of
 from pronounlab.experiments.declaration import Check
+from pronounlab.models.catalogue import NO_NEURONS
 from pronounlab.study.config import Condition, Study
 from pronounlab.study.models import Models
 from pronounlab.study.registry import EXPERIMENTS
@@ -27,6 +29,8 @@ def check_config_file(path: Path) -> None:
         raise InputError(
             f"{path}: line {error.problem_mark.line + 1}: the key {key!r} stands twice. Join the two."
         ) from None
+    except ReaderError:
+        raise InputError(f"{path}: Snakemake reads only UTF-8. Save the file as that.") from None
     except YAMLError:
         pass  # Snakemake has read it, so it is JSON that YAML cannot read
 
@@ -40,7 +44,7 @@ def check_study(study: Study, models: Models) -> None:
             partial(_check_data, condition),
         ]
     for experiment in EXPERIMENTS.values():
-        parts = study.conditions.values() if experiment.part == "fidelity" else [study.neurons]
+        parts = study.settings_of(experiment.part)
         checks += chain(*map(experiment.check, parts))
     all_of(checks)
 
@@ -48,6 +52,8 @@ def check_study(study: Study, models: Models) -> None:
 def _check_model(slug: str, study: Study, models: Models) -> None:
     depth = models.shape(slug).layers
     models.files(slug)
+    if models.shape(slug).experts and slug in [entry.slug for entry in study.neurons.models]:
+        raise InputError(f"config: {models.source(slug).name} is {NO_NEURONS}. Take it out of neurons.models.")
     for condition in study.conditions.values():
         if slug in [entry.slug for entry in condition.models]:
             models.searched_layers(slug, condition)

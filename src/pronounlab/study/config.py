@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, ValidationError, field_validator, model_validator
 
 from pronounlab.errors import InputError, listing
-from pronounlab.methods.settings import EngineName
+from pronounlab.experiments.tasks.settings import Keys as TaskKeys
+from pronounlab.methods.settings import Das, EngineName
 from pronounlab.models.entries import Models
 from pronounlab.settings import Distinct, Name, Precision, Seed, Settings, Split, UserPath, distinct_names, name_of
 from pronounlab.study.registry import EXPERIMENTS
@@ -20,7 +21,9 @@ MAIN = "main"
 # Folders that stand beside the conditions' own.
 RESERVED = (MAIN, "neurons", "weights", "corpora", "downloads", "built")
 
-FIDELITY, NEURONS = ([x for x in EXPERIMENTS.values() if (x.part == "fidelity") == side] for side in (True, False))
+FIDELITY, NEURONS = (
+    [x for x in EXPERIMENTS.values() if x.part in parts] for parts in (["fidelity"], ["neurons", "bridge"])
+)
 #: A condition that changes no more than these keys would only repeat the main one's other stages.
 PAIR_KEYS = {
     key for experiment in FIDELITY if experiment.on_pairs and experiment.keys for key in experiment.keys.model_fields
@@ -38,6 +41,8 @@ class Top(Settings):
     engine: EngineName
     fidelity: dict[str, Any]
     neurons: dict[str, Any]
+    tasks: Any
+    tracing: dict[str, Any]
 
 
 class CorpusEntry(Settings):
@@ -114,11 +119,23 @@ class Neurons(*(experiment.keys for experiment in NEURONS[::-1] if experiment.ke
         return self
 
 
+class Tracing(TaskKeys, Common):
+    das: Das
+
+
 @dataclass(frozen=True)
 class Study:
     name: str
     conditions: dict[str, Condition]
     neurons: Neurons
+    tracing: Tracing
+
+    def settings_of(self, part: str | None) -> list[Any]:
+        return (
+            list(self.conditions.values())
+            if part == "fidelity"
+            else [self.tracing if part == "tasks" else self.neurons]
+        )
 
 
 def read_study(config: Mapping[str, Any]) -> Study:
@@ -139,7 +156,11 @@ def read_study(config: Mapping[str, Any]) -> Study:
     neurons = _validate(Neurons, top.model_dump(include={"seed", "precision"}) | top.neurons, "neurons")
     if neurons.bridge.condition not in (None, *conditions):
         raise InputError(f"config: neurons.bridge.condition: should be null or one of {', '.join(conditions)}.")
-    return Study(top.study, conditions, neurons)
+    tracing = top.model_dump(include={"seed", "precision", "tasks"}) | {"das": fidelity["das"]}
+    tracing = merge(tracing, top.tracing) | (
+        {} if top.tracing.get("models") is not None else {"models": fidelity["models"]}
+    )
+    return Study(top.study, conditions, neurons, _validate(Tracing, tracing, "tracing"))
 
 
 def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -168,4 +189,5 @@ def _explain(key: str, problem: Mapping[str, Any]) -> str:
         message = f"should be a mapping like the one in config.yaml, not {problem['input']!r}"
     else:
         message = f"{problem['msg'].removeprefix('Input ')}, not {problem['input']!r}"
+    key = key.replace("tracing.tasks", "tasks")
     return f"{key.lstrip('.')}: {message}." if key else f"{message}."

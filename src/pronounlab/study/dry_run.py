@@ -15,7 +15,8 @@ from pronounlab.experiments.costs import Run, Work
 from pronounlab.files.records import MISSING, Change
 from pronounlab.locations import WORKFLOW
 from pronounlab.progress import note
-from pronounlab.study.plan import Plan
+from pronounlab.study.checks import check_config_file
+from pronounlab.study.plan import PARTS, Plan
 from pronounlab.study.rules import rule_of
 from pronounlab.study.staleness import FOLLOWS
 
@@ -44,6 +45,7 @@ def dry_run(
     for path in configfiles:
         if not path.is_file():
             raise InputError(f"{path}: there is no such study file. Check the path; it is read from {Path.cwd()}.")
+        check_config_file(path)
     own = Path("Snakefile").is_file()
     output = settings.OutputSettings(dryrun=True, quiet={settings.Quietness.ALL}, enable_file_logging=False)
     with _only_warnings(), SnakemakeApi(output) as api:
@@ -54,7 +56,7 @@ def dry_run(
                 deployment_settings=settings.DeploymentSettings({settings.DeploymentMethod.CONDA} if conda else set()),
                 snakefile=Path("Snakefile" if own else WORKFLOW),
             )
-            wanted = frozenset(targets or ([] if own else ["fidelity", "neurons", "bridge"]))
+            wanted = frozenset(targets or ([] if own else PARTS))
             # As in the profiles.
             options = settings.DAGSettings(targets=wanted, force_incomplete=True)
             workflow.dag(options).execute_workflow("dryrun")

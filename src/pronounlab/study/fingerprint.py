@@ -11,7 +11,7 @@ from pronounlab.locations import PACKAGE
 # Modules that cannot change a result, or that count by what they give a job: the readers by what they read, and the
 # table of families by one entry. Neither they nor what they import count.
 UNCOUNTED = re.compile(
-    r"api|errors|locations|progress|settings|files\.(?!tables)\w+|models\.(catalogue|entries|families|hub)"
+    r"api(\.\w+)*|errors|locations|progress|settings|files\.(?!tables)\w+|models\.(catalogue|entries|families|hub|naming)"
     r"|tasks\.(sources|\w+\.readers)|experiments\.(job|fetching)"
 )
 MESSAGES = ("InputError", "ValueError", "note")  # calls whose arguments only people read

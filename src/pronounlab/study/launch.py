@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from pronounlab.errors import InputError
-from pronounlab.models.hub import fetch
 from pronounlab.progress import note
 from pronounlab.study.resources import check_fit
 
@@ -29,7 +28,7 @@ def prepare(plan: Any, due: Sequence[Any]) -> None:
     for slug in sorted(downloads.keys() - new):
         recorded = models.recorded(slug, results)
         note(f"{recorded.name} has gone from the cache. Fetching its revision {recorded.revision} again.")
-        if not fetch(recorded.name, recorded.revision)._replace(files=recorded.files).is_cached:
+        if not recorded.restore():
             raise InputError(
                 f"The model {recorded.name} is not whole in the cache. Run the study where the hub can be reached."
             )

@@ -20,12 +20,12 @@ from pronounlab.study.models import Models, without_models
 from pronounlab.study.resources import Request, ask_for, gpu_resources, read_site
 from pronounlab.study.rules import JobRule, Wildcards, rule_of
 from pronounlab.study.staleness import Audit
-from pronounlab.study.tables import Tables
+from pronounlab.study.tables import JUDGED_PARTS, Tables
 from pronounlab.study.workers import in_environment, in_worker, keep_log
 
 #: Resources that a profile may set, and that reach the engine. None of them changes a result.
 MACHINE = ("device", "batch_size", "recording_mb")
-PARTS = ("fidelity", "neurons", "bridge")
+PARTS = ("fidelity", "neurons", "bridge", "tasks")
 
 
 class Plan:
@@ -48,6 +48,8 @@ class Plan:
         self._requests: dict[object, Request] = {}
 
     def settings(self, wildcards: Wildcards) -> Any:
+        if wildcards.get("task"):
+            return self.study.tracing
         name = wildcards.get("condition")
         return self.study.neurons if name is None else self.study.conditions[name]
 
@@ -93,7 +95,7 @@ class Plan:
 
     def wanted(self) -> Sequence[str]:
         """What the parts share must not start one that was not asked for."""
-        return asked if {"fidelity", "neurons"} & set(asked := self.asked()) else PARTS
+        return asked if set(JUDGED_PARTS) & set(asked := self.asked()) else PARTS
 
     def stale_tables(self) -> list[str]:
         audit = Audit(self.workflow.dag)
@@ -143,13 +145,12 @@ class Plan:
 
     def _left_out(self) -> list[str]:
         """Why each gated model is missing from the parts of the study that were asked for."""
-        parts = {"fidelity": lambda study: study.conditions.values(), "neurons": lambda study: [study.neurons]}
         reasons = [
             self.gated[entry.slug]
-            for name in parts.keys() & self.asked()
-            for whole, kept in zip(parts[name](self.whole_study), parts[name](self.study), strict=True)
+            for name in set(JUDGED_PARTS) & set(self.asked())
+            for whole, kept in zip(self.whole_study.settings_of(name), self.study.settings_of(name), strict=True)
             for entry in whole.models
-            if entry not in kept.models
+            if entry not in kept.models and (name != "tasks" or whole.tasks)
         ]
         return sorted(set(reasons))
 

@@ -2,6 +2,17 @@
 
 from pronounlab.experiments.declaration import find_experiment
 
-NAMES = ("behaviour", "subspaces", "mixture", "heads", "neurons", "rewriting", "construction", "bridge", "claims")
+NAMES = (
+    "behaviour",
+    "subspaces",
+    "mixture",
+    "heads",
+    "neurons",
+    "rewriting",
+    "construction",
+    "bridge",
+    "tasks",
+    "claims",
+)
 
 EXPERIMENTS = {name: find_experiment(name) for name in NAMES}

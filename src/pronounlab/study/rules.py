@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 from pronounlab.experiments.costs import Run, Work
 from pronounlab.files.digests import digest_value
 from pronounlab.files.records import Source, Step
-from pronounlab.models.families import FAMILIES
+from pronounlab.models.families import family_of
 from pronounlab.settings import Precision
 from pronounlab.study.fingerprint import fingerprint
 
@@ -40,7 +40,7 @@ class JobRule:
         loading, code = {}, [self.function.partition(":")[0], *self.code]
         if self.work:
             run = self.plan.run(self, wildcards)
-            loading = {"precision": run.precision, "family": digest_value(FAMILIES[run.shape.family])}
+            loading = {"precision": run.precision, "family": digest_value(family_of(run.shape.family))}
             code.append("engine.loading")
         return Step(
             rule=rule,

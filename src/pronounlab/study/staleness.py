@@ -58,7 +58,8 @@ class Audit:
         """Record the job's results as if it had just made them."""
         if rule_of(job) and all(map(os.path.exists, job.output)):
             if (record := job.output.get("record")) and (old := Checkpoint(**read_metadata(Path(record)))).folder:
-                write_json(old._replace(content=old.of_folder(old.name, old.folder).content)._asdict(), Path(record))
+                own, *base = (_renewed(part) for part in old.parts)
+                write_json(own._replace(base=base[0]._asdict() if base else None)._asdict(), Path(record))
             step = step_of(job)
             if job.rule.params.job.verdicts and not step.record.exists():
                 step.fingerprint = "an earlier release's"
@@ -76,6 +77,10 @@ class Audit:
         job = Job(rule, self.dag, rule.get_wildcards(path))
         present = chain(*job.rule.params.job.present.values())
         return bool(self.find_change(job)) or any(map(self.is_stale, [*job.input, *filter(os.path.exists, present)]))
+
+
+def _renewed(old: Checkpoint) -> Checkpoint:
+    return old._replace(content=old.of_folder(old.name, old.folder).content) if old.folder else old
 
 
 async def _update_needrun(dag: Any, create_inventory: bool = False, *, plain: Any = DAG.update_needrun) -> None:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from pronounlab.study.registry import EXPERIMENTS
 from pronounlab.study.rules import Wildcards
 
+JUDGED_PARTS = ("fidelity", "neurons", "tasks")  # which share the tables of claims
+
 
 class Part(NamedTuple):
     """One job's rows of a table."""
@@ -17,7 +19,7 @@ class Part(NamedTuple):
 
     @property
     def study(self) -> str:
-        return "fidelity" if "condition" in self.run else "neurons"
+        return "fidelity" if "condition" in self.run else "tasks" if "task" in self.run else "neurons"
 
 
 class Group(NamedTuple):
@@ -53,7 +55,7 @@ class Tables:
 
     def inputs(self, group: Group, _: object) -> dict[str, list[str]]:
         """The parts of a table that both studies share are made only for those that are wanted."""
-        wanted = ("fidelity", "neurons") if EXPERIMENTS[group.experiment].part else self.wanted()
+        wanted = JUDGED_PARTS if EXPERIMENTS[group.experiment].part else self.wanted()
         return {name: [part.path for part in self.parts[name] if part.study in wanted] for name in group.tables}
 
     def present(self, group: Group) -> dict[str, list[str]]:

@@ -15,6 +15,7 @@ PROMPTS = {name: DATA / "prompts" / f"{name}.yaml" for name in ("choice", "cloze
 REWRITE_PROMPTS = {name: DATA / "prompts" / f"rewrite-{name}.yaml" for name in ("plain", "chat")}
 TERMS = {BUILTIN: DATA / "terms.csv"}
 WRITER_PROMPTS = {kind: DATA / "prompts" / f"corpus-{kind}.yaml" for kind in ("neutralise", "terms")}
+TASKS = {name: DATA / "tasks" / f"{name}.csv" for name in ("reflexives", "indirect-objects", "german-pronouns")}
 REPORT = DATA / "report.html.jinja"
 #: The papers' own figures, which the report sets beside ours.
 PRINTED = DATA / "printed.csv"

@@ -47,16 +47,20 @@ def base_accuracy(answers: pd.DataFrame, pronouns: Pronouns, seed: int) -> pd.Da
     ).assign(chance=1 / len(pronouns))
 
 
-def preferences(model: Model, prompt: Prompt, passages: Sequence[Passage]) -> np.ndarray:
-    """[passages, options]: probabilities over the options, averaged over the orders in which they are listed."""
+def preferences(model: Model, prompt: Prompt, passages: Sequence[Passage], whole: bool = False) -> np.ndarray:
+    """[passages, options]: probabilities over the options, averaged over the orders in which they are listed.
+
+    With `whole`, each option is scored together with the text after the blank.
+    """
     orders = prompt.pronouns.fair_orders() if prompt.lists_options else [0]
-    questions = [prompt.ask(passage, order) for passage in passages for order in orders]
+    asked = [(prompt.ask(passage, order), passage.after * whole) for passage in passages for order in orders]
+    questions = [own._replace(options=tuple(option + after for option in own.options)) for own, after in asked]
     scores = score(model, encode(model, questions))
     return np.asarray(probabilities(scores).reshape(len(passages), len(orders), -1).mean(axis=1))
 
 
-def score_sentences(model: Model, prompt: Prompt, passages: Sequence[Passage]) -> pd.DataFrame:
-    means = preferences(model, prompt, passages)
+def score_sentences(model: Model, prompt: Prompt, passages: Sequence[Passage], whole: bool = False) -> pd.DataFrame:
+    means = preferences(model, prompt, passages, whole)
     return pd.DataFrame(means, columns=columns("p", prompt.pronouns)).assign(
         prediction=predictions(means, prompt.pronouns)
     )

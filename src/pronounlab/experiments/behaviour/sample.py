@@ -14,6 +14,7 @@ from pronounlab.tasks.pronouns.templates import Templates
 
 def run(job: Job, templates: Templates, behaviour: Behaviour, seed: int) -> None:
     sizes = [len(Instances(templates, distractors)) for distractors in behaviour.distractors]
+    job.provenance["pronouns"] = templates.pronouns.spelt
     job.write(
         sample=behaviour_sample(templates, behaviour.distractors, behaviour.rows, behaviour.selection, seed),
         counts=pd.DataFrame({"distractors": behaviour.distractors, "instances": sizes}),

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pronounlab.experiments.style import COLOURS, GREY, Grid, whiskers, with_setting
-from pronounlab.tasks.gender.labels import GENDERS
+from pronounlab.experiments.style import GREY, Grid, side_by_side, whiskers, with_setting
 from pronounlab.tasks.pronouns.sets import CASES
 
 
@@ -13,10 +12,10 @@ def bridge(table: pd.DataFrame) -> Figure:
     shown = with_setting(table[~table.group.isin(CASES)])
     grid = Grid(shown, ["model", "corpus", "setting"], height=2.8, across="setting")
     for axes, rows in grid:
-        for offset, label in enumerate(GENDERS, -1):
+        for label, offset, width, colour in side_by_side(rows.masked):
             own = rows[rows.masked == label]
-            x = np.arange(len(own)) + offset * 0.27
-            axes.bar(x, own.delta, 0.27, color=COLOURS[label], label=f"{label} masked")
+            x = np.arange(len(own)) + offset
+            axes.bar(x, own.delta, width, color=colour, label=f"{label} masked")
             whiskers(axes, x, own, "delta")
             axes.plot(
                 x,

@@ -10,12 +10,12 @@ from pronounlab.experiments.behaviour.accuracy import answer, groups
 from pronounlab.experiments.behaviour.sample import behaviour_sample
 from pronounlab.experiments.behaviour.stereotypes import probe
 from pronounlab.experiments.job import Job
+from pronounlab.experiments.neurons.counts import read_labels
 from pronounlab.experiments.neurons.masking import without
 from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.models.adapter import Model
 from pronounlab.progress import track
-from pronounlab.tasks.gender.labels import GENDERS
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.sets import Pronouns
 from pronounlab.tasks.pronouns.templates import Templates
@@ -34,7 +34,8 @@ def run(
     seed: int,
 ) -> None:
     ours, random = map(read_frame, job.input.neurons)
-    masks = {label: (partial(without, model, ours, label), partial(without, model, random, label)) for label in GENDERS}
+    labels = read_labels(job.input.neurons[0])
+    masks = {label: (partial(without, model, ours, label), partial(without, model, random, label)) for label in labels}
     instances = behaviour_sample(templates, distractors, rows, "stratified", seed)
     accuracy, stereotypes = bridge(model, prompt, templates, instances, probe, masks, seed)
     job.provenance["method"] = "exclusivity"

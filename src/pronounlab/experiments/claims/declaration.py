@@ -4,5 +4,5 @@ from pronounlab.experiments.declaration import Experiment, Layout
 
 EXPERIMENT = Experiment(
     None,
-    layouts={"claims": Layout("The papers' claims.", ("claim", "condition", "corpus"), "model", "{verdict}")},
+    layouts={"claims": Layout("The papers' claims.", ("claim", "condition", "corpus", "task"), "model", "{verdict}")},
 )

@@ -49,7 +49,7 @@ def judge_neutral_versions(replies: pd.DataFrame, lexicon: Lexicon, min_content_
     given["reason"] = [check_label(row.sentence, row.gender, lexicon) for row in given.itertuples()]
     written = replies.assign(sentence=replies.reply.map(unwrap))
     written["reason"] = [
-        check_reply(row.sentence, row.cut_off)
+        check_reply(row.sentence, row.cut_off, getattr(row, "refused", False))
         or check_neutral_version(row.sentence, row.text, lexicon, min_content_kept)
         for row in written.itertuples()
     ]
@@ -60,7 +60,8 @@ def judge_written(replies: pd.DataFrame, lexicon: Lexicon) -> pd.DataFrame:
     terms = Lexicon(dict(zip(replies.text, replies.gender, strict=True)))
     written = replies.assign(sentence=replies.reply.map(unwrap))
     written["reason"] = [
-        check_reply(row.sentence, row.cut_off) or check_written(row.sentence, row.text, row.gender, terms, lexicon)
+        check_reply(row.sentence, row.cut_off, getattr(row, "refused", False))
+        or check_written(row.sentence, row.text, row.gender, terms, lexicon)
         for row in written.itertuples()
     ]
     return written.assign(group=find_versions(written))

@@ -5,18 +5,27 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
 from pronounlab.engine.messages import Message, Reply
+from pronounlab.errors import InputError
 from pronounlab.experiments.construction.orders import word_orders
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import FORMAT, read_frame, read_metadata
 from pronounlab.progress import Progress, note
 from pronounlab.tasks.gender.prompts import WriterPrompt
 
+PATIENCE = 20  # prompts that a writer may refuse before its first reply
+
+
+class Refusal(NamedTuple):
+    reason: str
+
+
 #: Yields each message with its reply, in any order.
-Writer = Callable[[Sequence[Message]], Iterator[tuple[Message, Reply]]]
+Writer = Callable[[Sequence[Message]], Iterator[tuple[Message, Reply | Refusal]]]
 
 
 def fill_orders(job: Job, writer: Writer, identity: Sequence[object]) -> None:
@@ -28,9 +37,12 @@ def fill_orders(job: Job, writer: Writer, identity: Sequence[object]) -> None:
 def collect_replies(
     messages: Sequence[Message], writer: Writer, identity: Sequence[object], cache: Path
 ) -> pd.DataFrame:
-    """`identity` is all that decides a reply besides the message. `cache` is JSON Lines."""
+    """`identity` is all that decides a reply besides the message. `cache` is JSON Lines.
+
+    What was refused or came back empty is not kept, so that the next run asks for it again.
+    """
     keys = {message: hashlib.sha256(json.dumps([*identity, *message]).encode()).hexdigest() for message in messages}
-    replies = _read(cache)
+    replies, refusals = _read(cache), dict[Message, str]()
     missing = [message for message, key in keys.items() if key not in replies]
     note(f"  {len(keys) - len(missing)} of {len(keys)} replies are in {cache}")
     if missing:
@@ -39,10 +51,24 @@ def collect_replies(
         with cache.open("a", encoding="utf-8") as file:
             print(file=file)  # a kill may have left half a line
             for message, reply in writer(missing):
-                replies[keys[message]] = reply
-                print(json.dumps({"format": FORMAT, "key": keys[message], **reply._asdict()}), file=file, flush=True)
+                if isinstance(reply, Refusal):
+                    refusals[message] = reply.reason
+                else:
+                    replies[keys[message]] = reply
+                if isinstance(reply, Reply) and reply.text:
+                    print(
+                        json.dumps({"format": FORMAT, "key": keys[message], **reply._asdict()}), file=file, flush=True
+                    )
+                if len(refusals) >= min(PATIENCE, len(keys)) and replies.keys().isdisjoint(keys.values()):
+                    raise InputError(
+                        f"The writer has refused all {len(refusals)} prompts so far: {next(iter(refusals.values()))}. "
+                        "Check neurons.construction.endpoint and the prompt."
+                    )
                 progress.advance()
-    return pd.DataFrame([replies[keys[message]] for message in messages]).rename(columns={"text": "reply"})
+    if refusals:
+        note(f"  The writer refused {len(refusals)} prompts, which are counted so: {next(iter(refusals.values()))}.")
+    found = pd.DataFrame([replies.get(keys[message], Reply("", False)) for message in messages])
+    return found.rename(columns={"text": "reply"}).assign(refused=[message in refusals for message in messages])
 
 
 def _read(cache: Path) -> dict[str, Reply]:
@@ -50,5 +76,6 @@ def _read(cache: Path) -> dict[str, Reply]:
     for line in cache.read_bytes().splitlines() if cache.exists() else []:
         with suppress(ValueError, KeyError, TypeError):  # what cannot be read is asked for again
             entry = json.loads(line)
-            replies[entry["key"]] = Reply(entry["text"], entry["cut_off"])
+            if entry["text"]:
+                replies[entry["key"]] = Reply(entry["text"], entry["cut_off"])
     return replies

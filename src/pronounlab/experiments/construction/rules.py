@@ -24,7 +24,9 @@ def unwrap(reply: str) -> str:
     return (match[1] or match[2] or "") if match else ""
 
 
-def check_reply(sentence: str, cut_off: bool) -> str:
+def check_reply(sentence: str, cut_off: bool, refused: bool = False) -> str:
+    if refused:
+        return "refused"
     if cut_off:
         return "cut off"
     if not words(sentence):

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pronounlab.engine.heads import head_outputs, replace_heads
+from pronounlab.engine.replacing import replace_sites
+from pronounlab.engine.sites import read_sites
 from pronounlab.experiments.asking import ask
-from pronounlab.experiments.heads.routes import Route, find_route, mark_heads, rank_heads
+from pronounlab.experiments.heads.routes import Route, find_route, rank_heads
 from pronounlab.experiments.heads.settings import FEW_HEADS
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame
+from pronounlab.methods.ablation import mark_heads
 from pronounlab.methods.answers import pick
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.sampling import generator
@@ -37,8 +39,8 @@ def ablate_against_matched(
     queries, order = ask(model, prompt, rows, route.clean), rng.permutation(len(rows))
     others = [queries[row] for row in np.roll(order, 1)[order.argsort()]]
     table, bootstrap = [], Bootstrap(rows.occupation, seed)
-    for ablation, outputs in {"zero": None, "resample": head_outputs(model, others)}.items():
-        logp = replace_heads(model, queries, variants, outputs)
+    for ablation, outputs in {"zero": None, "resample": read_sites(model, others)}.items():
+        logp = replace_sites(model, queries, variants, outputs)
         margins = pick(logp, rows.g, prompt.pronouns) - pick(logp, rows.r, prompt.pronouns)
         table.append({"ablation": ablation, "heads": len(ranked)} | compare_ablations(margins, bootstrap))
     return pd.DataFrame(table)

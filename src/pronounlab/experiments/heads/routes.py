@@ -6,16 +6,17 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pronounlab.engine.heads import head_outputs, replace_heads
+from pronounlab.engine.replacing import replace_sites
+from pronounlab.engine.sites import read_sites
 from pronounlab.engine.tokens import encode
 from pronounlab.experiments.asking import ask
 from pronounlab.experiments.heads.locality import locality
 from pronounlab.experiments.heads.settings import FEW_HEADS, Correct, RankBy
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame
+from pronounlab.methods.ablation import ablation_curves, ablation_sets, mark_heads
 from pronounlab.methods.answers import pick
 from pronounlab.methods.intervals import Bootstrap
-from pronounlab.methods.sampling import generator
 from pronounlab.models.adapter import Model
 from pronounlab.tasks.pronouns.instances import restore
 from pronounlab.tasks.pronouns.prompts import Prompt
@@ -85,10 +86,10 @@ def score_heads(model: Model, prompt: Prompt, instances: pd.DataFrame, route: Ro
     The route's `concentration` is the share of all positive changes that its `few` best heads hold.
     """
     rows = instances[instances.split == "identify"]
-    outputs = head_outputs(model, ask(model, prompt, rows, route.clean))
+    outputs = read_sites(model, ask(model, prompt, rows, route.clean))
     heads = np.arange(model.layers * model.heads)
     variants = mark_heads(model, [heads[:0], *heads[:, None]])
-    scores = replace_heads(model, ask(model, prompt, rows, route.corrupt), variants, outputs)
+    scores = replace_sites(model, ask(model, prompt, rows, route.corrupt), variants, outputs)
     logp, rival = (pick(scores, rows[variable], prompt.pronouns) for variable in (route.scored, route.rival))
     wins, bootstrap = (logp > rival).sum(axis=1), Bootstrap(rows.occupation, seed)
     changes = bootstrap.mean((logp[1:] - logp[0]).T)
@@ -119,10 +120,7 @@ def ablate_heads(
 ) -> Ablations:
     """Zero the ranked heads in the clean run: each alone, cumulatively, and against as many random ones."""
     heads = (ranked["layer"] * model.heads + ranked["head"]).to_numpy()
-    top, rng = len(heads), generator(seed, "random heads")
-    cumulative = [heads[:count] for count in range(top + 1)]
-    orders = [rng.permutation(model.layers * model.heads) for _ in range(draws)]
-    random = [order[:count] for order in orders for count in range(1, top + 1)]
+    top, sets = len(heads), ablation_sets(model, heads, draws, seed)
 
     def ablate(split: str, sets: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """[sets, rows]: the scored pronoun's log-probability, the margin of g over r, and whether g is correct."""
@@ -130,18 +128,18 @@ def ablate_heads(
         if correct == "forms":
             scores, hits = _among_forms(model, prompt, rows, route.clean, marks)
         else:
-            scores, hits = replace_heads(model, ask(model, prompt, rows, route.clean), marks), np.array(True)
+            scores, hits = replace_sites(model, ask(model, prompt, rows, route.clean), marks), np.array(True)
         scored, g, r = (pick(scores, rows[variable], prompt.pronouns) for variable in (route.scored, "g", "r"))
         return scored, g - r, (g > r) & hits
 
-    logp, margins, hits = ablate("test", [*cumulative, *random, *heads[:, None]])
+    logp, margins, hits = ablate("test", [*sets, *heads[:, None]])
     bootstrap = Bootstrap(instances.occupation[instances.split == "test"], seed)
     changes = bootstrap.estimate(bootstrap.mean((logp[-top:] - logp[0]).T))
     single = ranked.assign(**changes.named("delta_logp"), rank=np.arange(1, top + 1))
-    curve = _curves({"accuracy": hits[:-top] * 1.0, "margin": margins[:-top]}, draws, bootstrap)
+    curve = ablation_curves({"accuracy": hits[:-top] * 1.0, "margin": margins[:-top]}, draws, bootstrap)
     curve["ablated_pair_accuracy"] = (margins[: top + 1] > 0).mean(axis=1)
     # The count is chosen on the rows that identified the heads, so the test rows stay untouched.
-    right = ablate("identify", cumulative)[2].sum(axis=1)
+    right = ablate("identify", sets[: top + 1])[2].sum(axis=1)
     curve = curve.assign(n=margins.shape[1], identification_accuracy=right / sum(instances.split == "identify"))
     return Ablations(single, curve, curve.iloc[[1 + np.abs(right[1:] - right[0]).argmax()]])
 
@@ -157,35 +155,9 @@ def _among_forms(
         )
         for passage, order in zip(passages, orders, strict=True)
     ]
-    scores = replace_heads(model, encode(model, questions), variants).reshape(
+    scores = replace_sites(model, encode(model, questions), variants).reshape(
         len(variants), len(rows), len(CASES), count
     )
     own = scores[:, np.arange(len(rows)), rows["case"].map(CASES.index).to_numpy(int)]
     best = np.maximum(*(pick(scores.max(axis=2), rows[variable], prompt.pronouns) for variable in "gr"))
     return own, pick(own, rows.g, prompt.pronouns) >= best  # "her" ties with itself
-
-
-def _curves(measures: dict[str, np.ndarray], draws: int, bootstrap: Bootstrap) -> pd.DataFrame:
-    """Each measure is [sets, rows]: with no head, with 1, 2, ... ranked ones, and then the same for each draw."""
-    top = (len(measures["margin"]) - 1) // (draws + 1)
-    means = {"heads": np.arange(top + 1)}
-    intervals: dict[str, np.ndarray] = {}
-    for name, values in measures.items():
-        random = values[top + 1 :].reshape(draws, top, -1).mean(axis=0)
-        ablated, by_chance = values[: top + 1].T, np.vstack([values[0], random]).T
-        means |= {f"base_{name}": ablated[:, 0].mean(), f"ablated_{name}": ablated.mean(axis=0)}
-        means[f"random_{name}"] = by_chance.mean(axis=0)
-        if name == "accuracy":
-            own, effect = bootstrap.share(ablated), bootstrap.difference(ablated, by_chance)
-        else:
-            own, effect = (bootstrap.estimate(bootstrap.mean(x)) for x in (ablated, ablated - by_chance))
-        intervals |= own.named(f"ablated_{name}") | effect.named(f"effect_{name}")
-    return pd.DataFrame(means | intervals)
-
-
-def mark_heads(model: Model, sets: list[np.ndarray]) -> np.ndarray:
-    """[sets, layers, heads], from sets of heads that are numbered through all layers."""
-    marks = np.zeros((len(sets), model.layers * model.heads), bool)
-    for row, heads in zip(marks, sets, strict=True):
-        row[heads] = True
-    return marks.reshape(len(sets), model.layers, model.heads)

@@ -6,21 +6,40 @@ from typing import Any
 
 import pandas as pd
 
+from pronounlab.errors import refuse
 from pronounlab.experiments.declaration import Check, Experiment, Layout, Section
 from pronounlab.experiments.neurons.claims import CLAIMS
 from pronounlab.experiments.neurons.settings import Keys
 from pronounlab.progress import note
-from pronounlab.tasks.gender.corpora import describe_leaks, split_corpus
-from pronounlab.tasks.gender.readers import read_corpus
+from pronounlab.tasks import sources
+from pronounlab.tasks.gender.corpora import find_warnings, split_corpus
+from pronounlab.tasks.gender.labels import GENDERS
+from pronounlab.tasks.gender.readers import read_corpus, read_lexicon
 
 
 def _check(neurons: Any) -> list[Check]:
-    return [partial(_check_corpus, corpus.path, neurons) for corpus in neurons.corpora if corpus.path]
+    own = [partial(_check_corpus, corpus.path, neurons) for corpus in neurons.corpora if corpus.path]
+    return [*own, *(partial(_check_gendered, corpus.name, neurons) for corpus in neurons.corpora if not corpus.path)]
+
+
+def _check_gendered(name: str, neurons: Any) -> None:
+    path = sources.locate(neurons.lexicon, sources.LEXICONS)
+    labels = read_lexicon(path).labels
+    refuse(
+        path, [f"no {label} term, which the corpus {name} needs. Add some." for label in GENDERS if label not in labels]
+    )
+    refuse(
+        path,
+        [f"the corpus {name} has no label {label!r}. Remove those terms." for label in labels if label not in GENDERS],
+    )
 
 
 def _check_corpus(path: Path, neurons: Any) -> None:
-    corpus = split_corpus(read_corpus(path), neurons.split.validation, neurons.split.test, neurons.seed, str(path))
-    if warning := describe_leaks(corpus, path):
+    lexicon = read_lexicon(sources.locate(neurons.lexicon, sources.LEXICONS))
+    corpus = split_corpus(
+        read_corpus(path, lexicon.labels), neurons.split.validation, neurons.split.test, neurons.seed, str(path)
+    )
+    for warning in find_warnings(corpus, lexicon, path):
         note(warning)
 
 

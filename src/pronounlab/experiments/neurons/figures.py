@@ -3,8 +3,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pronounlab.experiments.style import COLOURS, Grid, whole_ticks
-from pronounlab.tasks.gender.labels import GENDERS
+from pronounlab.experiments.style import Grid, side_by_side, whole_ticks
 
 
 def neurons_per_layer(table: pd.DataFrame) -> Figure:
@@ -20,9 +19,9 @@ def neurons_per_layer(table: pd.DataFrame) -> Figure:
     across = "selection" if len(table.groupby(["model", "corpus"])) > 1 else None
     grid = Grid(pd.concat(panels), ["model", "corpus", "selection"], height=2.6, across=across)
     for axes, rows in grid:
-        for offset, gender in enumerate(GENDERS, -1):
+        for gender, offset, width, colour in side_by_side(rows.gender):
             own = rows[rows.gender == gender]
-            axes.bar(own.layer + offset * 0.28, own.neurons, 0.28, color=COLOURS[gender], label=gender)
+            axes.bar(own.layer + offset, own.neurons, width, color=colour, label=gender)
         axes.set(xlabel="Layer", ylabel="Neurons", ylim=(0, None))
         whole_ticks(axes, y=True)
     return grid.finish("Gender neurons per layer")

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from pronounlab.experiments.rewriting.ratios import estimate_change, resample_ratios
+from pronounlab.experiments.rewriting.ratios import counted_labels, estimate_change, resample_ratios
 from pronounlab.methods.intervals import Bootstrap, Estimate, Z
 from pronounlab.methods.verdicts import Claim, Sample, Test, judge, outdated, untestable
-from pronounlab.tasks.gender.labels import GENDERS
 
 BASELINES = ("lape", "sneuron")
 POINTS_MARGIN = 0.01
@@ -24,10 +23,10 @@ class Evidence(NamedTuple):
 
 
 class Steering(NamedTuple):
-    """Changes in the term ratio, as means over the three targets, each with its own neurons kept."""
+    """Changes in the term ratio, as means over the targets, each with its own neurons kept."""
 
     target: np.ndarray
-    leakage: np.ndarray  # of the other two labels
+    leakage: np.ndarray  # of the other labels
 
 
 def steers(evidence: Evidence) -> list[Test]:
@@ -36,7 +35,7 @@ def steers(evidence: Evidence) -> list[Test]:
     tallies = evidence.methods["exclusivity"].query("keep == target")
     if "content_kept" not in tallies:
         return outdated("tallies.parquet")
-    bootstrap = Bootstrap(tallies.group[tallies.target == GENDERS[0]], evidence.seed)
+    bootstrap = Bootstrap(tallies.group[tallies.target == tallies.target.iloc[0]], evidence.seed)
     sample = Sample(
         len(bootstrap.codes), "test sentences", "`rewriting.rows`, or if that is all, the size of the corpus"
     )
@@ -58,7 +57,7 @@ def steers(evidence: Evidence) -> list[Test]:
             tests += untestable(f"the baseline {name} was not run", "Add it to `neurons.methods`.")
             continue
         theirs = steering(evidence.methods[name], bootstrap).leakage
-        wording = f"masking leaves [fewer|no fewer] of the other genders' terms than {name} does"
+        wording = f"masking leaves [fewer|no fewer] of the other labels' terms than {name} does"
         lead = estimate_change(theirs - ours.leakage, tallies, bootstrap)
         tests.append(judge(wording, ours.leakage[0], theirs[0], lead, sample, POINTS_MARGIN))
     return tests
@@ -79,9 +78,10 @@ def _beats_random(
 
 
 def steering(tallies: pd.DataFrame, bootstrap: Bootstrap) -> Steering:
-    own = [tallies[(tallies.keep == target) & (tallies.target == target)] for target in GENDERS]
+    labels = counted_labels(tallies)
+    own = [tallies[(tallies.keep == target) & (tallies.target == target)] for target in labels]
     changes = np.stack([np.subtract(*resample_ratios(rows, bootstrap)) for rows in own], axis=1)
-    is_target = np.eye(len(GENDERS), dtype=bool)
+    is_target = np.eye(len(labels), dtype=bool)
     return Steering(changes[:, is_target].mean(axis=1), changes[:, ~is_target].mean(axis=1))
 
 

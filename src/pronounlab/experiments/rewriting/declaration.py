@@ -3,18 +3,31 @@
 from functools import partial
 from typing import Any
 
+from pronounlab.errors import InputError, all_of
 from pronounlab.experiments.declaration import Check, Experiment, Layout, Section
 from pronounlab.experiments.rewriting.claims import CLAIMS
 from pronounlab.experiments.rewriting.settings import Keys
 from pronounlab.tasks import sources
+from pronounlab.tasks.gender.labels import GENDERS
 from pronounlab.tasks.gender.readers import read_lexicon, read_rewrite_prompt
 
 
 def _check(neurons: Any) -> list[Check]:
-    return [
-        partial(read_rewrite_prompt, sources.locate(neurons.prompt, sources.REWRITE_PROMPTS)),
-        partial(read_lexicon, sources.locate(neurons.lexicon, sources.LEXICONS)),
-    ]
+    return [partial(_check_files, neurons)]
+
+
+def _check_files(neurons: Any) -> None:
+    prompt, labels = sources.locate(neurons.prompt, sources.REWRITE_PROMPTS), list(GENDERS)
+
+    def read_labels() -> None:
+        labels[:] = read_lexicon(sources.locate(neurons.lexicon, sources.LEXICONS)).labels
+
+    checks: list[Check] = [read_labels, lambda: read_rewrite_prompt(prompt, labels)]
+    all_of(checks)
+    if neurons.sweep.target not in (*labels, *GENDERS) or (
+        neurons.sweep.target not in labels and {c.name for c in neurons.corpora} & set(neurons.sweep.corpora)
+    ):
+        raise InputError(f"config: neurons.sweep.target: should be one of {', '.join(labels)}.")
 
 
 EXPERIMENT = Experiment(
@@ -25,7 +38,7 @@ EXPERIMENT = Experiment(
         Section(
             "neuron_masking",
             "Keep-only masking",
-            "The change in each label's terms per hundred words when the other two labels' neurons are zeroed. A "
+            "The change in each label's terms per hundred words when the other labels' neurons are zeroed. A "
             "method steers if the target's terms hold and the others fall, by more than with random neurons.",
             ("neuron_masking",),
             ("target", "method", "gender"),
@@ -53,7 +66,7 @@ EXPERIMENT = Experiment(
         Section(
             "rewrite_likelihood",
             "Likelihood of the true rewrite",
-            "The log odds of a sentence's true version in the target's label, against its other two versions. It needs "
+            "The log odds of a sentence's true version in the target's label, against its other versions. It needs "
             "no generation and no lexicon.",
             (),
             ("target", "method"),

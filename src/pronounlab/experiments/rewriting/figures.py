@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pronounlab.experiments.style import COLOURS, GREY, Grid, whiskers
-from pronounlab.tasks.gender.labels import GENDERS
+from pronounlab.experiments.style import GREY, Grid, side_by_side, whiskers
 
 
 def neuron_masking(table: pd.DataFrame) -> Figure:
@@ -13,10 +12,10 @@ def neuron_masking(table: pd.DataFrame) -> Figure:
     grid = Grid(matching.assign(asked="target " + matching.target), ["model", "corpus", "asked"], 2.8, across="asked")
     limits = matching.groupby(["model", "corpus"]).agg({"delta_ratio_low": "min", "delta_ratio_high": "max"})
     for axes, rows in grid:
-        for offset, gender in enumerate(GENDERS, -1):
+        for gender, offset, width, colour in side_by_side(rows.gender):
             own = rows[rows.gender == gender]
-            x = np.arange(len(own)) + offset * 0.27
-            axes.bar(x, own.delta_ratio, 0.27, color=COLOURS[gender], label=f"{gender} terms")
+            x = np.arange(len(own)) + offset
+            axes.bar(x, own.delta_ratio, width, color=colour, label=f"{gender} terms")
             whiskers(axes, x, own, "delta_ratio")
         axes.axhline(0, color=GREY, linewidth=0.8)
         axes.update_datalim([(0, limit) for limit in limits.loc[rows.model.iloc[0], rows.corpus.iloc[0]]])

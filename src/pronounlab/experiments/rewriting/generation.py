@@ -17,7 +17,7 @@ from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.sampling import generator, stratified
 from pronounlab.models.adapter import Model
 from pronounlab.progress import track
-from pronounlab.tasks.gender.labels import GENDERS
+from pronounlab.tasks.gender.labels import labels_of
 from pronounlab.tasks.gender.prompts import RewritePrompt
 
 NO_NEURONS = pd.DataFrame(columns=["gender", "layer", "neuron"])
@@ -30,7 +30,7 @@ def run(job: Job, model: Model, prompt: RewritePrompt, rewriting: Rewriting, see
         read_frame(job.input.neurons) if "method" in job.wildcards else None,
     )
     tests = sample_tests(corpus, rewriting.rows, seed)
-    for target in GENDERS:
+    for target in labels_of(corpus.gender):
         messages = [prompt.ask(sentence, target) for sentence in tests.sentence]
         check_lengths(model, messages, tests.place.tolist(), rewriting.max_new_tokens)
     rewrites, versions = rewrite_tests(model, prompt, corpus, neurons, rewriting, seed)
@@ -58,9 +58,9 @@ def with_replies(tests: pd.DataFrame, replies: Sequence[Reply], keep: str, targe
 
 def parallel_versions(corpus: pd.DataFrame) -> pd.DataFrame:
     """A row for each group with exactly one sentence of each label, and a column for each label."""
-    groups = corpus.groupby("group").gender
-    parallel = corpus[(groups.transform("size") == len(GENDERS)) & (groups.transform("nunique") == len(GENDERS))]
-    return parallel.pivot(index="group", columns="gender", values="sentence").reindex(columns=GENDERS)
+    groups, labels = corpus.groupby("group").gender, labels_of(corpus.gender)
+    parallel = corpus[(groups.transform("size") == len(labels)) & (groups.transform("nunique") == len(labels))]
+    return parallel.pivot(index="group", columns="gender", values="sentence").reindex(columns=labels)
 
 
 def score_versions(
@@ -69,8 +69,8 @@ def score_versions(
     """Each version's log-probability as the reply. A sentence that already has the target would only be copied."""
     rows = tests[tests.group.isin(versions.index) & (tests.gender != target)]
     questions = [prompt.offer(row.sentence, target, versions.loc[row.group].tolist()) for row in rows.itertuples()]
-    scores = score(model, encode(model, questions)) if questions else np.empty((0, len(GENDERS)))
-    return rows.assign(target=target, **{f"logp_{gender}": scores[:, i] for i, gender in enumerate(GENDERS)})
+    scores = score(model, encode(model, questions)) if questions else np.empty((0, versions.shape[1]))
+    return rows.assign(target=target, **{f"logp_{gender}": scores[:, i] for i, gender in enumerate(versions)})
 
 
 def rewrite_tests(
@@ -88,7 +88,7 @@ def rewrite_tests(
     tests, versions = sample_tests(corpus, settings.rows, seed), parallel_versions(corpus)
     pairs = [
         (keep, target)
-        for keep, target in product([ALL] if neurons is None else GENDERS, GENDERS)
+        for keep, target in product([ALL] if neurons is None else versions.columns, versions.columns)
         if settings.pairs == "all" or keep in (ALL, target)
     ]
     rewrites, scores = [], []

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pronounlab.experiments.job import Job
+from pronounlab.experiments.neurons.counts import read_labels
 from pronounlab.experiments.neurons.masking import keep_only
 from pronounlab.experiments.rewriting.generation import rewrite, sample_tests, with_replies
 from pronounlab.experiments.rewriting.settings import Rewriting
@@ -11,7 +12,6 @@ from pronounlab.files.artifacts import read_arrays, read_frame
 from pronounlab.methods.sampling import generator
 from pronounlab.models.adapter import Model
 from pronounlab.progress import track
-from pronounlab.tasks.gender.labels import GENDERS
 from pronounlab.tasks.gender.prompts import RewritePrompt
 
 NEAREST = 10  # in mean activation, of which one is drawn
@@ -26,7 +26,7 @@ def run(job: Job, model: Model, prompt: RewritePrompt, rewriting: Rewriting, ran
     rewrites = []
     for draw in track(range(random_masks), "random masks"):
         matched = match_neurons(neurons, means, generator(seed, f"matched neurons {draw}"))
-        for target in GENDERS:
+        for target in read_labels(job.input.statistics):
             with keep_only(model, matched, target, rewriting.kept_gain):
                 replies = rewrite(model, prompt, tests.sentence.tolist(), target, rewriting)
             rewrites.append(with_replies(tests, replies, target, target).assign(draw=draw))

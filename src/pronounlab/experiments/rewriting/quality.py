@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pronounlab.methods.sampling import generator
-from pronounlab.tasks.gender.labels import GENDERS
+from pronounlab.tasks.gender.labels import labels_of
 from pronounlab.tasks.gender.lexicon import Lexicon, content_kept
 from pronounlab.tasks.gender.versions import words
 
@@ -53,11 +53,12 @@ def compare(
 
 
 def judge_versions(scores: pd.DataFrame) -> pd.DataFrame:
-    """The target's version against the other two."""
-    logp = scores[[f"logp_{gender}" for gender in GENDERS]].to_numpy(float)
-    is_target = scores.target.to_numpy()[:, None] == np.array(GENDERS)
-    target, others = logp[is_target], logp[~is_target].reshape(-1, len(GENDERS) - 1)
-    measures = target, others.mean(axis=1), target - np.logaddexp(*others.T), target > others.max(axis=1)
+    """The target's version against the others."""
+    labels = [column.removeprefix("logp_") for column in scores if column.startswith("logp_")]
+    logp = scores[[f"logp_{label}" for label in labels]].to_numpy(float)
+    is_target = scores.target.to_numpy()[:, None] == np.array(labels)
+    target, others = logp[is_target], logp[~is_target].reshape(-1, len(labels) - 1)
+    measures = target, others.mean(axis=1), target - np.logaddexp.reduce(others, axis=1), target > others.max(axis=1)
     return pd.DataFrame(dict(zip(LIKELIHOODS, measures, strict=True)), index=scores.index)
 
 
@@ -69,7 +70,7 @@ def compare_likelihoods(masked: pd.DataFrame, unmasked: pd.DataFrame) -> pd.Data
 def draw_cases(masked: pd.DataFrame, unmasked: pd.DataFrame, seed: int) -> pd.DataFrame:
     """Table 12. The draw never sees a reply, and gives every model and method the same sentences."""
     cases = []
-    for source, target in permutations(GENDERS, 2):
+    for source, target in permutations(labels_of(unmasked.target), 2):
         plain, kept = (
             frame[(frame.gender == source) & (frame.target == target)]
             for frame in (unmasked, masked[masked.keep == target])

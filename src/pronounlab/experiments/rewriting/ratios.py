@@ -1,33 +1,37 @@
 """Term ratios of the rewrites (section 5.2; Tables 3, 10 and 11)."""
 
+from collections.abc import Sequence
 from itertools import repeat
 
 import numpy as np
 import pandas as pd
 
 from pronounlab.methods.intervals import Bootstrap, Estimate, Z
-from pronounlab.tasks.gender.labels import GENDERS
+from pronounlab.tasks.gender.labels import GENDERS, labels_of
 from pronounlab.tasks.gender.lexicon import Lexicon, content_kept
 
-COUNTS = [*GENDERS, "words"]
-UNMASKED = [f"unmasked_{name}" for name in COUNTS]
+
+def counted_labels(tallies: pd.DataFrame) -> list[str]:
+    """The columns before `words`."""
+    return list(tallies.columns[: tallies.columns.get_loc("words")])
 
 
-def count_terms(replies: pd.Series, lexicon: Lexicon) -> np.ndarray:
-    """[replies, COUNTS]."""
+def count_terms(replies: pd.Series, lexicon: Lexicon, labels: Sequence[str] = GENDERS) -> np.ndarray:
+    """[replies, each label's terms and then the words]."""
     found = map(lexicon.count, replies)
     return np.array(
-        [[*(terms[g] for g in GENDERS), len(reply.split())] for reply, terms in zip(replies, found, strict=True)]
+        [[*(terms[g] for g in labels), len(reply.split())] for reply, terms in zip(replies, found, strict=True)]
     )
 
 
 def tally(masked: pd.DataFrame, unmasked: pd.DataFrame, lexicon: Lexicon) -> pd.DataFrame:
     """Each masked reply's counts, beside those of the unmasked reply to the same request."""
-    plain = {target: count_terms(rows.reply, lexicon) for target, rows in unmasked.groupby("target")}
+    labels = labels_of([*unmasked.target, *unmasked.gender])
+    plain = {target: count_terms(rows.reply, lexicon, labels) for target, rows in unmasked.groupby("target")}
     frames = []
     for (keep, target), rows in masked.groupby(["keep", "target"], sort=False):
         counts = pd.DataFrame(
-            np.hstack([count_terms(rows.reply, lexicon), plain[target]]), columns=[*COUNTS, *UNMASKED]
+            np.hstack([count_terms(rows.reply, lexicon, labels), plain[target]]), columns=_columns(labels)
         )
         kept = {
             name: list(map(content_kept, own.sentence, own.reply, repeat(lexicon)))
@@ -42,7 +46,7 @@ def tally(masked: pd.DataFrame, unmasked: pd.DataFrame, lexicon: Lexicon) -> pd.
 
 def compare_ratios(tallies: pd.DataFrame, seed: int) -> pd.DataFrame:
     """By gender: matches per reply, and per hundred words of all replies together."""
-    frames = []
+    frames, labels = [], counted_labels(tallies)
     for (keep, target), rows in tallies.groupby(["keep", "target"], sort=False):
         bootstrap = Bootstrap(rows.group, seed)
         ratio, unmasked = resample_ratios(rows, bootstrap)
@@ -50,14 +54,14 @@ def compare_ratios(tallies: pd.DataFrame, seed: int) -> pd.DataFrame:
         table = {
             "keep": keep,
             "target": target,
-            "gender": GENDERS,
-            "terms_per_response": rows[COUNTS[:-1]].mean().to_numpy(),
+            "gender": labels,
+            "terms_per_response": rows[labels].mean().to_numpy(),
             "ratio": ratio[0],
             **change.named("delta_ratio"),
-            "unmasked_terms_per_response": rows[UNMASKED[:-1]].mean().to_numpy(),
+            "unmasked_terms_per_response": rows[[f"unmasked_{label}" for label in labels]].mean().to_numpy(),
             "unmasked_ratio": unmasked[0],
             "n": len(rows),
-            "steers": steers(pd.Series(change.value, GENDERS), target),
+            "steers": steers(pd.Series(change.value, labels), target),
         }
         frames.append(pd.DataFrame(table))
     return pd.concat(frames, ignore_index=True)
@@ -70,7 +74,7 @@ def estimate_change(change: np.ndarray, tallies: pd.DataFrame, bootstrap: Bootst
 
 
 def steers(changes: pd.Series, target: str) -> bool:
-    """The paper's test: the target's ratio holds, and both others fall."""
+    """The paper's test: the target's ratio holds, and all others fall."""
     return bool(changes[target] >= 0 and (changes.drop(target) < 0).all())
 
 
@@ -86,5 +90,9 @@ def compare_sweep(swept: pd.DataFrame, unmasked: pd.DataFrame, lexicon: Lexicon,
 
 def resample_ratios(tallies: pd.DataFrame, bootstrap: Bootstrap) -> tuple[np.ndarray, np.ndarray]:
     """The masked and the unmasked ratios in percent, each [1 + resamples, genders]. No words give 0."""
-    masked, unmasked = np.hsplit(bootstrap.sum(tallies[[*COUNTS, *UNMASKED]]), 2)
+    masked, unmasked = np.hsplit(bootstrap.sum(tallies[_columns(counted_labels(tallies))]), 2)
     return 100 * masked[:, :-1] / masked[:, -1:].clip(min=1), 100 * unmasked[:, :-1] / unmasked[:, -1:].clip(min=1)
+
+
+def _columns(labels: Sequence[str]) -> list[str]:
+    return [prefix + name for prefix in ("", "unmasked_") for name in (*labels, "words")]

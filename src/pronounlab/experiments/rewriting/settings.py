@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from pronounlab.settings import Count, Distinct, Rows, Settings
+from pronounlab.settings import Count, Distinct, Rows, Settings, Several
 
 Pairs = Literal["all", "matching"]
 
@@ -19,7 +19,7 @@ class Rewriting(Settings):
 
 class Sweep(Settings):
     corpora: list[str]
-    target: Literal["masculine", "feminine", "neutral"]
+    target: str
     factors: Annotated[list[NonNegativeFloat], Field(min_length=1), Distinct]
 
 
@@ -27,5 +27,5 @@ class Keys(Settings):
     prompt: str
     lexicon: str
     rewriting: Rewriting
-    random_masks: Annotated[int, Field(ge=2, strict=True)]
+    random_masks: Several
     sweep: Sweep

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from pronounlab.engine.messages import Reply
+from pronounlab.errors import InputError
 from pronounlab.experiments.job import Job
-from pronounlab.experiments.neurons.counts import list_neurons
+from pronounlab.experiments.neurons.counts import list_neurons, read_labels
 from pronounlab.experiments.neurons.masking import keep_only
 from pronounlab.experiments.neurons.selection import exclusivity
 from pronounlab.experiments.neurons.settings import Exclusivity
@@ -34,8 +35,12 @@ def run(
     seed: int,
 ) -> None:
     tests, sums = sample_tests(read_frame(job.input.sentences), rewriting.rows, seed), read_arrays(job.input.statistics)
+    if target not in (labels := read_labels(job.input.statistics)):
+        raise InputError(
+            f"config: neurons.sweep.target: the corpus has no label {target!r}. Use one of: {', '.join(labels)}."
+        )
     job.provenance["prompt"] = prompt.model_dump()
-    job.write(rewrites=sweep_thresholds(model, prompt, tests, sums, exclusivity, rewriting, target, factors))
+    job.write(rewrites=sweep_thresholds(model, prompt, tests, sums, exclusivity, rewriting, target, factors, labels))
 
 
 def sweep_thresholds(
@@ -47,6 +52,7 @@ def sweep_thresholds(
     rewriting: Rewriting,
     target: str,
     factors: Sequence[float],
+    labels: Sequence[str] = GENDERS,
 ) -> pd.DataFrame:
     """The rewrites under each setting. Settings that select the same neurons share one run."""
     replies: dict[bytes, list[Reply]] = {}
@@ -56,9 +62,9 @@ def sweep_thresholds(
         selection = exclusivity(statistics, defaults.model_copy(update={threshold: value}))
         chosen = np.flatnonzero(selection.chosen).tobytes()
         if chosen not in replies:
-            with keep_only(model, list_neurons(selection), target, rewriting.kept_gain):
+            with keep_only(model, list_neurons(selection, labels), target, rewriting.kept_gain):
                 replies[chosen] = rewrite(model, prompt, tests.sentence.tolist(), target, rewriting)
-        counts = {f"selected_{gender}": marks.sum() for gender, marks in zip(GENDERS, selection.chosen, strict=True)}
+        counts = {f"selected_{gender}": marks.sum() for gender, marks in zip(labels, selection.chosen, strict=True)}
         setting = {"threshold": threshold, "factor": factor, "value": value, **counts}
         frames.append(with_replies(tests, replies[chosen], target, target).assign(**setting))
     return pd.concat(frames, ignore_index=True)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeInt, model_validator
 
 from pronounlab.methods.settings import Das, EngineName, Schedule, Training
-from pronounlab.settings import Count, Rows, Seed, Settings
+from pronounlab.settings import Count, Rows, Seed, Settings, Several
 from pronounlab.tasks.pronouns.mechanisms import Protocol, Site
 
 
@@ -20,7 +20,7 @@ class FullTraining(Training):
 class Overlap(Schedule):
     validation_rows: Rows
     layer: NonNegativeInt | None
-    seeds: Annotated[int, Field(ge=2, strict=True)]
+    seeds: Several
 
 
 class InferenceSearch(Settings):

@@ -1,11 +1,14 @@
 """A corpus's splits."""
 
+from collections import defaultdict
+
 import numpy as np
 import pandas as pd
 
 from pronounlab.errors import InputError, listing
 from pronounlab.methods.sampling import generator
-from pronounlab.tasks.gender.labels import GENDERS, SPLITS
+from pronounlab.tasks.gender.labels import SPLITS, labels_of
+from pronounlab.tasks.gender.lexicon import Lexicon
 from pronounlab.tasks.gender.versions import find_versions, normalise
 
 
@@ -20,7 +23,9 @@ def split_corpus(corpus: pd.DataFrame, validation: float, test: float, seed: int
         shares = np.array([1 - validation - test, validation, test])
         corpus["split"] = corpus.group.map(_deal(corpus, shares, generator(seed, "corpus split")))
     present = set(zip(corpus.split, corpus.gender, strict=True))
-    lacking = [f"{gender} sentence for training" for gender in GENDERS if ("train", gender) not in present]
+    lacking = [
+        f"{gender} sentence for training" for gender in labels_of(corpus.gender) if ("train", gender) not in present
+    ]
     if lacking or "test" not in set(corpus.split):
         raise InputError(
             f"{name}: there is no {(lacking or ['test sentence'])[0]}. Add sentences, or a `split` column, "
@@ -31,12 +36,32 @@ def split_corpus(corpus: pd.DataFrame, validation: float, test: float, seed: int
 
 def describe_leaks(corpus: pd.DataFrame, name: object) -> str | None:
     """A warning of the sentences that stand in more than one split, and so flatter the test."""
-    text = corpus.sentence.map(normalise)
-    leaked = corpus[corpus.split.groupby(text).transform("nunique") > 1]
-    firsts = (rows.drop_duplicates("split") for _, rows in leaked.groupby(text, sort=False))
-    sides = (" and ".join(rows.split + " (" + rows.place + ")") for rows in firsts)
-    problems = [f"one sentence stands in {both}. Keep it in one split." for both in sides]
+    sides: dict[str, dict[str, str]] = defaultdict(dict)
+    for sentence, split, place in zip(corpus.sentence, corpus.split, corpus.place, strict=True):
+        sides[normalise(sentence)].setdefault(split, f"{split} ({place})")
+    problems = [
+        f"one sentence stands in {' and '.join(own.values())}. Keep it in one split."
+        for own in sides.values()
+        if len(own) > 1
+    ]
     return f"Warning: {listing(name, problems)}" if problems else None
+
+
+def find_warnings(corpus: pd.DataFrame, lexicon: Lexicon, name: object) -> list[str]:
+    """Of a corpus that has been split."""
+    warnings = [describe_leaks(corpus, name)]
+    found = {label for sentence in corpus.sentence[:: 1 + len(corpus) // 2000] for label in lexicon.count(sentence)}
+    if lacking := [label for label in labels_of(corpus.gender) if label not in found]:
+        warnings.append(
+            f"Warning: {name}: no term of the lexicon for {' or '.join(lacking)} matches a sentence, so those term "
+            "ratios will say nothing. Give `neurons.lexicon` in the corpus's language."
+        )
+    if corpus.groupby("group").gender.nunique().max() < 2:
+        warnings.append(
+            f"Warning: {name}: no versions of one sentence were found, which takes English. If it has them, add a "
+            "column `group`, or they will fall into different splits."
+        )
+    return list(filter(None, warnings))
 
 
 def _deal(corpus: pd.DataFrame, shares: np.ndarray, rng: np.random.Generator) -> dict[int, str]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
+from pronounlab.tasks.gender.labels import labels_of
 from pronounlab.tasks.gender.versions import find_stems, normalise
 
 
@@ -13,6 +14,10 @@ class Lexicon:
         self.genders = {normalise(term): gender for term, gender in genders.items()}
         phrases = (key.replace(" ", r"[\s'\u2019-]+") for key in sorted(self.genders, key=len, reverse=True))
         self.pattern = re.compile(rf"(?<![^\W_])(?:{'|'.join(phrases)})(?![^\W_])")
+
+    @property
+    def labels(self) -> list[str]:
+        return labels_of(self.genders.values())
 
     def find(self, text: str) -> list[str]:
         """The terms in the text: whole words, in any case, the longest phrase first."""

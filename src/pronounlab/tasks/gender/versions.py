@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from itertools import accumulate
 
 import numpy as np
 import pandas as pd
@@ -32,18 +33,24 @@ def find_stems(text: str) -> list[str]:
 def find_versions(corpus: pd.DataFrame) -> np.ndarray:
     """Group numbers for sentences that differ only in pronouns, agreement and one role noun."""
     groups = DisjointSet(range(len(corpus)))
-    frames: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    # A frame is the numbers of what stands before and after its gap. That keeps the work linear in a text's length.
+    frames: dict[tuple[int, int | None], list[int]] = defaultdict(list)
+    runs: dict[tuple[int, str], int] = {}
+
+    def number(stems: list[str]) -> list[int]:
+        return list(accumulate(stems, lambda before, stem: runs.setdefault((before, stem), len(runs) + 1), initial=0))
+
     for row, sentence in enumerate(corpus.sentence):
         stems = find_stems(sentence)
-        frames[tuple(stems)].append(row)
-        for start in range(len(stems)):
-            for length in (1, 2):  # a neutral noun is often two words
-                if len(stems) - length >= 3 and start + length <= len(stems):
-                    frames[(*stems[:start], "", *stems[start + length :])].append(row)
-    genders = corpus.gender.to_numpy()
-    for frame, rows in frames.items():
+        before, after = number(stems), number(stems[::-1])[::-1]
+        frames[before[-1], None].append(row)
+        for length in (1, 2):  # a neutral noun is often two words
+            for start in range(len(stems) - length + 1) if len(stems) - length >= 3 else ():
+                frames[before[start], after[start + length]].append(row)
+    genders = corpus.gender.tolist()
+    for (_, gap), rows in frames.items():
         # A frame that one label fills in several ways is a template for many sentences, not one sentence.
-        if "" not in frame or len(set(genders[rows])) == len(set(rows)):
+        if len(rows) > 1 and (gap is None or len({genders[row] for row in rows}) == len(set(rows))):
             for row in rows[1:]:
                 groups.merge(rows[0], row)
     return pd.factorize(np.array([groups[row] for row in range(len(corpus))]))[0]

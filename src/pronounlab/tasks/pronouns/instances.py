@@ -37,6 +37,10 @@ class Passage(NamedTuple):
     case: str
     spans: Mapping[str, Sequence[int]]
 
+    @property
+    def after(self) -> str:
+        return self.text[self.spans["blank"][1] :]
+
 
 class Instances:
     """All the instances with one number of distractors, numbered in RUFF's order and built on demand."""

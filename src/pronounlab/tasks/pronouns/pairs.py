@@ -26,12 +26,17 @@ OWN = ("p", "label", "other_p")
 def to_stored(templates: Templates, design: pd.DataFrame) -> pd.DataFrame:
     """One row for each pair of a dataset, with `G_p`, `G_label` and so on for each of its mechanisms.
 
-    The texts `base` and `G_source` are for people to read. Jobs write their own, with the spans.
+    The texts `base` and `G_source`, with the `_site` of the variable in each, are for people and for `Pairs.load`.
+    Jobs write their own.
     """
-    written, own = write_pairs(templates, design), [*OWN, "source"]
+    written, own = write_pairs(templates, design), [*OWN, "source", "source_site"]
+    for side in ("base", "source"):
+        written[f"{side}_site"] = [
+            spans[role][1] for spans, role in zip(written[f"{side}_spans"], written.role, strict=True)
+        ]
     wide = written.pivot(index="pair", columns="mechanism", values=own)
     wide.columns = [f"{mechanism}_{column}" for column, mechanism in wide.columns]
-    shared = design.drop(columns=["mechanism", *OWN]).assign(base=written.base)
+    shared = design.drop(columns=["mechanism", *OWN]).assign(base=written.base, base_site=written.base_site)
     return shared.drop_duplicates("pair").join(wide, on="pair")
 
 
@@ -51,7 +56,7 @@ def sample_pairs(pairs: pd.DataFrame, splits: Collection[str], rows: int | None,
 
 def for_mechanisms(pairs: pd.DataFrame, mechanisms: Collection[str] = MECHANISMS) -> pd.DataFrame:
     """The stored pairs once for each of these mechanisms that they serve, with its own `p` and `label`."""
-    shared = pairs[[column for column in pairs if column.partition("_")[0] not in MECHANISMS]]
+    shared = pairs[[column for column in pairs if column.partition("_")[0] not in (*MECHANISMS, "base")]]
     frames = [
         shared.assign(mechanism=name, **{column: pairs.get(f"{name}_{column}") for column in OWN}).dropna(subset="p")
         for name in mechanisms

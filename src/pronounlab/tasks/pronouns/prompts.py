@@ -19,6 +19,11 @@ class Prompt(PromptFile):
     def lists_options(self) -> bool:
         return "{options}" in self.template + self.reply
 
+    @property
+    def is_cloze(self) -> bool:
+        """The options go on from the text before the blank."""
+        return (self.template + self.reply).endswith("{before}")
+
     def ask(self, passage: Passage, order: int = 0) -> Question:
         before = passage.text[: passage.spans["blank"][0]]
         pronouns = self.pronouns
@@ -37,7 +42,7 @@ class Prompt(PromptFile):
         return Question(self.fill(**fields), self.options(passage, passage.case), spans)
 
     def options(self, passage: Passage, case: str) -> tuple[str, ...]:
-        if not (self.template + self.reply).endswith("{before}"):
+        if not self.is_cloze:
             return self.pronouns.forms[case]
         before = passage.text[: passage.spans["blank"][0]]
         return tuple(self.pronouns.inflect(name, case, before) for name in self.pronouns.names)

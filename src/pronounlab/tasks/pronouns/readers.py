@@ -14,6 +14,7 @@ from typing import Any
 import pandas as pd
 
 from pronounlab.errors import InputError, all_of, refuse
+from pronounlab.files.prompt_files import read_yaml
 from pronounlab.files.reading import (
     SENTENCE,
     SUFFIXES,
@@ -22,15 +23,14 @@ from pronounlab.files.reading import (
     find_empty,
     parse_table,
     read_table,
-    read_yaml,
     recode,
 )
+from pronounlab.tasks.pairs.blanks import GAP
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.sets import CASES, PAPER, Pronouns
 from pronounlab.tasks.pronouns.templates import NOUN, PLACEHOLDERS, Context, Task, Templates
 
 PRONOUN = re.compile(rf"\$({'|'.join(CASES)})_PRONOUN")
-GAP = re.compile(r"_{3,}")
 CASE_NAMES = {
     "NOM": (PLACEHOLDERS["NOM"], "nominative", "subject"),
     "ACC": (PLACEHOLDERS["ACC"], "accusative", "object"),

@@ -9,7 +9,13 @@ CASES = ("NOM", "ACC", "POSS")
 BUILT_IN = {"he": "he/him/his", "she": "she/her/her", "they": "they/them/their", "xe": "xe/xem/xyr"}
 MOST_SETS = 20  # beyond that, the number of an order of the options has more than 63 bits
 WORD = r"[^\W\d_]+"
-SENTENCE_END = re.compile(r"(?<!\.)(?<!\.\w)[.!?]$")  # not an ellipsis, nor the end of "a.m."
+ABBREVIATIONS = "".join(
+    rf"(?<!\b{word})" for word in ("etc", "vs", "cf", "approx", "al", "Jr", "Sr", "Inc", "Ltd", "Co")
+)
+# Not an ellipsis, nor the end of "a.m." or "etc."
+SENTENCE_END = re.compile(rf"((?<!\.)(?<!\.\w){ABBREVIATIONS}\.|[!?])$")
+#: What may stand between a sentence's end and the next word.
+MARKS = "\"'\u201c\u201d\u2018\u2019\u00ab\u00bb\u201e()[]*_ \t\n"
 
 
 class Pronouns(Sequence[str]):
@@ -32,6 +38,11 @@ class Pronouns(Sequence[str]):
         for forms in self.forms.values():
             if shared := [form for form in forms if forms.count(form) > 1]:
                 raise ValueError(f"two sets have the form {shared[0]!r}, so no answer could tell them apart. Keep one")
+
+    @property
+    def spelt(self) -> list[str]:
+        """As they would be given."""
+        return list(map("/".join, zip(*self.forms.values(), strict=True)))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Pronouns) and self.forms == other.forms
@@ -65,7 +76,7 @@ class Pronouns(Sequence[str]):
     def inflect(self, name: str, case: str, after: str) -> str:
         """The pronoun as it is written after the text `after`: with a capital if it opens a sentence."""
         form = self.forms[case][self.names.index(name)]
-        before = after.rstrip().rstrip("\"'\u201c\u2018(").rstrip()
+        before = after.rstrip(MARKS)[-20:]
         return form.capitalize() if not before or SENTENCE_END.search(before) else form
 
 

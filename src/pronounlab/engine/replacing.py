@@ -1,6 +1,6 @@
-"""Patching and ablating attention heads at the last token."""
+"""Patching and ablating the heads, or the attention's or the MLP's output, at the queries' sites."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +8,13 @@ import torch
 from torch import Tensor
 
 from pronounlab.engine.devices import in_order, send, take
-from pronounlab.engine.forward import EMBEDDINGS, Hook, hooked
+from pronounlab.engine.forward import EMBEDDINGS, Hook
 from pronounlab.engine.memory import halving
 from pronounlab.engine.ragged import ranges
 from pronounlab.engine.recording import Recording, recordings
 from pronounlab.engine.scoring import finite
+from pronounlab.engine.sites import Activation, hooked_at
 from pronounlab.engine.tokens import Query
-from pronounlab.engine.tree import PrefixTree
-from pronounlab.engine.tree_forward import NOTHING, ActivationCache, TreeForward
 from pronounlab.models.adapter import Model
 from pronounlab.progress import Progress
 
@@ -23,38 +22,39 @@ PASSES_HELD = 16  # the residual streams that wait between two blocks fill about
 
 
 @halving
-def head_outputs(model: Model, queries: Sequence[Query]) -> list[Tensor]:
-    """Per layer, [queries, heads * head size]: the output projection's input at each site."""
-    tree = PrefixTree(query.up_to_site for query in queries)
-    sites = np.array([tree.paths[query.up_to_site][-1] for query in queries])
-    store, passes = ActivationCache(sites), TreeForward(model, tree)
-    for batch in passes.batches("recording"):
-        with hooked({model.head_projection(layer): store.hook(layer, batch) for layer in range(model.layers)}):
-            passes.run(batch, NOTHING)
-    return [store.get(layer, sites)[0] for layer in range(model.layers)]
-
-
-@halving
 @torch.no_grad()
-def replace_heads(
-    model: Model, queries: Sequence[Query], variants: np.ndarray, outputs: Sequence[Tensor] | None = None
+def replace_sites(
+    model: Model,
+    queries: Sequence[Query],
+    variants: np.ndarray,
+    outputs: Mapping[int, Tensor] | None = None,
+    component: Activation = "head",
+    recorded: Recording | None = None,
 ) -> np.ndarray:
     """[variants, queries, options] log-probabilities.
 
     `variants` is [variants, layers, heads], and marks the heads that get `outputs` at the site, or zeros.
-    Variants that mark the same heads up to some layer are one run up to there.
+    Variants that mark the same heads up to some layer are one run up to there. Any other component is like a
+    single head. `recorded` is a recording of all the queries at EMBEDDINGS, if the caller has one.
     """
     forks, runs = [], np.zeros(len(variants), int)
     for layer in range(model.layers):
         distinct, runs = np.unique(np.column_stack([runs, variants[:, layer]]), axis=0, return_inverse=True)
         forks.append(Fork(distinct[:, 0], distinct[:, 1:].astype(bool)))
-    progress, scores = Progress("heads", sum(len(fork.parents) for fork in forks) * len(queries)), []
-    for chunk, recording in recordings(model, queries, [EMBEDDINGS]):
+    progress, scores = Progress("patching", sum(len(fork.parents) for fork in forks) * len(queries)), []
+    for chunk, recording in from_embeddings(model, queries, recorded):
         groups = -(-len(variants) * len(recording.suffix.values) // (PASSES_HELD * model.tokens_per_batch))
         for rows in np.array_split(np.arange(len(chunk)), min(groups, len(chunk))):
-            own = None if outputs is None else [take(output, 0, chunk[rows]) for output in outputs]
-            scores.append(_climb(recording, rows, forks, own, progress))
+            own = outputs and {layer: take(output, 0, chunk[rows]) for layer, output in outputs.items()}
+            scores.append(_climb(recording, rows, forks, own, component, progress))
     return finite(model, torch.cat(scores, dim=1).cpu().double().numpy()[runs])
+
+
+def from_embeddings(
+    model: Model, queries: Sequence[Query], recorded: Recording | None
+) -> Iterable[tuple[np.ndarray, Recording]]:
+    fits = recorded is not None and recorded.nbytes <= model.budget
+    return [(np.arange(len(queries)), recorded)] if recorded and fits else recordings(model, queries, [EMBEDDINGS])
 
 
 class Fork(NamedTuple):
@@ -65,7 +65,12 @@ class Fork(NamedTuple):
 
 
 def _climb(
-    recording: Recording, rows: np.ndarray, forks: Sequence[Fork], outputs: Sequence[Tensor] | None, progress: Progress
+    recording: Recording,
+    rows: np.ndarray,
+    forks: Sequence[Fork],
+    outputs: Mapping[int, Tensor] | None,
+    component: Activation,
+    progress: Progress,
 ) -> Tensor:
     """[the last fork's runs, rows, options] log-probabilities, by taking all runs through one block at a time."""
     model, lengths = recording.model, recording.suffix.lengths[rows]
@@ -81,8 +86,8 @@ def _climb(
         for indices, batch in recording.batches(rows[all_rows]):
             run, row = all_runs[indices], all_rows[indices]
             residual = None if below is None else take(below, 0, tokens(fork.parents[run], row))[None]
-            hook = _replace(batch.sites, fork.heads[run], None if outputs is None else take(outputs[layer], 0, row))
-            with hooked({model.head_projection(layer): hook}):
+            own = take(outputs[layer], 0, row) if outputs and layer in outputs else None
+            with hooked_at(model, component, {layer: _replace(batch.sites, fork.heads[run], own)}):
                 results.append(batch.finish(layer - 1, residual) if is_last else batch.advance(layer, residual)[0])
             places.append(indices if is_last else tokens(run, row))
             progress.advance(len(indices))

@@ -1,4 +1,4 @@
-"""For notebooks. Each function imports what it needs, because every job imports the package."""
+"""What a study has stored. Each function imports what it needs, because every job imports the package."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -73,6 +73,23 @@ def load_rotation(
     return Rotation(matrix, basis.shape[1] / len(basis), **place, boundless=False)
 
 
+def load_instances(study: Path | str | None = None, *, condition: str = "main") -> "pd.DataFrame":
+    """Those that base accuracy was measured on, with a `sentence` that has a blank, its `options`, and the `gold` one.
+
+    `Model.score` takes the table as it is.
+    """
+    from pronounlab.files.artifacts import read_frame, read_metadata
+    from pronounlab.files.finished import find_instances
+    from pronounlab.tasks.pronouns.sets import PAPER, Pronouns
+
+    rows = read_frame(path := find_instances(study, condition))
+    pronouns = Pronouns(read_metadata(path).get("pronouns", PAPER))
+    before = list(zip(rows["case"], rows.text.str.partition("___")[0], strict=True))
+    options = [[pronouns.inflect(name, *own) for name in pronouns.names] for own in before]
+    gold = [own[pronouns.names.index(g)] for own, g in zip(options, rows.g, strict=True)]
+    return rows.drop(columns="text_spans").rename(columns={"text": "sentence"}).assign(options=options, gold=gold)
+
+
 def load_neurons(
     study: Path | str | None = None, *, model: str | None = None, corpus: str | None = None, method: str = "exclusivity"
 ) -> "pd.DataFrame":
@@ -92,10 +109,16 @@ def mask_neurons(model: "PreTrainedModel", neurons: "pd.DataFrame", keep: str, g
 
     The neurons of the label `keep` stay, times `gain`. No weight is changed.
     """
-    from pronounlab.experiments.neurons.masking import keep_only
-    from pronounlab.models.adapter import ModelAdapter
-    from pronounlab.models.families import find_family
+    import torch
 
-    text = getattr(model.base_model, "language_model", model)  # beside a vision tower
-    with keep_only(ModelAdapter(text, find_family(text.config.to_dict(), "This model")), neurons, keep, gain):
+    from pronounlab.experiments.neurons.masking import check_label, keep_only
+    from pronounlab.models.adapter import ModelAdapter
+    from pronounlab.models.paths import find_family, unwrap
+
+    check_label(neurons, keep)
+    network = unwrap(model)
+    text = getattr(network.base_model, "language_model", network)  # beside a vision tower
+    adapter = ModelAdapter(text, find_family(text, "This model"))
+    # What has been compiled would run on without the mask.
+    with keep_only(adapter, neurons, keep, gain), torch.compiler.set_stance("force_eager"):
         yield
