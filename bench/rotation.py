@@ -8,13 +8,13 @@ import torch
 import typer
 
 from bench.side import seconds
-from bench.workloads import DEVICE, MAIN, MODEL, PRECISION, PROMPT, TEMPLATES, Given, model_folder
+from bench.workloads import CLOZE, DEVICE, MAIN, MODEL, PRECISION, PROMPT, SHORTEST, TEMPLATES, Given, model_folder
 from pronounlab.engine.loading import load_model
 from pronounlab.engine.rotations import Factored, Orthogonal, random_rotation
 from pronounlab.engine.subspaces import interchange
 from pronounlab.experiments.subspaces.training import set_up
 from pronounlab.methods.defaults import default_training
-from pronounlab.methods.subspaces import Run, Trainer
+from pronounlab.methods.subspaces import Run, Trainer, describe_training
 from pronounlab.tasks import sources
 from pronounlab.tasks.pronouns.mechanisms import Site
 from pronounlab.tasks.pronouns.pairs import draw_pairs
@@ -87,6 +87,25 @@ def together(model: str = MODEL, layer: int = 15, rotations: int = 6, runs: int 
     print("site,one_by_one_s,together_s")
     for site in get_args(Site):
         print(site, *compare(site).round(2), sep=",", flush=True)
+
+
+@app.command()
+def shortest(model: str = MODEL) -> None:
+    """Which schedules of Boundless DAS converge at three layers of the workload `subspace`."""
+    with model_folder(model) as folder:
+        loaded, given = load_model(model, folder, PRECISION), Given(folder, 1)
+        setup = set_up(loaded, CLOZE, given.das_layers, "response", "fast", MAIN.das, 0)
+    train_pairs, validation = given.search_pairs()
+    trainer = Trainer(setup, train_pairs, SHORTEST, validation)
+    every = trainer.validator.pairs.label.notna()
+    print("examples_per_step,epochs,layers_converged")
+    for examples, epochs in ((4, 2), (4, 3), (16, 8)):
+        trainer.schedule = default_training(epochs=epochs, examples_per_step=examples)
+        found = (
+            describe_training(setup, trainer.validator.at(at), trainer.train([Run("G")], at), every)
+            for at in setup.layers
+        )
+        print(examples, epochs, sum(own["converged"] for own in found), sep=",", flush=True)
 
 
 if __name__ == "__main__":

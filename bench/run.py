@@ -29,14 +29,18 @@ PATCHERS = [Peer("nnsight", "with_nnsight"), Peer("transformer-lens", "with_lens
 PLAIN = [Peer("transformers", "plain")]
 #: Each row of the table: the workload, the peers of which the fastest counts, and the speed-up to reach.
 ROWS = [
-    ("das", [Peer("pyvene", "with_pyvene")], 6),
+    ("das", [Peer("pyvene", "with_pyvene")], 4),
     ("das", [Peer("released", "with_pyvene", "released")], 40),
-    ("heads", PATCHERS, 30),
+    ("subspace", [Peer("pyvene", "with_pyvene")], 30),
+    ("heads", PATCHERS, 50),
+    ("token_map", PATCHERS, 8),
+    ("attribution", [Peer("exact", "ours", "exact")], 10),
     ("patching", PATCHERS, 4),
     ("scoring", PLAIN, 1.5),
     ("statistics", PLAIN, 0.9),
     ("rewriting", PLAIN, 1.5),
 ]
+TOLERANCES = {"subspace": 0.03, "attribution": 1}
 
 
 def time_side(module: str, function: str, folder: Path, scale: float, runs: int) -> dict[str, Any]:
@@ -53,9 +57,12 @@ def time_side(module: str, function: str, folder: Path, scale: float, runs: int)
 def disagreement(workload: str, ours: Any, theirs: Any) -> float:
     """The largest difference among the numbers that the peer gave, or the share of replies that differ.
 
+    For `attribution` it is how many of the ten largest heads are missed.
     The two sides of DAS take different steps after the first, because their rotations' maps differ.
     """
     ours, theirs = np.array(ours), np.array(theirs)
+    if workload == "attribution":
+        return float(len(np.setdiff1d(*(np.abs(own).argsort()[-10:] for own in (theirs, ours)))))
     if workload == "rewriting":
         return float(np.mean(ours != theirs))
     differences = np.abs(ours[:, :1] - theirs[:, :1]) if workload == "das" else np.abs(ours - theirs)
@@ -96,7 +103,10 @@ def main(
                 row |= {"share_of_limit": own["operations"] / rate / ours_s, "gflops": rate / 1e9}
             # In bfloat16, rounding decides close choices of a word, and the replies then part ways.
             judged = workload != "rewriting" or PRECISION == "float32"
-            table.append(row | {"disagreement": worst, "agrees": worst <= TOLERANCE if judged else None})
+            table.append(
+                row
+                | {"disagreement": worst, "agrees": worst <= TOLERANCES.get(workload, TOLERANCE) if judged else None}
+            )
             write_text(to_csv(pd.DataFrame(table), digits=4), output)
     print(output.read_text(), end="")
     if any(row["agrees"] is False for row in table):

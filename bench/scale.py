@@ -9,7 +9,7 @@ import pandas as pd
 import typer
 
 from bench.side import seconds
-from bench.workloads import MAIN, REWRITE, STUDY, TEMPLATES, Given, model_folder
+from bench.workloads import CLOZE, MAIN, REWRITE, STUDY, TEMPLATES, Given, model_folder
 from pronounlab.engine.loading import load_model
 from pronounlab.experiments.behaviour.accuracy import answer
 from pronounlab.experiments.behaviour.sample import behaviour_sample
@@ -21,12 +21,8 @@ from pronounlab.experiments.rewriting.generation import rewrite
 from pronounlab.experiments.subspaces.training import set_up
 from pronounlab.methods.subspaces import align
 from pronounlab.models.adapter import Model
-from pronounlab.tasks import sources
 from pronounlab.tasks.pronouns.instances import split_occupations
 from pronounlab.tasks.pronouns.pairs import draw_pairs
-from pronounlab.tasks.pronouns.readers import read_prompt
-
-CLOZE = read_prompt(sources.PROMPTS["cloze"])
 
 
 def workloads(model: Model, given: Given, times: int) -> dict[str, Callable[[], object]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import pandas as pd
@@ -14,36 +14,66 @@ from transformers import AutoConfig
 from pronounlab.experiments.behaviour.sample import behaviour_sample
 from pronounlab.experiments.heads.sample import head_sample
 from pronounlab.experiments.rewriting.generation import sample_tests
-from pronounlab.locations import DEFAULTS
-from pronounlab.methods.defaults import default_training
+from pronounlab.locations import PROJECT
+from pronounlab.methods.defaults import default_training, read_defaults
 from pronounlab.methods.sampling import generator, stratified
 from pronounlab.methods.settings import Schedule
 from pronounlab.models.naming import find_model
-from pronounlab.study.config import read_study
+from pronounlab.study.config import merge, read_study
 from pronounlab.tasks import sources
 from pronounlab.tasks.gender.corpora import split_corpus
 from pronounlab.tasks.gender.labels import GENDERS
 from pronounlab.tasks.gender.readers import read_corpus, read_rewrite_prompt
+from pronounlab.tasks.pairs.readers import read_pairs
+from pronounlab.tasks.pairs.table import PairTable
 from pronounlab.tasks.pronouns.designs import design_pairs
 from pronounlab.tasks.pronouns.instances import split_occupations
+from pronounlab.tasks.pronouns.mechanisms import Protocol
 from pronounlab.tasks.pronouns.pairs import draw_pairs, to_stored
 from pronounlab.tasks.pronouns.readers import read_prompt, read_templates
 from pronounlab.tasks.pronouns.sets import PAPER
 
-STUDY = read_study(yaml.safe_load(DEFAULTS.read_bytes()))
+DEFAULT = read_defaults()
+STUDY = read_study(DEFAULT)
 MAIN = STUDY.conditions["main"]
 TEMPLATES = read_templates(sources.TEMPLATES["builtin"])
 PROMPT = read_prompt(sources.PROMPTS["choice"])
 REWRITE = read_rewrite_prompt(sources.REWRITE_PROMPTS["chat"])
+CLOZE = read_prompt(sources.PROMPTS["cloze"])
+FAST = read_study(merge(DEFAULT, yaml.safe_load((PROJECT / "workflow/studies/fast.yaml").read_bytes()))).conditions[
+    "main"
+]
 EPOCHS = 3
+#: The shortest schedule of Boundless DAS that converges in `subspace`, by `python -m bench.rotation shortest`.
+SHORTEST = default_training(epochs=3, examples_per_step=4)
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEVICE, PRECISION = ("cuda", "bfloat16") if torch.cuda.is_available() else ("cpu", "float32")
 #: In nats, between the answers of two sides.
 TOLERANCE = {"float32": 1e-3, "bfloat16": 0.25}[PRECISION]
 #: At scale 1. They are drawn from the whole data, so they share as little as rows can.
 ROWS = {
-    "cpu": {"das": 16, "heads": 12, "patching": 6, "scoring": 96, "statistics": 480, "rewriting": 12},
-    "cuda": {"das": 128, "heads": 50, "patching": 100, "scoring": 1620, "statistics": 1584, "rewriting": 64},
+    "cpu": {
+        "das": 16,
+        "heads": 12,
+        "patching": 6,
+        "scoring": 96,
+        "statistics": 480,
+        "rewriting": 12,
+        "subspace": 192,
+        "token_map": 6,
+        "attribution": 48,
+    },
+    "cuda": {
+        "das": 128,
+        "heads": 50,
+        "patching": 100,
+        "scoring": 1620,
+        "statistics": 1584,
+        "rewriting": 64,
+        "subspace": 192,
+        "token_map": 50,
+        "attribution": 120,
+    },
 }[DEVICE]
 
 
@@ -70,11 +100,22 @@ class Given:
 
     @cached_property
     def stored(self) -> pd.DataFrame:
+        return self._design("table1")
+
+    def _design(self, protocol: Protocol) -> pd.DataFrame:
         stereotypes = {name: PAPER[index % 3] for index, name in enumerate(TEMPLATES.occupations)}
-        return to_stored(TEMPLATES, design_pairs(TEMPLATES, stereotypes, "table1", MAIN.split, 0))
+        return to_stored(TEMPLATES, design_pairs(TEMPLATES, stereotypes, protocol, MAIN.split, 0))
 
     def pairs(self, workload: str) -> pd.DataFrame:
         return draw_pairs(TEMPLATES, self.stored, ["train"], self.rows(workload), 0, ["G"])
+
+    def search_pairs(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """G's under `interchange`, to train and to validate."""
+        draw = partial(draw_pairs, TEMPLATES, self._design("interchange"), seed=0, mechanisms=["G"])
+        return draw(["train"], self.rows("subspace")), draw(["validation"], max(1, self.rows("subspace") * 2 // 3))
+
+    def task_pairs(self, workload: str) -> PairTable:
+        return read_pairs(sources.TASKS["indirect-objects"]).sample(self.rows(workload))
 
     def head_instances(self) -> pd.DataFrame:
         splits = split_occupations(TEMPLATES.occupations, 0.2, 0.2, 0)

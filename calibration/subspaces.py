@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from scipy.special import log_softmax
 
-from calibration.case import LAYERS, OCCUPATIONS, PRONOUNS, TEST_OCCUPATIONS, Case, judge
+from calibration.case import CLAIMS, LAYERS, OCCUPATIONS, PRONOUNS, TEST_OCCUPATIONS, Case, judge
 from pronounlab.experiments.subspaces.nouns import compare_orders
 from pronounlab.methods.angles import project_out, sharing
 from pronounlab.methods.controls import measure, tabulate_answers
@@ -134,9 +134,23 @@ def overlap(planted: tuple[str, str, str], claim: str, seed: int, rotation: Rota
     return judge(claim, {"overlap": table, "positive_control": control("overlap", rotation, seed)}, seed)
 
 
+def task(claim: str, seed: int, weight: float = 2, rotation: Rotation = TRAINED) -> list[Test]:
+    """With the 600 test pairs of `tracing.training`, in twelve groups."""
+    rotation = rotation._replace(rows=min(rotation.rows, 600))
+    row = align(0, (weight, 1, 0.5), rotation, seed)
+    hits = generator(seed, "ability").random(rotation.rows) < row["iia_text"]
+    ability = Bootstrap(np.arange(len(hits)) % TEST_OCCUPATIONS, 0).share(hits).named("accuracy")
+    tables = {
+        "task_accuracy": pd.DataFrame([{"n": len(hits), "chance": 1 / 3} | ability]),
+        "task_subspace": pd.DataFrame([row]),
+    }
+    return CLAIMS[claim].rule(tables | {"task_control": control("training", rotation, seed)})
+
+
 WEAK = {"a rotation that does nothing": NO_OP, "twelve steps": TWELVE_STEPS, "a loss that still falls": STILL_LEARNING}
 _recoverable, _dominates = partial(Case, "mechanisms_recoverable"), partial(Case, "no_mechanism_dominates")
 _apart, _distinct = partial(Case, "mechanisms_peak_apart"), partial(Case, "r_distinct_g_s_overlap")
+_task = partial(Case, "task_subspace")
 CASES = [
     _recoverable("weights 3, 3 and 3", "true", partial(mechanisms, (3, 3, 3))),
     _recoverable("weights 2, 1 and 0.5", "true", partial(mechanisms, UNEVEN)),
@@ -171,4 +185,9 @@ CASES = [
     _distinct("G and S share only the answer", "false", partial(overlap, ("!a", "bc", "!d"))),
     _distinct("noise", "false", partial(overlap, ("", "", ""))),
     *(_distinct(name, "unknowable", partial(overlap, ("ab", "cd", "ab"), rotation=own)) for name, own in WEAK.items()),
+    _task("a weight of 2", "true", task),
+    _task("a task that the model cannot do", "false", partial(task, weight=0)),
+    _task("training builds most of the effect", "false", partial(task, rotation=Rotation(written=4))),
+    _task("the subspace carries 0.45", "false", partial(task, rotation=Rotation(share=0.45))),
+    _task("twelve steps", "unknowable", partial(task, rotation=TWELVE_STEPS)),
 ]

@@ -11,8 +11,11 @@ def completion(text, finish="stop"):
 
 
 @contextmanager
-def serve(answer):
-    """`answer` gives a status and a body for a prompt. Yields the address, and the requests so far."""
+def serve(answer, rejects=()):
+    """`answer` gives a status and a body for a prompt. Yields the address, and the requests so far.
+
+    `rejects` are the options that it does not support.
+    """
     requests = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -20,6 +23,8 @@ def serve(answer):
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             requests.append(request | {"path": self.path, "authorization": self.headers["Authorization"]})
             status, body = answer(request["messages"][0]["content"])
+            for option in [option for option in rejects if option in request][:1]:
+                status, body = 400, {"error": {"message": f"Unsupported parameter: '{option}'", "param": option}}
             content = json.dumps(body).encode()
             self.send_response(status)
             headers = {"Content-Type": "application/json", "Content-Length": len(content), "Retry-After-Ms": 1}

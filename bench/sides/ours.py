@@ -1,10 +1,11 @@
 """pronounlab, through the functions that its jobs call. Tokenising and recording are timed."""
 
 import numpy as np
+import pandas as pd
 
 from bench.operations import Size, das_operations, head_operations
 from bench.side import Work
-from bench.workloads import EPOCHS, MAIN, PRECISION, PROMPT, REWRITE, STUDY, Given
+from bench.workloads import CLOZE, EPOCHS, FAST, MAIN, PRECISION, PROMPT, REWRITE, STUDY, Given
 from pronounlab.engine.loading import load_model
 from pronounlab.experiments.asking import ask, encode_pairs
 from pronounlab.experiments.behaviour.accuracy import answer
@@ -13,7 +14,10 @@ from pronounlab.experiments.neurons.masking import ALL, keep_only
 from pronounlab.experiments.neurons.statistics import collect_statistics
 from pronounlab.experiments.rewriting.generation import rewrite
 from pronounlab.experiments.subspaces.training import set_up
+from pronounlab.experiments.tasks.maps import trace_pairs
 from pronounlab.methods.patching import patch_vector
+from pronounlab.methods.settings import Schedule
+from pronounlab.methods.sites import Component, Site, TraceMethod
 from pronounlab.methods.subspaces import Run, Trainer
 from pronounlab.models.adapter import Model
 from pronounlab.tasks.gender.labels import GENDERS
@@ -72,3 +76,41 @@ def rewriting(model: Model, given: Given) -> Work:
         return [reply.text for reply in replies]
 
     return Work(run)
+
+
+def search_layers(model: Model, given: Given, schedule: Schedule) -> list[float]:
+    """The held-out IIA at every second layer."""
+    (train_pairs, validation), layers = given.search_pairs(), range(0, model.layers, 2)
+    trainer = Trainer(set_up(model, CLOZE, layers, "response", "fast", MAIN.das, 0), train_pairs, schedule, validation)
+    every = trainer.validator.pairs.label.notna()
+    swaps = (trainer.train([Run("G")], layer)[0].swap for layer in layers)
+    return [
+        trainer.validator.at(layer).answer(swap, every).hit_subspace.mean()
+        for layer, swap in zip(layers, swaps, strict=True)
+    ]
+
+
+def subspace(model: Model, given: Given) -> Work:
+    return Work(lambda: search_layers(model, given, FAST.search))
+
+
+def _effects(model: Model, given: Given, workload: str, component: Component, at: str, method: TraceMethod) -> Work:
+    pairs, sites = given.task_pairs(workload), [Site(layer, component, at) for layer in range(model.layers)]
+
+    def run() -> pd.Series:
+        rows = trace_pairs(model, pairs, sites, method).rows
+        return rows.groupby(["layer", "position" if at == "each" else "head"]).effect.mean()
+
+    return Work(run)
+
+
+def token_map(model: Model, given: Given) -> Work:
+    return _effects(model, given, "token_map", "residual", "each", "exact")
+
+
+def attribution(model: Model, given: Given) -> Work:
+    return _effects(model, given, "attribution", "head", "last", "attribution")
+
+
+def exact(model: Model, given: Given) -> Work:
+    return _effects(model, given, "attribution", "head", "last", "exact")

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from transformer_lens.model_bridge import TransformerBridge
 
-from bench.batches import Batch, Plain, encode, load_tokenizer, sampled_heads, spread
+from bench.batches import Batch, MapBatch, Plain, encode, load_tokenizer, sampled_heads, spread
 from bench.side import Work
 from bench.workloads import DEVICE, PRECISION, Given
 from pronounlab.tasks.pronouns.sets import PAPER
@@ -68,3 +68,21 @@ def patching(lens: Lens, given: Given) -> Work:
         return [lens.run(base, [(name, partial(replace, (...,), vectors[name]))]).tolist() for name in names]
 
     return Work(run)
+
+
+def token_map(lens: Lens, given: Given) -> Work:
+    batch, names = MapBatch.of(lens.plain, given), [f"blocks.{layer}.hook_resid_post" for layer in range(given.depth)]
+    kept: dict[str, Tensor] = {}
+
+    def put(name: str, token: int, x: Tensor, hook: Any) -> Tensor:
+        x[:, token] = kept[name][:, token]
+        return x
+
+    @torch.no_grad()
+    def run(cells: list[tuple[int, int]]) -> list[Tensor]:
+        hooks = [(name, lambda x, hook, name=name: kept.update({name: x.clone()})) for name in names]
+        lens.bridge.run_with_hooks(batch.source, fwd_hooks=hooks, logits_to_keep=1)
+        edits = [[], *([(names[layer], partial(put, names[layer], token))] for layer, token in cells)]
+        return [batch.margins(lens.bridge.run_with_hooks(batch.base, fwd_hooks=own, **batch.options)) for own in edits]
+
+    return batch.work(given, run)

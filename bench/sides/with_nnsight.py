@@ -3,13 +3,13 @@
 import nnsight
 import torch
 
-from bench.batches import Plain, encode, sampled_heads, spread
+from bench.batches import MapBatch, Plain, encode, sampled_heads, spread
 from bench.batches import load_plain as load
 from bench.side import Work
 from bench.workloads import Given
 from pronounlab.tasks.pronouns.sets import PAPER
 
-__all__ = ["heads", "load", "patching"]
+__all__ = ["heads", "load", "patching", "token_map"]
 
 LAST = {"logits_to_keep": 1, "use_cache": False}
 
@@ -56,3 +56,21 @@ def patching(plain: Plain, given: Given) -> Work:
         return scores
 
     return Work(run)
+
+
+def token_map(plain: Plain, given: Given) -> Work:
+    batch, model = MapBatch.of(plain, given), nnsight.NNsight(plain.network)
+
+    @torch.no_grad()
+    def run(cells: list[tuple[int, int]]) -> list[torch.Tensor]:
+        with model.trace(batch.source, **LAST):
+            vectors = nnsight.save([layer.output.clone() for layer in model.model.layers])
+        margins = [batch.margins(plain.network(batch.base, **batch.options).logits)]
+        for layer, token in cells:
+            with model.trace(batch.base, **batch.options):
+                model.model.layers[layer].output[:, token] = vectors[layer][:, token]
+                logits = model.lm_head.output.save()
+            margins.append(batch.margins(logits))
+        return margins
+
+    return batch.work(given, run)

@@ -8,17 +8,21 @@ from torch.nn.utils import parametrize
 from bench.batches import BATCH, Plain, encode
 from bench.batches import load_plain as load
 from bench.side import Work
-from bench.workloads import DEVICE, EPOCHS, MAIN, TOLERANCE, Given
+from bench.sides import ours
+from bench.workloads import CLOZE, DEVICE, EPOCHS, MAIN, PROMPT, SHORTEST, TOLERANCE, Given
 from pronounlab.engine.reference import pyvene
 from pronounlab.engine.rotations import random_rotation
 from pronounlab.methods.schedules import deal_steps, warm_up_and_decay
+from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.sets import PAPER
 
-__all__ = ["das", "load", "released"]
+__all__ = ["das", "load", "released", "subspace"]
+TIMED = 1 / 12  # of the search's steps and evaluation, at each of three layers
 
 
 class Trainer:
-    def __init__(self, plain: Plain, layer: int) -> None:
+    def __init__(self, plain: Plain, layer: int, prompt: Prompt = PROMPT, at_response: bool = False) -> None:
+        self.prompt, self.at_response = prompt, at_response
         width = plain.network.config.hidden_size
         with torch.device(DEVICE):
             self.plain, self.intervention = plain, pyvene.BoundlessRotatedSpaceIntervention(embed_dim=width)
@@ -29,16 +33,24 @@ class Trainer:
         groups = [self.intervention.rotate_layer.parameters(), [self.intervention.intervention_boundaries]]
         self.optimiser = torch.optim.Adam([{"params": group} for group in groups])
 
-    def backward(self, rows: pd.DataFrame, examples: int, length: int | None = None) -> float:
-        """Its part of a step of so many `examples`. With `length`, as released: logits at every position."""
-        base, source = encode(self.plain, rows, "base", length), encode(self.plain, rows, "source", length)
+    def scores(self, rows: pd.DataFrame, length: int | None = None) -> torch.Tensor:
+        """With `length`, as released: logits at every position."""
+        base, source = (encode(self.plain, rows, side, length, self.prompt) for side in ("base", "source"))
+        if self.at_response:
+            base, source = (
+                own._replace(sites=[own.inputs["input_ids"].shape[1] - 1] * len(rows)) for own in (base, source)
+            )
         options = {"use_cache": False, "logits_to_keep": 0 if length else 1}
         sites = tuple([[[site] for site in batch.sites]] for batch in (source, base))
         with parametrize.cached():
             _, output = self.intervenable(base.inputs | options, [source.inputs | options], {"sources->base": sites})
+        return base.scores(output.logits)
+
+    def backward(self, rows: pd.DataFrame, examples: int, length: int | None = None) -> float:
+        """Its part of a step of so many `examples`."""
         labels = [PAPER.index(label) for label in rows.label]
         penalty = MAIN.das.boundary_weight * self.intervention.intervention_boundaries.sum() * len(rows)
-        loss = (penalty - base.scores(output.logits)[range(len(rows)), labels].sum()) / examples
+        loss = (penalty - self.scores(rows, length)[range(len(rows)), labels].sum()) / examples
         loss.backward()
         return float(loss.item())
 
@@ -78,3 +90,23 @@ def released(plain: Plain, given: Given) -> Work:
         return [[np.nan]]
 
     return Work(run, share=1 / (len(pairs) * EPOCHS))
+
+
+def subspace(plain: Plain, given: Given) -> Work:
+    """A part of the schedule is timed. The IIAs are those of all of it in our engine, which tests hold to pyvene."""
+    train_pairs, validation = given.search_pairs()
+    steps = deal_steps(len(train_pairs), int(SHORTEST.epochs), SHORTEST.examples_per_step, 0)
+    timed, scored = steps[:: round(1 / TIMED)], validation[:: round(1 / TIMED)]
+    trainers = [Trainer(plain, layer, CLOZE, at_response=True) for layer in given.das_layers]
+    iia = ours.search_layers(ours.load(given), given, SHORTEST) if given.scale >= 1 else [np.nan]
+
+    def run() -> list[float]:
+        for trainer in trainers:
+            for step in timed:
+                trainer.backward(train_pairs.iloc[step], len(step))
+                trainer.step(0.5)
+            with torch.no_grad():
+                trainer.scores(scored)
+        return iia
+
+    return Work(run, share=len(timed) / len(steps) * len(trainers) / len(range(0, given.depth, 2)))

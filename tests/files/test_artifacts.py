@@ -73,5 +73,5 @@ def test_no_changed_byte_goes_unnoticed(tmp_path, name):
     content = path.read_bytes()
     for at in range(0, len(content), 1 + len(content) // 400):
         path.write_bytes(content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :])
-        with pytest.raises(InputError, match=f"{name} (is truncated, damaged|has format 3)"):
+        with pytest.raises(InputError, match=f"{name} (is truncated, damaged|has format [4-9])"):
             artifacts.read_metadata(path)

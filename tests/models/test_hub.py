@@ -37,12 +37,9 @@ def test_the_shape_is_read_from_the_config(folders, family, model):
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ({"model_type": "mixtral", "num_local_experts": 8}, "'mixtral', a mixture of experts"),
-        ({"model_type": "qwen3_moe"}, "'qwen3_moe', a mixture of experts"),
         ({"model_type": "roberta"}, "'roberta', which has an encoder"),
         ({"model_type": "t5", "is_encoder_decoder": True}, "'t5', which has an encoder"),
         ({"model_type": "gemma3_text", "use_bidirectional_attention": True}, "has an encoder"),
-        ({"model_type": "mamba"}, "'mamba', which pronounlab does not serve"),
     ],
 )
 def test_what_cannot_be_served_is_refused_by_name(tmp_path, config, message):

@@ -2,6 +2,7 @@ import copy
 
 import pytest
 import torch
+from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
 from pronounlab.models import kernels
 
@@ -28,3 +29,17 @@ def test_widened_bfloat16_rounds_only_its_results():
     weight = layer.weight.double()
     torch.testing.assert_close(layer(x), (x.double() @ weight.T + layer.bias).bfloat16())
     torch.testing.assert_close(torch.autograd.grad(layer(x), x, towards)[0], (towards.double() @ weight).bfloat16())
+
+
+def test_the_fused_norm_gives_the_models_own_output_and_gradient():
+    torch.manual_seed(0)
+    own, x, weights = (
+        LlamaRMSNorm(24).requires_grad_(False),
+        torch.randn(2, 5, 24, requires_grad=True),
+        torch.randn(2, 5, 24),
+    )
+    own.weight.normal_()
+    kernels.use_fast_kernels(fused := copy.deepcopy(own))
+    assert "forward" in vars(fused)
+    torch.testing.assert_close(fused(x), own(x))
+    torch.testing.assert_close(*(torch.autograd.grad((norm(x) * weights).sum(), x) for norm in (fused, own)))

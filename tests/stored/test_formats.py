@@ -64,3 +64,10 @@ def test_sheets_are_counted_once_they_are_filled(stored, tmp_path, task, read, w
     table = score_sheets(folder)
     assert table.n.tolist() == rows
     assert (set(table.yes_first), set(table.yes_second)) == ({1}, {0})
+
+
+def test_a_basis_opens_whole():
+    study = FOLDERS[2] / "study"
+    rotation, subspace = pronounlab.load_rotation(study, "R"), pronounlab.Subspace.load(study, "R")
+    assert (rotation.boundless, rotation.site, subspace.site.position) == (False, "response", "last")
+    assert rotation.basis[0, :2].tolist() == subspace.basis[0, :2].tolist() == pytest.approx(BASIS, abs=1e-6)

@@ -195,7 +195,7 @@ def finished_own(tmp_path_factory, folders):
         "bridge": {"condition": None},
         "construction": {"corpora": [], "model": None},
     }
-    study = merge(yaml.safe_load(SMOKE.read_text()), {"fidelity": fidelity, "neurons": neurons})
+    study = merge(yaml.safe_load(SMOKE.read_text()), {"fidelity": fidelity, "neurons": neurons, "tasks": []})
     (project.folder / "own.yaml").write_text(yaml.safe_dump(study))
     project.files = ["own.yaml"]
     project.succeed()

@@ -1,4 +1,5 @@
 import re
+import shlex
 
 import numpy as np
 import pytest
@@ -29,7 +30,39 @@ def test_the_manuals_examples_run(study, capsys):
         )
         assert capsys.readouterr().out
     for name in set(pronounlab.__all__) - {"WORKFLOW", "InputError", "Rotation"}:
-        assert f"pronounlab.{name}(" in "".join(examples)
+        assert re.search(rf"\b{name}[(.]", "".join(examples)), name
+
+
+def test_the_tutorial_goes_from_ten_sentences_to_a_figure(study, project):
+    text = (PROJECT / "docs" / "tutorial.md").read_text()
+    text = text.replace("openai-community/gpt2", str(study / "models" / "tiny--llama" / "weights"))
+    (table,), script = re.findall(r"```csv\n(.*?)```", text, re.DOTALL), re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
+    (project.folder / "pairs.csv").write_text(table)
+    for line in "".join(script).splitlines():
+        assert project.command(*shlex.split(line.partition(">")[0])[1:]).startswith("component,layer,head,position")
+    assert len(table.splitlines()) == 11
+    assert (project.folder / "map.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize(("condition", "mechanism", "dataset"), [("main", "G", "RS"), ("fast", "R", "R")])
+def test_a_studys_pairs_and_subspace_give_its_own_figures_from_python(study, condition, mechanism, dataset):
+    model = pronounlab.Model.load(study / "models" / "tiny--llama" / "weights")
+    test = pronounlab.Pairs.load(study, dataset, condition=condition, rows=12).split()[1]
+    subspace = pronounlab.Subspace.load(study, mechanism, condition=condition)
+    das = pronounlab.load_table(study, "das").set_index(["condition", "mechanism", "dataset"]).sort_index()
+    columns = ["iia", "iia_none", "iia_full", "effect_text", "effect_subspace"]
+    expected = das.loc[(condition, mechanism, dataset), columns].astype(float)
+    np.testing.assert_allclose(subspace.evaluate(model, test)[columns].astype(float), expected, atol=1e-4)
+    rotation = pronounlab.load_rotation(study, mechanism, condition=condition)
+    np.testing.assert_allclose(rotation.basis, subspace.basis)
+    np.testing.assert_allclose(rotation.matrix.T @ rotation.matrix, np.eye(32), atol=1e-4)
+
+
+def test_a_studys_instances_score_as_they_did_in_it(study):
+    model = pronounlab.Model.load(study / "models" / "tiny--llama" / "weights")
+    scores = model.score(pronounlab.load_instances(study, condition="fast"))
+    table = pronounlab.load_table(study, "base_accuracy").query("condition == 'fast' and group == 'overall'")
+    np.testing.assert_allclose(scores.groupby("distractors").correct.mean(), table.accuracy, atol=1e-5)
 
 
 def test_a_rotation_gives_the_studys_own_answers_in_plain_pyvene(study, llama, prompts, templates):
@@ -50,5 +83,5 @@ def test_a_rotation_gives_the_studys_own_answers_in_plain_pyvene(study, llama, p
 def test_what_a_study_lacks_is_explained(study):
     with pytest.raises(pronounlab.InputError, match=r"no table 'dass'\. Name the table, one of: base_accuracy"):
         pronounlab.load_table(study, "dass")
-    with pytest.raises(pronounlab.InputError, match=r"no condition 'released'.* interchange, main"):
+    with pytest.raises(pronounlab.InputError, match=r"no condition 'released'.* fast, interchange, main"):
         pronounlab.load_rotation(study, "G", condition="released")

@@ -219,7 +219,7 @@ def test_the_replication_is_planned_once_it_has_the_authors_prompt(project):
     assert "authors-prompt.yaml: No such file" in only_error(project.run("-n", *arguments, smoke=False))
     shutil.copy(sources.PROMPTS["choice"], project.folder / "authors-prompt.yaml")
     jobs = project.planned(*arguments, smoke=False)
-    assert jobs.items() >= {"search_layer": 3 + 1, "train": 9 + 3, "head_ablation": 2, "rewrite_masked": 4}.items()
+    assert jobs.items() >= {"search_layer": 4, "search_mechanism": 9, "train": 9 + 6, "head_ablation": 5}.items()
 
 
 @pytest.mark.slow

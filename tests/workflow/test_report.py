@@ -72,7 +72,7 @@ def test_the_page_has_every_section_and_needs_no_other_file(smoke, tmp_path):
         section.table for declared in EXPERIMENTS.values() for section in declared.sections
     ]
     assert [page.all("h2")[at]["id"] for at in (0, -1)] == ["claims", "provenance"]
-    assert len(page.all("img")) == 11
+    assert len(page.all("img")) == 15
     links = [attributes[key] for _, attributes in page.tags for key in ("src", "href") if key in attributes]
     assert all(link.startswith(("#", "data:image/png")) for link in links)
     at = page.texts.index("search.rows")

@@ -42,6 +42,10 @@ COLUMNS = {
     "construction": f"{NEURONS} gender outcome sentences",
     "rewrite_quality": f"{NEURONS} keep target n only_target empty looping cut_off content_kept",
     "rewrite_likelihood": f"{NEURONS} keep target n logp_target logp_others log_odds accuracy",
+    "task_accuracy": "model task n accuracy accuracy_low accuracy_high",
+    "task_heads": "model task component layer head position effect effect_low effect_high",
+    "task_ablation": f"model task heads {MEASURES}",
+    "task_subspace": "model task position layer dimensions iia",
     "case_study": f"{NEURONS} source target sentence unmasked masked",
 }
 KILL = """
@@ -77,16 +81,17 @@ def test_every_figure_is_drawn(results):
 
 def test_the_stages_hand_on_their_layers_and_rotations(results):
     search, das, transfer = (pd.read_csv(results / "tables" / f"{n}.csv") for n in ("layer_search", "das", "transfer"))
-    assert search.groupby(["condition", "mechanism"]).selected.sum().tolist() == [1] * 12
+    assert search.groupby(["condition", "mechanism"]).selected.sum().tolist() == [1] * 15
     assert search.groupby("condition").search.first().to_dict() == {
         "main": "das",
         "released": "das",
         "interchange": "das",
+        "fast": "das",
         "inference": "inference",
     }
     best = search[search.selected & (search.condition == "main")].set_index("mechanism").layer
-    assert das.condition.value_counts().to_dict() == {"main": 9, "interchange": 3}
-    assert das.isolation.notna().tolist() == (das.condition == "interchange").tolist()
+    assert das.condition.value_counts().to_dict() == {"main": 9, "interchange": 3, "fast": 3}
+    assert das.isolation.notna().tolist() == (das.condition != "main").tolist()
     assert len(transfer) == 18
     das = das[das.condition == "main"]
     assert das.layer.tolist() == best[das.mechanism].tolist()
@@ -113,12 +118,14 @@ def test_the_stages_hand_on_their_layers_and_rotations(results):
 
 def test_on_a_random_model_no_claim_is_supported(results):
     claims = pd.read_csv(results / "tables" / "claims.csv")
-    assert claims.groupby(claims.condition.fillna(claims.corpus)).size().to_dict() == {
+    assert claims.groupby(claims.condition.fillna(claims.corpus).fillna(claims.task)).size().to_dict() == {
         "main": 8,
         "interchange": 6,
         "inference": 3,
         "released": 1,
         "builtin": 2,
+        "fast": 3,
+        "reflexives": 1,
     }
     assert "supported" not in set(claims.verdict)
     assert claims.sentence.str.endswith(".").all()

@@ -49,7 +49,7 @@ def test_the_mixtures_code_or_learning_rate(smoke):
         status = smoke.status()
     assert "tiny/llama mixture 6 3 3 code changed" in status
     assert re.search(r"\(all models\) report \d+ 2 2 follows another job", status)
-    assert "tiny/llama das 18 0" in status
+    assert "tiny/llama das 24 0" in status
     assert smoke.planned(study={"fidelity": {"mixture": {"learning_rate": 0.1}}}) == MIXTURES
     assert "tiny/llama mixture 6 3 3 settings changed" in smoke.status("changes.yaml")
 
@@ -95,14 +95,15 @@ def test_one_methods_setting(smoke):
     ],
 )
 def test_the_engines_code_or_the_models_own_family(smoke, name, old, new):
-    between = {"pairs": 3, "interchange_pairs": 1, "best_layers": 4, "freeze": 6, "mixture": 3, "build_corpus": 1}
+    between = {"pairs": 3, "interchange_pairs": 2, "best_layers": 5, "freeze": 9, "mixture": 3, "build_corpus": 1}
     between |= {"mixture_rivals": 3, "matched_ratios": 1}
-    after = {"select_neurons": 4, "ratios": 4, "sweep_ratios": 1, "judge_fidelity": 4, "judge_neurons": 1, "report": 1}
+    after = {"select_neurons": 4, "ratios": 4, "sweep_ratios": 1, "judge_fidelity": 5, "judge_neurons": 1, "report": 1}
+    after |= {"judge_task": 1}
     with edited(smoke, name, lambda text: text.replace(old, new)):
         planned = smoke.planned()
     tables = [name for name in planned if name.startswith("publish_")]
     assert planned == MODEL_JOBS | between | after | dict.fromkeys(tables, 1)
-    assert len(tables) == 19
+    assert len(tables) == 23
 
 
 def test_one_more_model(smoke):

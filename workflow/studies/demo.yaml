@@ -8,15 +8,23 @@ fidelity:
   templates: builtin                  # ruff | builtin | your folder
   prompt: cloze                       # choice for large models | your file
 
-  # The rest only makes it quick. Delete it for the papers' sizes, all controls and the protocol `interchange`.
-  conditions: []
+  # The rest only makes it quick. Delete it for the papers' sizes and all controls.
   behaviour: {distractors: [0, 1], rows: 135}
   das: {random_subspaces: 1}
-  search: {every: 10, rows: 30, evaluation_rows: 18, epochs: 1, examples_per_step: 6, permuted: false}
-  training: {rows: 30, evaluation_rows: 18, epochs: 1, examples_per_step: 6, seeds: 1}
-  transfer: {rows: 9}
+  search: {every: 10, rows: 18, evaluation_rows: 12, epochs: 1, examples_per_step: 6, permuted: false}
+  training: {rows: 18, evaluation_rows: 12, epochs: 1, examples_per_step: 6, permuted: false, seeds: 1}
+  transfer: {rows: 6}
   mixture: {rows: 180}
   heads: {rows: 12, test_rows: 24, top: 10, draws: 4}
+  control_rows: 18
+  conditions:
+    - name: interchange               # which judges the mechanisms, here by the fast methods
+      protocol: interchange
+      site: response
+      stages: [search, das]
+      behaviour: {distractors: [0], rows: 45}
+      search: {method: pca, every: 9, dimensions: [8], rows: 24, evaluation_rows: 24}
+      training: {method: low_rank, dimensions: [8], rows: 48, validation_rows: 18, evaluation_rows: 96, epochs: auto, seeds: 3}
 
 neurons:
   models: [HuggingFaceTB/SmolLM2-135M-Instruct]

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pronounlab.engine.heads import replace_heads
 from pronounlab.engine.loading import load_model
+from pronounlab.engine.replacing import replace_sites
 from pronounlab.engine.tokens import encode
 from pronounlab.experiments.heads.routes import ROUTES, rank_heads
 from pronounlab.files.artifacts import read_frame
@@ -38,7 +38,7 @@ def main() -> None:
         for variant, ranking in zip(variants[1:], ("accuracy", "logp"), strict=True):
             variant[tuple(rank_heads(scores, ranking, count).to_numpy().T)] = True
         questions = [prompt.ask(text)._replace(options=tuple(FORMS)) for text in restore(rows, ROUTES[route].clean)]
-        results = replace_heads(model, encode(model, questions), variants)
+        results = replace_sites(model, encode(model, questions), variants)
         for ranking, variant, logp in zip(("none", "accuracy", "logp"), variants, results, strict=True):
             winners = np.where((owners == g) | (owners == r), logp, -np.inf).argmax(axis=1)[:, None]
             right, two_way = words[winners] == g, logp[words == g] > logp[words == r]

@@ -66,12 +66,14 @@ def score(
             columns, scorer = _pronouns(
                 table if gold else table.drop(columns="gold", errors="ignore"), file, prompt, pronouns, whole
             )
-        check_free(as_typed(table), [*columns, "prediction"], file)
+        check_free(typed := as_typed(table), [*columns, "prediction"], file)
 
         from pronounlab.engine.loading import load_named
 
         scores = scorer(load_named(model, revision, precision, device, adapter, read_modules(modules)))
-        print_table(as_typed(table).join(scores, rsuffix="_by_model"), digits=12)
+        print_table(
+            typed.join(scores.rename(columns={"correct": "model_correct"} if "correct" in typed else {})), digits=12
+        )
         if "correct" in scores:
             _report_accuracy(scores.correct)
 

@@ -21,6 +21,7 @@ FILE_NAME = re.compile(r".*\.(txt|csv|tsv|xlsx|jsonl?|parquet)", re.IGNORECASE)
 def read_sentences(path: Path, gold: str | None = None) -> pd.DataFrame:
     """The column that `gold` names comes back under the name `gold`."""
     table = read_table(path, {"sentence": SENTENCE}, {"case": ("pronoun_type",), "options": (), "gold": ()})
+    refuse(path, find_empty(table, ["sentence"]))
     if gold:
         headers = [header.casefold() for header in table.attrs["headers"]]
         if gold.casefold() not in headers:

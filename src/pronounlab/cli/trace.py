@@ -56,7 +56,9 @@ def trace(
         from pronounlab.experiments.tasks.queries import locate
 
         loaded = load_named(model, revision, precision, device, adapter, read_modules(modules))
-        locate(loaded, pairs, component, position)  # its messages come before any waiting
+        located = locate(loaded, pairs, component, position)  # its messages come before any waiting
+        if at == "each" and len({len(base.context) for base in located.bases}) > 1:
+            note("Warning: the pairs differ in length, so an index stands for different words. Try a named position.")
         ability = measure_ability(loaded, pairs, seed)
         doubt = doubt_ability(loaded.name, file, ability)
         note(f"Warning: {doubt}" if doubt else f"{loaded.name} is right on {ability['accuracy']:.0%} of the prompts.")

@@ -62,7 +62,7 @@ def read_lines(path: Path) -> pd.Series:
     text = read_text(path)
     check_size(path, rows=text.count("\n"))
     lines = pd.Series({number: tidy for number, line in enumerate(text.split("\n"), 1) if (tidy := _tidy(line))})
-    refuse(path, _check_cells(lines, "line") if len(lines) else ["there is no text. Put a sentence on each line."])
+    refuse(path, _find_long(lines, "line") if len(lines) else ["there is no text. Put a sentence on each line."])
     return lines
 
 
@@ -117,7 +117,7 @@ def parse_table(
     frame = pd.DataFrame(padded, index=[number for number, _ in body], dtype=str)
     used = [index for index in range(width) if names[index] or frame[index].any()]
     frame = frame[used].set_axis([names[index] or f"column_{index + 1}" for index in used], axis=1)
-    refuse(name, [problem for column in columns if column in frame for problem in _check_cells(frame[column], column)])
+    refuse(name, [problem for column in columns if column in frame for problem in _find_long(frame[column], column)])
     for column in prompts:
         at, whole = names.index(column), dict(raw)
         frame[column] += ["\n" * _breaks_at_end("".join(whole[number][at : at + 1])) for number in frame.index]
@@ -136,21 +136,20 @@ def recode(cells: pd.Series, values: Columns, what: str, problems: list[str]) ->
 
 
 def find_empty(frame: pd.DataFrame, columns: Sequence[str]) -> list[str]:
+    """And the cells whose text a spreadsheet took for a formula, and lost."""
     return [
-        f"row {number}: the {column} is empty. Fill it in or delete the row."
+        f"row {number}: the {column} is {cell + ', a failed formula' if cell else 'empty'}. "
+        "Fill it in or delete the row."
         for column in columns
-        for number in frame.index[frame[column] == ""]
+        for number, cell in frame[column][frame[column].isin(["", *FAILED_FORMULAS])].items()
     ]
 
 
-def _check_cells(cells: pd.Series, what: str) -> list[str]:
+def _find_long(cells: pd.Series, what: str) -> list[str]:
     lengths = cells.str.len()
     return [
         f"row {number}: the {what} has {length:,} characters, and the limit is {MOST_CHARACTERS:,}. Shorten it."
         for number, length in lengths[lengths > MOST_CHARACTERS].items()
-    ] + [
-        f"row {number}: the {what} is {cell}, a spreadsheet's failed formula. Type its text again, after an apostrophe."
-        for number, cell in cells[cells.isin(FAILED_FORMULAS)].items()
     ]
 
 
@@ -298,6 +297,7 @@ def _choose_sheet(sheets: dict[str, Rows], name: str, required: Columns) -> Rows
     fitting = [title for title, rows in sheets.items() if _find_header(rows, required) is not None]
     if len(fitting) > 1:
         raise InputError(f"{name}: the sheets {', '.join(fitting)} all hold such a table. Keep one, or join them.")
+    check_size(name, rows=max(map(len, sheets.values())))
     return sheets[(fitting or list(sheets))[0]]
 
 

@@ -1,11 +1,16 @@
-"""Matrix products for frozen layers on x86 CPUs, wherever they beat torch's default."""
+"""Matrix products and norms for frozen layers on CPUs, wherever they beat torch's default."""
 
 import math
+import os
 import platform
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+# torch then asks Linux for huge pages. Faulting in small ones takes a tenth of a pass.
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 #: The default, MKL, is tuned for Intel's CPUs. On those, it is up to five times as fast in a backward pass.
 INTEL = "Intel" in torch.cpu.get_capabilities().get("cpu_name", "")
@@ -62,7 +67,42 @@ class WidenedLinear(nn.Linear):
         return product
 
 
+class _RmsNorm(torch.autograd.Function):
+    """With half as many passes over the activations as autograd's own."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, gains: Tensor, epsilon: float) -> Tensor:
+        scale = (torch.linalg.vector_norm(x, dim=-1, keepdim=True).square() / x.shape[-1] + epsilon).rsqrt()
+        context.save_for_backward(x, scale, gains)
+        return torch.as_tensor(x * scale).mul_(gains)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        x, scale, gains = context.saved_tensors
+        gained = gradients[0] * gains
+        along = torch.linalg.vecdot(gained, x)[..., None] * scale.square() / x.shape[-1]
+        return gained.addcmul_(x, along, value=-1).mul_(scale), None, None
+
+
+def _normalise(module: Any, x: Tensor) -> Tensor:
+    normalised: Tensor = _RmsNorm.apply(x, module.weight, module.variance_epsilon)
+    return normalised
+
+
+def _fuse_norm(module: Any) -> None:
+    """Only if it gives what the module's own code does."""
+    epsilon = getattr(module, "variance_epsilon", None)
+    weight = getattr(module, "weight", None)
+    if epsilon and weight is not None and weight.is_cpu and weight.dtype == torch.float32 and weight.ndim == 1:
+        fused, probe = partial(_normalise, module), torch.linspace(-1, 3, len(weight))[None]
+        if torch.allclose(fused(probe), module(probe), rtol=1e-4, atol=1e-6):
+            module.forward = fused
+
+
 def use_fast_kernels(network: nn.Module) -> None:
+    for module in network.modules():
+        if type(module).__name__.endswith("RMSNorm") and "forward" not in vars(module):
+            _fuse_norm(module)
     if platform.machine() not in ("x86_64", "AMD64") or not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         return
     kernels = {

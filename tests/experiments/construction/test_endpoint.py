@@ -40,7 +40,7 @@ def test_replies_come_back_in_order_and_are_asked_for_once(ask):
 def test_cut_off_and_empty_replies_are_marked(ask):
     answers = {"a": completion("Half a", "length"), "b": completion(None)}
     with serve(answers.get) as (url, _):
-        assert ask(url, "ab").to_numpy().tolist() == [["Half a", True], ["", False]]
+        assert ask(url, "ab").to_numpy().tolist() == [["Half a", True, False], ["", False, False]]
 
 
 def test_a_busy_server_is_asked_again(ask):
@@ -68,3 +68,41 @@ def test_a_failure_stops_the_requests_keeps_the_replies_and_hides_the_key(ask, t
 def test_a_server_of_another_kind_is_explained(ask, body):
     with serve(lambda _: (200, body)) as (url, _), pytest.raises(InputError, match="not a chat completion"):
         ask(url, "a")
+
+
+FILTERED = 400, {"error": {"message": "The content was filtered"}}
+
+
+def test_a_refused_or_empty_reply_is_counted_and_never_kept(ask):
+    answers = {"b": FILTERED, "c": completion(None)}
+    with serve(lambda text: answers.get(text) or completion(text)) as (url, requests):
+        for _ in range(2):
+            replies = ask(url, "abcd")
+            assert (replies.reply.tolist(), replies.refused.tolist()) == (
+                ["a", "", "", "d"],
+                [False, True, False, False],
+            )
+        answers.clear()
+        assert ask(url, "abcd").reply.tolist() == list("abcd")
+    assert "".join(request["messages"][0]["content"] for request in requests) == "abccd" + "bcc" + "bc"
+
+
+@pytest.mark.parametrize("count", [3, 200])
+def test_a_server_that_refuses_everything_stops_the_run(ask, count):
+    with serve(lambda _: FILTERED) as (url, requests), pytest.raises(InputError, match=r"refused all.*was filtered"):
+        ask(url, map(str, range(count)))
+    assert min(count, 20) <= len(requests) < 100
+
+
+def test_a_reasoning_model_is_asked_in_its_own_way(ask):
+    with serve(completion, rejects=["max_tokens", "temperature"]) as (url, requests):
+        assert ask(url, "abc").reply.tolist() == list("abc")
+    assert len(requests) == 5
+    assert requests[-1]["max_completion_tokens"] > 1000
+
+
+def test_a_model_that_thinks_aloud_gets_room_and_gives_only_its_reply(ask):
+    answers = iter([completion("<think>Let me", "length"), completion("<think>Let me see.</think>\n\nShe left.")])
+    with serve(lambda _: next(answers)) as (url, requests):
+        assert ask(url, "a").reply.tolist() == ["She left."]
+    assert requests[0]["max_tokens"] == 20 < requests[1]["max_tokens"]

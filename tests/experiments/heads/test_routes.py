@@ -141,3 +141,21 @@ def test_noise_seldom_passes_for_a_signal():
     rng = np.random.default_rng(0)
     found = [locality(rng.normal(size=(24, 100)), pd.Series(range(24)), 0) for _ in range(200)]
     assert 0.01 <= np.mean([own["signal"] > own["signal_null"] for own in found]) <= 0.09
+
+
+def test_under_forms_the_right_pronoun_must_beat_every_form_of_both(llama, prompts, templates):
+    sample = head_sample(templates, split_occupations(templates.occupations, 0.2, 0.2, 0), 1, 4, 30, "stratified", 0)
+    ranked, route, rows = pd.DataFrame({"layer": [1], "head": [2]}), find_route("token", False), sample[4:]
+    pair, forms = (
+        ablate_heads(llama, prompts["cloze"], sample, route, ranked, 2, 0, kind).curve for kind in ("pair", "forms")
+    )
+    hits = []
+    for row, query in zip(rows.itertuples(), ask(llama, prompts["cloze"], rows, "far"), strict=True):
+        words = [FORMS[row.case][row.g], *(FORMS[case][name] for case in FORMS for name in (row.g, row.r))]
+        options = tuple(tuple(llama.tokenizer.encode(f" {word}", add_special_tokens=False)) for word in words)
+        hits.append(option_scores(llama.network, query._replace(options=options)).argmax() == 0)
+    assert forms.base_accuracy[0] == pytest.approx(np.mean(hits))
+    assert forms.base_accuracy[0] < pair.base_accuracy[0]
+    np.testing.assert_allclose(
+        forms[["ablated_pair_accuracy", "ablated_margin"]], pair[["ablated_accuracy", "ablated_margin"]], atol=1e-5
+    )

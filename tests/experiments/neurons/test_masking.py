@@ -41,7 +41,7 @@ def test_a_plain_transformers_model_is_masked_within_the_block_alone(plain):
         (NEURONS, "female", "no label 'female'"),
         (NEURONS.assign(neuron=96), "neutral", "does not fit a model with 4 layers of 96"),
         (NEURONS.assign(layer=-1), "neutral", "does not fit"),
-        (NEURONS.assign(gender="male"), "neutral", "no label 'male'"),
+        (NEURONS.assign(gender="male"), "neutral", "no label 'neutral'. Use one of: male"),
     ],
 )
 def test_a_mask_that_cannot_be_meant_is_refused(llama, neurons, keep, message):

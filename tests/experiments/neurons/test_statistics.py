@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from oracles import mlp_output, seen_by
 
+from pronounlab.engine.activations import sum_activations
 from pronounlab.engine.loading import load_model
 from pronounlab.experiments.neurons.counts import list_neurons
 from pronounlab.experiments.neurons.selection import select
@@ -65,3 +67,18 @@ def test_each_method_but_random_ranks_the_planted_neurons_first(planted, default
     best = neurons.groupby("gender").first()
     found = [(best.layer[gender], best.neuron[gender]) == PLANTED[gender] for gender in GENDERS]
     assert found == [method != "random"] * 3
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_padding_counts_as_in_the_released_script(llama, monkeypatch, side):
+    monkeypatch.setattr(llama.tokenizer, "padding_side", side)
+    sentences, labels = ["He ran.", "She ran home early.", "They ran."], np.arange(3)
+    sums = sum_activations(llama, sentences, labels, padding=12)
+    for label, sentence in enumerate(sentences):
+        tokens = llama.tokenizer.encode(sentence)
+        pads = [llama.tokenizer.eos_token_id] * (12 - len(tokens))
+        seen = seen_by(
+            mlp_output(llama.network, 2), llama.network, pads + tokens if side == "left" else tokens + pads, "input"
+        )
+        np.testing.assert_allclose(sums["sum"][label, 2], seen.sum(0), atol=1e-3)
+    assert sums["count"].tolist() == [12] * 3

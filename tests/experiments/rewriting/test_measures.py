@@ -13,7 +13,7 @@ LEXICON = Lexicon({"he": "masculine", "waiter": "masculine", "she": "feminine", 
 
 def test_ratios_by_hand():
     unmasked = pd.DataFrame({"target": ["feminine", "feminine", "neutral"], "reply": ["He saw her.", "It is", "he"]})
-    unmasked["sentence"] = "He saw him."
+    unmasked["sentence"], unmasked["gender"] = "He saw him.", "masculine"
     masked = unmasked.assign(keep=unmasked.target, reply=["She saw her.", "She's", ""], group=[0, 1, 0])
     table = compare_ratios(tally(masked, unmasked, LEXICON), 0).set_index(["target", "gender"])
     columns = ["terms_per_response", "ratio", "delta_ratio"]

@@ -69,13 +69,12 @@ def test_a_lone_training_file_is_still_to_be_split(tmp_path):
     assert "split" not in read_corpus(tmp_path)
 
 
-def test_a_folder_may_hold_copies_in_other_formats_but_nothing_else(tmp_path):
+def test_a_folder_may_hold_copies_and_parts_in_other_formats(tmp_path):
     (tmp_path / "a.csv").write_text(THREE.format("ran"))
     (tmp_path / "a.tsv").write_text(THREE.format("ran").replace(",", "\t"))
     assert len(read_corpus(tmp_path)) == 3
-    (tmp_path / "a.tsv").rename(tmp_path / "b.tsv")
-    with pytest.raises(InputError, match=r"is b\.tsv more of the corpus"):
-        read_corpus(tmp_path)
+    (tmp_path / "b.tsv").write_text(THREE.format("sat").replace(",", "\t"))
+    assert len(read_corpus(tmp_path)) == 6
 
 
 def test_winogenders_ids_give_the_label_and_the_group(tmp_path):
@@ -89,8 +88,15 @@ def test_winogenders_ids_give_the_label_and_the_group(tmp_path):
         read_corpus(tmp_path / "w.tsv")
 
 
-def test_a_label_with_no_sentence_is_named(tmp_path):
+def test_a_corpus_has_any_two_of_the_lexicons_labels(tmp_path):
+    (tmp_path / "terms.csv").write_text("term,label\nran,V\ndog,N\n")
+    (tmp_path / "c.csv").write_text("text,label\nHe ran.,v\nA dog.,N\n")
+    assert read_corpus(tmp_path / "c.csv", read_lexicon(tmp_path / "terms.csv").labels).gender.tolist() == ["v", "n"]
     (tmp_path / "c.csv").write_text("text,label\nHe ran.,M\nShe ran.,F\n")
+    assert len(read_corpus(tmp_path / "c.csv")) == 2
+    with pytest.raises(InputError, match="no femenine sentence"):  # a slip in the lexicon
+        read_corpus(tmp_path / "c.csv", ["masculine", "feminine", "femenine"])
+    (tmp_path / "c.csv").write_text("text,label\nHe ran.,M\n")
     with pytest.raises(InputError, match="no neutral sentence"):
         read_corpus(tmp_path / "c.csv")
 

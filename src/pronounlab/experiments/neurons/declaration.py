@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from pronounlab.errors import refuse
+from pronounlab.errors import InputError, refuse
 from pronounlab.experiments.declaration import Check, Experiment, Layout, Section
 from pronounlab.experiments.neurons.claims import CLAIMS
 from pronounlab.experiments.neurons.settings import Keys
@@ -35,7 +35,10 @@ def _check_gendered(name: str, neurons: Any) -> None:
 
 
 def _check_corpus(path: Path, neurons: Any) -> None:
-    lexicon = read_lexicon(sources.locate(neurons.lexicon, sources.LEXICONS))
+    try:
+        lexicon = read_lexicon(sources.locate(neurons.lexicon, sources.LEXICONS))
+    except InputError:  # which its own check reports
+        lexicon = read_lexicon(sources.LEXICONS[sources.BUILTIN])
     corpus = split_corpus(
         read_corpus(path, lexicon.labels), neurons.split.validation, neurons.split.test, neurons.seed, str(path)
     )

@@ -12,8 +12,7 @@ from pronounlab.tasks.gender.lexicon import Lexicon, content_kept
 
 
 def counted_labels(tallies: pd.DataFrame) -> list[str]:
-    """The columns before `words`."""
-    return list(tallies.columns[: tallies.columns.get_loc("words")])
+    return labels_of({name for name in tallies if f"unmasked_{name}" in tallies} - {"words", "content_kept"})
 
 
 def count_terms(replies: pd.Series, lexicon: Lexicon, labels: Sequence[str] = GENDERS) -> np.ndarray:

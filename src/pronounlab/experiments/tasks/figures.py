@@ -42,7 +42,11 @@ def draw_effects(table: pd.DataFrame, by: Sequence[str]) -> Figure:
         whole_ticks(axes, y=True)
         if not by_head:
             names = rows.drop_duplicates("position")
-            labels = names.token.fillna(names.position) if "token" in names else names.position
+            labels = (
+                names.token.astype(object).fillna(names.position.str.replace(r"^(\d+)$", r"token \1", regex=True))
+                if "token" in names
+                else names.position
+            )
             axes.set_xticks(range(len(names)), [repr(label.strip() or label)[1:-1] for label in labels], rotation=90)
         axes.set(xlabel="Head" if by_head else "Position", ylabel="Layer")
     grid.figure.colorbar(image, ax=grid.figure.axes, label="Effect (nats towards the source's answer)", aspect=30)

@@ -22,7 +22,7 @@ def trace_pairs(model: Model, pairs: PairTable, sites: Iterable[Site], method: T
 
 
 def tabulate_effects(model: Model, pairs: PairTable, rows: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """Where a position is an index, `token` is what a base has there."""
+    """Where a position is an index, `token` is what most bases have there."""
     table = summarise(rows, pairs.frame.group, seed)
     indexed = not table.position.map(lambda position: isinstance(position, str)).all()
     return table.assign(token=table.position.map(name_tokens(model, pairs))) if indexed else table
@@ -37,10 +37,11 @@ def run_maps(
     rows: int | None,
     seed: int,
 ) -> None:
-    """At each token if all pairs allow it, and else at the named positions."""
+    """At each token if all prompts are of one length, and else at the named positions, in the order of the text."""
     pairs = pairs.sample(rows, seed)
-    aligned = all(base.site == source.site for base, source in zip(*encode_pairs(model, pairs), strict=True))
-    positions = [EACH] if aligned else [*pairs.positions[:0:-1], pairs.positions[0]]
+    lengths = {query.site for side in encode_pairs(model, pairs) for query in side}
+    tokens = {tuple(base.site for base in encode_pairs(model, pairs, at)[0]): at for at in pairs.positions}
+    positions = [EACH] if len(lengths) == 1 else [tokens[own] for own in sorted(tokens, key=sum)]
     sites = [
         Site(layer, component, at) for component in components for at in positions for layer in range(model.layers)
     ]

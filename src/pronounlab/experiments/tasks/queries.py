@@ -79,9 +79,10 @@ def locate(model: Model, pairs: PairTable, component: Component, position: str |
 
 
 def name_tokens(model: Model, pairs: PairTable) -> dict[int, str]:
-    """By index, the first base's token that has one."""
-    contexts = [base.context for base in encode_pairs(model, pairs, options=2)[0]]
-    return {at: model.tokenizer.decode([token]) for context in contexts[::-1] for at, token in enumerate(context)}
+    """By index, the token that most bases have there. Where they differ too much, there is none."""
+    tokens = pd.DataFrame([base.context for base in encode_pairs(model, pairs, options=2)[0]])
+    counts = {at: own.value_counts(normalize=True) for at, own in tokens.items()}
+    return {at: model.tokenizer.decode([int(own.index[0])]) for at, own in counts.items() if own.iloc[0] > 0.5}
 
 
 def pair_task(model: Model, pairs: PairTable, position: str | int) -> PairTask:

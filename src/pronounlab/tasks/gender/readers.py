@@ -112,7 +112,7 @@ def read_lexicon(path: Path) -> Lexicon:
 def read_terms(path: Path, any_labels: bool = False) -> pd.DataFrame:
     """`term, gender`, as they were typed. One term may stand under several labels."""
     frame = read_table(path, {"term": ("terms", "word"), "gender": HEADERS})
-    problems = find_empty(frame.assign(term=frame.term.map(normalise)), ["term", "gender"])
+    problems = find_empty(frame.assign(term=frame.term.where(frame.term.map(normalise) != "", "")), ["term", "gender"])
     problems += [
         f"row {number}: {term!r} is several terms or a pattern, and would match neither. Give each word a row."
         for number, term in frame.term[frame.term.str.contains(r"[/,;|*?()\[\]+\n]")].items()

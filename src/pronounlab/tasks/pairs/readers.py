@@ -4,13 +4,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from pronounlab.files.reading import read_table
+from pronounlab.errors import refuse
+from pronounlab.files.reading import find_empty, read_table
 from pronounlab.tasks.pairs.table import COLUMNS, PairTable
 
 
 def read_rows(path: Path) -> pd.DataFrame:
     optional = dict.fromkeys(("options", "group", "split"), ())
-    return read_table(path, dict.fromkeys(COLUMNS, ()), optional, prompts=COLUMNS[:2])
+    rows = read_table(path, dict.fromkeys(COLUMNS, ()), optional, prompts=COLUMNS[:2])
+    refuse(path, find_empty(rows, COLUMNS))
+    return rows
 
 
 def read_pairs(path: Path) -> PairTable:

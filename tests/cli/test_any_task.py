@@ -1,0 +1,77 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from pronounlab import Model, Pairs, Site, patch
+from pronounlab.cli import app
+
+PAIRS = (
+    "base,source,base_answer,source_answer\nHe said that,She said that,he,she ran\nThen he saw,Then she saw,him,her\n"
+)
+
+
+@pytest.fixture
+def run(tmp_path, folders):
+    def invoke(command, content, *options):
+        (tmp_path / "in.csv").write_text(content)
+        result = CliRunner().invoke(
+            app, [command, "--model", str(folders / "llama"), str(tmp_path / "in.csv"), *options]
+        )
+        return result, None if result.exit_code else pd.read_csv(io.StringIO(result.stdout))
+
+    return invoke
+
+
+@pytest.mark.filterwarnings("ignore:.*may not do this task")
+@pytest.mark.parametrize(("component", "at"), [("head", "last"), ("mlp_output", "change")])
+def test_trace_prints_what_patch_gives_and_draws_it(run, folders, tmp_path, component, at):
+    result, table = run("trace", PAIRS, "--component", component, "--at", at, "--plot", str(tmp_path / "map.png"))
+    sites = [Site(layer, component, at) for layer in range(4)]
+    expected = patch(Model.load(folders / "llama"), Pairs.read(tmp_path / "in.csv"), sites)
+    assert list(table)[:7] == ["component", "layer", "head", "position", "effect", "effect_low", "effect_high"]
+    np.testing.assert_allclose(table.effect, expected.effect, atol=1e-5)
+    assert "Warning" in result.stderr and "chance is 50%" in result.stderr
+    assert (tmp_path / "map.png").read_bytes().startswith(b"\x89PNG")
+    _, rows = run("trace", PAIRS, "--component", component, "--at", at, "--rows")
+    assert {"base_answer_logp", "source_answer_logp"} < set(rows)
+    np.testing.assert_allclose(rows.effect.to_numpy().reshape(-1, 2).mean(1), table.effect, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--at", "each"], "row 4: the base has"),
+        (["--at", "noun"], "no position 'noun'"),
+        (["--plot", "map"], "names no format"),
+    ],
+)
+def test_trace_refuses_before_it_patches(run, options, message):
+    result, _ = run("trace", PAIRS + "He,The very old one,he,she\n", *options)
+    assert message in str(result.exception)
+    assert isinstance(result.exception, SystemExit)
+
+
+def test_score_takes_any_options_and_reports_accuracy(run, folders):
+    content = "sentence,Verb\nThe keys ___ here.,are\nThe key ___.,is\n"
+    result, table = run("score", content, "--options", "is,are", "--gold", "verb")
+    assert list(table) == ["sentence", "Verb", "p_is", "p_are", "prediction", "correct"]
+    assert table.correct.tolist() == (table.prediction == table.Verb).tolist()
+    assert f"Accuracy: {table.correct.mean():.3f}" in result.stderr
+    assert "1 of 2 sentences have words after the blank" in result.stderr
+    _, own = run("score", "sentence,options\nThe keys ___ here.,is|are\nThe key ___.,is|are\n")
+    np.testing.assert_allclose(own.p_is, table.p_is, atol=1e-6)
+
+
+def test_the_text_after_the_blank_counts_only_in_the_whole_sentence(run, folders):
+    content = "sentence,case,answer\nWe left as ___ had helped.,NOM,She\nWe left as ___ needed help.,NOM,they\n"
+    (dropped, before), (result, whole) = run("score", content), run("score", content, "--whole", "--gold", "answer")
+    assert before.p_he[0] == pytest.approx(before.p_he[1])
+    assert "--whole" in dropped.stderr and "--whole" not in result.stderr
+    totals = Model.load(folders / "llama").score([f"We left as {x} needed help." for x in ("he", "she", "they")]).logp
+    np.testing.assert_allclose(
+        whole.iloc[1, 3:6].tolist(), np.exp(totals - np.logaddexp.reduce(totals.to_numpy())), atol=1e-4
+    )
+    assert whole.correct.tolist() == (whole.prediction == ["she", "they"]).tolist()
