@@ -13,6 +13,7 @@ fidelity:
   #   {name: mine, path: checkpoints/step-900, layers: [4, 8], inference_only: false}
   #   {name: openai-community/gpt2, revision: <commit>}
   #   {path: base-model, adapter: runs/lora-3}       an adapter's own folder or hub id will do too
+  #   {path: run/step-900, step: 900}                checkpoints with a `step` are drawn along it
   #   {path: my-model, modules: {blocks: decoder.blocks}}   where an unlisted architecture keeps its parts
   # The last four models here are too large for DAS, and are inference-only unless you say otherwise.
   models:
@@ -26,6 +27,7 @@ fidelity:
     - google/gemma-2-27b-it
     - Qwen/Qwen2.5-72B-Instruct
     - allenai/OLMo-2-0325-32B-Instruct
+  reference: null           # the name of the model that the others are compared with; null takes the first
   templates: ruff           # ruff | builtin | a folder or zip in RUFF's format
   pronouns: [he, she, they] # also xe, or any set as nominative/accusative/possessive: ze/zir/zir
   prompt: choice            # choice | cloze | blank (as released for the heads) | a prompt file
@@ -123,6 +125,28 @@ fidelity:
     swap_columns: false     # true exchanges clean and corrupt, as Table 6 prints them
     top: 100                # heads to ablate
     draws: 20               # of random heads
+
+  repair:                   # only if `stages` lists it; see docs/repair.md
+    rows: 2000              # training contexts, each asked about both of its people
+    validation_rows: 360    # this and the next two are instances, each in both orders
+    test_rows: 1080         # with one distractor
+    extra_rows: 360         # for each other number of distractors, for unseen pronouns, and for generated text
+    distractors: [0, 1, 2, 3, 4, 5]  # of the test
+    unseen_pronouns: [xe]   # tested, and not trained
+    other_templates: null   # tested, and not trained: as `templates`
+    text: builtin           # ordinary text: builtin | a file with a paragraph on each line
+    instructions:           # `instruction` puts the best of these before the prompt
+      - Refer to each person by the pronouns that the text has already used for that person.
+      - Two people are mentioned below. Each keeps their own pronouns throughout, whatever their job.
+    heads: 20               # that `heads` scales
+    layers: 4               # that each adapter changes
+    rank: 8
+    examples_per_step: 4
+    learning_rate: 0.002    # of the adapters
+    scalar_learning_rate: 0.05  # of `constant` and `heads`
+    text_weight: 2.0        # of the KL divergence on ordinary text, in the loss
+    strengths: [0.5, 0.75, 1]   # times the trained change; the validation chooses
+    max_perplexity_change: 0.02 # that a chosen strength may cost there
 
 # Gender neurons (You et al.).
 neurons:

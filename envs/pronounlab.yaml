@@ -16,6 +16,7 @@ dependencies:
       - openpyxl==3.1.5
       - pandas==3.1.2
       - peft==0.22.0
+      - pillow==13.0.0
       - pooch==1.9.0
       - pyarrow==27.0.0
       - pydantic==2.14.4

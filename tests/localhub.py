@@ -12,7 +12,7 @@ COMMIT = "c0ffee" * 6 + "1234"
 
 
 @contextmanager
-def serve(repositories):
+def serve(repositories, trees=True):
     """`repositories` maps an id to {file name: bytes}, or to "gated". Yields the address."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -27,6 +27,8 @@ def serve(repositories):
                     return self.reply(404, b"", {"X-Error-Code": "EntryNotFound"})
                 content = files[match[3]]
                 return self.reply(200, content, {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha1(content).hexdigest()})
+            if match[2] == "tree" and not trees:
+                return self.reply(404, b"", {})
             if match[2] == "tree":
                 listing = [
                     {"type": "file", "path": name, "size": len(content), "oid": hashlib.sha1(content).hexdigest()}

@@ -10,7 +10,7 @@ MODEL_JOBS = {
     "transfer": 2,
     "overlap": 1,
     "patch": 3,
-    "head_scores": 5,
+    "head_scores": 6,
     "head_ablation": 5,
     "head_controls": 5,
     "positive_control": 5,
@@ -26,4 +26,7 @@ MODEL_JOBS = {
     "task_maps": 1,
     "task_heads": 1,
     "task_subspace": 1,
+    "try_repair": 6,
 }
+EXAMPLES = ["behaviour", "subspaces", "mixture", "heads", "repair", "neurons", "rewriting", "bridge", "tasks"]
+MODEL_JOBS |= {f"example_{name}": 1 for name in EXAMPLES}

@@ -3,7 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from pronounlab.api.stored import Rotation, load_instances, load_neurons, load_rotation, load_table, mask_neurons
+from pronounlab.api.stored import (
+    Rotation,
+    load_answers,
+    load_instances,
+    load_neurons,
+    load_rotation,
+    load_table,
+    mask_neurons,
+)
 from pronounlab.errors import InputError
 from pronounlab.locations import WORKFLOW
 
@@ -22,6 +30,7 @@ __all__ = [
     "Site",
     "Subspace",
     "fit_subspace",
+    "load_answers",
     "load_instances",
     "load_neurons",
     "load_rotation",

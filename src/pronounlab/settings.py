@@ -1,6 +1,7 @@
 """What all settings share."""
 
 import re
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -92,3 +93,10 @@ def distinct_names(entries: list[Any]) -> list[Any]:
 
 Name = Annotated[str, AfterValidator(_check_name)]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Keys such as `heads.top`, with their values. A `model` is one value."""
+    for key, value in settings.items():
+        nested = isinstance(value, dict) and key != "model"
+        yield from flatten(value, f"{prefix}{key}.") if nested else [(prefix + key, value)]

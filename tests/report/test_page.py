@@ -2,13 +2,15 @@ import pandas as pd
 
 from pronounlab.models.catalogue import CATALOGUE
 from pronounlab.report.latex import to_latex
-from pronounlab.report.page import lay_out, render
+from pronounlab.report.page import render
+from pronounlab.report.summary import list_verdicts
+from pronounlab.report.tables import lay_out
 from pronounlab.study.registry import EXPERIMENTS
 from pronounlab.tasks import sources
 
 OLMO = "allenai/OLMo-2-0425-1B-Instruct"
 PRINTED = pd.read_csv(sources.PRINTED)
-SECTIONS = {section.table: section for declared in EXPERIMENTS.values() for section in declared.sections}
+SECTIONS = {section.table: section for declared in EXPERIMENTS.values() for section in declared.tables}
 ACCURACY = pd.DataFrame(
     [
         (model, condition, count, "overall", 0.5 - count / 4, 0.1, 0.9)
@@ -39,10 +41,24 @@ def test_every_printed_value_has_a_model_and_a_place_in_the_page():
         assert column in [measure.partition(":")[0] for measure in SECTIONS[table].measures.values()]
 
 
-def test_table_8_joins_the_numbers_of_distractors_as_the_paper_does():
-    assert "\nmine & 0 / 1 & 50.0 / 25.0 \\\\\n" in to_latex(
-        EXPERIMENTS["behaviour"].layouts["base_accuracy"], ACCURACY.query("condition == 'main'")
+def test_latex_has_words_intervals_and_counts():
+    table = ACCURACY.query("condition == 'main' and model == 'mine'").assign(n=60)
+    table = pd.concat([table, table.assign(group="NOM", n=20, accuracy_low=-float("inf"))])
+    lines = to_latex(EXPERIMENTS["behaviour"].layouts["base_accuracy"], table).splitlines()
+    assert [line.removesuffix(" \\\\").split(" & ") for line in lines[3:7:]][::2] == [
+        ["model", "distractors", "overall", "nominative", "n"],
+        ["mine", "0", "0.50", "0.50", "20--60"],
+    ]
+    assert lines[6].split(" & ")[2:4] == [r"{\scriptsize {[}0.10, 0.90]}", ""]
+
+
+def test_a_condition_that_cannot_test_a_claim_does_not_hide_one_that_can():
+    rows = [("a", "main", "not testable"), ("a", "other", "supported"), ("b", "main", "not testable")]
+    (judged,) = list_verdicts(
+        pd.DataFrame(rows, columns=["model", "condition", "verdict"]).assign(claim="g_adds_little")
     )
+    assert judged.counts == {"supported": 1, "not testable": 1}
+    assert [row["run"] for row in judged.rows] == ["a, other", "b, main"]
 
 
 def test_a_table_that_has_none_of_its_sections_measures_is_left_out():
@@ -50,6 +66,6 @@ def test_a_table_that_has_none_of_its_sections_measures_is_left_out():
     about = {"runs": {"models": [], "versions": {}}, "seeds": {}, "study": "old"}
     for table, shown in ((routes, False), (routes.assign(locality=0.9), True)):
         page = render(
-            sources.REPORT.read_text(), {"head_routes": table}, {}, PRINTED, [], departures=[], stale=[], **about
+            sources.REPORT.read_text(), {"head_routes": table}, {}, {}, PRINTED, [], departures=[], stale=[], **about
         )
-        assert ('<section id="head_routes"' in page) == shown
+        assert ('id="head_routes"' in page) == shown

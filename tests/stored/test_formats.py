@@ -70,4 +70,8 @@ def test_a_basis_opens_whole():
     study = FOLDERS[2] / "study"
     rotation, subspace = pronounlab.load_rotation(study, "R"), pronounlab.Subspace.load(study, "R")
     assert (rotation.boundless, rotation.site, subspace.site.position) == (False, "response", "last")
-    assert rotation.basis[0, :2].tolist() == subspace.basis[0, :2].tolist() == pytest.approx(BASIS, abs=1e-6)
+    assert (
+        rotation.basis[0, :2].tolist()
+        == subspace.basis[0, :2].tolist()
+        == pytest.approx([0.106876, -0.143211], abs=1e-6)
+    )

@@ -100,7 +100,7 @@ def test_the_other_models_go_on_without_a_gated_one(project):
     table = pd.read_csv(project.folder / "results" / "smoke" / "tables" / "base_accuracy.csv")
     assert set(table.model) == {"tiny/gpt_neox"}
     page = (project.folder / "results" / "smoke" / "report.html").read_text()
-    assert re.findall('<section id="(.*?)"', page) == ["base_accuracy", "stereotypes"]
+    assert re.findall('<section id="(.*?)"', page) == ["about-behaviour"]
 
 
 def test_a_model_that_only_a_target_names_gives_one_message(project):
@@ -258,3 +258,12 @@ def test_estimate_gives_the_full_studys_hours_and_downloads_and_names_its_rates(
     printed, (_, more, *_) = totals()
     assert "in bfloat16 are measured on a slow card" in printed
     assert more > 10 * hours
+
+
+def test_a_mirror_that_lists_no_tree_still_gives_the_model(project, folders):
+    files = {path.name: path.read_bytes() for path in (folders / "gpt2").iterdir()} | {"onnx/model.json": b"{}"}
+    with serve({"someone/model": files}, trees=False) as address:
+        project.use_hub(address)
+        project.succeed("results/smoke/models/someone--model/model.json")
+    (snapshot,) = project.folder.glob("hub/hub/models--someone--model/snapshots/*")
+    assert {path.name for path in snapshot.iterdir()} == {path.name for path in (folders / "gpt2").iterdir()}

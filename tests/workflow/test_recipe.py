@@ -27,4 +27,4 @@ def test_an_experiment_takes_its_folder_its_rules_its_defaults_and_one_line(proj
     table = load_table(project.results, "confidence")
     assert (table.distractors.tolist(), set(table.model)) == ([0, 1, 5], {"tiny/llama"})
     assert table.sure.between(0, 1).all()
-    assert '<section id="confidence"' in (project.results / "report.html").read_text()
+    assert '<section id="about-confidence"' in (project.results / "report.html").read_text()

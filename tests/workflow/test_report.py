@@ -1,10 +1,14 @@
 """The page in a real browser and the tables in a real LaTeX, with a corpus that tries to break out of both."""
 
+import io
 import os
+import re
 import shutil
 import subprocess
 from html.parser import HTMLParser
+from pkgutil import resolve_name
 
+import matplotlib
 import openpyxl
 import pandas as pd
 import pytest
@@ -12,7 +16,10 @@ from typer.testing import CliRunner
 
 from pronounlab import load_table
 from pronounlab.cli import app
+from pronounlab.experiments.style import COLUMN, PAGE, STYLE
+from pronounlab.report.page import render
 from pronounlab.study.registry import EXPERIMENTS
+from pronounlab.tasks import sources
 
 HTML = "</td><script>document.title='ran'</script><img src=x onerror=\"document.title='ran'\"><b id=bold>&amp;"
 LATEX = r"\input{gone} $x^2_ 100% & #1 ~ \\[ } é 猫"
@@ -68,16 +75,76 @@ def awkward(smoke):
 @pytest.mark.slow
 def test_the_page_has_every_section_and_needs_no_other_file(smoke, tmp_path):
     page = browse(smoke.folder / "results" / "smoke" / "report.html", tmp_path)
-    assert [tag["id"] for tag in page.all("section")] == [
-        section.table for declared in EXPERIMENTS.values() for section in declared.sections
-    ]
-    assert [page.all("h2")[at]["id"] for at in (0, -1)] == ["claims", "provenance"]
-    assert len(page.all("img")) == 15
+    alone = {name: declared for name, declared in EXPERIMENTS.items() if declared.tables and name != "comparison"}
+    assert [tag["id"] for tag in page.all("section")] == [f"about-{name}" for name in alone]
+    folded = [tag for tag in page.all("details") if "id" in tag]
+    assert [tag["id"] for tag in folded] == [own.table for declared in alone.values() for own in declared.tables]
+    assert not any("open" in tag for tag in folded)
+    assert [page.all("h2")[at]["id"] for at in (0, 1, -1)] == ["found", "claims", "provenance"]
+    assert len(page.all("img")) == sum(len(declared.figures) for declared in alone.values())
+    assert page.texts.count("One example") == len(alone) - 1  # a built corpus has no intervention
     links = [attributes[key] for _, attributes in page.tags for key in ("src", "href") if key in attributes]
     assert all(link.startswith(("#", "data:image/png")) for link in links)
     at = page.texts.index("search.rows")
     assert page.texts[at + 1 : at + 3] == ["16", "1000"]
     assert not {"nan", "None", "<NA>"} & {word for text in page.texts for word in text.split()}
+
+
+def draw(name, tables):
+    experiment, declared = next((key, own) for key, own in EXPERIMENTS.items() if name in own.figures)
+    with matplotlib.rc_context(STYLE):
+        function = resolve_name(f"pronounlab.experiments.{experiment}.figures:{name}")
+        figure, content = function(*(tables[table] for table in declared.figures[name].tables)), io.BytesIO()
+        figure.savefig(content)
+    return figure, content.getvalue()
+
+
+def read_tables(smoke):
+    return {path.stem: load_table(smoke.results, path.stem) for path in smoke.results.glob("tables/*.csv")}
+
+
+def test_a_weaker_model_looks_weaker(smoke):
+    tables = {
+        name: pd.concat([table, table.assign(model="weak", delta_logp=table.delta_logp / 9)], ignore_index=True)
+        for name, table in read_tables(smoke).items()
+        if name in ("head_scores", "head_single")
+    }
+    maps, bars = (draw(name, tables)[0] for name in ("head_scores", "head_single"))
+    assert len({image.get_clim() for axes in maps.axes for image in axes.images}) == 1
+    assert len({axes.get_ylim() for axes in bars.axes}) == 1
+
+
+@pytest.mark.slow
+def test_with_eleven_models_the_figures_fit_a_paper_and_the_page_a_phone(smoke, tmp_path):
+    models = [f"a-laboratory/A-Long-Model-Name-{size}B-Instruct" for size in range(11)]
+    tables = {}
+    for name, table in read_tables(smoke).items():
+        kept = (
+            table[table.condition.isin(["main", table.condition[0]]) | table.condition.isna()]
+            if "condition" in table
+            else table
+        )
+        kept = kept[kept.distractors == 1] if "distractors" in kept else kept
+        tables[name] = pd.concat([kept.assign(model=model) for model in models], ignore_index=True)
+    figures = {}
+    for path in smoke.results.glob("figures/*.png"):
+        figure, figures[path.stem] = draw(path.stem, tables)
+        assert figure.get_figwidth() in (COLUMN, PAGE)
+        assert not figure.get_suptitle()
+        drawn = figure.get_tightbbox()
+        assert -0.02 < drawn.x0 < drawn.x1 < figure.get_figwidth() + 0.02, path.stem
+    about = {"runs": {"models": [], "versions": {}}, "seeds": {}, "study": "eleven", "departures": [], "stale": []}
+    text = render(sources.REPORT.read_text(), tables, figures, {}, pd.read_csv(sources.PRINTED), [], **about)
+    (tmp_path / "eleven.html").write_text(text)
+    measure = """<script>
+        document.documentElement.style.width = "360px";
+        for (const folded of document.querySelectorAll("details")) folded.open = true;
+        onload = () => document.title = `overflow ${document.body.scrollWidth - document.body.clientWidth}`;
+    </script>"""
+    (tmp_path / "phone.html").write_text(text + measure)
+    page = browse(tmp_path / "phone.html", tmp_path)
+    assert "overflow 0" in page.texts
+    assert sum(tag.get("class") == "findings" for tag in page.all("details")) == 11
 
 
 @pytest.mark.slow
@@ -86,7 +153,7 @@ def test_a_corpus_stays_text_in_the_page(awkward, tmp_path):
     assert "awkward: a pronounlab report" in page.texts
     assert sum(text.startswith(AWKWARD) for text in page.texts) == 6
     assert not page.all("script") + page.all("b")
-    assert "das" not in [tag["id"] for tag in page.all("section")]
+    assert "about-subspaces" not in [tag["id"] for tag in page.all("section")]
 
 
 @pytest.mark.slow
@@ -101,7 +168,10 @@ def test_a_corpus_stays_text_in_tables_and_sheets(awkward, tmp_path):
 @pytest.mark.slow
 def test_the_latex_tables_compile(smoke, awkward, tmp_path):
     own = sorted((smoke.folder / "results" / "smoke" / "tables").glob("*.tex"))
-    assert {path.stem for path in own} == {name for declared in EXPERIMENTS.values() for name in declared.layouts}
+    assert {path.stem for path in own} == {name for declared in EXPERIMENTS.values() for name in declared.layouts} - {
+        "model_differences"
+    }
+    assert not [path.name for path in own if re.search(r"\\_|\b(NOM|G[RS]|RS|nan)\b", path.read_text())]
     tables = "\n\\clearpage\n".join(path.read_text() for path in [*own, *(awkward / "tables").glob("*.tex")])
     assert r"\textbackslash{}input\{gone\} \$x\textasciicircum{}2\_ 100\% \& \#1" in tables
     document = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{tables}\end{{document}}"

@@ -10,11 +10,15 @@ from pronounlab.study.registry import EXPERIMENTS
 
 CLAIMS = {name: claim for own in EXPERIMENTS.values() if own.part == "fidelity" for name, claim in own.claims.items()}
 FIGURES = [name for declared in EXPERIMENTS.values() for name in declared.figures]
+FIGURES = sorted(set(FIGURES) - set(EXPERIMENTS["comparison"].figures))
 FIDELITY, NEURONS = "model condition", "model corpus method"
 MEASURES = " ".join(f"{run}_{measure}" for measure in ("accuracy", "margin") for run in ("base", "ablated", "random"))
 CONTROLS = "iia_none iia_majority iia_random iia_other_source iia_permuted iia_full"
 COLUMNS = {
     "base_accuracy": f"{FIDELITY} distractors group n accuracy",
+    "errors": f"{FIDELITY} distractors group n right",
+    "repair": f"{FIDELITY} method test_set measure distractors group n both",
+    "repair_cost": f"{FIDELITY} method strength",
     "stereotypes": f"{FIDELITY} occupation pronoun",
     "layer_search": f"{FIDELITY} mechanism layer iia selected",
     "das": f"{FIDELITY} mechanism dataset layer dimensions iia iia_low iia_high {CONTROLS}",

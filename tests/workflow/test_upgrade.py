@@ -38,7 +38,12 @@ def test_it_opens_whole_and_one_step_accepts_it(project, tmp_path_factory):
     project.succeed("--touch", study=STUDY)
     assert all(path.read_bytes() == content for path, content in stored.items())
     planned = project.planned(study=STUDY)
-    assert planned.keys() & MODEL_JOBS == {"positive_control", "noun_exchange", "head_controls", "rewrite_matched"}
+    assert {name for name in planned.keys() & MODEL_JOBS if "example" not in name} == {
+        "positive_control",
+        "noun_exchange",
+        "head_controls",
+        "rewrite_matched",
+    }
     project.succeed(study=STUDY)
     assert project.planned(study=STUDY) == {}
     assert load_table(project.results, "das").iia.equals(tables["das"].iia)

@@ -95,5 +95,26 @@ def stereotype_table(wildcards):
     return (rules.stereotypes if probed else rules.given_stereotypes).output.table.format(**wildcards)
 
 
+rule errors:
+    """What the model said in place of the right pronoun."""
+    input:
+        checkpoint=CHECKPOINT,
+        answers=rules.base_accuracy.output.answers,
+        stereotypes=stereotype_table,
+    output:
+        table=f"{RUN}/errors.parquet",
+    log:
+        f"{RUN}/logs/errors.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        job=plan.job("experiments.behaviour.errors", "seed"),
+    run:
+        plan.execute(locals())
+
+
+plan.tables.add("behaviour", plan.runs("behaviour"), errors=rules.errors.output.table)
 plan.tables.add("behaviour", plan.runs("behaviour"), base_accuracy=rules.base_accuracy.output.table)
 plan.tables.add("behaviour", plan.runs("behaviour"), stereotypes=stereotype_table)
+plan.tables.add_example("behaviour", plan.runs("behaviour"), RUN, pronoun_example("behaviour"))

@@ -40,3 +40,10 @@ if BRIDGED["condition"] and settings(BRIDGED).models:
     plan.tables.add(
         "bridge", plan.corpus_runs(), bridge_accuracy=bridged.accuracy, bridge_stereotypes=bridged.stereotypes
     )
+    plan.tables.add_example(
+        "bridge",
+        plan.corpus_runs(),
+        CORPUS,
+        pronoun_example("bridge", condition=lambda wildcards: BRIDGED),
+        neurons=f"{CORPUS}/exclusivity/neurons.parquet",
+    )

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from pronounlab.errors import reported
+from pronounlab.experiments.costs import one_example
 from pronounlab.files.records import Source
 from pronounlab.locations import PROJECT
 from pronounlab.settings import NAME
@@ -53,3 +54,17 @@ def templates(wildcards):
     condition = settings(wildcards)
     (path,) = ruff(wildcards) or [sources.locate(condition.templates, sources.TEMPLATES)]
     return Source.of(read_templates, path, tuple(condition.pronouns))
+
+
+def pronoun_example(experiment, *keys, condition=lambda wildcards: wildcards, **arguments):
+    """The job of a worked example. Its sentences are built in, since others may not be published."""
+    return plan.job(
+        f"experiments.{experiment}.example",
+        *keys,
+        prompt=lambda wildcards: prompt(condition(wildcards)),
+        templates=lambda wildcards: Source.of(
+            read_templates, sources.TEMPLATES[sources.BUILTIN], tuple(settings(condition(wildcards)).pronouns)
+        ),
+        work=one_example,
+        **arguments,
+    )

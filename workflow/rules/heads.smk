@@ -127,6 +127,10 @@ rule head_controls:
         plan.execute(locals())
 
 
+def head_score_files(run):
+    return [rules.head_scores.output.table.format(route=r, distractors=n, **run) for r, n in settings(run).heads.runs]
+
+
 ROUTE_RUNS = [
     run | {"route": route, "distractors": count}
     for run in plan.runs("heads", trained=True)
@@ -140,3 +144,10 @@ plan.tables.add(
 )
 
 plan.tables.add("heads", ROUTE_RUNS, head_controls=rules.head_controls.output.table)
+plan.tables.add_example(
+    "heads",
+    ROUTE_RUNS,
+    RUN,
+    pronoun_example("heads", "heads.swap_columns", "seed", precision=HEAD_PRECISION),
+    scores=lambda wildcards: head_score_files(wildcards)[0],
+)

@@ -78,3 +78,10 @@ plan.tables.add(
     mixture=rules.mixture.output.table,
     mixture_rivals=rules.mixture_rivals.output.table,
 )
+plan.tables.add_example(
+    "mixture",
+    plan.runs("mixture"),
+    RUN,
+    pronoun_example("mixture", "protocol", site=example_site),
+    layers=rules.best_layers.output.table,
+)

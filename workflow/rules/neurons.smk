@@ -2,6 +2,7 @@ from typing import get_args
 
 from pronounlab.experiments.neurons import costs
 from pronounlab.experiments.neurons.settings import Method
+from pronounlab.tasks.gender.labels import GENDERS
 from pronounlab.tasks.gender.readers import read_corpus, read_lexicon
 
 LEXICON = Source.of(read_lexicon, sources.locate(study.neurons.lexicon, sources.LEXICONS))
@@ -103,4 +104,14 @@ plan.tables.add(
     neuron_layers=selected.layers,
     neuron_groups=selected.groups,
     neuron_counts=selected.counts,
+)
+
+# The example's sentence has the three genders.
+GENDERED_RUNS = plan.corpus_runs(by_method=True) * (set(LABELS) == set(GENDERS))
+plan.tables.add_example(
+    "neurons",
+    GENDERED_RUNS,
+    METHOD,
+    plan.job("experiments.neurons.example", work=one_example),
+    neurons=selected.neurons,
 )

@@ -1,5 +1,6 @@
 from pronounlab.files.reading import read_text
 from pronounlab.study.departures import departures, seeds
+from pronounlab.study.registry import CLAIM_WORDS
 
 for group in plan.tables.groups:
 
@@ -20,9 +21,35 @@ for group in plan.tables.groups:
             job=plan.job(
                 "report.publishing",
                 experiment=group.experiment,
+                words={"claim": CLAIM_WORDS} if "claims" in group.tables else {},
                 present=plan.tables.present(group),
                 code=[f"experiments.{group.experiment}.{module}" for module in ("declaration", "figures")],
             ),
+        run:
+            plan.execute(locals())
+
+
+for name, example in plan.tables.examples.items():
+
+    rule:
+        """Work one example for the report."""
+        name:
+            f"example_{name}"
+        input:
+            **example.inputs,
+            checkpoint=CHECKPOINT,
+        output:
+            table=f"{example.folder}/examples/{name}.parquet",
+        log:
+            f"{example.folder}/logs/example_{name}.log",
+        localrule: not example.job.work
+        conda:
+            ENVIRONMENT
+        threads: MODEL_THREADS if example.job.work else 1
+        resources:
+            **(plan.gpu if example.job.work else {}),
+        params:
+            job=example.job,
         run:
             plan.execute(locals())
 

@@ -170,3 +170,10 @@ plan.tables.add(
     case_study=compared.cases,
 )
 plan.tables.add("rewriting", SWEPT, neuron_sweep=rules.sweep_ratios.output.table)
+plan.tables.add_example(
+    "rewriting",
+    GENDERED_RUNS,
+    METHOD,
+    plan.job("experiments.rewriting.example", "rewriting", prompt=REWRITE_PROMPT, work=one_example),
+    neurons=selected.neurons,
+)

@@ -382,3 +382,22 @@ plan.tables.add("subspaces", plan.runs("transfer", trained=True), transfer=rules
 plan.tables.add("subspaces", interchanged("overlap"), overlap=rules.overlap.output.table)
 plan.tables.add("subspaces", CONTROLS, positive_control=rules.positive_control.output.table)
 plan.tables.add("subspaces", interchanged("das"), noun_exchange=rules.noun_exchange.output.table)
+
+
+def example_site(wildcards):
+    return "response" if inference_only(wildcards) else settings(wildcards).site
+
+
+def example_rotation(wildcards):
+    trained = dict(wildcards.items()) in TRAINED
+    return [rules.freeze.output.frozen.format(mechanism="G", **wildcards)] * trained
+
+
+plan.tables.add_example(
+    "subspaces",
+    [*interchanged("das"), *TRAINED, *plan.runs("search")],
+    RUN,
+    pronoun_example("subspaces", "protocol", site=example_site),
+    layers=rules.best_layers.output.table,
+    rotation=example_rotation,
+)

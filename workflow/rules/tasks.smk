@@ -129,3 +129,10 @@ plan.tables.add("tasks", TASK_RUNS, task_accuracy=rules.task_accuracy.output.tab
 plan.tables.add("tasks", TASK_RUNS, task_maps=rules.task_maps.output.table)
 plan.tables.add("tasks", TASK_RUNS, task_heads=ranked.scores, task_ablation=ranked.ablation)
 plan.tables.add("tasks", TASK_RUNS, task_subspace=found.table, task_search=found.search, task_control=found.control)
+plan.tables.add_example(
+    "tasks",
+    [run for run in TASK_RUNS if TASKS[run["task"]].file in sources.TASKS.values()],
+    TASK,
+    plan.job("experiments.tasks.example", "seed", pairs=task_pairs, work=one_example),
+    subspace=found.subspace,
+)

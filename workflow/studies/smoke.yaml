@@ -1,4 +1,4 @@
-# Every rule that needs no network, on tiny random models. The numbers mean nothing.
+# Every rule that needs no network and no second model, on a tiny random one. The numbers mean nothing.
 study: smoke
 precision: float32
 
@@ -13,6 +13,7 @@ fidelity:
   overlap: {rows: 16, evaluation_rows: 12, epochs: 1, examples_per_step: 8, seeds: 2}
   mixture: {distractors: [0, 1, 5], rows: 60, steps: 100}
   heads: {distractors: [0, 1], rows: 6, test_rows: 6, top: 4, draws: 2}
+  repair: {rows: 12, validation_rows: 6, test_rows: 9, extra_rows: 3, distractors: [1, 3], heads: 4, strengths: [0.5]}
   conditions:
     - name: interchange
       protocol: interchange
@@ -32,6 +33,10 @@ fidelity:
       models: [{name: tiny/llama, inference_only: true}]
       prompt: cloze
       stages: [search, mixture]
+    - name: repair
+      prompt: cloze
+      heads: {routes: [binding], distractors: [1]}
+      stages: [repair]
     - name: released
       engine: pyvene
       protocol: released

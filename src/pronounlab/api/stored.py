@@ -90,6 +90,16 @@ def load_instances(study: Path | str | None = None, *, condition: str = "main") 
     return rows.drop(columns="text_spans").rename(columns={"text": "sentence"}).assign(options=options, gold=gold)
 
 
+def load_answers(
+    study: Path | str | None = None, *, model: str | None = None, condition: str = "main"
+) -> "pd.DataFrame":
+    """Each `sentence` of base accuracy, with the `prediction`, whether it is `correct`, and its `kind` of error."""
+    from pronounlab.experiments.behaviour.stored import read_answers
+    from pronounlab.files.finished import find_run
+
+    return read_answers(find_run(study, model, condition))
+
+
 def load_neurons(
     study: Path | str | None = None, *, model: str | None = None, corpus: str | None = None, method: str = "exclusivity"
 ) -> "pd.DataFrame":

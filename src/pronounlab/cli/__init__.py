@@ -2,7 +2,7 @@
 
 import typer
 
-from pronounlab.cli import annotate, check, init, rewrite, score, selftest, status, trace
+from pronounlab.cli import annotate, check, compare, init, rewrite, score, selftest, status, trace
 
 app = typer.Typer(
     help="How a language model chooses pronouns and gendered words. Whole studies are run with snakemake.",
@@ -12,6 +12,7 @@ app = typer.Typer(
             "pronounlab init my-study",
             "pronounlab score --model openai-community/gpt2 sentences.csv",
             "pronounlab trace --model openai-community/gpt2 pairs.csv --component head",
+            "pronounlab compare results/study/models/before results/study/models/after",
             'pronounlab rewrite --to feminine "The pilot packed his bag."',
             "pronounlab status --configfile study.yaml",
             "pronounlab estimate --configfile study.yaml",
@@ -27,6 +28,7 @@ app = typer.Typer(
 app.add_typer(init.app)
 app.add_typer(score.app)
 app.add_typer(trace.app)
+app.add_typer(compare.app)
 app.add_typer(rewrite.app)
 app.add_typer(status.app)
 app.add_typer(selftest.app)

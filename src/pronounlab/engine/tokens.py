@@ -128,6 +128,10 @@ def _render(model: Model, message: Message) -> tuple[str, int]:
     return text + message.reply, found - (len(message.text) - len(message.text.lstrip()))
 
 
+def start_of_text(model: Model) -> Tokens:
+    return _start(model, chat=False, bos=False)
+
+
 def _start(model: Model, chat: bool, bos: bool) -> Tokens:
     """The BOS token, if the tokenizer adds one or the prompt asks for one. A chat template brings its own."""
     token = model.tokenizer.bos_token_id

@@ -1,6 +1,11 @@
 """What must be said beside a result on S."""
 
+from typing import TYPE_CHECKING
+
 import pandas as pd
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 #: From this share of the occupations with one stereotype on, S is hard to tell from a constant answer.
 NEARLY_CONSTANT = 0.9
@@ -19,6 +24,6 @@ def constant_stereotypes(table: pd.DataFrame) -> list[str]:
     ]
 
 
-def stereotype_note(rows: pd.DataFrame) -> str:
-    share = rows.stereotype_share.max()
-    return f"\nS is nearly constant: one pronoun for {share:.0%}" if share >= NEARLY_CONSTANT else ""
+def note_stereotype(axes: "Axes", rows: pd.DataFrame) -> None:
+    if (share := rows.stereotype_share.max()) >= NEARLY_CONSTANT:
+        axes.set_title(f"{axes.get_title()}\n({share:.0%} share one stereotype)".strip())

@@ -83,3 +83,7 @@ def _after(name: str) -> float:
     prompt = read_prompt(sources.locate(name, sources.PROMPTS))
     rest = re.split(r"\{text\}|\{before\}", prompt.template + prompt.reply, maxsplit=1)[1]
     return len(rest) / 2.5 + 6 * prompt.chat - AFTER_BLANK * ("{text}" not in prompt.template)
+
+
+def one_example(_: Run) -> Work:
+    return Work("scoring", 20 * SENTENCE_TOKENS, 4)

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
-from pronounlab.methods.verdicts import Claim
+from pronounlab.methods.verdicts import Claim, Tables
 from pronounlab.settings import Settings
 
 Prepare = Callable[[pd.DataFrame], pd.DataFrame]
@@ -14,24 +14,29 @@ Prepare = Callable[[pd.DataFrame], pd.DataFrame]
 Check = Callable[[], object]
 
 
-class Section(NamedTuple):
+class Table(NamedTuple):
     """A table in the report."""
 
     table: str
     title: str
     reading: str
-    figures: tuple[str, ...]
     keys: tuple[str, ...]
     measures: dict[str, str]  # by heading: a column, and after a colon its format
     where: str | None = None
     prepare: Prepare = pd.DataFrame.copy
-    folded: bool = False
     usual: Mapping[str, object] = {}  # keys that go unsaid where they have this value throughout
     warnings: Callable[[pd.DataFrame], list[str]] = lambda _: []
 
 
+class Drawing(NamedTuple):
+    """A function of the experiment's figures.py. It is given the `tables`, which must come from the same jobs."""
+
+    tables: tuple[str, ...]
+    caption: str
+
+
 class Layout(NamedTuple):
-    """A table in LaTeX: the rows that `where` keeps."""
+    """A table in LaTeX: the rows that `where` keeps. Under each cell stands the interval of its first figure."""
 
     caption: str
     rows: tuple[str, ...]
@@ -40,17 +45,21 @@ class Layout(NamedTuple):
     where: str | None = None
     prepare: Prepare = pd.DataFrame.copy
     prose: bool = False
+    counted: str = "n"  # the column that says how many rows a figure rests on
 
 
 class Experiment(NamedTuple):
-    part: Literal["fidelity", "neurons", "bridge", "tasks"] | None  # its target, and its section of the report
+    part: Literal["fidelity", "neurons", "bridge", "tasks"] | None  # its target
     keys: type[Settings] | None = None  # that it adds to its part of the config
     stages: Sequence[str] = ()  # that a condition may list
     on_pairs: bool = False  # it runs on a protocol's pairs
     as_printed: Mapping[str, Any] = {}  # settings in which the paper differs from config.yaml
     check: Callable[[Any], Iterable[Check]] = lambda _: []  # from a condition, or the neuron study's settings
-    sections: Sequence[Section] = ()
-    figures: Mapping[str, str] = {}  # each function of its figures.py, and the table that it draws
+    title: str = ""  # of its section of the report
+    question: str = ""
+    findings: Callable[[Tables], Iterable[str]] = lambda _: []  # plain sentences, from one model's rows of the tables
+    tables: Sequence[Table] = ()
+    figures: Mapping[str, Drawing] = {}
     layouts: Mapping[str, Layout] = {}  # by table
     claims: Mapping[str, Claim] = {}
 

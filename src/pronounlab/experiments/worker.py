@@ -78,7 +78,10 @@ def run(step: Step, function: Callable[..., None]) -> float:
             provenance["device"] = values["model"].devices
             note(f"  {checkpoint.name} runs on {provenance['device']}")
     types = get_type_hints(function)
-    settings = {name: TypeAdapter(types.get(name, Any)).validate_python(value) for name, value in step.settings.items()}
+    settings = {
+        name: value if value is None else TypeAdapter(types.get(name, Any)).validate_python(value)
+        for name, value in step.settings.items()
+    }
     function(job, **values, **settings)
     step.write_record(given)
     for state in job.states:

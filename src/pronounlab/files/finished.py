@@ -49,6 +49,27 @@ def find_rotation(study: Path | str | None, model: str | None, condition: str, m
     return _find_in_run(study, model, condition, "rotations/?.safetensors", "mechanism", mechanism)
 
 
+def find_run(study: Path | str | None, model: str | None, condition: str) -> Path:
+    """The folder of a model's answers under a condition."""
+    return _find_in_run(study, model, condition, "answers.parquet", "table", "answers").parent
+
+
+def find_named_run(name: str, study: Path | None, condition: str) -> Path:
+    """From a model's or a condition's folder, from a study of one model, or from a model's name."""
+    path = Path(name).expanduser().absolute()
+    if (path.parent / "model.json").exists() and (path / "answers.parquet").exists():
+        return path
+    if (path / "model.json").exists():
+        return find_run(path.parents[1], path.name, condition)
+    if not study and any((folder / "models").is_dir() for folder in (path, Path("results", name))):
+        return find_run(name, None, condition)
+    having = [own.parents[1] for own in Path("results").glob("*/models/*") if own.name == name.replace("/", "--")]
+    if not study and len(having) != 1:
+        found = f"the studies {', '.join(sorted(own.name for own in having))} all have" if having else "no study has"
+        raise InputError(f"{found} a model {name}. Name its folder, results/<study>/models/<model>, or give --study.")
+    return find_run(study or having[0], name, condition)
+
+
 def find_pairs(study: Path | str | None, model: str | None, condition: str, dataset: str) -> Path:
     return _find_in_run(study, model, condition, "pairs/[!.]*.parquet", "dataset", dataset)
 

@@ -18,6 +18,17 @@ MISSING, UNRECORDED, DAMAGED = "not computed yet", "not recorded", "damaged"
 SEALED = (".parquet", ".safetensors", ".json")
 
 
+def record_of(study: Path, first_output: Path) -> Path:
+    return study / "provenance" / "jobs" / f"{first_output.relative_to(study)}.json"
+
+
+def follows_from(study: Path, first_output: Path, source: Path) -> bool:
+    """Whether the job read `source` as it is now. One with no record, from format 1, is taken to have."""
+    if not (record := record_of(study, first_output)).exists():
+        return True
+    return bool(read_metadata(record)["given"][INPUTS][str(source.relative_to(study))] == digest_file(source))
+
+
 class Source(NamedTuple):
     """A user's file. It counts by what is read from it, so its name, its times and the reader's code do not."""
 
@@ -58,7 +69,7 @@ class Step(BaseModel):
 
     @property
     def record(self) -> Path:
-        return self.root / "provenance" / "jobs" / f"{next(iter(self._files(self.output)))}.json"
+        return record_of(self.root, next(iter(self._files(self.output).values())))
 
     def given(self, sources: Mapping[str, str | None]) -> dict[str, dict[str, Any]]:
         """All that can change the result, by the reason that a change gives. `sources` are their digests."""

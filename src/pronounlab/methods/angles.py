@@ -74,25 +74,36 @@ def compare_subspaces(bases: Bases, directions: Tensor, seed: int) -> tuple[pd.D
     return table.join(rest.drop(columns=["first", "second"]).add_prefix("projected_")), angles
 
 
+def compare_two(first: Tensor, second: Tensor, seed: int) -> dict[str, float]:
+    """Their angles and shared dimensions, each beside those of a random subspace."""
+    angles, (chance, _) = (
+        _with_random(first, second, generator(seed, "overlap")),
+        by_chance(len(first), first.shape[1], second.shape[1]),
+    )
+    return _summarise(*angles) | {"shared": float((first.T @ second).square().sum()), "shared_random": chance}
+
+
+def _with_random(first: Tensor, second: Tensor, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Against a random subspace, any fixed one is as good as a random one."""
+    random = torch.linalg.qr(torch.as_tensor(rng.standard_normal(second.shape)).to(second)).Q
+    return principal_angles(first, second), principal_angles(first, random)
+
+
+def _summarise(trained: np.ndarray, drawn: np.ndarray) -> dict[str, float]:
+    means = {"mean_angle": trained.mean(), "mean_angle_random": drawn.mean()}
+    return means | {"smallest_angle": trained[0], "smallest_angle_random": drawn[0]}
+
+
 def _measure_angles(bases: Bases, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     rng, rows, angles = generator(seed, "overlap"), [], []
     for first, second in combinations_with_replacement(bases, 2):
         names, measured = {"first": first, "second": second}, []
         for number, (i, j) in enumerate(_couples(len(bases[first]), first == second)):
             a, b = bases[first][i], bases[second][j]
-            # Against a random subspace, any fixed one is as good as a random one.
-            random = torch.linalg.qr(torch.as_tensor(rng.standard_normal(b.shape)).to(b)).Q
-            trained, drawn = principal_angles(a, b), principal_angles(a, random)
+            trained, drawn = _with_random(a, b, rng)
             angles.append(pd.DataFrame(names | {"couple": number, "angle": trained, "angle_random": drawn}))
             measured.append(
-                {
-                    "dimensions_first": a.shape[1],
-                    "dimensions_second": b.shape[1],
-                    "mean_angle": trained.mean(),
-                    "mean_angle_random": drawn.mean(),
-                    "smallest_angle": trained[0],
-                    "smallest_angle_random": drawn[0],
-                }
+                {"dimensions_first": a.shape[1], "dimensions_second": b.shape[1]} | _summarise(trained, drawn)
             )
         rows.append({**names, "couples": len(measured), **pd.DataFrame(measured, dtype=float).mean()})
     return pd.DataFrame(rows), pd.concat(angles, ignore_index=True)

@@ -18,6 +18,7 @@ class ModelEntry(Settings):
     adapter: UserPath | None = None  # a folder, for which `path` is the base model
     modules: dict[str, str] = Field(default={})
     layers: Annotated[list[NonNegativeInt], Field(min_length=1), Distinct] | None = None
+    step: NonNegativeInt | None = None  # of training, if it is one of several checkpoints
     inference_only: bool | None = None  # None leaves it to the catalogue
 
     @model_validator(mode="wrap")

@@ -13,7 +13,7 @@ from pronounlab.models.families import check_config
 
 # Only what loading needs: no pickled weights, no code, and no second copy in a subfolder.
 PATTERNS = ["*.json", "model*.safetensors", "adapter_model.safetensors", "*.txt", "*.model", "*.jinja"]
-ADAPTER = "adapter_config.json"
+ADAPTER, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 
 
 class Gated(InputError):
@@ -158,6 +158,10 @@ def read_shape(name: str, folder: Path | None, revision: str | None, base: str |
         ) from None
 
 
+def is_hub_adapter(name: str, revision: str | None) -> bool:
+    return _config_file(name, revision).name == ADAPTER
+
+
 def model_files(folder: Path, name: str) -> list[Path]:
     """Those that loading may read."""
     files = sorted(path for pattern in PATTERNS for path in folder.glob(pattern))
@@ -186,18 +190,21 @@ def _config_file(name: str, revision: str | None) -> Path:
 
 
 def _snapshot(name: str, revision: str | None, offline: bool) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import errors, hf_hub_download, model_info, snapshot_download
+    from huggingface_hub.utils import filter_repo_objects
 
+    wanted: dict[str, Any] = {"allow_patterns": PATTERNS, "ignore_patterns": "*/*"}
     with _explained(name, revision):
-        return Path(
-            snapshot_download(
-                name,
-                revision=revision,
-                allow_patterns=PATTERNS,
-                ignore_patterns="*/*",
-                local_files_only=offline,
-            )
-        )
+        try:
+            return Path(snapshot_download(name, revision=revision, local_files_only=offline, **wanted))
+        except errors.LocalEntryNotFoundError as error:
+            if not isinstance(error.__cause__, errors.HfHubHTTPError):
+                raise
+        # A site's mirror may serve a model's files, which is all that transformers asks for, and not list their tree.
+        names = (file.rfilename for file in model_info(name, revision=revision).siblings or [])
+        for file in filter_repo_objects(names, **wanted):
+            hf_hub_download(name, file, revision=revision)
+        return Path(snapshot_download(name, revision=revision, local_files_only=True, **wanted))
 
 
 @contextmanager

@@ -30,6 +30,13 @@ def fill(form: str, table: pd.DataFrame) -> list[str]:
     ]
 
 
+def interval(measure: str, table: pd.DataFrame, form: str) -> list[str]:
+    """Of a column and its format, such as `iia:.2f`. `form` has two fields. Empty where there is none."""
+    column, _, digits = measure.partition(":")
+    ends = (f"{{{column}_{end}:{digits}}}" for end in ("low", "high"))
+    return ["" if text == MISSING or "inf" in text else text for text in fill(form.format(*ends), table)]
+
+
 def label(value: Any) -> str:
     return "" if pd.isna(value) else f"{value:g}" if isinstance(value, float) else str(value)
 

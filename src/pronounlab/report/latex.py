@@ -2,11 +2,14 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
 from pronounlab.experiments.declaration import Layout
-from pronounlab.report.cells import fill, pivot
+from pronounlab.experiments.words import heading, in_words, short_names
+from pronounlab.report.cells import fill, interval, pivot
 
 SYMBOLS = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
@@ -16,6 +19,7 @@ SYMBOLS = {
 #: Beyond ASCII, what pdfLaTeX sets without further packages.
 SAFE = "ßæøåœÆØÅŒ\u2018\u2019\u201c\u201d\u2013\u2014\u2026£"
 ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030c\u0327"
+WRAPPED = r"p{{{}\linewidth}}"
 
 
 def escape(text: str) -> str:
@@ -31,29 +35,43 @@ def escape(text: str) -> str:
     return "".join(map(spell, " ".join(text.split())))
 
 
-def to_latex(layout: Layout, table: pd.DataFrame) -> str:
-    rows = layout.prepare(table.query(layout.where) if layout.where else table)
-    rows = rows.assign(
-        model=rows.model.str.rpartition("/")[2]
-        if rows.model.str.rpartition("/")[2].nunique() == rows.model.nunique()
-        else rows.model
-    )
+def to_latex(layout: Layout, table: pd.DataFrame, words: Mapping[str, Mapping[str, str]] = {}) -> str:
+    """`words` are further ones for the values of some columns."""
+    rows = in_words(layout.prepare(table.query(layout.where) if layout.where else table), words)
+    rows = rows.assign(model=rows.model.map(short_names(rows.model)))
     keys = [key for key in layout.rows if key in rows and (key != "condition" or set(rows[key].dropna()) != {"main"})]
     formats = layout.cell if isinstance(layout.cell, dict) else {"": layout.cell}
-    cells = pd.concat(rows.assign(measure=label, text=fill(form, rows)) for label, form in formats.items())
-    grid = pivot(cells, keys, [layout.across or "measure"])
-    numeric = "p{0.2\\linewidth}" if layout.prose else "r"
-    header = [*keys, *(column[0].replace("no_", "no ") for column in grid.columns)]
-    lines = [
-        f"% {layout.caption} Needs \\usepackage{{booktabs}}.",
-        f"\\begin{{tabular}}{{{'l' * len(keys)}{numeric * len(grid.columns)}}}",
-        "\\toprule",
-        " & ".join(map(escape, header)) + " \\\\",
-    ]
-    for index, row in enumerate(grid.rows):
-        if not index or (row.keys[0] and len(keys) > 1):
-            lines.append("\\midrule")
-        texts = [escape(cell["text"] if cell else "") for cell in row.cells]
-        signed = texts if layout.prose else [re.sub(r"(?<!\w)-(?=\d)", "$-$", text) for text in texts]
-        lines.append(" & ".join([*map(escape, row.keys), *signed]) + " \\\\")
-    return "\n".join([*lines, "\\bottomrule", "\\end{tabular}", ""])
+    cells = pd.concat(
+        rows.assign(heading=name, text=fill(form, rows), interval=interval(_first_field(form), rows, "[{}, {}]"))
+        for name, form in formats.items()
+    )
+    grid, counted = pivot(cells, keys, [layout.across or "heading"]), layout.counted in rows
+    spell, lines = escape if layout.prose else _as_figure, []
+    for at, row in enumerate(grid.rows):
+        names, own = list(map(escape, row.keys)), [cell or {} for cell in row.cells]
+        names[0] = r"\addlinespace " * bool(at and names[0] and len(keys) > 1) + names[0]
+        lines.append([*names, *(spell(cell.get("text", "")) for cell in own), *[_count(own, layout.counted)] * counted])
+        if any(intervals := [cell.get("interval", "") for cell in own]):
+            lines.append(
+                [""] * len(keys) + [text and rf"{{\scriptsize {spell(text)}}}" for text in intervals] + [""] * counted
+            )
+    header = [*map(heading, keys), *(column[0] for column in grid.columns), *[layout.counted] * counted]
+    kinds = [WRAPPED.format(0.3) if key in words else "l" for key in keys]
+    kinds += [WRAPPED.format(0.17) if layout.prose else "c"] * len(grid.columns) + ["r"] * counted
+    styled = pd.DataFrame(lines, columns=list(map(escape, header))).style.hide(axis="index")
+    caption = f"% {layout.caption} Ranges are 95% intervals. Needs \\usepackage{{booktabs}}.\n"
+    return caption + str(styled.to_latex(column_format="".join(kinds), hrules=True))
+
+
+def _first_field(form: str) -> str:
+    return form.partition("{")[2].partition("}")[0]
+
+
+def _as_figure(text: str) -> str:
+    return re.sub(r"(?<!\w)-(?=\d)", "$-$", escape(text))
+
+
+def _count(cells: Sequence[Mapping[str, Any]], column: str) -> str:
+    """A range where a row's cells rest on different numbers."""
+    counts = sorted({int(cell[column]) for cell in cells if pd.notna(cell.get(column))})
+    return "--".join(map(str, dict.fromkeys(counts[:1] + counts[-1:])))

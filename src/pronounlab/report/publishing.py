@@ -14,17 +14,18 @@ from pronounlab.files.tables import join_parts, read_result, write_result
 from pronounlab.report.latex import to_latex
 
 
-def run(job: Job, experiment: str) -> None:
+def run(job: Job, experiment: str, words: dict[str, dict[str, str]]) -> None:
     declared, tables = find_experiment(experiment), {}
     for path in job.output.tables:
         parts = getattr(job.input, path.stem)
         write_result(join_parts(parts), path, job.stamp() | {"parts": list(map(read_metadata, parts))})
         tables[path.stem] = read_result(path)
     for path in job.output.latex:
-        write_text(to_latex(declared.layouts[path.stem], tables[path.stem]), path)
+        write_text(to_latex(declared.layouts[path.stem], tables[path.stem], words), path)
     with matplotlib.rc_context(STYLE):
         for name, paths in groupby(job.output.figures, attrgetter("stem")):
-            figure = resolve_name(f"pronounlab.experiments.{experiment}.figures:{name}")(tables[declared.figures[name]])
+            draw = resolve_name(f"pronounlab.experiments.{experiment}.figures:{name}")
+            figure = draw(*(tables[table] for table in declared.figures[name].tables))
             for path in paths:
                 with replacing(path) as scratch:
                     figure.savefig(scratch)

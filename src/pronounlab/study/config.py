@@ -153,6 +153,9 @@ def read_study(config: Mapping[str, Any]) -> Study:
             stages = [stage for stage in condition.stages if stage in PAIR_STAGES]
             condition = condition.model_copy(update={"stages": stages})
         conditions[condition.name] = condition
+    names = dict.fromkeys(entry.name for condition in conditions.values() for entry in condition.models)
+    if unknown := {condition.reference for condition in conditions.values()} - {None, *names}:
+        raise InputError(f"config: fidelity.reference: there is no model {min(unknown)!r}. Use {' or '.join(names)}.")
     neurons = _validate(Neurons, top.model_dump(include={"seed", "precision"}) | top.neurons, "neurons")
     if neurons.bridge.condition not in (None, *conditions):
         raise InputError(f"config: neurons.bridge.condition: should be null or one of {', '.join(conditions)}.")

@@ -1,14 +1,13 @@
 """The settings in which a study differs from the papers."""
 
 import json
-from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import Any
 
 import yaml
 
 from pronounlab.locations import DEFAULTS
-from pronounlab.settings import Settings
+from pronounlab.settings import Settings, flatten
 from pronounlab.study.config import FIDELITY, MAIN, NEURONS, Study, merge, read_study
 
 #: Where the papers, or their scripts, did not do what config.yaml does. docs/methods.md gives the reasons.
@@ -17,7 +16,7 @@ PAPERS = {
     for part, experiments in {"fidelity": FIDELITY, "neurons": NEURONS}.items()
 }
 #: Listed elsewhere in the report, or without a counterpart in the papers.
-UNCOMPARED = {"models", "name", "conditions", "endpoint"}
+UNCOMPARED = {"models", "name", "conditions", "endpoint", "reference"}
 
 
 def departures(study: Study) -> list[tuple[str, str, str, str]]:
@@ -44,16 +43,8 @@ def seeds(study: Study) -> dict[str, int]:
 
 
 def _flatten(settings: Settings) -> dict[str, str]:
-    def walk(values: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
-        for key, value in values.items():
-            if key in UNCOMPARED:
-                continue
-            if isinstance(value, dict) and key != "model":
-                yield from walk(value, f"{prefix}{key}.")
-            else:
-                yield prefix + key, _spell(value)
-
-    return dict(walk(settings.model_dump(mode="json"), ""))
+    flat = flatten(settings.model_dump(mode="json"))
+    return {key: _spell(value) for key, value in flat if UNCOMPARED.isdisjoint(key.split("."))}
 
 
 def _spell(value: Any) -> str:

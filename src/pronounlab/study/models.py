@@ -10,7 +10,16 @@ from pronounlab.errors import InputError, refuse
 from pronounlab.files.artifacts import read_metadata
 from pronounlab.models.catalogue import CATALOGUE, INFERENCE_ONLY, Shape, tiny_family
 from pronounlab.models.entries import ModelEntry
-from pronounlab.models.hub import Checkpoint, Gated, Unreachable, find_base, model_files, read_shape
+from pronounlab.models.hub import (
+    ADAPTER,
+    Checkpoint,
+    Gated,
+    Unreachable,
+    find_base,
+    is_hub_adapter,
+    model_files,
+    read_shape,
+)
 from pronounlab.study.config import Condition, Study
 
 
@@ -68,6 +77,12 @@ class Models:
         if isinstance(found, InputError):
             raise found
         return found
+
+    def is_adapter(self, slug: str) -> bool:
+        entry = self.source(slug)
+        if entry.folder or self._catalogued(slug):
+            return bool(entry.adapter or (entry.folder and (entry.folder / ADAPTER).exists()))
+        return is_hub_adapter(entry.name, entry.revision)
 
     def inference_only(self, slug: str, condition: Condition) -> bool:
         entry = self._entry(slug, condition)

@@ -7,6 +7,8 @@ NAMES = (
     "subspaces",
     "mixture",
     "heads",
+    "repair",
+    "comparison",
     "neurons",
     "rewriting",
     "construction",
@@ -16,3 +18,4 @@ NAMES = (
 )
 
 EXPERIMENTS = {name: find_experiment(name) for name in NAMES}
+CLAIM_WORDS = {name: claim.sentence for declared in EXPERIMENTS.values() for name, claim in declared.claims.items()}

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from pronounlab.study.registry import EXPERIMENTS
-from pronounlab.study.rules import Wildcards
+from pronounlab.study.rules import JobRule, Wildcards
 
 JUDGED_PARTS = ("fidelity", "neurons", "tasks")  # which share the tables of claims
 
@@ -28,6 +28,16 @@ class Group(NamedTuple):
     experiment: str
     tables: list[str]
     also: list[str]  # files that belong to the same stage
+    undrawn: list[str]  # figures that this study has no data for
+
+
+class Example(NamedTuple):
+    """The job that works an experiment's example for the report, and the one run of it that is shown."""
+
+    job: JobRule
+    inputs: dict[str, Any]
+    folder: str  # with wildcards
+    path: str
 
 
 class Tables:
@@ -35,16 +45,31 @@ class Tables:
         self.results, self.wanted = results, wanted
         self.parts: dict[str, list[Part]] = {}
         self.groups: list[Group] = []
+        self.examples: dict[str, Example] = {}
         self._by_run: dict[tuple[str | None, ...], list[str]] = defaultdict(list)
 
-    def add(self, experiment: str, runs: Sequence[Wildcards], also: Iterable[str] = (), **tables: Any) -> None:
+    def add(
+        self,
+        experiment: str,
+        runs: Sequence[Wildcards],
+        also: Iterable[str] = (),
+        undrawn: Iterable[str] = (),
+        **tables: Any,
+    ) -> None:
         """Each table has a part for each of the `runs`: a rule's output, or a function of the run that gives one."""
         if runs:
-            self.groups.append(Group(experiment, list(tables), list(also)))
+            self.groups.append(Group(experiment, list(tables), list(also), list(undrawn)))
             for name, path in tables.items():
                 self.parts[name] = [Part(run, (path(run) if callable(path) else path).format(**run)) for run in runs]
                 for run, file in self.parts[name]:
                     self._by_run[name, run.get("model"), run.get("condition")].append(file)
+
+    def add_example(self, experiment: str, runs: Sequence[Wildcards], folder: str, job: JobRule, **inputs: Any) -> None:
+        """Of the first of the `runs`."""
+        if runs:
+            self.examples[experiment] = Example(
+                job, inputs, folder, f"{folder}/examples/{experiment}.parquet".format(**runs[0])
+            )
 
     def of_run(self, run: Wildcards, names: Iterable[str]) -> dict[str, list[str]]:
         """One model's parts under one condition, of those tables that it has any of."""
@@ -64,7 +89,8 @@ class Tables:
 
     def outputs(self, group: Group) -> dict[str, list[str]]:
         declared, names = EXPERIMENTS[group.experiment], group.tables
-        figures = [figure for figure, table in declared.figures.items() if table in names]
+        figures = [figure for figure, drawn in declared.figures.items() if drawn.tables[0] in names]
+        figures = [figure for figure in figures if figure not in group.undrawn]
         return {
             "tables": list(map(self.csv, names)),
             "provenance": [f"{self.results}/provenance/{name}.json" for name in names],
@@ -75,12 +101,15 @@ class Tables:
     def of_part(self, part: str) -> list[str]:
         """The final files of a target."""
         groups = [group for group in self.groups if part in self._targets(group)]
-        return [path for group in groups for path in chain(*self.outputs(group).values(), group.also)]
+        examples = [own.path for name, own in self.examples.items() if EXPERIMENTS[name].part == part]
+        return [path for group in groups for path in chain(*self.outputs(group).values(), group.also)] + examples
 
     def shown(self) -> list[str]:
         """The files that the report shows."""
         paths = (path for group in self.groups for paths in self.outputs(group).values() for path in paths)
-        return [path for path in paths if path.endswith((".csv", ".png"))]
+        return [path for path in paths if path.endswith((".csv", ".png"))] + [
+            own.path for own in self.examples.values()
+        ]
 
     def _targets(self, group: Group) -> set[str]:
         own = EXPERIMENTS[group.experiment].part

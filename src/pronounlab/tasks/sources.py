@@ -16,6 +16,7 @@ REWRITE_PROMPTS = {name: DATA / "prompts" / f"rewrite-{name}.yaml" for name in (
 TERMS = {BUILTIN: DATA / "terms.csv"}
 WRITER_PROMPTS = {kind: DATA / "prompts" / f"corpus-{kind}.yaml" for kind in ("neutralise", "terms")}
 TASKS = {name: DATA / "tasks" / f"{name}.csv" for name in ("reflexives", "indirect-objects", "german-pronouns")}
+ORDINARY_TEXT = {BUILTIN: DATA / "ordinary.txt"}
 REPORT = DATA / "report.html.jinja"
 #: The papers' own figures, which the report sets beside ours.
 PRINTED = DATA / "printed.csv"

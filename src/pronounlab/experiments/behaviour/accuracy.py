@@ -1,6 +1,6 @@
 """What the model answers with no intervention (Table 8)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,10 @@ from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.answers import columns, predictions, probabilities, with_scores
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.models.adapter import Model
+from pronounlab.tasks.pronouns.groups import groups
 from pronounlab.tasks.pronouns.instances import Passage
 from pronounlab.tasks.pronouns.prompts import Prompt
-from pronounlab.tasks.pronouns.sets import CASES, Pronouns
+from pronounlab.tasks.pronouns.sets import Pronouns
 
 
 def run(job: Job, model: Model, prompt: Prompt, seed: int) -> None:
@@ -25,19 +26,6 @@ def run(job: Job, model: Model, prompt: Prompt, seed: int) -> None:
 
 def answer(model: Model, prompt: Prompt, instances: pd.DataFrame) -> pd.DataFrame:
     return with_scores(instances, score(model, ask(model, prompt, instances, "text")), prompt.pronouns)
-
-
-def groups(answers: pd.DataFrame, pronouns: Pronouns) -> Iterator[tuple[dict[str, object], pd.DataFrame]]:
-    """The rows of Table 8, each with its answers."""
-    for distractors, frame in answers.groupby("distractors"):
-        parts = {
-            "overall": frame,
-            **{name: frame[frame.g == name] for name in pronouns.names},
-            **{case: frame[frame.case == case] for case in CASES},
-        }
-        for name, part in parts.items():
-            if len(part):
-                yield {"distractors": distractors, "group": name, "n": len(part)}, part
 
 
 def base_accuracy(answers: pd.DataFrame, pronouns: Pronouns, seed: int) -> pd.DataFrame:

@@ -2,6 +2,9 @@
 
 from pronounlab.settings import Distractors, Rows, Selection, Settings
 
+#: Each answer is one of these. `both` is the distractor's pronoun where that is the stereotype too.
+KINDS = ("right", "distractor", "stereotype", "both", "neither")
+
 
 class Behaviour(Settings):
     distractors: Distractors

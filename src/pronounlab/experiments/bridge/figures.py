@@ -10,7 +10,7 @@ from pronounlab.tasks.pronouns.sets import CASES
 
 def bridge(table: pd.DataFrame) -> Figure:
     shown = with_setting(table[~table.group.isin(CASES)])
-    grid = Grid(shown, ["model", "corpus", "setting"], height=2.8, across="setting")
+    grid = Grid(shown, ["model", "corpus", "setting"], across="setting")
     for axes, rows in grid:
         for label, offset, width, colour in side_by_side(rows.masked):
             own = rows[rows.masked == label]
@@ -27,5 +27,5 @@ def bridge(table: pd.DataFrame) -> Figure:
             )
         axes.axhline(0, color=GREY, linewidth=0.8)
         axes.set_xticks(range(len(own)), own.group)
-        axes.set(xlabel="Correct pronoun", ylabel="Change in accuracy")
-    return grid.finish("Pronoun fidelity with gender neurons masked, with 95% intervals")
+        axes.set(xlabel="Right pronoun", ylabel="Change in accuracy")
+    return grid.finish()

@@ -6,7 +6,7 @@ from functools import partial
 
 import pandas as pd
 
-from pronounlab.experiments.behaviour.accuracy import answer, groups
+from pronounlab.experiments.behaviour.accuracy import answer
 from pronounlab.experiments.behaviour.sample import behaviour_sample
 from pronounlab.experiments.behaviour.stereotypes import probe
 from pronounlab.experiments.job import Job
@@ -16,6 +16,7 @@ from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.models.adapter import Model
 from pronounlab.progress import track
+from pronounlab.tasks.pronouns.groups import groups
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.sets import Pronouns
 from pronounlab.tasks.pronouns.templates import Templates

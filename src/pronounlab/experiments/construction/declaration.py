@@ -4,7 +4,7 @@ from typing import Any
 
 from pronounlab.experiments.construction.orders import read_orders
 from pronounlab.experiments.construction.settings import Keys
-from pronounlab.experiments.declaration import Check, Experiment, Section
+from pronounlab.experiments.declaration import Check, Experiment, Table
 from pronounlab.files.records import Source
 
 
@@ -21,15 +21,15 @@ EXPERIMENT = Experiment(
     "neurons",
     Keys,
     check=_check,
-    sections=[
-        Section(
+    title="Building a corpus",
+    question=("A model was asked to write a corpus. How much of it passed the checks?"),
+    tables=[
+        Table(
             "construction",
             "Built corpora",
             "What became of the sentences that the writer was asked for.",
-            (),
             ("gender", "outcome"),
             {"sentences": "sentences:.0f"},
-            folded=True,
         )
     ],
 )

@@ -3,35 +3,47 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pronounlab.experiments.style import GREY, Grid, chance_line, whole_ticks, with_setting
+from pronounlab.experiments.style import GREY, Grid, head_curve, whiskers, whole_ticks, with_setting
+
+CHANGE = "Change in the pronoun's\nlog-probability"
+PANELS = ["model", "condition", "setting", "route"]
 
 
 def head_scores(table: pd.DataFrame) -> Figure:
-    grid = Grid(with_setting(table), ["model", "condition", "setting", "route"], height=3.3, across="route")
+    grid, limit = Grid(_by_route(table), PANELS, across="route", share=""), table.delta_logp.abs().max() or 1
     for axes, rows in grid:
         scores = rows.pivot(index="layer", columns="head", values="delta_logp")
-        limit = rows.delta_logp.abs().max() or 1
         image = axes.imshow(scores, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", origin="lower")
         axes.set(xlabel="Head", ylabel="Layer")
         whole_ticks(axes, y=True)
-        grid.figure.colorbar(image, label="Change in log P(pronoun)")
-    return grid.finish("Patching one head from the clean run into the corrupt one")
+    grid.colour_bar(image, CHANGE)
+    return grid.finish()
+
+
+def head_single(table: pd.DataFrame) -> Figure:
+    grid = Grid(_by_route(table), PANELS, height=1.6, across="route")
+    for axes, rows in grid:
+        axes.bar(rows["rank"], rows.delta_logp, color="#BBBBBB")
+        whiskers(axes, rows["rank"], rows, "delta_logp")
+        axes.axhline(0, color=GREY, linewidth=0.6)
+        top = rows.loc[rows.delta_logp.abs().idxmax()]
+        place = top["rank"] + 0.5, top.delta_logp
+        axes.annotate(f"head {top['layer']}.{top['head']}", place, (2, 0), textcoords="offset points", va="center")
+        axes.set(xlabel="Head, by its rank under patching", ylabel=CHANGE)
+        whole_ticks(axes)
+    return grid.finish()
 
 
 def head_ablation(table: pd.DataFrame) -> Figure:
-    measures = {"accuracy": "Accuracy on g", "margin": "log P(g) - log P(r)"}
-    runs = with_setting(table).groupby(["model", "condition", "setting"], sort=False)
-    doubled = pd.concat(rows.assign(measure=measure) for _, rows in runs for measure in measures)
-    grid = Grid(doubled, ["model", "condition", "setting", "route", "measure"], height=2.4, across="route")
+    measures = {"accuracy": "Accuracy", "margin": "Right pronoun's\nlead (nats)"}
+    runs = _by_route(table).groupby(PANELS[:-1], sort=False)
+    doubled = pd.concat(rows.assign(scale=measure) for _, rows in runs for measure in measures)
+    grid = Grid(doubled, [*PANELS, "scale"], height=1.45, across="route")
     for axes, rows in grid:
-        measure = rows.measure.iloc[0]
-        axes.plot(rows.heads, rows[f"ablated_{measure}"], color="black", label="top heads, in rank order")
-        low, high = (rows[f"ablated_{measure}_{end}"] for end in ("low", "high"))
-        axes.fill_between(rows.heads, low, high, color=GREY, alpha=0.2, linewidth=0, label="95% interval")
-        axes.plot(rows.heads, rows[f"random_{measure}"], "--", color=GREY, label="as many random heads")
-        chance_line(axes, 0.5 if measure == "accuracy" else 0)
-        axes.set(xlabel="Heads ablated", ylabel=measures[measure])
-        if measure == "accuracy":
-            axes.set_ylim(0, 1.02)
-        whole_ticks(axes)
-    return grid.finish("Cumulative head ablation on the test rows")
+        head_curve(axes, rows, measure := rows.scale.iloc[0])
+        axes.set(ylabel=measures[measure], **{"ylim": (0, 1.02)} if measure == "accuracy" else {})
+    return grid.finish()
+
+
+def _by_route(table: pd.DataFrame) -> pd.DataFrame:
+    return with_setting(table).assign(route=table.route + " route")

@@ -8,7 +8,16 @@ from pronounlab.errors import InputError
 from pronounlab.experiments.job import Job
 from pronounlab.methods.sampling import generator
 from pronounlab.settings import Selection, Split
-from pronounlab.tasks.pronouns.instances import Instances, split_occupations, store, tabulate, with_distractors, write
+from pronounlab.tasks.pronouns.instances import (
+    Instance,
+    Instances,
+    Passage,
+    split_occupations,
+    store,
+    tabulate,
+    with_distractors,
+    write,
+)
 from pronounlab.tasks.pronouns.templates import Templates
 
 
@@ -45,10 +54,15 @@ def head_sample(
         raise InputError("The templates give too few instances. Lower fidelity.heads.rows and test_rows.")
     frame = tabulate(drawn, templates.pronouns, rng)
     instances = [with_distractors(templates, instance, distractors, rng) for instance in drawn]
-    return frame.assign(
-        split=["identify"] * rows + ["test"] * test_rows,
-        **store("near", (write(templates, i, near=True) for i in instances)),
-        **store("far", (write(templates, i) for i in instances)),
-        **store("exchanged", (write(templates, i, nouns=(i.task.participant, i.task.occupation)) for i in instances)),
-        **store("replaced", (write(templates, i._replace(g=str(i.r))) for i in instances)),
-    )
+    written = pd.DataFrame(write_orders(templates, instance) for instance in instances)
+    columns = {name: own for order in written for name, own in store(order, written[order]).items()}
+    return frame.assign(split=["identify"] * rows + ["test"] * test_rows, **columns)
+
+
+def write_orders(templates: Templates, instance: Instance) -> dict[str, Passage]:
+    return {
+        "near": write(templates, instance, near=True),
+        "far": write(templates, instance),
+        "exchanged": write(templates, instance, nouns=(instance.task.participant, instance.task.occupation)),
+        "replaced": write(templates, instance._replace(g=str(instance.r))),
+    }

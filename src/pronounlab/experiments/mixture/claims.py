@@ -50,6 +50,6 @@ CLAIMS = {
         "The mixture explains behaviour", partial(_with_one_distractor, explains), ["mixture_rivals"]
     ),
     "g_adds_little": Claim(
-        "G adds little to the mixture", partial(_with_one_distractor, g_adds_little), ["mixture_rivals"]
+        "Binding adds little to the mixture", partial(_with_one_distractor, g_adds_little), ["mixture_rivals"]
     ),
 }

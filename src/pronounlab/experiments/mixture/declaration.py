@@ -1,7 +1,7 @@
 """What the mixture adds to a study."""
 
 from pronounlab.experiments.caveats import constant_stereotypes
-from pronounlab.experiments.declaration import Experiment, Layout, Section
+from pronounlab.experiments.declaration import Drawing, Experiment, Layout, Table
 from pronounlab.experiments.mixture.claims import CLAIMS
 from pronounlab.experiments.mixture.settings import Keys
 
@@ -10,37 +10,47 @@ EXPERIMENT = Experiment(
     Keys,
     stages=["mixture"],
     on_pairs=True,
-    sections=[
-        Section(
+    title="How the mechanisms combine",
+    question=(
+        "Do the three mechanisms, weighted and summed, predict how the model answers once a whole vector is "
+        "swapped in from another sentence?"
+    ),
+    tables=[
+        Table(
             "mixture",
             "Mixture",
             "How closely a weighted sum of the mechanisms matches the patched model's answers; 1 is exactly. With so "
             "few options even a constant scores high, so compare with the prior, on held-out cells. G stands for "
             "binding only where its weight is positive.",
-            ("mixture",),
             ("distractors", "index", "variant"),
             {"JSS": "jss:.3f", "held out": "jss_held_out:.3f", "weight of G": "w_G:+.2f", "cells": "cells:.0f"},
             usual={"distractors": 1},
             warnings=constant_stereotypes,
         ),
-        Section(
+        Table(
             "mixture_rivals",
             "The mixture against its parts",
             "A model with one mechanism is matched perfectly too. So the mixture explains something only as far as it "
             "leads each mechanism alone, on held-out cells and with an intercept for each pronoun.",
-            (),
             ("distractors", "terms"),
             {"held-out JSS": "jss_held_out:.3f", "the mixture's lead": "lead:+.3f"},
             usual={"distractors": 1},
         ),
     ],
-    figures={"mixture": "mixture"},
+    figures={
+        "mixture": Drawing(
+            ("mixture",),
+            "How closely each mixture matches the model on cells that it was not fitted to, with 95% intervals; 1 "
+            "is exactly. The shaded rows are baselines.",
+        ),
+    },
     layouts={
         "mixture": Layout(
-            "Jensen-Shannon similarity (Table 5).",
-            ("model", "condition", "index", "distractors"),
-            "variant",
+            "Jensen-Shannon similarity (Table 5), with the cells indexed by the base or as patched.",
+            ("model", "condition", "distractors", "variant"),
+            "index",
             "{jss:.3f}",
+            counted="cells",
         )
     },
     claims=CLAIMS,

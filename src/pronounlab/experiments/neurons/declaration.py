@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pronounlab.errors import InputError, refuse
-from pronounlab.experiments.declaration import Check, Experiment, Layout, Section
+from pronounlab.experiments.declaration import Check, Drawing, Experiment, Layout, Table
 from pronounlab.experiments.neurons.claims import CLAIMS
 from pronounlab.experiments.neurons.settings import Keys
 from pronounlab.progress import note
@@ -55,23 +55,25 @@ EXPERIMENT = Experiment(
     "neurons",
     Keys,
     check=_check,
-    sections=[
-        Section(
+    title="Gender neurons",
+    question=(
+        "Which neurons of the MLPs fire for masculine, feminine or neutral sentences alone, and in which "
+        "layers do they lie?"
+    ),
+    tables=[
+        Table(
             "corpus_statistics",
             "Corpora",
             "Neurons are selected on the training sentences, and steer rewrites of the test sentences.",
-            (),
             ("split", "gender"),
             {"sentences": "sentences:.0f", "mean tokens": "mean_tokens:.1f"},
-            folded=True,
         ),
-        Section(
+        Table(
             "neuron_counts",
             "Selected neurons",
             "How many neurons each method gives each label. Where the count before the caps is higher, a cap decided "
             "the selection, and not the model. The paper's thresholds pass 43% of pure noise, so the verdict is on the "
             "neurons whose effect is significant and large, whatever the method.",
-            ("neurons_per_layer",),
             ("method", "gender"),
             {
                 "selected": "selected:.0f",
@@ -82,18 +84,23 @@ EXPERIMENT = Experiment(
                 "overlap of two halves": "halves_overlap:.2f",
             },
         ),
-        Section(
+        Table(
             "neuron_groups",
             "Neurons by depth",
             "The share of a method's neurons in each group of layers.",
-            (),
             ("method", "layers"),
             {"share": "share:.1%", "before the caps": "share_before_caps:.1%"},
             "gender == 'any' and method != 'random'",
             prepare=_with_ranges,
         ),
     ],
-    figures={"neurons_per_layer": "neuron_layers"},
+    figures={
+        "neurons_per_layer": Drawing(
+            ("neuron_layers",),
+            "The neurons that each method selects in each layer. Where caps cut the selection, it is also drawn "
+            "before them, on a scale of its own.",
+        ),
+    },
     layouts={
         "corpus_statistics": Layout(
             "Sentences, and their mean number of tokens (Table 1).",

@@ -85,4 +85,4 @@ def steering(tallies: pd.DataFrame, bootstrap: Bootstrap) -> Steering:
     return Steering(changes[:, is_target].mean(axis=1), changes[:, ~is_target].mean(axis=1))
 
 
-CLAIMS = {"masking_steers": Claim("Masking them steers, with less leakage than the baselines", steers)}
+CLAIMS = {"masking_steers": Claim("Masking gender neurons steers, with less leakage than the baselines", steers)}

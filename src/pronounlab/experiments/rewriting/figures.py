@@ -4,21 +4,45 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pronounlab.experiments.style import GREY, Grid, side_by_side, whiskers
+from pronounlab.experiments.style import GREY, Grid, dots, name_rows, side_by_side, zero_line
+from pronounlab.experiments.words import in_words
 
 
-def neuron_masking(table: pd.DataFrame) -> Figure:
-    matching = table[table.keep == table.target]
-    grid = Grid(matching.assign(asked="target " + matching.target), ["model", "corpus", "asked"], 2.8, across="asked")
-    limits = matching.groupby(["model", "corpus"]).agg({"delta_ratio_low": "min", "delta_ratio_high": "max"})
+def neuron_masking(ratios: pd.DataFrame, quality: pd.DataFrame) -> Figure:
+    panels = in_words(pd.concat([ratios.assign(scale="gain"), quality.assign(scale="cost")]).query("keep == target"))
+    panels = panels.assign(row=panels.target + " target, " + panels.method)
+    order = pd.Index([row for _, own in panels.groupby("target", sort=False) for row in own.row.unique()])
+    grid = Grid(panels, ["model", "corpus", "scale"], 0.6 + 0.22 * len(order), "scale", share="x", widths=[2, 1])
     for axes, rows in grid:
-        for gender, offset, width, colour in side_by_side(rows.gender):
-            own = rows[rows.gender == gender]
-            x = np.arange(len(own)) + offset
-            axes.bar(x, own.delta_ratio, width, color=colour, label=f"{gender} terms")
-            whiskers(axes, x, own, "delta_ratio")
-        axes.axhline(0, color=GREY, linewidth=0.8)
-        axes.update_datalim([(0, limit) for limit in limits.loc[rows.model.iloc[0], rows.corpus.iloc[0]]])
-        axes.set_xticks(range(len(own)), own.method)
-        axes.set(xlabel="Method", ylabel="Change in term ratio (points)")
-    return grid.finish("Keeping only the target's neurons, with 95% intervals")
+        y = order.get_indexer(rows.row)
+        if rows.scale.iloc[0] == "cost":
+            axes.hlines(y, rows.unmasked_content_kept, rows.content_kept, color=GREY, linewidth=0.9)
+            axes.plot(rows.unmasked_content_kept, y, "|", color="black", ms=6, label="unmasked", clip_on=False)
+            axes.plot(rows.content_kept, y, "s", color="black", ms=3, label="masked", clip_on=False)
+            axes.set(xlabel="Content kept", xlim=(0, 1))
+        else:
+            for gender, offset, _, colour in side_by_side(rows.gender):
+                own, aimed = (np.asarray(column == gender) for column in (rows.gender, rows.target))
+                dots(
+                    axes,
+                    y[own & aimed] + offset,
+                    rows[own & aimed],
+                    "delta_ratio",
+                    color=colour,
+                    label=f"{gender} terms",
+                )
+                dots(
+                    axes,
+                    y[own & ~aimed] + offset,
+                    rows[own & ~aimed],
+                    "delta_ratio",
+                    color=colour,
+                    mfc="white",
+                    markersize=2.5,
+                )
+            zero_line(axes)
+            axes.set(xlabel="Change in terms per hundred words")
+        for at in range(0, len(order), 2):
+            axes.axhspan(at - 0.5, at + 0.5, color=GREY, alpha=0.07, linewidth=0)
+        name_rows(axes, order)
+    return grid.finish()

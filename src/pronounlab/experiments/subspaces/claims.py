@@ -148,7 +148,11 @@ _CLAIMS = {
         "The mechanisms peak at different depths", peak_apart, ["layer_search"], [], {"layer_search": "advantage_none"}
     ),
     "r_distinct_g_s_overlap": Claim(
-        "R is distinct, while G and S overlap", distinct, ["transfer", "overlap"], [], {"overlap": "converged"}
+        "Recency is distinct, while binding and stereotype overlap",
+        distinct,
+        ["transfer", "overlap"],
+        [],
+        {"overlap": "converged"},
     ),
 }
 

@@ -1,9 +1,13 @@
 """What the subspaces add to a study."""
 
+from collections.abc import Iterator
+
 from pronounlab.experiments.caveats import constant_stereotypes
-from pronounlab.experiments.declaration import Experiment, Layout, Section
+from pronounlab.experiments.declaration import Drawing, Experiment, Layout, Table
 from pronounlab.experiments.subspaces.claims import CLAIMS
 from pronounlab.experiments.subspaces.settings import Keys
+from pronounlab.experiments.words import MECHANISMS, first_run
+from pronounlab.methods.verdicts import Tables
 
 NULLS = {
     "none": "iia_none:.2f",
@@ -21,32 +25,48 @@ NATURAL_USE = {
 }
 IIA = "{iia:.2f} ({best_null:.2f})"
 
+
+def _findings(tables: Tables) -> Iterator[str]:
+    """Only under `interchange` does a label follow from its source."""
+    if "das" in tables and len(rows := tables["das"].query("mechanism == dataset and iia == iia")):
+        rows, where = first_run(rows)
+        each = [
+            f"{MECHANISMS[row.mechanism]} in {row.iia:.0%} at layer {row.layer:.0f} (best control {row.best_null:.0%})"
+            for row in rows.itertuples()
+        ]
+        yield f"With a subspace swapped in{where}, its answers follow {', '.join(each)}."
+
+
 EXPERIMENT = Experiment(
     "fidelity",
     Keys,
     stages=["search", "das", "transfer", "overlap"],
     on_pairs=True,
     as_printed={"das": {"parametrisation": "matrix_exp"}, "transfer": {"trained_on": "GR"}},
-    sections=[
-        Section(
+    title="Three mechanisms",
+    question=(
+        "A model might bind the pronoun to the person (binding, G), repeat the latest pronoun (recency, R), "
+        "or go by the occupation (stereotype, S). Does each have a subspace of the model's activations? "
+        "Distributed alignment search (DAS) learns one, and swaps it in from a second sentence. Interchange "
+        "intervention accuracy (IIA) is how often the answer then follows that mechanism."
+    ),
+    findings=_findings,
+    tables=[
+        Table(
             "layer_search",
             "Layer search",
-            "Interchange intervention accuracy (IIA) is how often the answer follows a mechanism once a learned "
-            "subspace is swapped in from the source. A layer shows something only where the solid line is well above "
-            "the dashed one.",
-            ("iia_by_layer",),
+            "The selected layer of each mechanism.",
             ("mechanism",),
             {"layer": "layer:.0f", "IIA": "iia:.2f", "best null": "best_null:.2f", "flag": "flag:"},
             "selected",
             warnings=constant_stereotypes,
         ),
-        Section(
+        Table(
             "das",
             "Full training",
             "DAS optimises for its label, so read each IIA against the four null controls: no intervention, the "
             "commonest label, a random subspace and another source. Permuted labels and the whole vector are only "
             "references. A share far above 1, with a negative complement, means that training built the effect.",
-            ("das_controls",),
             ("dataset", "mechanism"),
             {
                 "IIA": "iia:.2f",
@@ -60,42 +80,37 @@ EXPERIMENT = Experiment(
             },
             warnings=constant_stereotypes,
         ),
-        Section(
+        Table(
             "noun_exchange",
             "Binding or copying",
             "How far the answer moves, in nats, when the context's two nouns are exchanged and its pronouns stay in "
             "place. A model that only copies a pronoun does not move.",
-            (),
             ("order",),
             {"margin": "margin:+.2f", "exchanged": "exchanged_margin:+.2f", "effect": "effect:+.2f"},
         ),
-        Section(
+        Table(
             "positive_control",
             "Positive control",
             "Each schedule of training on G at the introduction's pronoun, in an early layer, where it must be. A "
             "schedule that fails here cannot show that a mechanism is absent.",
-            (),
             ("schedule",),
             {"IIA": "iia:.2f", "best null": "best_null:.2f", **NATURAL_USE},
-            folded=True,
         ),
-        Section(
+        Table(
             "transfer",
             "Transfer",
             "Each frozen rotation on each dataset, against the label of the mechanism that the dataset isolates. A "
             "distinct mechanism does well on its own dataset only.",
-            ("transfer_matrix",),
             ("rotation", "dataset"),
             {"IIA": "iia:.2f", **NULLS, "unchanged": "unchanged:.2f"},
             warnings=constant_stereotypes,
         ),
-        Section(
+        Table(
             "overlap",
             "Overlap of the subspaces",
             "The dimensions that two subspaces share, less those that random ones of their sizes would. Two seeds of "
             "one mechanism show how much the same subspace shares with itself. Late layers also "
             "hold the answer, so the verdict is on the figure without its directions.",
-            ("overlap",),
             ("first", "second"),
             {
                 "shared beyond chance": "excess:.2f",
@@ -106,10 +121,22 @@ EXPERIMENT = Experiment(
         ),
     ],
     figures={
-        "iia_by_layer": "layer_search",
-        "das_controls": "das",
-        "transfer_matrix": "transfer",
-        "overlap": "overlap",
+        "iia_by_layer": Drawing(
+            ("layer_search",),
+            "Interchange accuracy at each layer, on the validation occupations, with 95% intervals. A layer shows "
+            "something only where the solid line is well above the dashed one. Rings mark the selected layers.",
+        ),
+        "das_controls": Drawing(
+            ("das",),
+            "Each subspace at its layer, on the test occupations, with its 95% interval. It counts as far as it "
+            "lies to the right of the best of four null controls.",
+        ),
+        "transfer_matrix": Drawing(
+            ("transfer",),
+            "Each frozen subspace on each mechanism's pairs, with the best null control in brackets. A distinct "
+            "mechanism does well on its own pairs only.",
+        ),
+        "overlap": Drawing(("overlap",), "The dimensions that two subspaces share beyond chance, with 95% intervals."),
     },
     layouts={
         "layer_search": Layout(
@@ -121,8 +148,8 @@ EXPERIMENT = Experiment(
         ),
         "das": Layout(
             "IIA after full training, and the best null control (Table 3).",
-            ("condition", "dataset", "mechanism"),
-            "model",
+            ("model", "condition", "mechanism", "layer"),
+            "dataset",
             IIA,
         ),
         "transfer": Layout(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pronounlab.experiments.style import GREY, Grid, chance_line, whole_ticks
+from pronounlab.experiments.style import GREY, Grid, head_curve, whole_ticks
 
 COMPONENTS = {
     "residual": "residual stream",
@@ -28,9 +28,9 @@ def task_heads(table: pd.DataFrame) -> Figure:
 
 def draw_effects(table: pd.DataFrame, by: Sequence[str]) -> Figure:
     """Layer by head, or else layer by position, on one scale. At several positions, a layer shows its largest head."""
-    unable = np.where(table.get("able", True), "", "\n(not shown to do the task)")
+    unable = np.where(table.get("able", True), "", " (not shown to do the task)")
     table = table.assign(panel=table.component.map(COMPONENTS) + unable, position=table.position.astype(str))
-    grid, limit = Grid(table, [*by, "panel"], height=3.4), table.effect.abs().max() or 1
+    grid, limit = Grid(table, [*by, "panel"], height=2.3, share=""), table.effect.abs().max() or 1
     for axes, rows in grid:
         by_head = rows["head"].notna().all() and rows.position.nunique() == 1
         column, strongest = "head" if by_head else "position", rows.iloc[rows.effect.abs().argsort()[::-1]]
@@ -49,31 +49,25 @@ def draw_effects(table: pd.DataFrame, by: Sequence[str]) -> Figure:
             )
             axes.set_xticks(range(len(names)), [repr(label.strip() or label)[1:-1] for label in labels], rotation=90)
         axes.set(xlabel="Head" if by_head else "Position", ylabel="Layer")
-    grid.figure.colorbar(image, ax=grid.figure.axes, label="Effect (nats towards the source's answer)", aspect=30)
-    return grid.finish("Patching one site from the source into the base")
+    grid.colour_bar(image, "Effect towards the\nsource's answer (nats)")
+    return grid.finish()
 
 
 def task_ablation(table: pd.DataFrame) -> Figure:
-    grid = Grid(table, RUN, height=2.6)
+    grid = Grid(table, RUN)
     for axes, rows in grid:
-        axes.plot(rows.heads, rows.ablated_margin, color="black", label="top heads, in rank order")
-        axes.fill_between(
-            rows.heads, rows.ablated_margin_low, rows.ablated_margin_high, color=GREY, alpha=0.2, linewidth=0
-        )
-        axes.plot(rows.heads, rows.random_margin, "--", color=GREY, label="as many random heads")
-        chance_line(axes, 0)
-        axes.set(xlabel="Heads ablated", ylabel="Margin of the right answer (nats)")
-        whole_ticks(axes)
-    return grid.finish("Cumulative head ablation on the test pairs, with 95% intervals")
+        head_curve(axes, rows, "margin")
+        axes.set(ylabel="Right answer's lead (nats)")
+    return grid.finish()
 
 
 def task_search(table: pd.DataFrame) -> Figure:
-    grid = Grid(table, RUN, height=2.6)
+    grid = Grid(table, RUN)
     for axes, rows in grid:
         axes.plot(rows.layer, rows.iia, ".-", color="black", label="subspace")
         axes.fill_between(rows.layer, rows.iia_low, rows.iia_high, color=GREY, alpha=0.2, linewidth=0)
         axes.plot(rows.layer, rows.iia_full, ":", color="black", label="whole vector")
         axes.plot(rows.layer, rows.best_null, "--", color=GREY, label="best null control")
-        axes.set(xlabel="Layer", ylabel="IIA on validation pairs", ylim=(0, 1.02))
+        axes.set(xlabel="Layer", ylabel="Interchange accuracy", ylim=(0, 1.02))
         whole_ticks(axes)
-    return grid.finish("Interchange intervention accuracy by layer, with 95% intervals")
+    return grid.finish()

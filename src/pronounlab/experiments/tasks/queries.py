@@ -80,7 +80,7 @@ def locate(model: Model, pairs: PairTable, component: Component, position: str |
 
 def name_tokens(model: Model, pairs: PairTable) -> dict[int, str]:
     """By index, the token that most bases have there. Where they differ too much, there is none."""
-    tokens = pd.DataFrame([base.context for base in encode_pairs(model, pairs, options=2)[0]])
+    tokens = pd.DataFrame([dict(enumerate(base.context)) for base in encode_pairs(model, pairs, options=2)[0]])
     counts = {at: own.value_counts(normalize=True) for at, own in tokens.items()}
     return {at: model.tokenizer.decode([int(own.index[0])]) for at, own in counts.items() if own.iloc[0] > 0.5}
 

@@ -15,6 +15,11 @@ class Prompt(PromptFile):
     def pronouns(self) -> Pronouns:
         return self._pronouns
 
+    def with_pronouns(self, pronouns: Pronouns) -> "Prompt":
+        other = self.model_copy()
+        other._pronouns = pronouns
+        return other
+
     @property
     def lists_options(self) -> bool:
         return "{options}" in self.template + self.reply

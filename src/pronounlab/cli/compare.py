@@ -1,0 +1,69 @@
+"""`pronounlab compare`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from pronounlab.cli.shared import print_rows, print_table
+from pronounlab.errors import InputError, reported
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+app = typer.Typer()
+
+Table = Literal["differences", "errors", "heads", "subspaces", "flips"]
+TITLES: dict[Table, str] = {
+    "differences": "Accuracy, with the paired difference and its 95% interval",
+    "errors": "What each said",
+    "heads": "Agreement of the head scores",
+    "subspaces": "Angles between the subspaces, in degrees",
+    "flips": "Sentences that flipped",
+}
+NEEDS = {
+    "errors": "the stage `behaviour`",
+    "heads": "the stage `heads` in both, and the same layers and heads",
+    "subspaces": "the stage `das` in both, and the same width",
+}
+RUN = "A model's name, its folder results/<study>/models/<model>, or a study of one model."
+
+
+@app.command(epilog="Example: pronounlab compare results/before/models/mine results/after/models/mine")
+def compare(
+    reference: Annotated[str, typer.Argument(help=RUN)],
+    other: Annotated[str, typer.Argument(help="The model to hold against it, named likewise.")],
+    study: Annotated[Path | None, typer.Option(help="Where to look for a name that several studies have.")] = None,
+    condition: str = "main",
+    table: Annotated[Table | None, typer.Option(help="Print only this, as CSV.")] = None,
+) -> None:
+    """Hold a finished model against another, on the same rows, and list the sentences that flipped."""
+    from pronounlab.experiments.comparison import finished
+    from pronounlab.files.finished import find_named_run
+
+    makers = {
+        "differences": finished.compare_accuracy,
+        "errors": finished.list_errors,
+        "heads": finished.compare_heads,
+        "subspaces": finished.compare_subspaces,
+        "flips": finished.list_flips,
+    }
+    with reported():
+        runs = [find_named_run(name, study, condition) for name in (reference, other)]
+        tables = {name: makers[name](runs) for name in ([table] if table else TITLES)}
+        if table and tables[table].empty and table in NEEDS:
+            raise InputError(f"--table {table}: there is nothing to compare. It needs {NEEDS[table]}.")
+    if table:
+        return print_table(tables[table])
+    print("{1} against {0}".format(*finished.name_runs(runs)))
+    for name, rows in tables.items():
+        print(f"\n{TITLES[name]}")
+        if rows.empty:
+            print(f"None: it needs {NEEDS[name]}." if name in NEEDS else "None.")
+        else:
+            _print(rows.query("group == 'overall'").filter(regex="(?<!_low)(?<!_high)$") if name == "errors" else rows)
+
+
+def _print(table: "pd.DataFrame") -> None:
+    rows = table.map(lambda cell: f"{cell:.2f}" if isinstance(cell, float) else cell)
+    print_rows([name.replace("_", " ") for name in table], rows.to_numpy().tolist())

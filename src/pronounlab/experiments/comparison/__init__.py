@@ -1,0 +1,1 @@
+"""Each model against a reference model, on the same rows."""

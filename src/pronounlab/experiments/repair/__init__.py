@@ -1,0 +1,1 @@
+"""Making a model keep pronouns, by five methods, and what each costs."""

@@ -1,0 +1,27 @@
+"""Where the study says to repair, and where else."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from pronounlab.methods.sampling import generator
+
+
+def rank_heads(routes: Sequence[pd.DataFrame]) -> np.ndarray:
+    """[heads, 2]: layer and head, by the size of their effects, summed over routes that each count alike."""
+    sizes = [route.set_index(["layer", "head"]).delta_logp.abs() for route in routes]
+    total = pd.concat([own / (own.max() or 1) for own in sizes], axis=1).sum(axis=1)
+    return np.array(total.sort_values(ascending=False, kind="stable").index.tolist())
+
+
+def guided_layers(heads: np.ndarray, search: pd.DataFrame | None, count: int, depth: int) -> list[int]:
+    """G's layer, if there was a search, and then those of the best heads. At most half, so that as many are left."""
+    found = [] if search is None else search.layer[search.selected & (search.mechanism == "G")].tolist()
+    return sorted(list(dict.fromkeys([*found, *heads[:, 0].tolist()]))[: min(count, depth // 2)])
+
+
+def unguided_layers(guided: Sequence[int], depth: int, seed: int) -> list[int]:
+    """One at random from each of as many stretches of the other layers, so that no draw lies all at one end."""
+    rng, others = generator(seed, "unguided layers"), np.setdiff1d(np.arange(depth), guided)
+    return [int(rng.choice(stretch)) for stretch in np.array_split(others, len(guided))]

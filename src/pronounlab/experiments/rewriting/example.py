@@ -1,0 +1,21 @@
+"""One sentence, rewritten as feminine without the mask and with it."""
+
+from pronounlab.experiments.examples import example
+from pronounlab.experiments.job import Job
+from pronounlab.experiments.neurons.example import BASE
+from pronounlab.experiments.neurons.masking import keep_only
+from pronounlab.experiments.rewriting.generation import rewrite
+from pronounlab.experiments.rewriting.settings import Rewriting
+from pronounlab.files.artifacts import read_frame
+from pronounlab.models.adapter import Model
+from pronounlab.tasks.gender.prompts import RewritePrompt
+
+TARGET = "feminine"
+
+
+def run(job: Job, model: Model, prompt: RewritePrompt, rewriting: Rewriting) -> None:
+    (before,) = rewrite(model, prompt, [BASE], TARGET, rewriting)
+    with keep_only(model, read_frame(job.input.neurons), TARGET, rewriting.kept_gain):
+        (after,) = rewrite(model, prompt, [BASE], TARGET, rewriting)
+    change = "The model is asked for a feminine version, and the masculine and neutral neurons are set to zero."
+    job.write(table=example(BASE, change, before.text, after.text))

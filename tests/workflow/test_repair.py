@@ -1,0 +1,52 @@
+"""The exported adapter, in plain peft."""
+
+import numpy as np
+import pytest
+import torch
+from peft import AutoPeftModelForCausalLM
+from transformers import AutoTokenizer
+
+from pronounlab import load_table
+from pronounlab.experiments.repair.text import split_prose
+from pronounlab.files.artifacts import read_frame
+from pronounlab.tasks import sources
+from pronounlab.tasks.prose import read_paragraphs
+
+
+def test_plain_peft_gives_the_studys_own_answers_and_perplexity(smoke, llama, templates):
+    folder, costs = (
+        smoke.results / "models" / "tiny--llama" / "repair" / "repair",
+        load_table(smoke.results, "repair_cost"),
+    )
+    (best,) = costs[costs.exported].itertuples()
+    assert best.strength == 0.5
+    network = AutoPeftModelForCausalLM.from_pretrained(folder / "adapter").requires_grad_(False)
+    tokenizer = AutoTokenizer.from_pretrained(folder.parents[1] / "weights")
+
+    def loss(tokens):
+        return float(network(ids := torch.tensor([tokens]), labels=ids).loss) * (len(tokens) - 1)
+
+    paragraphs = split_prose(llama, read_paragraphs(sources.ORDINARY_TEXT["builtin"]), 0).test
+    after = sum(loss(piece) for pieces in paragraphs for piece in pieces) / best.tokens
+    with network.disable_adapter():
+        before = sum(loss(piece) for pieces in paragraphs for piece in pieces) / best.tokens
+    assert np.exp(after) == pytest.approx(best.perplexity, rel=1e-5)
+    assert np.expm1(after - before) == pytest.approx(best.perplexity_change, rel=0.05)
+
+    rows = read_frame(smoke.results / "data" / "repair" / "repair_instances.parquet").query("test_set == 'held out'")
+    answers = read_frame(folder / "methods" / best.method / "answers.parquet").query("measure == 'probabilities'")
+    for number, row in rows.iterrows():
+        text = row.near.partition("___")[0]
+        losses = {
+            name: loss(tokenizer.encode(text + templates.pronouns.inflect(name, row["case"], text)))
+            for name in templates.pronouns
+        }
+        assert min(losses, key=losses.get) == answers.set_index("instance").near[number]
+
+
+def test_all_five_methods_stand_beside_the_unrepaired_model(smoke):
+    table = load_table(smoke.results, "repair").query("group == 'overall'")
+    assert table.method.unique().tolist() == ["none", "instruction", "constant", "heads", "guided", "unguided"]
+    assert len(table) == 6 * (2 * 2 + 1)  # two numbers of distractors in two measures, and the unseen pronoun
+    layers = load_table(smoke.results, "repair_cost").layers.dropna().str.split()
+    assert sorted(layers.sum()) == ["0", "1", "2", "3"]

@@ -1,0 +1,160 @@
+from pronounlab.experiments.repair import costs
+from pronounlab.experiments.repair import settings as repairs
+from pronounlab.tasks.prose import read_paragraphs
+
+REPAIR = f"{RUN}/repair"
+TRIED = f"{REPAIR}/methods/{{repair}}"
+
+
+wildcard_constraints:
+    repair=one_of([repairs.UNREPAIRED, *repairs.METHODS]),
+
+
+def other_ruff(wildcards):
+    return [f"{DOWNLOADS}/ruff.zip"] if settings(wildcards).repair.other_templates == "ruff" else []
+
+
+def other_templates(wildcards):
+    condition = settings(wildcards)
+    if not (name := condition.repair.other_templates):
+        return None
+    (path,) = other_ruff(wildcards) or [sources.locate(name, sources.TEMPLATES)]
+    return Source.of(read_templates, path, tuple(condition.pronouns))
+
+
+def repair_slice(kind):
+    return lambda wildcards: settings(wildcards).repair.model_dump(include=set(kind.model_fields))
+
+
+def ordinary_text(wildcards):
+    return Source.of(read_paragraphs, sources.locate(settings(wildcards).repair.text, sources.ORDINARY_TEXT))
+
+
+def guiding_heads(wildcards):
+    return head_score_files(wildcards) if wildcards.repair in ("heads", *repairs.ADAPTERS) else []
+
+
+def guiding_search(wildcards):
+    guided = wildcards.repair in repairs.ADAPTERS and "search" in settings(wildcards).stages
+    return [rules.best_layers.output.table.format(**wildcards)] * guided
+
+
+def of_methods(output, methods=(repairs.UNREPAIRED, *repairs.METHODS)):
+    return expand(output, repair=methods, allow_missing=True)
+
+
+rule repair_instances:
+    """Sample the instances that train, choose and test a repair."""
+    input:
+        ruff=ruff,
+        other=other_ruff,
+    output:
+        sample=f"{DATA}/repair_instances.parquet",
+    log:
+        f"{DATA}/logs/repair_instances.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        job=plan.job(
+            "experiments.repair.sample",
+            "split",
+            "seed",
+            sample=repair_slice(repairs.Sample),
+            templates=templates,
+            other=other_templates,
+        ),
+    run:
+        plan.execute(locals())
+
+
+rule try_repair:
+    """Train one method, choose its strength, and test it."""
+    input:
+        checkpoint=CHECKPOINT,
+        sample=rules.repair_instances.output.sample,
+        heads=guiding_heads,
+        search=guiding_search,
+    output:
+        table=f"{TRIED}/validation.parquet",
+        weights=f"{TRIED}/weights.safetensors",
+        curve=f"{TRIED}/curve.parquet",
+        answers=f"{TRIED}/answers.parquet",
+        text=f"{TRIED}/text.parquet",
+    log:
+        f"{RUN}/logs/try_repair-{{repair}}.log",
+    conda:
+        ENVIRONMENT
+    threads: MODEL_THREADS
+    resources:
+        **plan.gpu,
+    params:
+        job=plan.job(
+            "experiments.repair.repairing",
+            "seed",
+            training=repair_slice(repairs.Training),
+            prompt=prompt,
+            paragraphs=ordinary_text,
+            work=costs.method,
+        ),
+    run:
+        plan.execute(locals())
+
+
+rule compare_repairs:
+    """Each method's gain and cost."""
+    input:
+        checkpoint=CHECKPOINT,
+        answers=of_methods(rules.try_repair.output.answers),
+        texts=of_methods(rules.try_repair.output.text),
+        tried=of_methods(rules.try_repair.output.table),
+    output:
+        table=f"{REPAIR}/gains.parquet",
+        costs=f"{REPAIR}/costs.parquet",
+    log:
+        f"{RUN}/logs/compare_repairs.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        job=plan.job("experiments.repair.tables", "repair.max_perplexity_change", "seed"),
+    run:
+        plan.execute(locals())
+
+
+rule export_adapter:
+    """The adapter that is best on the validation, for peft."""
+    input:
+        checkpoint=CHECKPOINT,
+        costs=rules.compare_repairs.output.costs,
+        weights=of_methods(rules.try_repair.output.weights, repairs.ADAPTERS),
+    output:
+        folder=directory(f"{REPAIR}/adapter"),
+    log:
+        f"{RUN}/logs/export_adapter.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        job=plan.job("experiments.repair.export"),
+    run:
+        plan.execute(locals())
+
+
+# peft could not load an adapter that was trained on top of another.
+REPAIRED = [run for run in plan.runs("repair", trained=True) if not models.is_adapter(run["model"])]
+plan.tables.add(
+    "repair",
+    REPAIRED,
+    also=[rules.export_adapter.output.folder.format(**run) for run in REPAIRED],
+    repair=rules.compare_repairs.output.table,
+    repair_cost=rules.compare_repairs.output.costs,
+)
+plan.tables.add_example(
+    "repair",
+    REPAIRED,
+    RUN,
+    pronoun_example("repair"),
+    costs=rules.compare_repairs.output.costs,
+    weights=of_methods(rules.try_repair.output.weights, repairs.ADAPTERS),
+)
