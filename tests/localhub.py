@@ -12,8 +12,11 @@ COMMIT = "c0ffee" * 6 + "1234"
 
 
 @contextmanager
-def serve(repositories, trees=True):
-    """`repositories` maps an id to {file name: bytes}, or to "gated". Yields the address."""
+def serve(repositories, newest=COMMIT):
+    """`repositories` maps an id to {file name: bytes}, or to "gated". Yields the address.
+
+    A mirror may name a `newest` commit of which it has no listing.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -27,7 +30,7 @@ def serve(repositories, trees=True):
                     return self.reply(404, b"", {"X-Error-Code": "EntryNotFound"})
                 content = files[match[3]]
                 return self.reply(200, content, {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha1(content).hexdigest()})
-            if match[2] == "tree" and not trees:
+            if match[2] == "tree" and COMMIT not in path and newest != COMMIT:
                 return self.reply(404, b"", {})
             if match[2] == "tree":
                 listing = [
@@ -35,7 +38,7 @@ def serve(repositories, trees=True):
                     for name, content in files.items()
                 ]
             else:
-                listing = {"id": match[1], "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
+                listing = {"id": match[1], "sha": newest, "siblings": [{"rfilename": name} for name in files]}
             return self.reply(200, json.dumps(listing).encode(), {})
 
         do_HEAD = do_GET

@@ -23,9 +23,11 @@ FIDELITY = {
     "reference": "start",
     "conditions": [
         {"name": "repair", "models": MODELS[2:], "stages": ["repair"]},
-        {"name": "cloze", "models": MODELS[2:], "stages": ["behaviour"], "prompt": "cloze"},
+        {"name": "choice", "models": MODELS[2:], "stages": ["behaviour"], "prompt": "choice"},
         {"name": "more", "models": MODELS[2:], "stages": ["behaviour"], "behaviour": {"rows": 9}},
     ],
+    "prompt": "cloze",
+    "pronouns": ["he", "she", "they", "xe"],
     "protocol": "interchange",
     "site": "response",
     "stages": ["behaviour", "das", "heads"],
@@ -96,7 +98,7 @@ def test_the_command_gives_the_studys_figures_and_lists_the_flips(several, compa
 
 
 def test_the_same_weights_in_two_studies_flip_nothing(compare):
-    result = compare("smoke", "start", "--table", "flips")
+    result = compare(f"{RUN}/interchange", "start", "--table", "flips")
     assert (result.exit_code, len(result.stdout.splitlines())) == (0, 1)
 
 
@@ -104,18 +106,18 @@ def test_the_same_weights_in_two_studies_flip_nothing(compare):
     ("arguments", "message"),
     [
         (
-            ["start", "results/several/models/repaired/cloze"],
+            ["start", "results/several/models/repaired/choice"],
             "different settings. Run both models in one study: `prompt`",
         ),
         (["start", "results/several/models/repaired/more"], "`behaviour.rows` is 24 against 9"),
-        (["smoke", "start"], "`training.method` is boundless against pca"),
+        ([f"{RUN}/interchange", "start"], "`training.method` is boundless against pca"),
         (["start", "several"], "more than one model"),
         (["start", "strat"], "no study has a model strat"),
     ],
 )
 def test_what_cannot_be_paired_is_refused_with_the_difference(compare, arguments, message):
     result = compare(*arguments)
-    assert (result.exit_code, result.stdout) == (1, "")
+    assert (result.exit_code, result.output[:6]) == (1, "Error:")
     assert message in result.output
 
 

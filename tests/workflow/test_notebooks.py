@@ -1,10 +1,14 @@
 import re
 import shlex
+import shutil
 
 import numpy as np
 import pytest
 import torch
-from transformers import AutoModelForCausalLM
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
+from tokenizers.pre_tokenizers import Whitespace
+from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 import pronounlab
 from pronounlab.engine.reference import pyvene
@@ -33,10 +37,16 @@ def test_the_manuals_examples_run(study, capsys):
         assert re.search(rf"\b{name}[(.]", "".join(examples)), name
 
 
-def test_the_tutorial_goes_from_ten_sentences_to_a_figure(study, project):
-    text = (PROJECT / "docs" / "tutorial.md").read_text()
-    text = text.replace("openai-community/gpt2", str(study / "models" / "tiny--llama" / "weights"))
+def test_the_tutorial_goes_from_ten_sentences_to_a_figure(folders, project):
+    """As for GPT-2, each of its words is one token."""
+    text = (PROJECT / "docs" / "tutorial.md").read_text().replace("openai-community/gpt2", "model")
     (table,), script = re.findall(r"```csv\n(.*?)```", text, re.DOTALL), re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
+    words = Tokenizer(
+        WordLevel({word: at for at, word in enumerate(dict.fromkeys(["?", "they", *re.findall(r"\w+", table)]))}, "?")
+    )
+    words.pre_tokenizer = Whitespace()
+    shutil.copytree(folders / "gpt2", project.folder / "model", ignore=shutil.ignore_patterns("token*"))
+    PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(project.folder / "model")
     (project.folder / "pairs.csv").write_text(table)
     for line in "".join(script).splitlines():
         assert project.command(*shlex.split(line.partition(">")[0])[1:]).startswith("component,layer,head,position")

@@ -12,12 +12,13 @@ from pronounlab import InputError, load_neurons, load_rotation, load_table
 from pronounlab.files.artifacts import read_frame, read_metadata
 
 REWRITES = Counter(ratios=1, matched_ratios=1, judge_neurons=1, publish_neuron_masking=1, publish_claims=1, report=1)
-GENERATION = REWRITES + Counter(rewrite_unmasked=1, rewrite_masked=1, rewrite_matched=1)
-SELECTION = Counter(select_neurons=1, publish_neurons=1)
+GENERATION = REWRITES + Counter(rewrite_unmasked=1, rewrite_masked=1, rewrite_matched=1, example_rewriting=1)
+SELECTION = Counter(select_neurons=1, publish_neurons=1, example_neurons=1)
 NEURONS = GENERATION + SELECTION + Counter(neuron_statistics=1, publish_corpus_statistics=1)
 FIDELITY = Counter(base_accuracy=1, stereotypes=1, interchange_pairs=1, search_layer=1, best_layers=1, train=3)
 FIDELITY += Counter(freeze=3, judge_fidelity=1, publish_base_accuracy=1, publish_stereotypes=1, publish_das=1)
 FIDELITY += Counter(positive_control=1, noun_exchange=1, publish_positive_control=1, publish_noun_exchange=1)
+FIDELITY += Counter(errors=1, publish_errors=1, example_behaviour=1, example_subspaces=1)
 CORPUS = "models/mine/neurons/c"
 
 

@@ -260,9 +260,9 @@ def test_estimate_gives_the_full_studys_hours_and_downloads_and_names_its_rates(
     assert more > 10 * hours
 
 
-def test_a_mirror_that_lists_no_tree_still_gives_the_model(project, folders):
+def test_a_mirror_that_lags_behind_the_hub_still_gives_the_model(project, folders):
     files = {path.name: path.read_bytes() for path in (folders / "gpt2").iterdir()} | {"onnx/model.json": b"{}"}
-    with serve({"someone/model": files}, trees=False) as address:
+    with serve({"someone/model": files}, newest="a" * 40) as address:
         project.use_hub(address)
         project.succeed("results/smoke/models/someone--model/model.json")
     (snapshot,) = project.folder.glob("hub/hub/models--someone--model/snapshots/*")

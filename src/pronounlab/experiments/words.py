@@ -39,7 +39,7 @@ def short_names(models: Iterable[str]) -> dict[str, str]:
 
 
 def count_distractors(count: int) -> str:
-    return f"{count or 'no'} distractor{'s' * (count > 1)}"
+    return f"{count or 'no'} distractor{'s' if count > 1 else ''}"
 
 
 def first_run(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:

@@ -200,7 +200,7 @@ def _snapshot(name: str, revision: str | None, offline: bool) -> Path:
         except errors.LocalEntryNotFoundError as error:
             if not isinstance(error.__cause__, errors.HfHubHTTPError):
                 raise
-        # A site's mirror may serve a model's files, which is all that transformers asks for, and not list their tree.
+        # A mirror that lags behind the hub names a commit that it cannot list. It still serves the files that it has.
         names = (file.rfilename for file in model_info(name, revision=revision).siblings or [])
         for file in filter_repo_objects(names, **wanted):
             hf_hub_download(name, file, revision=revision)

@@ -68,6 +68,6 @@ def test_a_model_that_fails_the_task_is_not_judged():
         assert judge_fidelity(claims, tables, "table1", True)["claim"][0].verdict == expected
 
 
-def test_the_manual_shows_every_case():
-    page = (PROJECT / "docs" / "claims.md").read_text()
-    assert re.findall(r"(?m)^\|[^|]*\| (.*?) \| (true|false|unknowable) \|", page) == [case[1:3] for case in CASES]
+def test_the_kept_calibration_has_every_case():
+    table = pd.read_csv(PROJECT / "results" / "reference" / "calibration.csv", dtype=str)
+    assert list(map(tuple, table[["claim", "case", "truth"]].to_numpy())) == [case[:3] for case in CASES]
