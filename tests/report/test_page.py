@@ -42,14 +42,16 @@ def test_every_printed_value_has_a_model_and_a_place_in_the_page():
 
 
 def test_latex_has_words_intervals_and_counts():
-    table = ACCURACY.query("condition == 'main' and model == 'mine'").assign(n=60)
-    table = pd.concat([table, table.assign(group="NOM", n=20, accuracy_low=-float("inf"))])
-    lines = to_latex(EXPERIMENTS["behaviour"].layouts["base_accuracy"], table).splitlines()
-    assert [line.removesuffix(" \\\\").split(" & ") for line in lines[3:7:]][::2] == [
-        ["model", "distractors", "overall", "nominative", "n"],
-        ["mine", "0", "0.50", "0.50", "20--60"],
+    columns = ["dataset", "iia", "iia_low", "iia_high", "n"]
+    table = pd.DataFrame([("RS", 0.5, 0.1, 0.9, 60), ("GS", 0.25, -float("inf"), float("inf"), 20)], columns=columns)
+    table = table.assign(model="my_lab/mine_1", condition="main", mechanism="G", layer=3, best_null=0.2)
+    lines = to_latex(EXPERIMENTS["subspaces"].layouts["das"], table).splitlines()
+    assert [[cell.strip(" \\") for cell in line.split("&")] for line in lines if "&" in line] == [
+        ["mechanism", "layer", "binding pairs", "recency pairs", "n"],
+        [r"rlap{\emph{mine\_1}}", "", "", "", ""],
+        ["binding", "3", "0.50 (0.20)", "0.25 (0.20)", "20--60"],
+        ["", "", r"{\scriptsize {[}0.10, 0.90]}", "", ""],
     ]
-    assert lines[6].split(" & ")[2:4] == [r"{\scriptsize {[}0.10, 0.90]}", ""]
 
 
 def test_a_condition_that_cannot_test_a_claim_does_not_hide_one_that_can():

@@ -1,6 +1,7 @@
 """What people do to a finished study of their own model and files."""
 
 import os
+import re
 import shutil
 import signal
 import time
@@ -78,14 +79,15 @@ def test_an_earlier_checkpoint_reruns_all_of_the_models_jobs(own, by_link):
     assert own.planned() == NEURONS + FIDELITY + Counter(fetch_model=1)
 
 
-def test_a_prompt_that_is_edited_while_its_job_runs_is_used_by_both_rewrites(own, wheel):
+def test_a_prompt_that_is_edited_while_its_job_runs_is_noticed(own, wheel):
+    """By the run's end, or sooner if a masked rewrite has read the newer one."""
     hold_up(own, wheel, "rewrite_unmasked")
     replace_by_older(own.folder / "prompt.yaml", "Reword", "Recast")
     with own.start() as process:
         wait_for(own.folder / "held", process)
         replace_by_older(own.folder / "prompt.yaml", "Recast", "Reform")
         (own.folder / "held").unlink()
-        assert "changed while the study ran" in process.communicate()[0]
+        assert re.search("changed while the study ran|answer two prompts", process.communicate()[0])
     assert process.returncode == 1
     assert own.planned()["rewrite_unmasked"] == 1
 

@@ -1,5 +1,6 @@
 """A study that the first release finished."""
 
+import shutil
 import subprocess
 
 import pandas as pd
@@ -23,6 +24,7 @@ def test_it_opens_whole_and_one_step_accepts_it(project, tmp_path_factory):
         pytest.skip("this checkout lacks the history")
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=(old := tmp_path_factory.mktemp("old")), check=True)
     project.environment["PYTHONPATH"], project.files = str(old / "src"), [old / "workflow" / "studies" / "smoke.yaml"]
+    shutil.copy(old / "Snakefile", project.folder)
     project.succeed(study=STUDY)
     del project.environment["PYTHONPATH"]
 

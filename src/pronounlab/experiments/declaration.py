@@ -12,6 +12,8 @@ from pronounlab.settings import Settings
 Prepare = Callable[[pd.DataFrame], pd.DataFrame]
 #: Raises an InputError if one of the user's files will not do.
 Check = Callable[[], object]
+#: As a `where`: the rows of all answers and of each pronoun.
+PRONOUNS = "group not in ['NOM', 'ACC', 'POSS']"
 
 
 class Table(NamedTuple):

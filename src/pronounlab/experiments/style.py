@@ -124,13 +124,15 @@ class Grid:
 
 
 def _look(axes: Axes) -> dict[str, object]:
-    return {"x": axes.get_xlabel(), "y": (axes.get_ylabel(), [label.get_text() for label in axes.get_yticklabels()])}
+    ticks = [label.get_text() for label in axes.get_yticklabels()]
+    return {"x": axes.get_xlabel(), "y": (axes.get_ylabel(), axes.get_ylim(), ticks)}
 
 
 def legend_below(figure: Figure, entries: dict[str, Artist]) -> None:
     """With as many columns as fit."""
     below: Any = "outside lower center"  # missing from matplotlib's own types
-    for columns in range(len(entries), 0, -1):
+    for rows in range(1, len(entries) + 1):
+        columns = math.ceil(len(entries) / rows)
         legend = figure.legend(
             entries.values(), entries, loc=below, ncols=columns, columnspacing=1.2, handletextpad=0.5
         )

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 import pandas as pd
@@ -19,6 +20,7 @@ SYMBOLS = {
 #: Beyond ASCII, what pdfLaTeX sets without further packages.
 SAFE = "ßæøåœÆØÅŒ\u2018\u2019\u201c\u201d\u2013\u2014\u2026£"
 ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030c\u0327"
+RUN = ("model", "condition", "corpus")
 WRAPPED = r"p{{{}\linewidth}}"
 
 
@@ -46,21 +48,25 @@ def to_latex(layout: Layout, table: pd.DataFrame, words: Mapping[str, Mapping[st
         for name, form in formats.items()
     )
     grid, counted = pivot(cells, keys, [layout.across or "heading"]), layout.counted in rows
-    spell, lines = escape if layout.prose else _as_figure, []
+    above = len(list(takewhile(RUN.__contains__, keys))) if keys[0] == "model" else 0  # these head a block of rows
+    spell, lines, run = escape if layout.prose else _as_figure, [], [""] * above
     for at, row in enumerate(grid.rows):
-        names, own = list(map(escape, row.keys)), [cell or {} for cell in row.cells]
-        names[0] = r"\addlinespace " * bool(at and names[0] and len(keys) > 1) + names[0]
+        names, own = list(map(escape, row.keys[above:])), [cell or {} for cell in row.cells]
+        gap = r"\addlinespace " * bool(at and any(row.keys[: above + 1]) and len(keys) > above + 1)
+        if any(row.keys[:above]):
+            run = [new or old for new, old in zip(row.keys, run, strict=False)]
+            lines.append([r"\midrule " * bool(at) + rf"\rlap{{\emph{{{escape(', '.join(run))}}}}}"])
+        else:
+            names[0] = gap + names[0]
         lines.append([*names, *(spell(cell.get("text", "")) for cell in own), *[_count(own, layout.counted)] * counted])
         if any(intervals := [cell.get("interval", "") for cell in own]):
-            lines.append(
-                [""] * len(keys) + [text and rf"{{\scriptsize {spell(text)}}}" for text in intervals] + [""] * counted
-            )
-    header = [*map(heading, keys), *(column[0] for column in grid.columns), *[layout.counted] * counted]
-    kinds = [WRAPPED.format(0.3) if key in words else "l" for key in keys]
-    kinds += [WRAPPED.format(0.17) if layout.prose else "c"] * len(grid.columns) + ["r"] * counted
-    styled = pd.DataFrame(lines, columns=list(map(escape, header))).style.hide(axis="index")
+            lines.append([""] * len(names) + [text and rf"{{\scriptsize {spell(text)}}}" for text in intervals])
+    header = [*map(heading, keys[above:]), *(column[0] for column in grid.columns), *[layout.counted] * counted]
+    kinds = [WRAPPED.format(0.4) if key in words else "l" for key in keys[above:]]
+    kinds += [WRAPPED.format(0.18) if layout.prose else "c"] * len(grid.columns) + ["r"] * counted
+    body = pd.DataFrame([line + [""] * (len(header) - len(line)) for line in lines], columns=list(map(escape, header)))
     caption = f"% {layout.caption} Ranges are 95% intervals. Needs \\usepackage{{booktabs}}.\n"
-    return caption + str(styled.to_latex(column_format="".join(kinds), hrules=True))
+    return caption + str(body.style.hide(axis="index").to_latex(column_format="".join(kinds), hrules=True))
 
 
 def _first_field(form: str) -> str:

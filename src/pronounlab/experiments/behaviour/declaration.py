@@ -6,7 +6,7 @@ import pandas as pd
 
 from pronounlab.experiments.behaviour.settings import KINDS, Keys
 from pronounlab.experiments.caveats import NEARLY_CONSTANT
-from pronounlab.experiments.declaration import Drawing, Experiment, Layout, Table
+from pronounlab.experiments.declaration import PRONOUNS, Drawing, Experiment, Layout, Table
 from pronounlab.experiments.words import count_distractors, first_run
 from pronounlab.methods.verdicts import Tables
 
@@ -66,7 +66,7 @@ EXPERIMENT = Experiment(
             "The shares of a row sum to 1. “Both” is the distractor's pronoun where that is the stereotype too.",
             ("distractors", "group"),
             {kind: f"{kind}:.2f" for kind in KINDS},
-            "group not in ['NOM', 'ACC', 'POSS']",
+            PRONOUNS,
             usual={"distractors": 1},
             warnings=_constant_answers,
         ),
@@ -92,7 +92,7 @@ EXPERIMENT = Experiment(
     },
     layouts={
         "base_accuracy": Layout(
-            "Base accuracy (Table 8).", ("model", "condition", "distractors"), "group", "{accuracy:.2f}"
+            "Base accuracy (Table 8).", ("model", "condition", "distractors"), "group", "{accuracy:.2f}", PRONOUNS
         ),
         "errors": Layout(
             "What was said: the right pronoun, or which other.",

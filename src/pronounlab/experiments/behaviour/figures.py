@@ -43,9 +43,10 @@ def errors(table: pd.DataFrame) -> Figure:
         f"said_{name}": (name, COLOURS.get(PRONOUN_LABELS.get(name, ""), FURTHER[-1 - at % 2]))
         for at, name in enumerate(pronouns)
     }
+    where = f" with {parts[-1].iloc[0]}" if rows.distractors.nunique() == 1 < len(rows) else ""
     figure = Figure((PAGE, 1 + 0.22 * len(rows)), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
-    for axes, shares, label in zip(panels, (KINDS, said), ("Answers, by kind", "Answers, by pronoun"), strict=True):
+    for axes, shares, label in zip(panels, (KINDS, said), (f"Answers{where}, by kind", "By pronoun"), strict=True):
         left = np.zeros(len(rows))
         for column, (name, colour) in shares.items():
             axes.barh(range(len(rows)), rows[column].fillna(0), 0.7, left, color=colour, label=name)

@@ -1,7 +1,7 @@
 """What the bridge adds to a study."""
 
 from pronounlab.experiments.bridge.settings import Keys
-from pronounlab.experiments.declaration import Drawing, Experiment, Table
+from pronounlab.experiments.declaration import PRONOUNS, Drawing, Experiment, Table
 
 EXPERIMENT = Experiment(
     "bridge",
@@ -16,7 +16,7 @@ EXPERIMENT = Experiment(
             "accuracy falls by more than with random neurons.",
             ("distractors", "masked", "group"),
             {"change": "delta:+.2f", "less random": "effect:+.2f"},
-            "group not in ['NOM', 'ACC', 'POSS']",
+            PRONOUNS,
             usual={"distractors": 1},
         ),
         Table(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pronounlab.experiments.comparison.settings import Keys
-from pronounlab.experiments.declaration import Drawing, Experiment, Layout, Table
+from pronounlab.experiments.declaration import PRONOUNS, Drawing, Experiment, Layout, Table
 from pronounlab.experiments.words import count_distractors, first_run
 from pronounlab.methods.verdicts import Tables
 
@@ -70,7 +70,7 @@ EXPERIMENT = Experiment(
             ("model", "condition", "distractors"),
             "group",
             "{difference:+.2f}",
-            "group not in ['NOM', 'ACC', 'POSS']",
+            PRONOUNS,
         )
     },
 )

@@ -83,7 +83,7 @@ EXPERIMENT = Experiment(
         "head_single": Drawing(
             ("head_single",),
             "The same change when one of the top heads alone is set to zero, on the test rows, with 95% "
-            "intervals. The largest is named as layer.head.",
+            "intervals. The largest is named.",
         ),
         "head_ablation": Drawing(
             ("head_curves",),
@@ -94,12 +94,14 @@ EXPERIMENT = Experiment(
     layouts={
         "head_ablation": Layout(
             "Accuracy under cumulative head ablation (Table 7).",
-            ("route", "model", "condition", "distractors"),
+            ("model", "condition", "distractors", "route"),
             None,
             {
                 "heads": "{heads:.0f}",
-                "change (ablated, base)": "{change:+.2f} ({ablated_accuracy:.2f}, {base_accuracy:.2f})",
-                "change at random": "{random_change:+.2f}",
+                "base": "{base_accuracy:.2f}",
+                "ablated": "{ablated_accuracy:.2f}",
+                "change": "{change:+.2f}",
+                "at random": "{random_change:+.2f}",
             },
             prepare=_with_changes,
         )

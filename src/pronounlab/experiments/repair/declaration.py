@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pronounlab.errors import InputError
-from pronounlab.experiments.declaration import Check, Drawing, Experiment, Layout, Table
+from pronounlab.experiments.declaration import PRONOUNS, Check, Drawing, Experiment, Layout, Table
 from pronounlab.experiments.repair.sample import add_unseen, split_themes
 from pronounlab.experiments.repair.settings import HELD_OUT, UNREPAIRED, Keys
 from pronounlab.experiments.words import first_run
@@ -56,14 +56,10 @@ def _findings(tables: Tables) -> Iterator[str]:
             f"An adapter{where} takes it from {before.both:.0%} to {best.both:.0%} right in both sentence orders, on "
             f"occupations and templates that it never saw, while perplexity changes by {best.perplexity_change:+.1%}."
         )
-        lead = (
-            "better"
-            if guided.over_unguided_low > 0
-            else "worse"
-            if guided.over_unguided_high < 0
-            else "not clearly better"
-        )
-        yield f"The layers that the study found do {lead} than others ({100 * guided.over_unguided:+.0f} points)."
+        low, high = guided.over_unguided_low, guided.over_unguided_high
+        lead = "better" if low > 0 else "worse" if high < 0 else "not clearly better"
+        points = round(100 * guided.over_unguided)
+        yield f"The layers that the study found are {lead} for that than others ({points:+} points)."
 
 
 def _by_measure(table: pd.DataFrame) -> pd.DataFrame:
@@ -89,7 +85,7 @@ EXPERIMENT = Experiment(
             "Gains are paired differences. The CSV file has each case too.",
             ("test_set", "judged_by", "distractors", "method", "group"),
             {"right in both": "both:.2f", "gain": "gain:+.2f", "over unguided": "over_unguided:+.2f", "n": "n:.0f"},
-            "group not in ['NOM', 'ACC', 'POSS']",
+            PRONOUNS,
             prepare=_by_measure,
         ),
         Table(

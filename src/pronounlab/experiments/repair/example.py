@@ -25,4 +25,5 @@ def run(job: Job, model: Model, prompt: Prompt, templates: Templates) -> None:
         after = examples.answer(model, base, prompt.pronouns)
     layers = ", ".join(map(str, about["layers"]))
     change = f"The exported adapter changes the layers {layers}. The right answer is “{own.g}”."
+    change += " Unlike the test's sentences, this one may have been trained on."
     job.write(table=examples.example(passage.text, change, before, after))

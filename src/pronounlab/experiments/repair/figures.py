@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from pronounlab.experiments.repair.settings import HELD_OUT, OTHER, UNREPAIRED, UNSEEN
 from pronounlab.experiments.style import FURTHER, GREY, Grid, dots, name_rows, whiskers, zero_line
@@ -39,7 +38,7 @@ def repair(gains: pd.DataFrame, costs: pd.DataFrame) -> Figure:
                 dots(axes, y + 0.24 * (at - (len(sets) - 1) / 2), own, "both", color=SETS[name][1], label=SETS[name][0])
             axes.set(xlabel="Right in both sentence orders", xlim=(0, 1))
         name_rows(axes, [label for label, _ in METHODS.values()])
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     return grid.finish()
 
 

@@ -3,7 +3,7 @@
 Each stands in two orders: `far` has the introduction first, as RUFF does, and `near` has it after the distractors.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import cycle
 
@@ -126,12 +126,11 @@ def _ask_about_both(templates: Templates, instances: Sequence[Instance], rng: np
     """
     tasks = list(dict.fromkeys(instance.task for instance in instances))
 
-    def partner(own: Instance) -> Iterator[Instance]:
-        others = [task for task in tasks if task.case == own.task.case and task.occupation != own.task.occupation]
-        if others:
-            yield Instance(others[rng.integers(len(others))], own.distractor or 0, str(own.r), own.introduction, own.g)
-
-    couples = [(first, second) for first in instances for second in partner(first)]
+    couples = []
+    for own in instances:
+        if others := [task for task in tasks if task.case == own.task.case and task.occupation != own.task.occupation]:
+            task = others[rng.integers(len(others))]
+            couples.append((own, Instance(task, own.distractor or 0, str(own.r), own.introduction, own.g)))
     if not couples:
         raise InputError(
             "A repair trains on two occupations at a time. Raise fidelity.repair.rows, or add occupations."
