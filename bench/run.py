@@ -27,18 +27,18 @@ class Peer(NamedTuple):
 
 PATCHERS = [Peer("nnsight", "with_nnsight"), Peer("transformer-lens", "with_lens")]
 PLAIN = [Peer("transformers", "plain")]
-#: Each row of the table: the workload, the peers of which the fastest counts, and the speed-up to reach.
+#: Each row of the table: the workload, and the peers of which the fastest counts.
 ROWS = [
-    ("das", [Peer("pyvene", "with_pyvene")], 4),
-    ("das", [Peer("released", "with_pyvene", "released")], 40),
-    ("subspace", [Peer("pyvene", "with_pyvene")], 30),
-    ("heads", PATCHERS, 50),
-    ("token_map", PATCHERS, 8),
-    ("attribution", [Peer("exact", "ours", "exact")], 10),
-    ("patching", PATCHERS, 4),
-    ("scoring", PLAIN, 1.5),
-    ("statistics", PLAIN, 0.9),
-    ("rewriting", PLAIN, 1.5),
+    ("das", [Peer("pyvene", "with_pyvene")]),
+    ("das", [Peer("released", "with_pyvene", "released")]),
+    ("subspace", [Peer("pyvene", "with_pyvene")]),
+    ("heads", PATCHERS),
+    ("token_map", PATCHERS),
+    ("attribution", [Peer("exact", "ours", "exact")]),
+    ("patching", PATCHERS),
+    ("scoring", PLAIN),
+    ("statistics", PLAIN),
+    ("rewriting", PLAIN),
 ]
 TOLERANCES = {"subspace": 0.03, "attribution": 1}
 
@@ -85,7 +85,7 @@ def main(
     ours: dict[str, dict[str, Any]] = {}
     with reported(), model_folder(model) as folder:
         given = Given(folder, scale)
-        for workload, peers, target in ROWS:
+        for workload, peers in ROWS:
             if only and not {workload, *(peer.name for peer in peers)} & set(only):
                 continue
             own = ours[workload] = ours.get(workload) or time_side("ours", workload, folder, scale, runs)
@@ -96,7 +96,7 @@ def main(
             name, theirs = min(results.items(), key=lambda item: median(item[1]["seconds"]))
             ours_s, peer_s = median(own["seconds"]), median(theirs["seconds"])
             row = {"workload": workload, "peer": name, "ours_s": ours_s, "peer_s": peer_s, "speedup": peer_s / ours_s}
-            row |= {"target": target, **describe("ours", own), **describe("peer", theirs), "rows": given.rows(workload)}
+            row |= {**describe("ours", own), **describe("peer", theirs), "rows": given.rows(workload)}
             row |= {"peer_share_timed": theirs["share"], "share_of_limit": None, "gflops": None}
             if own["operations"]:
                 rate = median(own["rates"])

@@ -21,3 +21,12 @@ def test_the_manual_quotes_the_tables_accuracy():
     rows = load_table(REFERENCE, "base_accuracy").query("condition == 'printed' and group == 'overall'")
     quoted = " / ".join(f"{100 * accuracy:.1f}" for accuracy in rows.accuracy)
     assert f"| {quoted} |" in (PROJECT / "docs" / "replication.md").read_text(encoding="utf-8")
+
+
+def test_the_manual_quotes_the_repairs():
+    rows = load_table(REFERENCE.with_name("repair"), "repair").query("group == 'overall' and distractors == 1")
+    page = (PROJECT / "docs" / "repair.md").read_text(encoding="utf-8")
+    tests = rows.groupby(["test_set", "measure"]).both
+    assert len(tests) == 4
+    for _, shares in tests:
+        assert " | ".join(f"{share:.0%}" for share in shares) in page
