@@ -144,8 +144,8 @@ def legend_below(figure: Figure, entries: dict[str, Artist]) -> None:
 def dots(axes: Axes, y: Any, rows: pd.DataFrame, name: str, **style: Any) -> None:
     """The column `name` along the x axis, with its interval."""
     axes.hlines(y, rows[f"{name}_low"], rows[f"{name}_high"], color=style["color"], linewidth=0.9)
-    style = {"marker": "o", "markersize": 3.5} | style
-    axes.plot(rows[name], y, linestyle="", clip_on=False, **style)
+    dot: dict[str, Any] = {"marker": "o", "markersize": 3.5, **style}
+    axes.plot(rows[name], y, linestyle="", clip_on=False, **dot)
 
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:
