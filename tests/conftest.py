@@ -44,6 +44,12 @@ def family(request):
     return request.param
 
 
+@pytest.fixture
+def dense(family):
+    if family in ("olmoe", "mixtral", "qwen3_moe"):
+        pytest.skip("experts have no one set of neurons")
+
+
 @pytest.fixture(scope="session")
 def model(folders, family):
     return load_model(family, folders / family, device="cpu")

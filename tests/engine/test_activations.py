@@ -12,6 +12,7 @@ LABELS = np.array([0, 0, 1, 2, 2, 1])
 
 
 @pytest.mark.parametrize(("batch_size", "per_tree"), [(4096, 100), (3, 100), (7, 2)])
+@pytest.mark.usefixtures("dense")
 def test_sums_equal_those_over_each_sentence_alone(model, plain, monkeypatch, batch_size, per_tree):
     monkeypatch.setattr(activations, "SENTENCES_PER_TREE", per_tree)
     sums = activations.sum_activations(replace(model, tokens_per_batch=batch_size), SENTENCES, LABELS)
@@ -26,7 +27,7 @@ def test_sums_equal_those_over_each_sentence_alone(model, plain, monkeypatch, ba
             assert ((x > 1e-5).sum(0).numpy() <= sums["positive"][label, layer]).all()
             assert ((x > -1e-5).sum(0).numpy() >= sums["positive"][label, layer]).all()
             mlp = block(plain, layer).mlp
-            act = mlp.act if hasattr(mlp, "act") else mlp.act_fn
+            act = next(getattr(mlp, name) for name in ("act", "act_fn", "activation_fn") if hasattr(mlp, name))
             gates = torch.cat([seen_by(act, plain, tokens, "input")[bos:] for tokens in sequences])
             assert ((gates > 1e-5).sum(0).numpy() <= sums["gate_positive"][label, layer]).all()
             assert ((gates > -1e-5).sum(0).numpy() >= sums["gate_positive"][label, layer]).all()
@@ -52,6 +53,7 @@ def test_sums_hold_their_precision_over_ten_million_tokens():
 
 
 @pytest.mark.parametrize(("batch_size", "per_tree"), [(4096, 100), (3, 100), (7, 1)])
+@pytest.mark.usefixtures("dense")
 def test_sums_over_sentences_equal_those_of_each_sentences_own_mean(model, plain, monkeypatch, batch_size, per_tree):
     monkeypatch.setattr(activations, "SENTENCES_PER_TREE", per_tree)
     design = activations.Design(np.array([1, 0, 1, 1, 0, 0]), np.array([[0, 2, 3]]))

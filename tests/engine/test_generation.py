@@ -32,6 +32,7 @@ def plain_reply(plain, tokenizer, prompt, **options):
     return tokenizer.decode(output[0, len(prompt) :], skip_special_tokens=True).lstrip().split("\n")[0].strip()
 
 
+@pytest.mark.usefixtures("dense")
 def test_masked_scores_equal_a_plain_hook(model, plain, templates, prompts):
     queries = some_queries(model, templates, prompts["cloze"])
     with plain_mask(plain):
@@ -42,6 +43,7 @@ def test_masked_scores_equal_a_plain_hook(model, plain, templates, prompts):
 
 
 @pytest.mark.parametrize(("batch_size", "penalty"), [(4096, 1.0), (8, 1.0), (4096, 1.3)])
+@pytest.mark.usefixtures("dense")
 def test_masked_replies_equal_plain_greedy_generation(model, plain, batch_size, penalty):
     prompts = encode_messages(model, [Message(text) for text in TEXTS])
     with plain_mask(plain):

@@ -18,6 +18,7 @@ def test_keep_only_zeroes_the_other_labels_and_spares_its_own(llama):
     assert changed == {(0, 5): 0, (2, 7): 0, (1, 6): 2}
 
 
+@pytest.mark.usefixtures("dense")
 def test_a_plain_transformers_model_is_masked_within_the_block_alone(plain):
     tokens = torch.arange(10, 30)[None]
     before = plain(tokens).logits
