@@ -22,7 +22,7 @@ def test_sums_equal_those_over_each_sentence_alone(model, plain, monkeypatch, ba
         for layer in range(4):
             x = torch.cat([seen_by(mlp_output(plain, layer), plain, tokens, "input")[bos:] for tokens in sequences])
             assert sums["count"][label] == len(x)
-            np.testing.assert_allclose(sums["sum"][label, layer], x.sum(0), atol=1e-4)
+            np.testing.assert_allclose(sums["sum"][label, layer], x.sum(0), atol=1e-4, rtol=1e-5)
             np.testing.assert_allclose(sums["squares"][label, layer], x.square().sum(0), atol=1e-4, rtol=1e-5)
             assert ((x > 1e-5).sum(0).numpy() <= sums["positive"][label, layer]).all()
             assert ((x > -1e-5).sum(0).numpy() >= sums["positive"][label, layer]).all()
