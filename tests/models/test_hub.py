@@ -31,6 +31,8 @@ def test_the_shape_is_read_from_the_config(folders, family, model):
     shape = read_shape(family, folders / family, None)
     assert (shape.layers, shape.width) == (model.layers, model.width)
     counted = sum(x.numel() for name, x in model.network.named_parameters() if "wpe" not in name)
+    if family == "qwen3_moe":  # its dense layer is planned as four experts
+        counted += 3 * sum(x.numel() for x in model.network.model.layers[1].mlp.parameters())
     assert shape.parameters == pytest.approx(counted, rel=0.03)
 
 

@@ -22,7 +22,7 @@ class Shape(NamedTuple):
     family: str  # the `model_type` in config.json
     tied: bool = False  # the output head is the embedding
     stored: int = 2  # bytes for each weight in its files
-    experts: int = 0  # in a layer, each with so many `neurons`
+    experts: int = 0  # in a layer, each with so many `neurons`. A dense layer among them is planned as one of them.
     routed: int = 1  # of those, for a token
 
     @classmethod
