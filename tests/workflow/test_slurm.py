@@ -82,7 +82,7 @@ def test_a_preempted_job_comes_back_and_resumes(slurm, project, wheel, partition
     profile = project.site(gpu_partition=f"'{partition}'")
     output = project.succeed(f"{RUN}/search/layer-2.parquet", "--retries=0", profile=profile, cluster=True)
     assert [job["Restarts"] for job in project.slurm_jobs() if rule(job) == "search_layer"] == ["1"]
-    assert "Resuming after step 2 of 4" in (project.folder / RUN / "logs" / "search_layer-2.log").read_text()
+    assert "Resuming after step 2." in (project.folder / RUN / "logs" / "search_layer-2.log").read_text()
     assert ("was preempted" in output) == (partition == "cancelling")
 
 

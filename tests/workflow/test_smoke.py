@@ -157,7 +157,7 @@ def test_one_job_at_a_time_gives_the_same_results_and_a_killed_one_resumes(resul
     ours, target = project.folder / "results" / "smoke" / run, f"results/smoke/{run}/search/layer-2.parquet"
     project.succeed(target, "--cores=2", "--retries=1", threads=2)
     log = (ours / "logs" / "search_layer-2.log").read_text()
-    assert re.findall(r"Resuming after step (\d) of 4", log) == ["4", "4", "2", "2"]  # in pairs that share passes
+    assert re.findall(r"Resuming after step (\d)\.", log) == ["4", "4", "2", "2"]  # in pairs that share passes
     for name in ("stereotypes", "search/layer-2", "search/layer-2.curves"):
         # Another number of threads rounds the finished matrix, and so the figures in nats, differently.
         frames = (read_frame(folder / f"{name}.parquet") for folder in (ours, results / run))
