@@ -159,11 +159,9 @@ def test_one_job_at_a_time_gives_the_same_results_and_a_killed_one_resumes(resul
     log = (ours / "logs" / "search_layer-2.log").read_text()
     assert re.findall(r"Resuming after step (\d)\.", log) == ["4", "4", "2", "2"]  # in pairs that share passes
     for name in ("stereotypes", "search/layer-2", "search/layer-2.curves"):
-        # Another number of threads rounds the finished matrix, and so the figures in nats, differently.
+        # Another number of threads rounds differently, and ratios of two figures near zero magnify that.
         frames = (read_frame(folder / f"{name}.parquet") for folder in (ours, results / run))
-        pd.testing.assert_frame_equal(
-            *(x.filter(regex="^(?!effect|share|built|loss_)") for x in frames), check_exact=True
-        )
+        pd.testing.assert_frame_equal(*(x.filter(regex="^(?!share|built)") for x in frames), rtol=0, atol=1e-4)
     assert not list(ours.rglob("*.state.*"))
 
 
