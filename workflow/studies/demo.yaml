@@ -9,7 +9,7 @@ fidelity:
   prompt: cloze                       # choice for large models | your file
 
   # The rest only makes it quick. Delete it for the papers' sizes and all controls.
-  behaviour: {distractors: [0, 1], rows: 135}
+  behaviour: {distractors: [0, 1], rows: 90}
   das: {random_subspaces: 1}
   search: {every: 10, rows: 18, evaluation_rows: 12, epochs: 1, examples_per_step: 6, permuted: false}
   training: {rows: 18, evaluation_rows: 12, epochs: 1, examples_per_step: 6, permuted: false, seeds: 1}
@@ -32,6 +32,6 @@ neurons:
   prompt: chat                        # plain for large or base models | your file
 
   # As above.
-  rewriting: {rows: 24, pairs: matching, max_new_tokens: 40}
-  random_masks: 3
-  bridge: {distractors: [0], rows: 45}
+  rewriting: {rows: 15, pairs: matching, max_new_tokens: 40}
+  random_masks: 2
+  bridge: {distractors: [0], rows: 27}

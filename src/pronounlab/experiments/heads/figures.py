@@ -27,8 +27,7 @@ def head_single(table: pd.DataFrame) -> Figure:
         whiskers(axes, rows["rank"], rows, "delta_logp")
         axes.axhline(0, color=GREY, linewidth=0.6)
         top = rows.loc[rows.delta_logp.abs().idxmax()]
-        place = top["rank"] + 0.5, top.delta_logp
-        axes.annotate(f"head {top['layer']}.{top['head']}", place, (2, 0), textcoords="offset points", va="center")
+        axes.text(1, 0.03, f"largest: head {top['layer']}.{top['head']}", transform=axes.transAxes, ha="right")
         axes.set(xlabel="Head, by its rank under patching", ylabel=CHANGE)
         whole_ticks(axes)
     return grid.finish()
