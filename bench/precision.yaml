@@ -14,6 +14,7 @@ fidelity:
       behaviour: {distractors: [0], rows: 45}
       overlap: {layer: 24, seeds: 2, rows: 48, evaluation_rows: 12, epochs: 2, examples_per_step: 6}
 neurons:
+  methods: [exclusivity, lape, sneuron, random]
   rewriting: {rows: 30, max_new_tokens: 64}
   sweep: {corpora: [builtin], factors: [4]}
   bridge: {rows: 90}

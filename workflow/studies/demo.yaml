@@ -11,8 +11,8 @@ fidelity:
   # The rest only makes it quick. Delete it for the papers' sizes and all controls.
   behaviour: {distractors: [0, 1], rows: 90}
   das: {random_subspaces: 1}
-  search: {every: 10, rows: 18, evaluation_rows: 12, epochs: 1, examples_per_step: 6, permuted: false}
-  training: {rows: 18, evaluation_rows: 12, epochs: 1, examples_per_step: 6, permuted: false, seeds: 1}
+  search: {every: 10, rows: 12, evaluation_rows: 12, epochs: 1, examples_per_step: 6, permuted: false}
+  training: {rows: 12, evaluation_rows: 12, epochs: 1, examples_per_step: 6, permuted: false, seeds: 1}
   transfer: {rows: 6}
   mixture: {rows: 180}
   heads: {rows: 12, test_rows: 24, top: 10, draws: 4}
@@ -33,5 +33,6 @@ neurons:
 
   # As above.
   rewriting: {rows: 15, pairs: matching, max_new_tokens: 40}
+  methods: [exclusivity, lape, sneuron]
   random_masks: 2
   bridge: {distractors: [0], rows: 27}
