@@ -2,10 +2,11 @@
 fidelity:
   behaviour: {rows: 180}
   search: {every: 8, rows: 72, evaluation_rows: 36}
-  training: {rows: 72, evaluation_rows: 36}
+  training: {rows: 72, evaluation_rows: 36, permuted: true}
   transfer: {rows: 16}
   mixture: {rows: 180}
   heads: {rows: 20, test_rows: 50, top: 12, draws: 5}
+  control_rows: null
   conditions:
     - name: interchange
       protocol: interchange
@@ -16,5 +17,6 @@ fidelity:
 neurons:
   methods: [exclusivity, lape, sneuron, random]
   rewriting: {rows: 30, max_new_tokens: 64}
+  random_masks: 3
   sweep: {corpora: [builtin], factors: [4]}
   bridge: {rows: 90}
