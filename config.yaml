@@ -109,6 +109,7 @@ fidelity:
   control_rows: null        # test rows of isolation and of the positive controls; null takes `evaluation_rows`
 
   mixture:                  # Eq. 3 and Table 5
+    layers: {G: null, R: null, S: null}  # null takes the search's; with all three given, it needs none
     distractors: [1]        # each from 0 to 5
     rows: 3600              # for each mechanism
     learning_rate: 0.05

@@ -214,6 +214,24 @@ def test_with_one_stereotype_s_is_not_testable_and_the_rest_goes_on(project, fol
         load_rotation(results, "S")
 
 
+def test_a_mixture_at_a_layer_that_the_model_lacks_gives_one_message(project):
+    message = only_error(project.run("-n", study={"fidelity": {"mixture": {"layers": {"R": 40}}}}))
+    assert "tiny/llama has no layer 40. Lower mixture.layers.R." in message
+
+
+@pytest.mark.slow
+def test_a_mixture_is_patched_at_the_given_layers_and_searches_only_for_the_others(project):
+    some = {"name": "some", "mixture": {"layers": {"G": None}}}
+    mixture = {"layers": {"G": 3, "R": 2, "S": 1}, "distractors": [1]}
+    fidelity = {"stages": ["mixture"], "search": {"every": 4, "permuted": False}, "mixture": mixture}
+    project.succeed("fidelity", study={"fidelity": fidelity | {"conditions": [some]}})
+    model = project.folder / "results" / "smoke" / "models" / "tiny--llama"
+    assert [path.parent.name for path in model.glob("*/layer_search.parquet")] == ["some"]
+    for condition, of_g in {"main": 3, "some": 0}.items():  # the search has only layer 0
+        patched = read_frame(model / condition / "patched.parquet")
+        assert set(zip(patched.mechanism, patched.layer, strict=True)) == {("G", of_g), ("R", 2), ("S", 1)}
+
+
 def test_the_replication_is_planned_once_it_has_the_authors_prompt(project):
     arguments = "--configfile", PROJECT / "workflow" / "studies" / "olmo-1b.yaml"
     assert "authors-prompt.yaml: No such file" in only_error(project.run("-n", *arguments, smoke=False))

@@ -6,13 +6,18 @@ def patched_site(wildcards):
     return "response" if inference_only(wildcards) else settings(wildcards).site
 
 
+def mixture_search(wildcards):
+    all_given = len(settings(wildcards).mixture.layers.given) == len(MECHANISMS)
+    return [] if all_given else expand(rules.best_layers.output.table, **wildcards)
+
+
 rule patch:
     """Patch the whole vector at each mechanism's layer."""
     input:
         checkpoint=CHECKPOINT,
         ruff=ruff,
         pairs=pair_files,
-        layers=rules.best_layers.output.table,
+        layers=mixture_search,
     output:
         patched=f"{RUN}/patched.parquet",
     log:
@@ -25,6 +30,7 @@ rule patch:
     params:
         job=plan.job(
             "experiments.mixture.patching",
+            "mixture.layers",
             "mixture.distractors",
             "mixture.rows",
             "seed",
@@ -82,6 +88,6 @@ plan.tables.add_example(
     "mixture",
     plan.runs("mixture"),
     RUN,
-    pronoun_example("mixture", "protocol", site=example_site),
-    layers=rules.best_layers.output.table,
+    pronoun_example("mixture", "protocol", "mixture.layers", site=example_site),
+    layers=mixture_search,
 )

@@ -57,9 +57,10 @@ def _check_model(slug: str, study: Study, models: Models) -> None:
     for condition in study.conditions.values():
         if slug in [entry.slug for entry in condition.models]:
             models.searched_layers(slug, condition)
-            if (condition.overlap.layer or 0) >= depth:
-                name = models.source(slug).name
-                raise InputError(f"config: {name} has no layer {condition.overlap.layer}. Lower overlap.layer.")
+            given = {f"mixture.layers.{name}": layer for name, layer in condition.mixture.layers.given.items()}
+            for key, layer in (given | {"overlap.layer": condition.overlap.layer or 0}).items():
+                if layer >= depth:
+                    raise InputError(f"config: {models.source(slug).name} has no layer {layer}. Lower {key}.")
 
 
 def _check_data(condition: Condition) -> None:

@@ -15,7 +15,7 @@ from pronounlab.experiments.mixture.settings import Mixture
 from pronounlab.methods import intervals
 from pronounlab.tasks.pronouns.sets import Pronouns
 
-SETTINGS = Mixture(distractors=[1], rows=None, learning_rate=0.05, steps=500)
+SETTINGS = Mixture(layers=dict.fromkeys("GRS"), distractors=[1], rows=None, learning_rate=0.05, steps=500)
 LOGP = [f"logp_{name}" for name in PRONOUNS]
 
 

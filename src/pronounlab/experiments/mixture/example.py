@@ -1,15 +1,17 @@
 """One pair, with the whole vector patched at G's layer."""
 
 from pronounlab.experiments.job import Job
+from pronounlab.experiments.mixture.patching import patched_layers
+from pronounlab.experiments.mixture.settings import Layers
 from pronounlab.experiments.subspaces.example import swap_one
-from pronounlab.experiments.subspaces.layers import selected_layers
-from pronounlab.files.artifacts import read_frame
 from pronounlab.models.adapter import Model
 from pronounlab.tasks.pronouns.mechanisms import Protocol, Site
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
 
 
-def run(job: Job, model: Model, prompt: Prompt, templates: Templates, protocol: Protocol, site: Site) -> None:
-    layer = selected_layers(read_frame(job.input.layers))["G"]
+def run(
+    job: Job, model: Model, prompt: Prompt, templates: Templates, protocol: Protocol, site: Site, layers: Layers
+) -> None:
+    layer = patched_layers(job, layers)["G"]
     job.write(table=swap_one(model, prompt, templates, protocol, site, layer, None))

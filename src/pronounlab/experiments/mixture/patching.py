@@ -7,8 +7,9 @@ import pandas as pd
 
 from pronounlab.experiments.asking import encode_pairs
 from pronounlab.experiments.job import Job
+from pronounlab.experiments.mixture.settings import Layers
 from pronounlab.experiments.subspaces.layers import selected_layers
-from pronounlab.files.artifacts import read_frame, read_frames
+from pronounlab.files.artifacts import read_frames
 from pronounlab.methods.answers import with_scores
 from pronounlab.methods.patching import patch_vector
 from pronounlab.models.adapter import Model
@@ -24,13 +25,19 @@ def run(
     prompt: Prompt,
     templates: Templates,
     site: Site,
+    layers: Layers,
     distractors: list[int],
     rows: int | None,
     seed: int,
 ) -> None:
     sample = for_mechanisms(sample_pairs(read_frames(job.input.pairs), [*TRAINING, "test"], rows, seed))
     pairs = pd.concat(write_pairs(templates, sample, count, seed) for count in distractors)
-    job.write(patched=patch_mechanisms(model, prompt, pairs, selected_layers(read_frame(job.input.layers)), site))
+    job.write(patched=patch_mechanisms(model, prompt, pairs, patched_layers(job, layers), site))
+
+
+def patched_layers(job: Job, layers: Layers) -> dict[str, int]:
+    """There is no search if all are given."""
+    return (selected_layers(read_frames(job.input.layers)) if job.input.layers else {}) | layers.given
 
 
 def patch_mechanisms(
