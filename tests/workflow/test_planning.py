@@ -233,11 +233,12 @@ def test_a_mixture_is_patched_at_the_given_layers_and_searches_only_for_the_othe
 
 
 def test_the_replication_is_planned_once_it_has_the_authors_prompt(project):
-    arguments = "--configfile", PROJECT / "workflow" / "studies" / "olmo-1b.yaml"
+    shutil.copytree(PROJECT / "workflow" / "studies", project.folder / "workflow" / "studies")
+    arguments = "--configfile", "workflow/studies/olmo-1b.yaml"
     assert "authors-prompt.yaml: No such file" in only_error(project.run("-n", *arguments, smoke=False))
     shutil.copy(sources.PROMPTS["choice"], project.folder / "authors-prompt.yaml")
     jobs = project.planned(*arguments, smoke=False)
-    assert jobs.items() >= {"search_layer": 4, "search_mechanism": 9, "train": 9 + 6, "head_ablation": 5}.items()
+    assert jobs.items() >= {"search_layer": 4, "search_mechanism": 6, "train": 9 + 6, "head_ablation": 5}.items()
 
 
 @pytest.mark.slow

@@ -36,14 +36,12 @@ fidelity:
       search: {rows: 1000, evaluation_rows: 180}
       training: {rows: 1000, evaluation_rows: 180, permuted: false, seeds: 1}
       transfer: {rows: 90}
-    - name: mixture                   # Table 5, under the authors' wording
-      models: [{name: allenai/OLMo-2-0425-1B-Instruct, layers: [2, 6, 12]}]
+    - name: mixture                   # Table 5, with the authors' wording, layers and stereotypes
       prompt: authors-prompt.yaml
-      stereotypes: released
-      stages: [search, mixture]
+      stereotypes: workflow/studies/olmo-1b-stereotypes.csv
+      stages: [mixture]
       behaviour: {distractors: [0], rows: 90}     # for the claims' premise, here and below
-      search: {method: pca, rows: 48, evaluation_rows: 36}
-      mixture: {rows: 180}
+      mixture: {layers: {G: 12, R: 2, S: 6}, rows: 360}
     - name: printed                   # Tables 8 and 9 as released
       prompt: authors-prompt.yaml
       stereotypes: released
