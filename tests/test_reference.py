@@ -1,5 +1,7 @@
 """The committed results are stored files of this release, and the manual quotes them."""
 
+import pytest
+
 from pronounlab import load_table
 from pronounlab.locations import PROJECT
 
@@ -23,10 +25,11 @@ def test_the_manual_quotes_the_tables_accuracy():
     assert f"| {quoted} |" in (PROJECT / "docs" / "replication.md").read_text(encoding="utf-8")
 
 
-def test_the_manual_quotes_the_repairs():
-    rows = load_table(REFERENCE.with_name("repair"), "repair").query("group == 'overall' and distractors == 1")
+@pytest.mark.parametrize(("study", "count"), [("repair", 4), ("repair-olmo-1b", 3)])
+def test_the_manual_quotes_the_repairs(study, count):
+    rows = load_table(REFERENCE.with_name(study), "repair").query("group == 'overall' and distractors == 1")
     page = (PROJECT / "docs" / "repair.md").read_text(encoding="utf-8")
     tests = rows.groupby(["test_set", "measure"]).both
-    assert len(tests) == 4
+    assert len(tests) == count
     for _, shares in tests:
         assert " | ".join(f"{share:.0%}" for share in shares) in page
