@@ -1,6 +1,6 @@
 # Neuron statistics that count padding, as the released script's do. docs/replication.md has the commands and the result.
 study: olmo-1b-padding
-precision: float32
+precision: bfloat16
 
 fidelity:
   models: []

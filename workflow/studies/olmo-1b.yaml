@@ -1,7 +1,7 @@
 # The pronoun paper on one of its own models, and the neuron study on the same one, sized for two CPU cores.
 # docs/replication.md gives the results, and says how to write authors-prompt.yaml, which is not ours to ship.
 study: olmo-1b
-precision: float32
+precision: bfloat16
 
 fidelity:
   models: [allenai/OLMo-2-0425-1B-Instruct]
@@ -27,7 +27,7 @@ fidelity:
       protocol: interchange
       stages: [search, das]
       search: {method: pca, evaluation_rows: 60}
-      training: {method: low_rank, dimensions: [8], rows: 192, validation_rows: 48, permuted: false}
+      training: {method: pca, dimensions: [8], rows: 192, permuted: false}
     - name: table1                    # Tables 2 to 4
       models: [{name: allenai/OLMo-2-0425-1B-Instruct, layers: [2, 6, 12, 14]}]   # the paper's three, and a late one
       prompt: cloze
