@@ -6,6 +6,7 @@ from pronounlab import load_table
 from pronounlab.locations import PROJECT
 
 REFERENCE = PROJECT / "results" / "reference" / "olmo-1b"
+REPLICATION = (PROJECT / "docs" / "replication.md").read_text(encoding="utf-8")
 
 
 def test_every_table_opens_whole():
@@ -20,9 +21,18 @@ def test_no_sentence_of_outside_data_is_kept():
 
 
 def test_the_manual_quotes_the_tables_accuracy():
-    rows = load_table(REFERENCE, "base_accuracy").query("condition == 'printed' and group == 'overall'")
+    rows = load_table(REFERENCE, "base_accuracy")
+    rows = rows.query("condition == 'printed' and group == 'overall'")
     quoted = " / ".join(f"{100 * accuracy:.1f}" for accuracy in rows.accuracy)
-    assert f"| {quoted} |" in (PROJECT / "docs" / "replication.md").read_text(encoding="utf-8")
+    assert f"| {quoted} |" in REPLICATION
+
+
+def test_the_manual_quotes_the_subspaces():
+    rows = load_table(REFERENCE.with_name("olmo-1b-subspaces"), "das")
+    assert len(rows) == 6
+    for row in rows.itertuples():
+        iia = f"{row.iia:.2f} ({row.iia_low:.2f} to {row.iia_high:.2f})"
+        assert f"| {row.layer} | {row.dimensions} | {iia} | {row.best_null:.2f} | {row.iia_full:.2f} |" in REPLICATION
 
 
 @pytest.mark.parametrize(("study", "count"), [("repair", 4), ("repair-olmo-1b", 3)])
