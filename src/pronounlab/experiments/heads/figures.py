@@ -28,7 +28,7 @@ def head_single(table: pd.DataFrame) -> Figure:
         axes.axhline(0, color=GREY, linewidth=0.6)
         top = rows.loc[rows.delta_logp.abs().idxmax()]
         axes.text(1, 0.03, f"largest: head {top['layer']}.{top['head']}", transform=axes.transAxes, ha="right")
-        axes.set(xlabel="Head, by its rank under patching", ylabel=CHANGE)
+        axes.set(xlabel="Rank under patching", ylabel=CHANGE)
         whole_ticks(axes)
     return grid.finish()
 
