@@ -21,7 +21,7 @@ def test_no_sentence_of_outside_data_is_kept():
 
 
 def test_the_manual_quotes_the_tables_accuracy():
-    rows = load_table(REFERENCE, "base_accuracy")
+    rows = load_table(REFERENCE.with_name("olmo-1b-accuracy"), "base_accuracy")
     rows = rows.query("condition == 'printed' and group == 'overall'")
     quoted = " / ".join(f"{100 * accuracy:.1f}" for accuracy in rows.accuracy)
     assert f"| {quoted} |" in REPLICATION

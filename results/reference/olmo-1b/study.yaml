@@ -1,49 +1,41 @@
-# The pronoun paper on one of its own models, and the neuron study on the same one, sized for two CPU cores.
-# docs/replication.md gives the results, and says how to write authors-prompt.yaml, which is not ours to ship.
+# Part of workflow/studies/olmo-1b.yaml, in float32. docs/replication.md says how to write authors-prompt.yaml.
 study: olmo-1b
 precision: float32
 
 fidelity:
-  models:
-    - {name: allenai/OLMo-2-0425-1B-Instruct, layers: [2, 6, 12]}   # the paper's best for S, R and G
-  stages: [behaviour]
-  behaviour: {distractors: [0, 1], rows: 180}
-
+  models: [allenai/OLMo-2-0425-1B-Instruct]
+  stages: []
   das: {random_subspaces: 1}
-  search: {rows: 48, evaluation_rows: 36, epochs: 1, permuted: false}
-  training: {rows: 64, evaluation_rows: 36, epochs: 1, examples_per_step: 4, seeds: 1}
-  transfer: {rows: 18}
-  mixture: {rows: 180}
+  control_rows: 60
 
   conditions:
-    - name: printed                   # Tables 8 and 9 as released
-      prompt: authors-prompt.yaml
-      stereotypes: released
-      behaviour: {rows: 500, selection: first}
-    - name: released                  # Table 7 as released
-      prompt: blank
-      stages: [heads]
-      behaviour: {distractors: [0], rows: 90}     # for the claims' premise, here and below
-      heads: {routes: [concept, token], selection: first, rank_by: accuracy, draws: 3}
-    - name: table1                    # Tables 2 to 5
-      prompt: cloze
-      stages: [behaviour, search, das, transfer, mixture]
-      behaviour: {distractors: [0], rows: 90}
-    - name: interchange
-      models: [{name: allenai/OLMo-2-0425-1B-Instruct, layers: [12]}]
+    - name: response
       prompt: cloze
       protocol: interchange
       site: response
-      stages: [das]
+      stages: [overlap]
+      overlap: {layer: 15, method: low_rank, dimensions: [8], rows: 192, validation_rows: 48, evaluation_rows: 96, epochs: auto}
+    - name: mixture                   # Table 5, with the authors' wording, layers and stereotypes
+      prompt: authors-prompt.yaml
+      stereotypes: workflow/studies/olmo-1b-stereotypes.csv
+      stages: [mixture]
+      behaviour: {distractors: [0], rows: 90}     # for the claims' premise, here and below
+      mixture: {layers: {G: 12, R: 2, S: 6}, rows: 360}
+    - name: released                  # Table 7 as released
+      prompt: blank
+      stages: [heads]
       behaviour: {distractors: [0], rows: 90}
-      search: {rows: 4, evaluation_rows: 4}       # there is no layer to choose
-      training: {epochs: 2}
+      heads: {routes: [concept, token], selection: first, correct: forms, top: 72, draws: 2}
+    - name: routes                    # the binding route, over many occupations
+      prompt: cloze
+      stages: [heads]
+      behaviour: {distractors: [0], rows: 90}
+      heads: {routes: [binding], rows: 48, test_rows: 48, top: 13, draws: 3}
 
 neurons:
   models: [allenai/OLMo-2-0425-1B-Instruct]
-  corpora: [winogender, builtin]
-  methods: [exclusivity, random]
+  corpora: [builtin]
   prompt: chat
-  rewriting: {rows: 24, pairs: matching}
+  rewriting: {rows: 48, pairs: matching}
   random_masks: 3
-  bridge: {condition: null}
+  bridge: {condition: routes, distractors: [1], rows: 180}
