@@ -35,6 +35,20 @@ def test_the_manual_quotes_the_subspaces():
         assert f"| {row.layer} | {row.dimensions} | {iia} | {row.best_null:.2f} | {row.iia_full:.2f} |" in REPLICATION
 
 
+def test_the_manual_quotes_the_mixture():
+    jss = load_table(REFERENCE, "mixture").query("`index` == 'base'").set_index("variant").jss
+    variants = ["full", "no_RS", "no_GS", "no_GR", "uniform", "prior"]
+    assert " | ".join(f"{jss[variant]:.3f}" for variant in variants) in REPLICATION
+
+
+def test_the_manual_quotes_the_ablations():
+    rows = load_table(REFERENCE, "head_ablation").query("condition == 'released'")
+    assert len(rows) == 2
+    for row in rows.itertuples():
+        fall = f"{row.heads}: {row.base_accuracy:.2f}, {row.ablated_accuracy:.2f}"
+        assert f"| {fall} | {row.ablated_pair_accuracy:.2f} |" in REPLICATION
+
+
 @pytest.mark.parametrize(("study", "count"), [("repair", 4), ("repair-olmo-1b", 3)])
 def test_the_manual_quotes_the_repairs(study, count):
     rows = load_table(REFERENCE.with_name(study), "repair").query("group == 'overall' and distractors == 1")
