@@ -1,6 +1,6 @@
-# Neuron statistics that count padding, as the released script's do. docs/replication.md has the commands and the result.
+# Neuron statistics that count padding, as the released script's do. docs/replication.md has the result.
 study: olmo-1b-padding
-precision: bfloat16
+precision: float32
 
 fidelity:
   models: []
