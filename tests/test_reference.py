@@ -10,10 +10,9 @@ REPLICATION = (PROJECT / "docs" / "replication.md").read_text(encoding="utf-8")
 
 
 def test_every_table_opens_whole():
-    paths = list(REFERENCE.glob("tables/*.csv"))
-    assert len(paths) > 15
-    for path in paths:
-        assert len(load_table(REFERENCE, path.stem)) == len(path.read_text(encoding="utf-8").splitlines()) - 1
+    assert len(list(REFERENCE.glob("tables/*.csv"))) > 15
+    for path in REFERENCE.parent.glob("*/tables/*.csv"):
+        assert len(load_table(path.parents[1], path.stem)) == len(path.read_text(encoding="utf-8").splitlines()) - 1
 
 
 def test_no_sentence_of_outside_data_is_kept():
