@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +9,9 @@ from oracles import CLOSE, edited_scores, open_engine, some_pairs, some_queries
 from pyvene.models.intervenable_modelcard import type_to_dimension_mapping, type_to_module_mapping
 from transformers import LlamaForCausalLM
 
-from pronounlab.engine.interchange import evaluate
+from pronounlab.engine.interchange import FastEngine, RecordedPairs, evaluate
 from pronounlab.engine.loading import load_model
-from pronounlab.engine.recording import recordings
+from pronounlab.engine.recording import recordings, take_source
 from pronounlab.engine.subspaces import BoundlessIntervention, mask
 from pronounlab.methods.das import backpropagate
 from pronounlab.methods.patching import patch_vector
@@ -118,6 +119,22 @@ def test_recordings_keep_to_their_budget(llama, templates, prompts):
         stretches.append(stretch)
     assert len(stretches) > 2
     assert np.concatenate(stretches).tolist() == list(range(30))
+
+
+def test_rows_that_are_recorded_again_are_noted_once_with_the_least_memory_that_keeps_them(
+    llama, templates, prompts, capsys
+):
+    bases = some_queries(llama, templates, prompts["choice"], rows=30)
+
+    def notes(megabytes):
+        pairs = RecordedPairs(replace(llama, budget=megabytes * 10**6), bases, bases, [1], share=0.1)
+        for _ in range(2):
+            evaluate(FastEngine(pairs, 1), np.arange(30), take_source)
+        return re.findall(r"of 30 rows are recorded again.*`recording_mb` of (\d+)", capsys.readouterr().err)
+
+    (needed,) = notes(2)
+    assert notes(int(needed) - 1) == [needed]
+    assert notes(int(needed)) == []
 
 
 def test_in_bfloat16_the_rotation_and_its_gradient_stay_float32(folders, templates, prompts):

@@ -1,5 +1,6 @@
 """Running pairs of a base and a source, with an intervention on the residual stream."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Protocol, TypeVar
@@ -15,6 +16,7 @@ from pronounlab.engine.scoring import finite
 from pronounlab.engine.tokens import Query
 from pronounlab.models.adapter import Model
 from pronounlab.models.memory import backward_bytes
+from pronounlab.progress import note
 
 Served = TypeVar("Served", bound=Intervention, contravariant=True)
 
@@ -45,12 +47,23 @@ class RecordedPairs:
     def _keep(self) -> None:
         self.budget = self.model.budget
         _, self.kept = next(recordings(self.model, self.bases, self.layers, self.sources, self.share * self.KEPT))
+        self.noted = False
+
+    def _note_the_rest(self) -> None:
+        whole = Recording(self.model, self.bases, self.layers, self.sources)
+        needed, self.noted = math.ceil(whole.nbytes / (self.share * self.KEPT) / 1e6), True
+        note(
+            f"  {len(whole) - len(self.kept):,} of {len(whole):,} rows are recorded again at each use, which is slow."
+            f" A `recording_mb` of {needed} would keep them all."
+        )
 
     def split(self, rows: np.ndarray, layer: int) -> Iterator[tuple[np.ndarray, Recording, np.ndarray]]:
         """Indices in `rows`, a recording of those, and its own numbers for them."""
         if self.model.budget != self.budget:
             self._keep()
         kept, rest = np.flatnonzero(rows < len(self.kept)), np.flatnonzero(rows >= len(self.kept))
+        if len(rest) and not self.noted:
+            self._note_the_rest()
         if len(kept):
             yield kept, self.kept, rows[kept]
         distinct, places = np.unique(rows[rest], return_inverse=True)
