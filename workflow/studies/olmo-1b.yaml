@@ -34,8 +34,8 @@ fidelity:
       site: response
       stages: [search, das, transfer]
       search: {rows: 1000, evaluation_rows: 180}
-      training: {rows: 1000, evaluation_rows: 180, permuted: false, seeds: 1}
-      transfer: {rows: 90}
+      training: {rows: 1000, permuted: false, seeds: 1}
+      transfer: {rows: 300}
     - name: mixture                   # Table 5, with the authors' wording, layers and stereotypes
       prompt: authors-prompt.yaml
       stereotypes: workflow/studies/olmo-1b-stereotypes.csv
