@@ -6,7 +6,17 @@ from pronounlab import load_table
 from pronounlab.locations import PROJECT
 
 REFERENCE = PROJECT / "results" / "reference" / "olmo-1b"
+TABLE1 = REFERENCE.with_name("olmo-1b-table1")
 REPLICATION = (PROJECT / "docs" / "replication.md").read_text(encoding="utf-8")
+
+
+def with_interval(row):
+    return f"{row.iia:.2f} ({row.iia_low:.2f} to {row.iia_high:.2f})"
+
+
+def quoted_row(first_cell):
+    (line,) = (line for line in REPLICATION.splitlines() if line.startswith(f"| {first_cell} |"))
+    return line.strip("| ").split(" | ")[1:]
 
 
 def test_every_table_opens_whole():
@@ -30,8 +40,26 @@ def test_the_manual_quotes_the_subspaces():
     rows = load_table(REFERENCE.with_name("olmo-1b-subspaces"), "das")
     assert len(rows) == 6
     for row in rows.itertuples():
-        iia = f"{row.iia:.2f} ({row.iia_low:.2f} to {row.iia_high:.2f})"
+        iia = with_interval(row)
         assert f"| {row.layer} | {row.dimensions} | {iia} | {row.best_null:.2f} | {row.iia_full:.2f} |" in REPLICATION
+
+
+@pytest.mark.parametrize("mechanism", "GRS")
+def test_the_manual_quotes_the_papers_search(mechanism):
+    rows = load_table(TABLE1, "layer_search").query("mechanism == @mechanism").set_index("layer")
+    printed, there, best, null = quoted_row(mechanism)
+    assert there == with_interval(rows.loc[int(printed.split(":")[0])])
+    row = rows.loc[rows.iia.idxmax()]
+    assert (best, null) == (f"{row.name}: {with_interval(row)}", f"{row.best_null:.2f}")
+
+
+def test_the_manual_quotes_the_papers_rotations_and_marks_the_unconverged():
+    rows, frozen = load_table(TABLE1, "das"), load_table(TABLE1, "transfer").set_index(["rotation", "dataset"])
+    assert len(rows) == 9
+    for row in rows.itertuples():
+        _, trained, null, _, transferred = quoted_row(f"{row.mechanism}, {row.dataset}")
+        assert (trained, null) == (with_interval(row) + " †" * (not row.converged), f"{row.best_null:.2f}")
+        assert transferred == with_interval(frozen.loc[row.mechanism, row.dataset])
 
 
 def test_the_manual_quotes_the_mixture():
