@@ -38,11 +38,47 @@ class Layout(NamedTuple):
         return PassSize(new, keys.size, tokens.size * keys.shape[1], reads)
 
 
+class ChunkKeys(NamedTuple):
+    """Says which of a pass's keys each chunk attends to. The chunks' lists stand one after the other."""
+
+    indices: Tensor  # [chunks * keys]: into the keys of the pass. Padding points at the first key.
+    new_slots: Tensor  # the entries of `indices` that point at a new token's key
+
+    @classmethod
+    def of(cls, keys: np.ndarray, past_keys: int, device: torch.device) -> "ChunkKeys":
+        """Send `keys`, which is [chunks, keys] and padded with -1, to the device."""
+        indices = keys.flatten()
+        new_slots = np.flatnonzero(indices >= past_keys)
+        return cls(send(indices.clip(min=0), device), send(new_slots, device))
+
+
+class _GatherKeys(torch.autograd.Function):
+    """Copies keys or values, [keys, key heads, head size], to the chunks that attend to them.
+
+    The gradient goes to the new tokens alone, since the past ones were recorded and are constant. Every chunk holds
+    the shared prefix and padding, and a GPU would add all those gradients into the same few rows, one at a time.
+    """
+
+    @staticmethod
+    def forward(context: Any, vectors: Tensor, indices: Tensor, new_slots: Tensor) -> Tensor:
+        context.shape = vectors.shape
+        context.save_for_backward(indices, new_slots)
+        return vectors.index_select(0, indices)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        indices, new_slots = context.saved_tensors
+        new_keys = indices.index_select(0, new_slots)
+        new_gradients = gradients[0].index_select(0, new_slots)
+        summed = new_gradients.new_zeros(context.shape).index_add_(0, new_keys, new_gradients)
+        return summed, None, None
+
+
 class AttentionMask(NamedTuple):
     visible: Tensor  # [chunks, 1, tokens, keys]
     places: Tensor  # [chunks, 1, tokens, 1]: the tokens' positions
     origins: Tensor  # [chunks, 1, 1, keys]: those of the keys
-    keys: Tensor | None  # [chunks, keys]; None if the chunks are the batch's own rows
+    keys: ChunkKeys | None  # None if the chunks are the batch's own rows
 
     @classmethod
     def of(cls, layout: Layout, device: torch.device) -> "AttentionMask":
@@ -56,7 +92,9 @@ class AttentionMask(NamedTuple):
             positions = layout.positions[:, -new:]
         first, stop, origins = send(about, device)[:, :, None, None]
         index, place = (send(x, device)[:, None, :, None] for x in (tokens, positions))
-        return cls((first <= index) & (index < stop), place, origins, keys if keys is None else send(keys, device))
+        past_keys = layout.positions.shape[1] - new
+        chunk_keys = None if keys is None else ChunkKeys.of(keys, past_keys, device)
+        return cls((first <= index) & (index < stop), place, origins, chunk_keys)
 
     def additive(self, dtype: torch.dtype, window: int | None = None) -> Tensor:
         allowed = self.visible if window is None else self.visible & (self.places - self.origins < window)
@@ -88,7 +126,7 @@ def _attend(
     key: Tensor,
     value: Tensor,
     mask: Tensor | None,
-    chunk_keys: Tensor | None = None,
+    chunk_keys: ChunkKeys | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
     """The model's own attention. `query`, `key` and `value` are [batch, heads, tokens, head size]."""
@@ -98,13 +136,12 @@ def _attend(
     if chunk_keys is None or mask is None:
         return own(module, query, key, value, mask, **options)[0], None
     (chunks, _, length, _), new = mask.shape, query.shape[2]
-    keys = chunk_keys.flatten().clamp(min=0)
     query, key, value = (
         x.unflatten(0, (chunks, -1)).transpose(1, 2)
         for x in (
             nn.functional.pad(query[0].transpose(0, 1), (0, 0, 0, 0, 0, chunks * length - new)),
-            key[0].transpose(0, 1).index_select(0, keys),
-            value[0].transpose(0, 1).index_select(0, keys),
+            _GatherKeys.apply(key[0].transpose(0, 1), *chunk_keys),
+            _GatherKeys.apply(value[0].transpose(0, 1), *chunk_keys),
         )
     )
     if kind == "sdpa":
