@@ -17,8 +17,18 @@ LEFT = 0.5  # of its length, that a direction must keep under a projection
 
 
 def principal_angles(first: Tensor, second: Tensor) -> np.ndarray:
-    """In degrees, rising. Both have orthonormal columns."""
-    return np.asarray(torch.linalg.svdvals(first.T @ second).clamp(max=1).arccos().rad2deg().cpu().numpy())
+    """Return the angles between the spans of two bases, [width, dimensions], in degrees and in rising order."""
+    cosines = torch.linalg.svdvals(_exact_basis(first).T @ _exact_basis(second))
+    return np.degrees(np.arccos(cosines.clamp(max=1).numpy()))
+
+
+def _exact_basis(vectors: Tensor) -> Tensor:
+    """Return an orthonormal basis of the columns' span, in float64 and on the CPU.
+
+    The arccosine turns an error of 1e-6 in a cosine into 0.08 degrees. A float32 basis is no more orthonormal than
+    that, and a GPU's default SVD is coarser still.
+    """
+    return torch.as_tensor(torch.linalg.qr(vectors.cpu().double()).Q)
 
 
 def by_chance(width: int, first: int, second: int) -> tuple[float, float]:
@@ -29,7 +39,8 @@ def by_chance(width: int, first: int, second: int) -> tuple[float, float]:
 
 def project_out(basis: Tensor, directions: Tensor) -> Tensor:
     """What is left of a subspace without `directions`, [directions, width]. What lay mostly along them is dropped."""
-    along = torch.linalg.qr(directions.T.to(basis)).Q
+    basis = _exact_basis(basis)
+    along = _exact_basis(directions.T)
     vectors, lengths, _ = torch.linalg.svd(basis - along @ (along.T @ basis), full_matrices=False)
     return torch.as_tensor(vectors[:, : max(1, int((lengths > LEFT).sum()))])
 
@@ -85,7 +96,7 @@ def compare_two(first: Tensor, second: Tensor, seed: int) -> dict[str, float]:
 
 def _with_random(first: Tensor, second: Tensor, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Against a random subspace, any fixed one is as good as a random one."""
-    random = torch.linalg.qr(torch.as_tensor(rng.standard_normal(second.shape)).to(second)).Q
+    random = torch.as_tensor(rng.standard_normal(second.shape))
     return principal_angles(first, second), principal_angles(first, random)
 
 

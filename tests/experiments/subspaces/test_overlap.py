@@ -20,6 +20,14 @@ def test_the_angles_are_scipys():
     np.testing.assert_allclose(principal_angles(a, b), np.degrees(subspace_angles(a, b))[::-1])
 
 
+def test_small_angles_are_exact_between_float32_bases():
+    degrees = np.array([0.001, 0.01, 0.1])
+    axes = basis(np.random.default_rng(0), 6, width=512)
+    turned = axes[:, :3] * torch.tensor(np.cos(np.radians(degrees)))
+    turned += axes[:, 3:] * torch.tensor(np.sin(np.radians(degrees)))
+    np.testing.assert_allclose(principal_angles(axes[:, :3].float(), turned.float()), degrees, atol=1e-4)
+
+
 def test_chance_is_what_random_subspaces_give():
     rng = np.random.default_rng(0)
     shared = [float((basis(rng, 5, width=16).T @ basis(rng, 9, width=16)).square().sum()) for _ in range(3000)]
