@@ -88,6 +88,7 @@ def main(
         for workload, peers in ROWS:
             if only and not {workload, *(peer.name for peer in peers)} & set(only):
                 continue
+            peers = [peer for peer in peers if peer.name in (only or [])] or peers
             own = ours[workload] = ours.get(workload) or time_side("ours", workload, folder, scale, runs)
             results = {
                 peer.name: time_side(peer.module, peer.function or workload, folder, scale, runs) for peer in peers
