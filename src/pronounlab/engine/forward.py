@@ -19,6 +19,7 @@ from transformers import DynamicCache
 from pronounlab.engine.attention import AttentionMask, Layout
 from pronounlab.engine.devices import send, take
 from pronounlab.models.adapter import Model
+from pronounlab.models.precision import full_float32
 
 #: Given a layer and the keys and values of the new tokens, gives those of all tokens that they attend to.
 #: Each is [batch, key heads, tokens, head size].
@@ -33,6 +34,7 @@ ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION,
 NORMALISED_ROWS = 32  # at a time, so that a pass does not hold its logits twice
 
 
+@full_float32()
 def forward(
     model: Model,
     layout: Layout,

@@ -1,5 +1,6 @@
 """Loading a model for the engine, and proving that the engine is exact on it."""
 
+import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,7 +8,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from transformers import AttentionInterface, AttentionMaskInterface
 
 from pronounlab.engine.attention import CHUNKED
 from pronounlab.engine.forward import hooked
@@ -19,15 +21,18 @@ from pronounlab.models.families import FAMILIES
 from pronounlab.models.hub import Located
 from pronounlab.models.loading import adapt, borrow, read_model
 from pronounlab.models.naming import find_model
+from pronounlab.models.precision import full_float32, use_full_float32
 
 # The self-check's limit on the error in log-probabilities, relative to their spread.
 TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.2, torch.float16: 0.05, torch.float64: 1e-3}
+WIDENED = "widened"  # the name under which transformers knows `_attend_in_float32`
 
 
 def load_model(
     name: str, files: Path | Located, precision: str = "float32", device: str = "auto", **limits: Any
 ) -> Model:
-    """`limits` are a profile's `batch_size` and `recording_mb`."""
+    """Load and check a model, and turn TF32 off. `limits` are a profile's `batch_size` and `recording_mb`."""
+    use_full_float32()
     located = files if isinstance(files, Located) else Located(files)
     model = adapt(name, *read_model(name, located, CHUNKED, precision, device), located.modules, **limits)
     self_check(model)
@@ -48,8 +53,9 @@ def load_named(
         return load_model(adapter or name, located._replace(modules=modules), precision, device, **limits)
 
 
+@full_float32()
 def borrow_model(name: str, module: Any, tokenizer: Any, modules: Mapping[str, str] = {}, **limits: Any) -> Model:
-    """One that the caller has loaded, and that stays as it is."""
+    """Check a model that the caller has loaded. It stays as it is, and so do torch's settings."""
     model = adapt(name, borrow(module, name, CHUNKED), tokenizer, modules, **limits)
     self_check(model)
     return model
@@ -57,13 +63,31 @@ def borrow_model(name: str, module: Any, tokenizer: Any, modules: Mapping[str, s
 
 @contextmanager
 def own_attention(model: Model) -> Iterator[None]:
-    """transformers' own, in place of the engine's."""
+    """Within the block, the model attends by its architecture's written-out formula, and not as the engine does.
+
+    The formula keeps the scores as precisely as the engine does. Fused attention holds them in float32, whereas
+    Qwen2.5's are so large that bfloat16 would round their differences away.
+    """
     config = model.network.config
-    ours, config._attn_implementation = config._attn_implementation, "eager"
+    chunked = config._attn_implementation
+    is_fused = chunked == CHUNKED["sdpa"]
+    config._attn_implementation = WIDENED if is_fused and model.network.dtype.itemsize < 4 else "eager"
     try:
         yield
     finally:
-        config._attn_implementation = ours
+        config._attn_implementation = chunked
+
+
+def _attend_in_float32(
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **options: Any
+) -> tuple[Tensor, None]:
+    attend = vars(inspect.getmodule(module))["eager_attention_forward"]
+    output, _ = attend(module, query.float(), key.float(), value.float(), mask, **options)
+    return output.to(query.dtype), None
+
+
+AttentionInterface.register(WIDENED, _attend_in_float32)
+AttentionMaskInterface.register(WIDENED, AttentionMaskInterface()["eager"])
 
 
 @torch.no_grad()
