@@ -1,7 +1,7 @@
 """Finding subspaces on pairs and scoring them: the layer search and full training."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -194,6 +194,24 @@ def align(
         for result in results:
             result.metrics.update(_isolation(setup, evaluator.at(result.metrics["layer"]), result.trained.swap))
     return results
+
+
+def recover_control(
+    setup: Setup,
+    train_pairs: pd.DataFrame,
+    test_pairs: pd.DataFrame,
+    schedule: Schedule,
+    validation_pairs: pd.DataFrame | None,
+) -> dict[str, Any]:
+    """Train the positive control, and give its table's row. A schedule that fails here can refute nothing.
+
+    The site of `setup.task` must be the token that holds the variable. The layer is an eighth of the way up, whatever
+    `setup.layers` are. A size that is chosen does about as well as the largest, so only that one is trained.
+    """
+    early = replace(setup, layers=[setup.model.layers // 8])
+    easy = Training(**dict(schedule) | {"dimensions": [max(schedule.dimensions)], "permuted": False, "seeds": 1})
+    (result,) = align(early, train_pairs, test_pairs, easy, validation_pairs)
+    return result.metrics
 
 
 def _describe(

@@ -11,7 +11,7 @@ from pronounlab.experiments.subspaces.layers import selected_layers
 from pronounlab.experiments.subspaces.settings import Alignment, FullTraining
 from pronounlab.files.artifacts import read_frame, read_frames
 from pronounlab.methods.settings import Das, EngineName, Schedule, Training
-from pronounlab.methods.subspaces import Saved, Setup, align
+from pronounlab.methods.subspaces import Saved, Setup, align, recover_control
 from pronounlab.models.adapter import Model
 from pronounlab.tasks.pronouns.mechanisms import MECHANISMS, Site
 from pronounlab.tasks.pronouns.pairs import TRAINING, draw_pairs
@@ -117,15 +117,10 @@ def positive_control(
     schedule: Schedule,
     control_rows: int | None,
 ) -> None:
-    """G at the introduction's pronoun, in an early layer. A schedule that fails there can refute nothing.
-
-    A size that is chosen does about as well as the largest, so only that one is trained.
-    """
+    """Train G at the introduction's pronoun, as the positive control of a schedule."""
     draw = partial(draw_pairs, templates, read_frame(job.input.pairs), seed=alignment.seed, mechanisms="G")
-    setup = set_up(model, prompt, [model.layers // 8], **dict(alignment), saved=job.saved_state)
-    training = Training(
-        **dict(schedule.model_copy(update={"dimensions": [max(schedule.dimensions)]})), permuted=False, seeds=1
-    )
-    train_pairs, validation = draw_training(draw, schedule, rows := control_rows or schedule.evaluation_rows)
-    (result,) = align(setup, train_pairs, draw(["test"], rows), training, validation)
-    job.write(table=pd.DataFrame([{"schedule": job.wildcards["schedule"]} | result.metrics]))
+    setup = set_up(model, prompt, [], **dict(alignment), saved=job.saved_state)
+    rows = control_rows or schedule.evaluation_rows
+    train_pairs, validation = draw_training(draw, schedule, rows)
+    metrics = recover_control(setup, train_pairs, draw(["test"], rows), schedule, validation)
+    job.write(table=pd.DataFrame([{"schedule": job.wildcards["schedule"]} | metrics]))
