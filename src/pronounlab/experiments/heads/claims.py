@@ -79,7 +79,7 @@ def _test_rows(row: pd.Series) -> Sample:
     return Sample(row.n, "test rows", "`heads.test_rows`")
 
 
-_EVIDENCE = ["head_routes"], ["head_controls"], {"head_routes": "locality"}
+_EVIDENCE = ["head_routes"], ["head_controls"]
 CLAIMS = {
     "concept_local_token_spread": Claim(
         "The concept route is local, and the token route spread out", local_and_spread, *_EVIDENCE
