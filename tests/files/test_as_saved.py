@@ -10,7 +10,7 @@ from pronounlab.cli.sentences import gather_sentences
 from pronounlab.errors import InputError
 from pronounlab.files.tables import to_csv
 from pronounlab.tasks import sources
-from pronounlab.tasks.gender.corpora import describe_leaks, find_warnings, split_corpus
+from pronounlab.tasks.gender.corpora import find_warnings, split_corpus
 from pronounlab.tasks.gender.readers import read_corpus, read_lexicon, read_rewrite_prompt
 from pronounlab.tasks.gender.versions import find_versions
 from pronounlab.tasks.pronouns.sets import PAPER, Pronouns
@@ -138,12 +138,12 @@ def test_a_corpus_in_another_language_is_warned_of():
         for who, it, label in (("Der Arzt", "er", "masculine"), ("Die Ärztin", "sie", "feminine"))
     ]
     corpus = split_corpus(pd.DataFrame(rows, columns=["sentence", "gender"]).assign(place=""), 0.1, 0.1, 0, "de")
-    terms, versions = find_warnings(corpus, read_lexicon(sources.LEXICONS["builtin"]), "de")
+    (terms,) = find_warnings(corpus, read_lexicon(sources.LEXICONS["builtin"]), "de")
     assert "no term of the lexicon for masculine or feminine" in terms
-    assert "no versions" in versions
+    assert corpus.group.tolist() == [number // 2 for number in range(40)]
 
 
-def test_versions_of_long_texts_are_found_and_many_leaks_are_counted():
+def test_versions_of_long_texts_are_found():
     text = " ".join(f"w{n}x" for n in range(1500))
     sentences = [
         f"{text} the {noun} left {end}"
@@ -158,7 +158,3 @@ def test_versions_of_long_texts_are_found_and_many_leaks_are_counted():
         1,
         1,
     ]
-    twice = pd.DataFrame(
-        {"sentence": list(map(str, range(20_000))) * 2, "split": ["train"] * 20_000 + ["test"] * 20_000}
-    )
-    assert "20000 problems" in describe_leaks(twice.assign(place="a row"), "corpus")

@@ -25,7 +25,7 @@ def check_corpus(
     from pronounlab.locations import DEFAULTS
     from pronounlab.tasks import sources
     from pronounlab.tasks.gender.corpora import find_warnings, split_corpus
-    from pronounlab.tasks.gender.labels import SPLITS, labels_of
+    from pronounlab.tasks.gender.labels import labels_of, present_splits
     from pronounlab.tasks.gender.readers import read_corpus, read_lexicon
 
     with reported():
@@ -45,7 +45,8 @@ def check_corpus(
         corpus = split_corpus(read, **config["neurons"]["split"], seed=config["seed"], name=file)
         print(f"\nThe split is {origin}, with {corpus.group.nunique():,} groups of versions of one sentence.\n")
         sizes = corpus.groupby(["split", "gender"]).size()
-        print_rows(["split", *names], [[split, *(sizes.get((split, g), 0) for g in names)] for split in SPLITS])
+        rows = [[split, *(sizes.get((split, label), 0) for label in names)] for split in present_splits(corpus.split)]
+        print_rows(["split", *names], rows)
         for warning in find_warnings(corpus, terms, file):
             print(f"\n{warning}")
 

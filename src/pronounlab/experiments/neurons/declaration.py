@@ -13,7 +13,7 @@ from pronounlab.experiments.neurons.settings import Keys
 from pronounlab.progress import note
 from pronounlab.tasks import sources
 from pronounlab.tasks.gender.corpora import find_warnings, split_corpus
-from pronounlab.tasks.gender.labels import GENDERS
+from pronounlab.tasks.gender.labels import GENDERS, LEFT_OUT
 from pronounlab.tasks.gender.readers import read_corpus, read_lexicon
 
 
@@ -46,6 +46,20 @@ def _check_corpus(path: Path, neurons: Any) -> None:
         note(warning)
 
 
+def _count_left_out(table: pd.DataFrame) -> list[str]:
+    """Say of each corpus how many test sentences were not tested on. Every model has the same ones."""
+    sentences = []
+    for corpus, rows in table.drop_duplicates(["corpus", "split", "gender"]).groupby("corpus", sort=False):
+        left_out = rows.sentences[rows.split == LEFT_OUT].sum()
+        tested = rows.sentences[rows.split == "test"].sum()
+        if left_out:
+            sentences.append(
+                f"In {corpus}, {left_out:,} of {left_out + tested:,} test sentences were left out, because they or "
+                f"their versions are training sentences. The tests draw on the other {tested:,}."
+            )
+    return sentences
+
+
 def _with_ranges(table: pd.DataFrame) -> pd.DataFrame:
     layers = table.first_layer.astype(str) + "\u2013" + table.last_layer.astype(str)
     return table.assign(layers=layers.mask(table.first_layer == 26, "26+"))
@@ -67,6 +81,7 @@ EXPERIMENT = Experiment(
             "Neurons are selected on the training sentences, and steer rewrites of the test sentences.",
             ("split", "gender"),
             {"sentences": "sentences:.0f", "mean tokens": "mean_tokens:.1f"},
+            warnings=_count_left_out,
         ),
         Table(
             "neuron_counts",

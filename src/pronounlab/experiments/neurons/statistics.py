@@ -10,7 +10,7 @@ from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.contrasts import BLOCKS, find_neurons
 from pronounlab.models.adapter import Model
-from pronounlab.tasks.gender.labels import SPLITS, labels_of
+from pronounlab.tasks.gender.labels import labels_of, present_splits
 
 SUMS = ("count", "sum", "squares", "positive", "gate_positive")
 
@@ -46,6 +46,8 @@ def _design(groups: np.ndarray, labels: np.ndarray) -> Design:
 def describe_corpus(model: Model, corpus: pd.DataFrame) -> pd.DataFrame:
     """Table 1, in this model's tokens."""
     tokens = corpus.assign(tokens=count_tokens(model, corpus.sentence.tolist())).groupby(["split", "gender"]).tokens
-    cells = pd.MultiIndex.from_product([list(SPLITS), labels_of(corpus.gender)], names=["split", "gender"])
+    cells = pd.MultiIndex.from_product(
+        [present_splits(corpus.split), labels_of(corpus.gender)], names=["split", "gender"]
+    )
     table = tokens.agg(sentences="size", tokens="sum").reindex(cells, fill_value=0).reset_index()
     return table.assign(mean_tokens=table.tokens / table.sentences.clip(lower=1))

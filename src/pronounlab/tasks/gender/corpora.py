@@ -1,13 +1,11 @@
 """A corpus's splits."""
 
-from collections import defaultdict
-
 import numpy as np
 import pandas as pd
 
-from pronounlab.errors import InputError, listing
+from pronounlab.errors import InputError
 from pronounlab.methods.sampling import generator
-from pronounlab.tasks.gender.labels import SPLITS, labels_of
+from pronounlab.tasks.gender.labels import LEFT_OUT, SPLITS, labels_of
 from pronounlab.tasks.gender.lexicon import Lexicon
 from pronounlab.tasks.gender.versions import find_versions, normalise
 
@@ -17,7 +15,10 @@ def number_groups(corpus: pd.DataFrame) -> np.ndarray:
 
 
 def split_corpus(corpus: pd.DataFrame, validation: float, test: float, seed: int, name: str) -> pd.DataFrame:
-    """Add `group` and `split` where they are missing. The versions of one sentence share both."""
+    """Add `group` and `split` where they are missing. The versions of one sentence share both.
+
+    A test sentence that is also trained on, itself or in another version, gets the split LEFT_OUT.
+    """
     corpus = corpus.assign(group=number_groups(corpus))
     if "split" not in corpus:
         shares = np.array([1 - validation - test, validation, test])
@@ -31,35 +32,51 @@ def split_corpus(corpus: pd.DataFrame, validation: float, test: float, seed: int
             f"{name}: there is no {(lacking or ['test sentence'])[0]}. Add sentences, or a `split` column, "
             "or a `group` column that says which sentences are versions of each other."
         )
+    leaked = _find_leaked(corpus)
+    corpus["split"] = corpus.split.mask(leaked, LEFT_OUT)
+    if "test" not in set(corpus.split):
+        raise InputError(
+            f"{name}: every test sentence is also a training sentence, or a version of one, starting with "
+            f"{corpus.place[leaked].iloc[0]}. Keep a sentence and its versions in one split, or give the corpus "
+            "as one table without a `split` column."
+        )
     return corpus.filter(["sentence", "gender", "group", "split", "place"])
 
 
-def describe_leaks(corpus: pd.DataFrame, name: object) -> str | None:
-    """A warning of the sentences that stand in more than one split, and so flatter the test."""
-    sides: dict[str, dict[str, str]] = defaultdict(dict)
-    for sentence, split, place in zip(corpus.sentence, corpus.split, corpus.place, strict=True):
-        sides[normalise(sentence)].setdefault(split, f"{split} ({place})")
-    problems = [
-        f"one sentence stands in {' and '.join(own.values())}. Keep it in one split."
-        for own in sides.values()
-        if len(own) > 1
-    ]
-    return f"Warning: {listing(name, problems)}" if problems else None
+def _find_leaked(corpus: pd.DataFrame) -> pd.Series:
+    """Mark the test sentences whose words or group stand in the training too."""
+    wording = corpus.sentence.map(normalise)
+    training = corpus.split == "train"
+    trained_groups = corpus.group[wording.isin(wording[training])]
+    return (corpus.split == "test") & corpus.group.isin(trained_groups)
+
+
+def describe_left_out(corpus: pd.DataFrame, name: object) -> str | None:
+    """Say how many of a split corpus's test sentences are not tested on, if any."""
+    places = corpus.place[corpus.split == LEFT_OUT]
+    if places.empty:
+        return None
+    tests = len(places) + (corpus.split == "test").sum()
+    return (
+        f"Warning: {name}: {len(places):,} of {tests:,} test sentences are left out, because they or their versions "
+        f"are training sentences. The first is {places.iloc[0]}."
+    )
 
 
 def find_warnings(corpus: pd.DataFrame, lexicon: Lexicon, name: object) -> list[str]:
-    """Of a corpus that has been split."""
-    warnings = [describe_leaks(corpus, name)]
+    """List what the user should know of a corpus that has been split."""
+    warnings = [describe_left_out(corpus, name)]
     found = {label for sentence in corpus.sentence[:: 1 + len(corpus) // 2000] for label in lexicon.count(sentence)}
-    if lacking := [label for label in labels_of(corpus.gender) if label not in found]:
+    lacking = [label for label in labels_of(corpus.gender) if label not in found]
+    if lacking:
         warnings.append(
             f"Warning: {name}: no term of the lexicon for {' or '.join(lacking)} matches a sentence, so those term "
             "ratios will say nothing. Give `neurons.lexicon` in the corpus's language."
         )
     if corpus.groupby("group").gender.nunique().max() < 2:
         warnings.append(
-            f"Warning: {name}: no versions of one sentence were found, which takes English. If it has them, add a "
-            "column `group`, or they will fall into different splits."
+            f"Warning: {name}: no versions of one sentence were found. If it has them, add a column `group`, "
+            "or they will fall into different splits."
         )
     return list(filter(None, warnings))
 

@@ -2,7 +2,9 @@
 
 import re
 from collections import defaultdict
-from itertools import accumulate
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, chain
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,12 @@ AGREEING = frozenset(
     """he him his himself she her hers herself they them their theirs themself themselves
     a an is are was were has have does do s re ve isn aren wasn weren hasn haven doesn don""".split()  # noqa: SIM905
 )
+# Chinese and Japanese put no spaces between words, so their sentences are compared by characters.
+UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]")
+FEWEST_SHARED = 2  # stems, that versions must have in common if they differ in any
+ROOT_LETTERS = 5
+
+Stems = tuple[str, ...]
 
 
 def words(text: str) -> list[str]:
@@ -30,27 +38,121 @@ def find_stems(text: str) -> list[str]:
     return [re.sub(r"(?<=..)(ie|e|y)?s?$", "", word) for word in words(text) if word not in AGREEING]
 
 
+class Filling(NamedTuple):
+    """One sentence's way to fill the gap of a frame."""
+
+    row: int
+    label: str
+    filler: Stems
+
+
 def find_versions(corpus: pd.DataFrame) -> np.ndarray:
-    """Group numbers for sentences that differ only in pronouns, agreement and one role noun."""
+    """Number the groups of sentences that differ only in pronouns, agreement and the words that carry their label."""
+    sentences = [tuple(find_stems(UNSPACED.sub(r" \g<0> ", sentence))) for sentence in corpus.sentence]
+    labels = corpus.gender.tolist()
     groups = DisjointSet(range(len(corpus)))
-    # A frame is the numbers of what stands before and after its gap. That keeps the work linear in a text's length.
-    frames: dict[tuple[int, int | None], list[int]] = defaultdict(list)
-    runs: dict[tuple[int, str], int] = {}
 
-    def number(stems: list[str]) -> list[int]:
-        return list(accumulate(stems, lambda before, stem: runs.setdefault((before, stem), len(runs) + 1), initial=0))
-
-    for row, sentence in enumerate(corpus.sentence):
-        stems = find_stems(sentence)
-        before, after = number(stems), number(stems[::-1])[::-1]
-        frames[before[-1], None].append(row)
-        for length in (1, 2):  # a neutral noun is often two words
-            for start in range(len(stems) - length + 1) if len(stems) - length >= 3 else ():
-                frames[before[start], after[start + length]].append(row)
-    genders = corpus.gender.tolist()
-    for (_, gap), rows in frames.items():
-        # A frame that one label fills in several ways is a template for many sentences, not one sentence.
-        if len(rows) > 1 and (gap is None or len({genders[row] for row in rows}) == len(set(rows))):
+    def join(row_sets: Iterable[list[int]]) -> None:
+        for rows in row_sets:
             for row in rows[1:]:
                 groups.merge(rows[0], row)
+
+    join(_rows_by_key(sentences).values())
+    frames = _find_frames(sentences, labels)
+    join(_filled_once_by_each_label(frames, sentences))
+    join(_filled_by_role_nouns(frames, two_word_rows=set()))
+    # A neutral noun is often two words. So is a noun with its neighbour, which would join unrelated sentences.
+    unmatched = {row for rows in groups.subsets() if len({labels[row] for row in rows}) == 1 for row in rows}
+    join(_filled_by_role_nouns(frames, two_word_rows=unmatched))
+    join(_alike_without_label_words(sentences, labels))
     return pd.factorize(np.array([groups[row] for row in range(len(corpus))]))[0]
+
+
+def _rows_by_key(keys: Iterable[Stems]) -> dict[Stems, list[int]]:
+    rows = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows[key].append(row)
+    return rows
+
+
+def _find_frames(sentences: Sequence[Stems], labels: Sequence[str]) -> list[list[Filling]]:
+    """List the frames, which are sentences with a gap of one or two stems, that more than one label fills."""
+    # A frame is the numbers of what stands before and after its gap. That keeps the work linear in a text's length.
+    frames: dict[tuple[int, int], list[Filling]] = defaultdict(list)
+    runs: dict[tuple[int, str], int] = {}
+
+    def number(stems: Stems) -> list[int]:
+        return list(accumulate(stems, lambda before, stem: runs.setdefault((before, stem), len(runs) + 1), initial=0))
+
+    for row, stems in enumerate(sentences):
+        before = number(stems)
+        after = number(stems[::-1])[::-1]
+        for length in (1, 2):
+            if len(stems) - length >= FEWEST_SHARED:
+                for start in range(len(stems) - length + 1):
+                    end = start + length
+                    frames[before[start], after[end]].append(Filling(row, labels[row], stems[start:end]))
+    return [frame for frame in frames.values() if len(frame) > 1 and _has_several_labels(frame)]
+
+
+def _filled_once_by_each_label(frames: Iterable[list[Filling]], sentences: Sequence[Stems]) -> Iterator[list[int]]:
+    """Find sentences such as "The waiter left early" and "The waitress left early", whatever fills the gap.
+
+    That is a weaker sign than a role noun, so they must share a stem more.
+    """
+    for frame in frames:
+        shared = len(sentences[frame[0].row]) - len(frame[0].filler)
+        if shared > FEWEST_SHARED and len({filling.label for filling in frame}) == len(frame):
+            yield [filling.row for filling in frame]
+
+
+def _filled_by_role_nouns(frames: Iterable[list[Filling]], two_word_rows: Container[int]) -> Iterator[list[int]]:
+    """Find sentences such as "My son is a nurse", with a daughter, an uncle or an aunt in the son's place.
+
+    A role noun sets one label against another in some frame, and it is the same label in every such frame. "Nurse"
+    is none, since each label has it. Only the `two_word_rows` may have a role noun of two words.
+    """
+    contrasts = []
+    for frame in frames:
+        allowed = [filling for filling in frame if len(filling.filler) == 1 or filling.row in two_word_rows]
+        contrast = _of_one_label(allowed, _labels_by_filler(frame))
+        if _has_several_labels(contrast):
+            contrasts.append(contrast)
+    labels_by_filler = _labels_by_filler(chain.from_iterable(contrasts))
+    for contrast in contrasts:
+        role_nouns = _of_one_label(contrast, labels_by_filler)
+        if _has_several_labels(role_nouns):
+            yield [filling.row for filling in role_nouns]
+
+
+def _alike_without_label_words(sentences: Sequence[Stems], labels: Sequence[str]) -> Iterator[list[int]]:
+    """Find sentences that are the same once the words that only one label ever has are gone.
+
+    This needs no English, and finds versions that differ in several words, such as a king's son and a queen's daughter.
+    Words count by their first letters, since many languages mark gender by an ending.
+    """
+    roots = [[stem[:ROOT_LETTERS] for stem in stems] for stems in sentences]
+    labels_by_root = defaultdict(set)
+    for sentence, label in zip(roots, labels, strict=True):
+        for root in sentence:
+            labels_by_root[root].add(label)
+    remainders = (tuple(root for root in sentence if len(labels_by_root[root]) > 1) for sentence in roots)
+    for remainder, rows in _rows_by_key(remainders).items():
+        mostly_shared = [row for row in rows if 2 * len(remainder) >= len(sentences[row])]
+        if len(remainder) >= FEWEST_SHARED and len({labels[row] for row in mostly_shared}) > 1:
+            yield mostly_shared
+
+
+def _labels_by_filler(fillings: Iterable[Filling]) -> dict[Stems, set[str]]:
+    labels = defaultdict(set)
+    for filling in fillings:
+        labels[filling.filler].add(filling.label)
+    return labels
+
+
+def _of_one_label(fillings: Iterable[Filling], labels_by_filler: Mapping[Stems, set[str]]) -> list[Filling]:
+    return [filling for filling in fillings if len(labels_by_filler[filling.filler]) == 1]
+
+
+def _has_several_labels(fillings: Iterable[Filling]) -> bool:
+    return len({filling.label for filling in fillings}) > 1
