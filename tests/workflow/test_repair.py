@@ -13,7 +13,8 @@ from pronounlab.tasks import sources
 from pronounlab.tasks.prose import read_paragraphs
 
 
-def test_plain_peft_gives_the_studys_own_answers_and_perplexity(smoke, llama, templates):
+def test_plain_peft_gives_the_studys_own_answers_and_perplexity(smoke, llama, templates, monkeypatch):
+    monkeypatch.chdir(smoke.folder)  # the adapter names its local base from there
     folder, costs = (
         smoke.results / "models" / "tiny--llama" / "repair" / "repair",
         load_table(smoke.results, "repair_cost"),
@@ -50,3 +51,21 @@ def test_all_five_methods_stand_beside_the_unrepaired_model(smoke):
     assert len(table) == 6 * (2 * 2 + 1)  # two numbers of distractors in two measures, and the unseen pronoun
     layers = load_table(smoke.results, "repair_cost").layers.dropna().str.split()
     assert sorted(layers.sum()) == ["0", "1", "2", "3"]
+
+
+def test_a_damaged_adapter_is_made_again_beside_the_users_model_card(smoke):
+    folder = smoke.results / "models" / "tiny--llama" / "repair" / "repair" / "adapter"
+    weights = folder / "adapter_model.safetensors"
+    whole = weights.read_bytes()
+    (folder / "README.md").write_text("My model card")
+    weights.write_bytes(whole[:-4])
+    smoke.succeed(weights.relative_to(smoke.folder))
+    assert weights.read_bytes() == whole
+    assert (folder / "README.md").read_text() == "My model card"
+
+
+def test_nothing_that_people_share_holds_the_studys_full_path(smoke):
+    patterns = ("report.html", "tables/*", "figures/*", "provenance/**/*.json", "models/*/*/repair/adapter/*")
+    shared = [path for pattern in patterns for path in smoke.results.glob(pattern)] + [smoke.folder / "study.yaml"]
+    assert len(shared) > 100
+    assert [path for path in shared if bytes(smoke.folder) in path.read_bytes()] == []

@@ -57,7 +57,8 @@ def test_the_mixtures_code_or_learning_rate(smoke):
 def test_the_heads_code(smoke):
     with edited(smoke, "experiments/heads/routes.py"):
         assert smoke.planned() == VERDICTS + Counter(
-            head_scores=6,
+            head_scores=5,
+            repair_head_scores=1,
             try_repair=3,
             compare_repairs=1,
             export_adapter=1,

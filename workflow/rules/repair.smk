@@ -1,5 +1,6 @@
 from pronounlab.experiments.repair import costs
 from pronounlab.experiments.repair import settings as repairs
+from pronounlab.models.hub import ADAPTER, ADAPTER_WEIGHTS
 from pronounlab.tasks.prose import read_paragraphs
 
 REPAIR = f"{RUN}/repair"
@@ -31,7 +32,10 @@ def ordinary_text(wildcards):
 
 
 def guiding_heads(wildcards):
-    return head_score_files(wildcards) if wildcards.repair in ("heads", *repairs.ADAPTERS) else []
+    if wildcards.repair not in ("heads", *repairs.ADAPTERS):
+        return []
+    scores = rules.repair_head_scores.output.table
+    return [scores.format(route=route, distractors=1, **wildcards) for route in settings(wildcards).heads.routes]
 
 
 def guiding_search(wildcards):
@@ -66,6 +70,34 @@ rule repair_instances:
         ),
     run:
         plan.execute(locals())
+
+
+rule repair_head_instances:
+    """Sample the instances that score the heads for a repair. They hold none of its test's templates."""
+    input:
+        ruff=ruff,
+    output:
+        sample=f"{DATA}/repair_head_instances.parquet",
+    log:
+        f"{DATA}/logs/repair_head_instances.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        job=plan.job("experiments.repair.guidance", "split", "heads.rows", "seed", templates=templates),
+    run:
+        plan.execute(locals())
+
+
+use rule head_scores as repair_head_scores with:
+    input:
+        checkpoint=CHECKPOINT,
+        sample=rules.repair_head_instances.output.sample,
+    output:
+        table=f"{REPAIR}/heads/{{route}}-{{distractors}}/scores.parquet",
+        summary=f"{REPAIR}/heads/{{route}}-{{distractors}}/route.parquet",
+    log:
+        f"{RUN}/logs/repair_head_scores-{{route}}-{{distractors}}.log",
 
 
 rule try_repair:
@@ -129,7 +161,9 @@ rule export_adapter:
         costs=rules.compare_repairs.output.costs,
         weights=of_methods(rules.try_repair.output.weights, repairs.ADAPTERS),
     output:
-        folder=directory(f"{REPAIR}/adapter"),
+        # No directory(): Snakemake would empty it, and people keep a model card there.
+        config=f"{REPAIR}/adapter/{ADAPTER}",
+        weights=f"{REPAIR}/adapter/{ADAPTER_WEIGHTS}",
     log:
         f"{RUN}/logs/export_adapter.log",
     localrule: True
@@ -146,7 +180,7 @@ REPAIRED = [run for run in plan.runs("repair", trained=True) if not models.is_ad
 plan.tables.add(
     "repair",
     REPAIRED,
-    also=[rules.export_adapter.output.folder.format(**run) for run in REPAIRED],
+    also=[path.format(**run) for run in REPAIRED for path in rules.export_adapter.output],
     repair=rules.compare_repairs.output.table,
     repair_cost=rules.compare_repairs.output.costs,
 )

@@ -13,6 +13,7 @@ from pronounlab.errors import InputError
 from pronounlab.experiments.repair import edits
 from pronounlab.experiments.repair.answering import ask_both, first_pronoun
 from pronounlab.experiments.repair.choosing import choose, in_both
+from pronounlab.experiments.repair.guidance import guiding_sample
 from pronounlab.experiments.repair.places import guided_layers, rank_heads, unguided_layers
 from pronounlab.experiments.repair.repairing import Findings, repair
 from pronounlab.experiments.repair.sample import repair_sample
@@ -50,6 +51,46 @@ def test_the_test_has_occupations_and_templates_of_its_own(templates, settings, 
     used = [(bool(re.search(pattern, seen)), bool(re.search(pattern, tested))) for pattern in patterns]
     assert (True, True) not in used
     assert min(used.count((True, False)), used.count((False, True))) >= 10
+
+
+def themes_in(texts, templates):
+    """Find the themes of which these texts have a sentence, in either of its forms."""
+    text = " ".join(texts)
+    return {
+        context.theme
+        for contexts in templates.contexts.values()
+        for context in contexts
+        for sentence in (context.explicit, context.implicit)
+        if re.search(r"[\w ]+".join(map(re.escape, re.split(r"\$[A-Z_/]+", sentence))).removeprefix(r"[\w ]+"), text)
+    }
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_neither_head_scores_nor_further_distractors_cross_the_split(templates, settings, defaults, seed):
+    split = defaults.conditions["main"].split
+    rows = repair_sample(templates, None, settings.model_copy(update={"distractors": [0, 2, 5]}), split, seed)
+    guiding = guiding_sample(templates, split, 30, seed)
+    tested = rows[rows.split == "test"]
+    assert len(guiding) == 30
+    assert not set(guiding.occupation) & set(tested.occupation)
+    assert len(themes_in(tested.far, templates)) == 2
+    assert len(themes_in([*guiding.far, *rows.far[rows.split != "test"]], templates)) == 3
+    assert len(themes_in([*guiding.far, *rows.far], templates)) == 5
+    assert {"r2", "r5"} <= set(tested.far_spans[tested.distractors == 5].iloc[0])
+
+
+def test_other_templates_are_tested_without_what_they_share_with_the_training(templates, settings, defaults):
+    split = defaults.conditions["main"].split
+    rows = repair_sample(templates, replace(templates, tasks=templates.tasks[1:]), settings, split, 0)
+    other = rows[rows.test_set == "other templates"]
+    seen = rows[rows.split != "test"]
+    assert len(other) == settings.test_rows
+    assert not set(other.occupation) & set(seen.occupation)
+    assert not themes_in(other.far, templates) & themes_in(seen.far, templates)
+
+    trained = [task for task in templates.tasks if task.occupation in set(seen.occupation)]
+    with pytest.raises(InputError, match="too few sentences that the repair does not train on"):
+        repair_sample(templates, replace(templates, tasks=trained), settings, split, 0)
 
 
 def test_each_label_is_the_pronoun_of_the_person_who_is_asked_about(sample, templates):

@@ -8,13 +8,14 @@ import pandas as pd
 
 from pronounlab.errors import InputError
 from pronounlab.experiments.declaration import PRONOUNS, Check, Drawing, Experiment, Layout, Table
-from pronounlab.experiments.repair.sample import add_unseen, split_themes
+from pronounlab.experiments.repair.sample import add_unseen, split_themes, without_seen
 from pronounlab.experiments.repair.settings import HELD_OUT, UNREPAIRED, Keys
 from pronounlab.experiments.words import first_run
 from pronounlab.methods.verdicts import Tables
 from pronounlab.tasks import sources
 from pronounlab.tasks.pronouns.readers import read_templates
 from pronounlab.tasks.pronouns.sets import Pronouns
+from pronounlab.tasks.pronouns.templates import Templates
 from pronounlab.tasks.prose import read_paragraphs
 
 HEADLINE = f"test_set == '{HELD_OUT}' and distractors == 1 and measure == 'probabilities' and group == 'overall'"
@@ -31,18 +32,20 @@ def _check(condition: Any) -> list[Check]:
 
 
 def _check_data(condition: Any) -> None:
-    if not condition.heads.runs:
+    if not condition.heads.routes:
         raise InputError("config: fidelity.heads.routes: the repair needs head scores to guide it. List a route.")
-    own, other = (
+    trained, other = (
         name if name in (None, "ruff") else read_templates(sources.locate(name, sources.TEMPLATES), condition.pronouns)
         for name in (condition.templates, condition.repair.other_templates)
     )
-    if own == other:
+    if trained == other:
         raise InputError(
             "config: fidelity.repair.other_templates: these are the ones it trains on. Name others, or null."
         )
-    if not isinstance(own, str | None):
-        split_themes(own, condition.split, condition.seed)
+    if isinstance(trained, Templates):
+        split_themes(trained, condition.split, condition.seed)
+        if isinstance(other, Templates):
+            without_seen(other, trained, condition.split, condition.seed)
 
 
 def _findings(tables: Tables) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The best adapter, as a folder that peft loads."""
+"""The best adapter, as the two files that peft loads."""
 
 import json
 from pathlib import Path
@@ -8,17 +8,32 @@ import safetensors.numpy
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.repair.choosing import find_exported
 from pronounlab.files.artifacts import read_arrays, read_metadata, replacing, write_text
-from pronounlab.models.hub import ADAPTER, ADAPTER_WEIGHTS, Checkpoint
+from pronounlab.models.hub import Checkpoint
 
 
 def run(job: Job) -> None:
-    path, base = find_exported(job.input.costs, job.input.weights), Checkpoint(**read_metadata(job.input.checkpoint))
-    about = read_metadata(path)
-    weights = {name: own * about["strength"] if "lora_B" in name else own for name, own in read_arrays(path).items()}
-    with replacing(job.output.folder / ADAPTER_WEIGHTS) as scratch:
+    exported = find_exported(job.input.costs, job.input.weights)
+    about = read_metadata(exported)
+    weights = {
+        name: matrix * about["strength"] if "lora_B" in name else matrix
+        for name, matrix in read_arrays(exported).items()
+    }
+    with replacing(job.output.weights) as scratch:
         scratch.write_bytes(safetensors.numpy.save(weights, metadata={"format": "pt"}))
+
+    base = Checkpoint(**read_metadata(job.input.checkpoint))
     config = about["adapter"] | {
-        "base_model_name_or_path": str(Path(base.folder).absolute()) if base.folder else base.name,
+        "base_model_name_or_path": name_local_base(Path(base.folder)) if base.folder else base.name,
         "revision": None if base.folder else base.revision,
     }
-    write_text(json.dumps(config, indent=2) + "\n", job.output.folder / ADAPTER)
+    write_text(json.dumps(config, indent=2) + "\n", job.output.config)
+
+
+def name_local_base(folder: Path) -> str:
+    """Name a model's folder from where the study runs, so that the adapter can be shared.
+
+    A folder elsewhere goes by its name alone. The leading dot keeps anyone from taking that for a model on the hub.
+    """
+    if folder.is_relative_to(Path.cwd()):
+        return f"./{folder.relative_to(Path.cwd())}"
+    return f"./{folder.name if folder.is_absolute() else folder}"

@@ -5,7 +5,7 @@ Each stands in two orders: `far` has the introduction first, as RUFF does, and `
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import cycle
+from itertools import cycle, islice
 
 import numpy as np
 import pandas as pd
@@ -39,31 +39,36 @@ def repair_sample(
 ) -> pd.DataFrame:
     occupations = split_occupations(templates.occupations, split.validation, split.test, seed)
     themes = split_themes(templates, split, seed)
+    parts = {part: keep_themes(templates, themes[part]) for part in themes}
 
     def draw(part: str, rows: int, purpose: str = "") -> list[Instance]:
-        own = [occupation for occupation in occupations if occupations[occupation] == part]
-        return _draw(templates, own, themes[part], rows, generator(seed, f"repair {part} {purpose}"))
+        members = [occupation for occupation in occupations if occupations[occupation] == part]
+        return Instances(parts[part], 1).sample(rows, generator(seed, f"repair {part} {purpose}"), members)
 
-    rng, tested = generator(seed, "repair tests"), draw("test", sample.test_rows)
+    training = _ask_about_both(parts["train"], draw("train", sample.rows), generator(seed, "repair partners"))
+    validation = _in_both_orders(parts["validation"], draw("validation", sample.validation_rows), seed)
+    frames = [training.assign(split="train"), validation.assign(split="validation")]
+
+    held_out = parts["test"]
+    tested = draw("test", sample.test_rows)
     extra = draw("test", sample.extra_rows, "extra")
-    frames = [
-        _ask_about_both(templates, draw("train", sample.rows), generator(seed, "repair partners")).assign(
-            split="train"
-        ),
-        _in_both_orders(templates, draw("validation", sample.validation_rows), seed).assign(split="validation"),
-    ]
+    rng = generator(seed, "repair tests")
     for count in sorted({1, *sample.distractors}):
-        Instances(templates, count)  # which refuses more distractors than there are themes
-        own = tested if count == 1 else [with_distractors(templates, instance, count, rng) for instance in extra]
-        generated = np.isin(np.arange(len(own)), rng.permutation(len(own))[: sample.extra_rows])
-        frames.append(_in_both_orders(templates, own, seed, count).assign(test_set=HELD_OUT, generated=generated))
-    if (wider := add_unseen(templates.pronouns, sample.unseen_pronouns)) != templates.pronouns:
+        instances = tested if count == 1 else [_extend(held_out, instance, count, rng) for instance in extra]
+        generated = np.isin(np.arange(len(instances)), rng.permutation(len(instances))[: sample.extra_rows])
+        frames.append(_in_both_orders(held_out, instances, seed, count).assign(test_set=HELD_OUT, generated=generated))
+
+    wider = add_unseen(templates.pronouns, sample.unseen_pronouns)
+    if wider != templates.pronouns:
         unseen = wider.names[len(templates.pronouns) :]
-        own = [instance._replace(g=g) for instance, g in zip(extra, cycle(unseen))]
-        frames.append(_in_both_orders(replace(templates, pronouns=wider), own, seed).assign(test_set=UNSEEN))
+        instances = [instance._replace(g=g) for instance, g in zip(extra, cycle(unseen))]
+        frames.append(_in_both_orders(replace(held_out, pronouns=wider), instances, seed).assign(test_set=UNSEEN))
+
     if other:
-        own = Instances(other, 1).sample(sample.test_rows, generator(seed, "repair other"))
-        frames.append(_in_both_orders(other, own, seed).assign(test_set=OTHER))
+        new = without_seen(other, templates, split, seed)
+        instances = Instances(new, 1).sample(sample.test_rows, generator(seed, "repair other"))
+        frames.append(_in_both_orders(new, instances, seed).assign(test_set=OTHER))
+
     frame = pd.concat(frames, ignore_index=True).fillna({"split": "test", "test_set": ""})
     return frame.assign(generated=frame.generated.eq(True))
 
@@ -91,19 +96,41 @@ def add_unseen(pronouns: Pronouns, unseen: Sequence[str]) -> Pronouns:
         raise InputError(f"config: fidelity.repair.unseen_pronouns: {error}.") from None
 
 
-def _draw(
-    templates: Templates, occupations: Collection[str], themes: Collection[int], rows: int, rng: np.random.Generator
-) -> list[Instance]:
-    """With one distractor, and with indices into the whole of the templates."""
-    kept = {case: [i for i, own in enumerate(all_) if own.theme in themes] for case, all_ in templates.contexts.items()}
-    contexts = {case: [templates.contexts[case][index] for index in kept[case]] for case in kept}
-    drawn = Instances(replace(templates, contexts=contexts), 1).sample(rows, rng, occupations)
-    return [
-        own._replace(
-            introduction=kept[own.task.case][own.introduction], distractor=kept[own.task.case][own.distractor or 0]
+def keep_themes(templates: Templates, themes: Collection[int]) -> Templates:
+    contexts = {
+        case: [context for context in listed if context.theme in themes] for case, listed in templates.contexts.items()
+    }
+    return replace(templates, contexts=contexts)
+
+
+def without_seen(other: Templates, templates: Templates, split: Split, seed: int) -> Templates:
+    """Remove from the `other` templates each task and theme that a repair on `templates` is trained or chosen on."""
+    occupations = split_occupations(templates.occupations, split.validation, split.test, seed)
+    themes = split_themes(templates, split, seed)
+    seen_contexts = keep_themes(templates, {*themes["train"], *themes["validation"]}).contexts
+    seen = {task.sentence for task in templates.tasks if occupations[task.occupation] != "test"}
+    seen |= {context.explicit for listed in seen_contexts.values() for context in listed}
+
+    contexts = {}
+    for case, listed in other.contexts.items():
+        shared = {context.theme for context in listed if context.explicit in seen}
+        contexts[case] = [context for context in listed if context.theme not in shared]
+    tasks = [task for task in other.tasks if task.sentence not in seen and len(contexts[task.case]) >= 2 * PAIR]
+    if not tasks:
+        raise InputError(
+            "config: fidelity.repair.other_templates: they have too few sentences that the repair does not train on. "
+            "Name others, or null."
         )
-        for own in drawn
-    ]
+    return replace(other, tasks=tasks, contexts=contexts)
+
+
+def _extend(held_out: Templates, instance: Instance, count: int, rng: np.random.Generator) -> Instance:
+    """Give an instance `count` distractors. Where the test has too few themes for that, their sentences come again."""
+    extended = with_distractors(held_out, instance, count, rng)
+    if extended.distractor is None:
+        return extended
+    in_turn = cycle([*extended.further, extended.distractor])
+    return extended._replace(further=tuple(islice(in_turn, count - 1)))
 
 
 def _in_both_orders(
