@@ -54,6 +54,12 @@ for name, example in plan.tables.examples.items():
             plan.execute(locals())
 
 
+def published_files():
+    """List every table, provenance file and figure of the study, from its folder."""
+    kinds = [paths for group in plan.tables.groups for paths in plan.tables.outputs(group).values()]
+    return [str(Path(path).relative_to(RESULTS)) for paths in kinds for path in paths]
+
+
 rule report:
     """One page with the claims, every experiment, and the provenance."""
     input:
@@ -70,7 +76,7 @@ rule report:
             "report.page",
             template=Source.of(read_text, sources.REPORT),
             printed=Source.of(read_text, sources.PRINTED),
-            tables=list(plan.tables.parts),
+            published=published_files(),
             comparable=[name for name, own in study.conditions.items() if own.protocol != "interchange"],
             seeds=seeds(study),
             departures=lambda wildcards: departures(study),

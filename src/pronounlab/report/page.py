@@ -15,6 +15,7 @@ from pronounlab.experiments.declaration import Experiment
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.words import heading
 from pronounlab.files.artifacts import read_frame, read_metadata, write_text
+from pronounlab.files.ownership import record_published, remove_dropped
 from pronounlab.files.tables import LABELS, read_result
 from pronounlab.methods.verdicts import Tables
 from pronounlab.report.provenance import describe_runs
@@ -25,13 +26,14 @@ from pronounlab.study.registry import EXPERIMENTS
 PIXELS_PER_INCH = 135  # at which a figure's type is as large as the page's
 
 
-def run(job: Job, template: str, printed: str, tables: list[str], comparable: list[str], **about: Any) -> None:
-    """`tables` are all that the study has. Those of a part that was not asked for count if they exist."""
+def run(job: Job, template: str, printed: str, published: list[str], comparable: list[str], **about: Any) -> None:
+    """Write the page, and remove the final files that the study no longer has. `published` are all that it has."""
     folder = job.output.page.parent
     paths = {
         kind: [path for path in job.input.files if path.suffix == f".{kind}"] for kind in ("csv", "png", "parquet")
     }
-    remove_dropped(folder, tables, [path.stem for path in paths["png"]])
+    remove_dropped(folder, published)
+    record_published(folder, published)
     records = [read_metadata(folder / "provenance" / f"{path.stem}.json") for path in paths["csv"]]
     page = render(
         template,
@@ -45,16 +47,6 @@ def run(job: Job, template: str, printed: str, tables: list[str], comparable: li
         **about,
     )
     write_text(page, job.output.page)
-
-
-def remove_dropped(folder: Path, tables: Collection[str], figures: Collection[str]) -> None:
-    """The tables and figures that the study no longer has. The parts that they were joined from stay."""
-    for name in {path.stem for path in folder.glob("provenance/*.json")} - set(tables):
-        for path in (f"tables/{name}.csv", f"tables/{name}.tex", f"provenance/{name}.json"):
-            (folder / path).unlink(missing_ok=True)
-    for name in {name for declared in EXPERIMENTS.values() for name in declared.figures} - set(figures):
-        for kind in ("pdf", "png"):
-            (folder / "figures" / f"{name}.{kind}").unlink(missing_ok=True)
 
 
 def render(

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from pronounlab.files.anonymous import without_folders
 from pronounlab.locations import DEFAULTS
 from pronounlab.settings import Settings, flatten
 from pronounlab.study.config import FIDELITY, MAIN, NEURONS, Study, merge, read_study
@@ -24,15 +25,16 @@ def departures(study: Study) -> list[tuple[str, str, str, str]]:
     papers = read_study(merge(yaml.safe_load(DEFAULTS.read_bytes()), PAPERS))
     main, theirs = _flatten(study.conditions[MAIN]), _flatten(papers.conditions[MAIN])
     rows = [
-        (f"fidelity, {name}", key, value, theirs[key])
+        (f"fidelity, {name}", key, _spell(value), _spell(theirs[key]))
         for name, condition in study.conditions.items()
         if condition.models
         for key, value in _flatten(condition).items()
         if value != (theirs if name == MAIN else main)[key]
     ]
     theirs = _flatten(papers.neurons)
-    own = _flatten(study.neurons) if study.neurons.models else {}
-    return rows + [("neurons", key, value, theirs[key]) for key, value in own.items() if value != theirs[key]]
+    ours = _flatten(study.neurons) if study.neurons.models else {}
+    changed = [key for key in ours if ours[key] != theirs[key]]
+    return rows + [("neurons", key, _spell(ours[key]), _spell(theirs[key])) for key in changed]
 
 
 def seeds(study: Study) -> dict[str, int]:
@@ -42,14 +44,14 @@ def seeds(study: Study) -> dict[str, int]:
     )
 
 
-def _flatten(settings: Settings) -> dict[str, str]:
+def _flatten(settings: Settings) -> dict[str, Any]:
     flat = flatten(settings.model_dump(mode="json"))
-    return {key: _spell(value) for key, value in flat if UNCOMPARED.isdisjoint(key.split("."))}
+    return {key: value for key, value in flat if UNCOMPARED.isdisjoint(key.split("."))}
 
 
 def _spell(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_spell, value))}]"
     if isinstance(value, dict):
-        return str(value.get("path") or value["name"])
-    return value if isinstance(value, str) else json.dumps(value)
+        return _spell(value.get("path") or value["name"])
+    return without_folders(value) if isinstance(value, str) else json.dumps(value)

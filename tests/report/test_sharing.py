@@ -1,0 +1,47 @@
+"""What people share holds no full path, and what they must not share stays out of git."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from pronounlab.cli import app
+from pronounlab.experiments.repair.export import name_local_base
+from pronounlab.locations import PROJECT
+from pronounlab.study.config import merge, read_study
+from pronounlab.study.departures import departures
+
+
+def test_the_reports_settings_name_files_without_their_folders(config):
+    other = {"name": "other", "prompt": "/home/alice/new/prompt.yaml"}
+    fidelity = {"prompt": "/home/alice/prompt.yaml", "templates": "~/alice/ruff.zip", "conditions": [other]}
+    fidelity["repair"] = {"instructions": ["/no_think", "Mind he/she/they."], "text": "texts/news.txt"}
+    neurons = {"corpora": ["/home/alice/c.csv"], "construction": {"model": "/home/alice/writer"}}
+    rows = departures(read_study(merge(config, {"fidelity": fidelity, "neurons": neurons})))
+    assert "alice" not in str(rows)
+    shown = {(part, key): value for part, key, value, _ in rows}
+    assert shown["fidelity, main", "prompt"] == shown["fidelity, other", "prompt"] == "prompt.yaml"
+    assert shown["fidelity, main", "repair.instructions"] == "[/no_think, Mind he/she/they.]"
+    assert shown["fidelity, main", "repair.text"] == "texts/news.txt"
+    assert shown["neurons", "corpora"] == "[c.csv]"
+
+
+def test_an_adapter_names_its_local_base_as_a_folder_and_never_as_a_hub_model():
+    folders = [Path("gpt2"), Path("models/gpt2"), Path("/home/alice/gpt2")]
+    assert list(map(name_local_base, folders)) == ["./gpt2", "./models/gpt2", "./gpt2"]
+
+
+@pytest.mark.parametrize("users_lines", [None, "*.bak\n"])
+def test_git_sees_a_new_studys_results_but_not_ruffs_text(tmp_path, users_lines):
+    if users_lines:
+        (tmp_path / ".gitignore").write_text(users_lines)
+    assert CliRunner().invoke(app, ["init", str(tmp_path)]).exit_code == 0
+    private = ["data/downloads/ruff.zip", "data/main/instances.parquet", "models/m/main/pairs/G.parquet"]
+    shared = ["report.html", "tables/das.csv", "provenance/jobs/models/m/model.json.json"]
+    subprocess.run(["git", "init", "--quiet"], cwd=tmp_path, check=True)
+    command = ["git", "check-ignore", *(f"results/s/{name}" for name in private + shared)]
+    ignored = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    assert ignored.split() == [f"results/s/{name}" for name in private]
+    assert users_lines in (None, (tmp_path / ".gitignore").read_text())
+    assert str(PROJECT) not in (tmp_path / "study.yaml").read_text()
