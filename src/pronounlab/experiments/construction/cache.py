@@ -41,7 +41,7 @@ def collect_replies(
 
     What was refused or came back empty is not kept, so that the next run asks for it again.
     """
-    keys = {message: hashlib.sha256(json.dumps([*identity, *message]).encode()).hexdigest() for message in messages}
+    keys = {message: _key(message, identity) for message in messages}
     replies, refusals = _read(cache), dict[Message, str]()
     missing = [message for message, key in keys.items() if key not in replies]
     note(f"  {len(keys) - len(missing)} of {len(keys)} replies are in {cache}")
@@ -69,6 +69,12 @@ def collect_replies(
         note(f"  The writer refused {len(refusals)} prompts, which are counted so: {next(iter(refusals.values()))}.")
     found = pd.DataFrame([replies.get(keys[message], Reply("", False)) for message in messages])
     return found.rename(columns={"text": "reply"}).assign(refused=[message in refusals for message in messages])
+
+
+def _key(message: Message, identity: Sequence[object]) -> str:
+    """Hash all that decides a reply. `bos` counts as true or false, as in the keys that caches already hold."""
+    fields = message._replace(bos=bool(message.bos))
+    return hashlib.sha256(json.dumps([*identity, *fields]).encode()).hexdigest()
 
 
 def _read(cache: Path) -> dict[str, Reply]:

@@ -63,9 +63,7 @@ def count_by_gender(selection: Selection, labels: Sequence[str] = GENDERS) -> pd
 
 
 def count_significant(selection: Selection, statistics: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Only the last depends on the method. Statistics in format 1 have none of this."""
-    if "significant" not in statistics:
-        return {}
+    """Count each label's significant neurons. Only `selected_significant` depends on the method."""
     significant, (both, either) = statistics["significant"], statistics["halves"].T
     return {
         "significant": significant.sum(axis=(1, 2)),

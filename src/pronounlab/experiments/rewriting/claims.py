@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from pronounlab.experiments.rewriting.ratios import counted_labels, estimate_change, resample_ratios
 from pronounlab.methods.intervals import Bootstrap, Estimate, Z
-from pronounlab.methods.verdicts import Claim, Sample, Test, judge, outdated, untestable
+from pronounlab.methods.verdicts import Claim, Sample, Test, judge, untestable
 
 BASELINES = ("lape", "sneuron")
 POINTS_MARGIN = 0.01
@@ -33,8 +33,6 @@ def steers(evidence: Evidence) -> list[Test]:
     if evidence.matched is None:
         return untestable("the method exclusivity was not run", "Add it to `neurons.methods`.")
     tallies = evidence.methods["exclusivity"].query("keep == target")
-    if "content_kept" not in tallies:
-        return outdated("tallies.parquet")
     bootstrap = Bootstrap(tallies.group[tallies.target == tallies.target.iloc[0]], evidence.seed)
     sample = Sample(
         len(bootstrap.codes), "test sentences", "`rewriting.rows`, or if that is all, the size of the corpus"

@@ -30,7 +30,7 @@ def run_sweep(job: Job, lexicon: Lexicon, seed: int) -> None:
 def _read_rewrites(job: Job) -> tuple[pd.DataFrame, pd.DataFrame]:
     masked, unmasked = job.input.masked, job.input.unmasked
     prompt = read_metadata(unmasked)["prompt"]
-    if read_metadata(masked).get("prompt", prompt) != prompt:  # format 1 kept none for a sweep
+    if read_metadata(masked)["prompt"] != prompt:
         raise InputError(f"{masked} and {unmasked} answer two prompts, because its file changed. Run the study again.")
     return read_frame(masked), read_frame(unmasked)
 
