@@ -30,7 +30,9 @@ RUN_A_MODEL |= {"tasks.ability", "tasks.maps", "repair.repairing", "neurons.exam
         ("experiments/heads/routes", "X = 1", {"heads.routes", "heads.controls"}),
         ("engine/reference", "X = 1", DAS),
         ("engine/forward", "X = 1", RUN_A_MODEL),
-        ("__init__", "X = 1", JOBS - {"fetching"}),
+        ("__init__", "from pronounlab.api.model import More", set()),
+        ("locations", '__version__ = "9.0.0"', set()),
+        ("experiments/__init__", "X = 1", JOBS - {"fetching"}),
     ],
 )
 def test_a_change_reaches_exactly_the_jobs_that_import_it(tmp_path, module, addition, changed):
@@ -41,10 +43,50 @@ def test_a_change_reaches_exactly_the_jobs_that_import_it(tmp_path, module, addi
     assert {job for job, name in modules.items() if fingerprint(name, package=copy) != fingerprint(name)} == changed
 
 
-def test_a_message_is_prose_and_the_condition_that_raises_it_is_code(tmp_path):
-    def of(limit, message):
-        (package := tmp_path / f"{limit}-{message}").mkdir()
-        (package / "job.py").write_text(f"if x > {limit}:\n    raise InputError('{message}')")
-        return fingerprint("job", package=package)
+def fingerprint_of(body, folder):
+    """Hash a module in which `body` is a function's, or which goes on after it."""
+    package = folder / str(len(list(folder.iterdir())))
+    package.mkdir()
+    (package / "job.py").write_text(f"def run(rows):\n    {body}\n")
+    return fingerprint("job", package=package)
 
-    assert of(1, "Too large") == of(1, "Too big") != of(2, "Too large")
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if rows > LIMIT: raise InputError('WORDS')",
+        "if rows > LIMIT: raise TooLong(f'{rows} WORDS')",
+        "note_once('WORDS' + str(rows)) if rows > LIMIT else None",
+        "refuse('WORDS', [f'{row}: WORDS' for row in rows if row > LIMIT])",
+        "refuse(rows, ['WORDS'] if rows > LIMIT else [])",
+        "causes = []; causes.append('WORDS') if rows > LIMIT else None; refuse(rows, causes)",
+        "remedy = 'WORDS'; refuse(rows, [f'{row}. {remedy}' for row in rows[:LIMIT]])",
+        "problems = ['WORDS'] * (rows > LIMIT); return problems",
+        "refuse(rows, list(_find(rows)))\ndef _find(rows):\n    if rows > LIMIT: yield 'WORDS'",
+        "return Progress('WORDS', LIMIT)",
+        "return track(rows[:LIMIT], label='WORDS')",
+        "return passes.batches('WORDS', LIMIT)",
+        "return LIMIT\n__all__ = ['WORDS']",
+    ],
+)
+def test_a_message_is_prose_and_the_condition_that_gives_it_is_code(tmp_path, body):
+    def of(limit, words):
+        return fingerprint_of(body.replace("LIMIT", limit).replace("WORDS", words), tmp_path)
+
+    assert of("1", "Too large") == of("1", "Too big") != of("2", "Too large")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "blank = 'TEXT'; refuse(rows, [f'no {blank}']); return rows.split(blank)",
+        "refuse(rows, ['no blank' for row in rows if 'TEXT' not in row])",
+        "return track(['TEXT'], 'prompts')",
+        "refuse(rows, _find()); return _find()\ndef _find():\n    return ['TEXT']",
+        "refuse(rows, find())\ndef find():\n    return ['TEXT']",
+        "global BLANK; BLANK = 'TEXT'; note(BLANK)",
+        "note(BLANK)\nBLANK = 'TEXT'",
+    ],
+)
+def test_text_that_may_reach_a_result_is_code(tmp_path, body):
+    assert fingerprint_of(body.replace("TEXT", "_"), tmp_path) != fingerprint_of(body.replace("TEXT", "__"), tmp_path)

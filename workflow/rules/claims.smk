@@ -37,7 +37,6 @@ rule judge_fidelity:
             experiments=list(CLAIMING),
             complete=lambda wildcards: wildcards.condition == "main",
             code=[f"experiments.{name}.claims" for name in CLAIMING],
-            verdicts=True,
         ),
     run:
         plan.execute(locals())
@@ -59,7 +58,7 @@ rule judge_neurons:
     conda:
         ENVIRONMENT
     params:
-        job=plan.job("experiments.claims.neurons", "seed", verdicts=True),
+        job=plan.job("experiments.claims.neurons", "seed"),
     run:
         plan.execute(locals())
 
@@ -80,7 +79,7 @@ rule judge_task:
     conda:
         ENVIRONMENT
     params:
-        job=plan.job("experiments.tasks.judging", verdicts=True),
+        job=plan.job("experiments.tasks.judging"),
     run:
         plan.execute(locals())
 

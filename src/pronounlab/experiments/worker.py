@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 from pkgutil import resolve_name
 from types import SimpleNamespace
 from typing import Any, get_type_hints
@@ -71,7 +72,7 @@ def run(step: Step, function: Callable[..., None]) -> float:
         step.wildcards, SimpleNamespace(**step.input), SimpleNamespace(**step.output), digest_value(given), provenance
     )
     if "checkpoint" in step.input:
-        checkpoint = Checkpoint(**read_metadata(job.input.checkpoint))
+        checkpoint = Checkpoint(**read_metadata(job.input.checkpoint)).under(Path())
         provenance |= {"model": checkpoint.name, "revision": checkpoint.full_revision}
         if step.loading:
             values["model"] = _load(checkpoint, step.loading["precision"], step.machine)

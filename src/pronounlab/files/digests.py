@@ -1,16 +1,25 @@
 """Hashes of files' content. A file's times only say when it must be read again."""
 
 import hashlib
+import json
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+import pyarrow.parquet as pq
 from pydantic_core import to_json
 
 from pronounlab.errors import InputError
-from pronounlab.files.artifacts import write_text
+from pronounlab.files.artifacts import read_metadata, write_text
 
 LARGE = 20_000_000  # bytes, from which a hash is kept on the disk
+#: The kinds of file that `files.artifacts` writes with their provenance.
+STAMPED = (".parquet", ".safetensors", ".json")
+#: What a job's stamp says of the occasion on which a result was made. The numbers do not follow from it.
+OCCASION = ("seconds", "versions", "device", "fingerprint", "inputs")
 
 
 def cache_folder(name: str) -> Path:
@@ -21,25 +30,91 @@ def cache_folder(name: str) -> Path:
 
 
 def digest_file(path: Path) -> str:
-    # No copy or archive can set a file's ctime.
-    state = path.stat()
-    return _digest(path.resolve(), state.st_size, state.st_ino, state.st_mtime_ns, state.st_ctime_ns)
+    """Hash every byte of a file."""
+    return _remembered(_hash_bytes, path)
+
+
+def digest_result(path: Path) -> str:
+    """Hash a stored result's data and labels, so that it stays the same when the same numbers are made again.
+
+    Any other file, and a damaged one, is hashed whole.
+    """
+    whole = digest_file(path)
+    return _digest_stamped(path, whole) if path.suffix in STAMPED else whole
 
 
 def digest_value(value: object) -> str:
     return hashlib.sha256(to_json(value, fallback=_plain)).hexdigest()[:16]
 
 
-def _digest(path: Path, size: int, *state: int) -> str:
-    kept = cache_folder("digests") / digest_value([path, size, state]) if size >= LARGE else None
-    if kept and kept.exists():
+@cache
+def _digest_stamped(path: Path, whole: str) -> str:
+    """Many jobs read one result, so it is parsed once for each hash of its bytes, `whole`."""
+    try:
+        return _remembered(_hash_result, path)
+    except InputError:
+        return whole
+
+
+def _remembered(compute: Callable[[Path], str], path: Path) -> str:
+    """Keep the hash of a large file on the disk, until the file changes. No copy or archive can set a ctime."""
+    state = path.stat()
+    if state.st_size < LARGE:
+        return compute(path)
+    key = [compute.__name__, path.resolve(), state.st_size, state.st_ino, state.st_mtime_ns, state.st_ctime_ns]
+    kept = cache_folder("digests") / digest_value(key)
+    if kept.exists():
         return kept.read_text()
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    if kept:
-        with suppress(InputError):  # the cache may be read-only
-            write_text(digest, kept)
+    digest = compute(path)
+    with suppress(InputError):  # the cache may be read-only
+        write_text(digest, kept)
     return digest
+
+
+def _hash_bytes(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def _hash_result(path: Path) -> str:
+    labels = _without_occasion(read_metadata(path))
+    layout, data = _split_data(path)
+    digest = hashlib.sha256(json.dumps([labels, layout], sort_keys=True).encode())
+    digest.update(data)
+    return digest.hexdigest()[:16]
+
+
+def _split_data(path: Path) -> tuple[object, bytes]:
+    """Return the names and types of a file's columns or arrays, and the bytes that hold their values."""
+    content = path.read_bytes()
+    if path.suffix == ".parquet":
+        # The file ends with its metadata, the metadata's length in four bytes, and four more.
+        footer = int.from_bytes(content[-8:-4], "little") + 8
+        columns = [[column.name, str(column.type)] for column in pq.read_schema(path)]
+        return columns, content[:-footer]
+    if path.suffix == ".safetensors":
+        # The file starts with its header's length in eight bytes, and the header.
+        header_end = 8 + int.from_bytes(content[:8], "little")
+        arrays = json.loads(content[8:header_end])
+        del arrays["__metadata__"]
+        return arrays, content[header_end:]
+    return None, b""
+
+
+def _without_occasion(metadata: Any) -> Any:
+    """Drop run times, versions and paths, also from the stamps of other results that this one quotes."""
+    if isinstance(metadata, list):
+        return [_without_occasion(item) for item in metadata]
+    if not isinstance(metadata, dict):
+        return metadata
+    kept = dict(metadata)
+    if {"fingerprint", "versions", "settings"} <= kept.keys():
+        kept = {key: value for key, value in kept.items() if key not in OCCASION}
+        kept["settings"] = {key: value for key, value in kept["settings"].items() if key != "family"}
+    elif kept.get("folder") and kept.get("content"):
+        # This is a local model. An adapter's base is named after its folder.
+        kept = {key: value for key, value in kept.items() if key not in ("folder", "name")}
+    return {key: _without_occasion(value) for key, value in kept.items()}
 
 
 def _plain(value: object) -> object:

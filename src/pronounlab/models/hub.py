@@ -1,27 +1,22 @@
 """Finding a model's files, in a folder or on the Hugging Face hub."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pronounlab.errors import InputError
+from pronounlab.files.artifacts import read_metadata, write_text
 from pronounlab.files.digests import digest_file, digest_value
-from pronounlab.models.catalogue import Shape
+from pronounlab.models.catalogue import Shape, tiny_family
 from pronounlab.models.families import check_config
+from pronounlab.models.hub_errors import explained
 
 # Only what loading needs: no pickled weights, no code, and no second copy in a subfolder.
 PATTERNS = ["*.json", "model*.safetensors", "adapter_model.safetensors", "*.txt", "*.model", "*.jinja"]
 ADAPTER, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
-
-
-class Gated(InputError):
-    """The model exists, and the user has yet to be given access."""
-
-
-class Unreachable(InputError):
-    """The hub does not answer."""
+#: Where each local model lies, by its content. Results are shared, so they hold no path from outside their project.
+FOLDERS = Path(".snakemake", "pronounlab", "folders")
 
 
 class Located(NamedTuple):
@@ -71,10 +66,29 @@ class Checkpoint(NamedTuple):
         except InputError:
             return False
 
+    def note_folder(self) -> None:
+        """Write down where a local model lies now, for `under` to find."""
+        if self.folder and self.content:
+            write_text(self.folder, FOLDERS / self.content)
+
+    def shareable(self) -> "Checkpoint":
+        """Note its folders, and return it with only the last name of each absolute path."""
+        self.note_folder()
+        base = Checkpoint(**self.base).shareable()._asdict() if self.base else None
+        folder = _last_name(self.folder) if self.folder else None
+        return self._replace(name=_last_name(self.name), folder=folder, base=base)
+
     def under(self, root: Path) -> "Checkpoint":
-        """For a reader outside the folder that the study ran in."""
-        base = self.base and Checkpoint(**self.base).under(root)._asdict()
-        return self._replace(folder=self.folder and str(root / self.folder), base=base)
+        """Return it with the folders in which the study that runs in `root` last found it."""
+        base = Checkpoint(**self.base).under(root)._asdict() if self.base else None
+        if not self.folder:
+            return self._replace(base=base)
+        folder = root / self.folder
+        if self.content and not tiny_family(self.name):  # a tiny model lies within its study
+            noted = root / FOLDERS / self.content
+            if noted.exists():
+                folder = root / noted.read_text(encoding="utf-8")
+        return self._replace(folder=str(folder), base=base)
 
     def restore(self) -> bool:
         """Fetch again what has gone from the cache. Returns whether all is there."""
@@ -90,6 +104,11 @@ class Checkpoint(NamedTuple):
 
     def _locate_own(self) -> Path:
         if self.folder:
+            if not Path(self.folder).is_dir():
+                raise InputError(
+                    f"The model {self.name} is not in {self.folder}. "
+                    "Put its folder in the study's file, and run the study again. The same weights rerun nothing."
+                )
             if self.content not in (None, self.of_folder(self.name, self.folder).content):
                 raise InputError(
                     f"The model {self.name} in {self.folder} is no longer the one that the study recorded. "
@@ -128,7 +147,8 @@ def find_base(name: str, folder: Path, base: str | None = None) -> tuple[str, st
         raise InputError(f"{name} is no plain LoRA adapter. Merge it into its model, and save that.")
     if not base and any(folder.glob("model*.safetensors")):
         return None
-    if not (found := str(base or config.get("base_model_name_or_path") or "")):
+    found = str(base or _base_in_study(folder) or config.get("base_model_name_or_path") or "")
+    if not found:
         raise InputError(
             f"The adapter {name} does not say which model it is for. Write {{path: model, adapter: folder}}."
         )
@@ -175,11 +195,36 @@ def model_files(folder: Path, name: str) -> list[Path]:
     return files
 
 
+def find_cached_commit(name: str, revision: str) -> str | None:
+    """Return the commit that a branch or tag stood for when the cache last fetched it, if the cache knows."""
+    try:
+        return _snapshot(name, revision, offline=True).name
+    except InputError:
+        return None
+
+
+def _base_in_study(adapter: Path) -> str | None:
+    """Find the local model of an adapter that a study exported. The adapter does not hold its full path."""
+    adapter = adapter.absolute()
+    if not adapter.match("results/*/models/*/*/repair/adapter"):
+        return None
+    pin = adapter.parents[2] / "model.json"
+    if not pin.exists():
+        return None
+    folder = Checkpoint(**read_metadata(pin)).under(adapter.parents[6]).folder
+    return folder if folder and Path(folder).is_dir() else None
+
+
+def _last_name(path: str) -> str:
+    place = Path(path)
+    return place.name if place.is_absolute() else path
+
+
 def _config_file(name: str, revision: str | None) -> Path:
     """A model's, or else an adapter's."""
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
-    with _explained(name, revision):
+    with explained(name, revision):
         for file in (ADAPTER, "config.json"):
             if isinstance(cached := try_to_load_from_cache(name, file, revision=revision), str):
                 return Path(cached)
@@ -194,7 +239,7 @@ def _snapshot(name: str, revision: str | None, offline: bool) -> Path:
     from huggingface_hub.utils import filter_repo_objects
 
     wanted: dict[str, Any] = {"allow_patterns": PATTERNS, "ignore_patterns": "*/*"}
-    with _explained(name, revision):
+    with explained(name, revision):
         try:
             return Path(snapshot_download(name, revision=revision, local_files_only=offline, **wanted))
         except errors.LocalEntryNotFoundError as error:
@@ -205,30 +250,3 @@ def _snapshot(name: str, revision: str | None, offline: bool) -> Path:
         for file in filter_repo_objects(names, **wanted):
             hf_hub_download(name, file, revision=revision)
         return Path(snapshot_download(name, revision=revision, local_files_only=True, **wanted))
-
-
-@contextmanager
-def _explained(name: str, revision: str | None) -> Iterator[None]:
-    from huggingface_hub import errors
-
-    page = f"https://huggingface.co/{name}"
-    access = f"accept its terms at {page} and run `hf auth login`"
-    try:
-        yield
-    except errors.HFValidationError:
-        raise InputError(f"The model {name} is neither a folder nor a hub id such as `owner/name`.") from None
-    except errors.GatedRepoError:
-        raise Gated(f"The model {name} is gated. To use it, {access}.") from None
-    except errors.RevisionNotFoundError:
-        raise InputError(f"The model {name} has no revision {revision}. See {page}/commits.") from None
-    except (errors.HfHubHTTPError, errors.EntryNotFoundError) as error:
-        response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
-        if response is not None and response.status_code in (401, 403, 404):
-            raise InputError(
-                f"The model {name} does not exist, or you have no access to it. "
-                f"Check the spelling; if it is gated or private, {access}."
-            ) from None
-        raise Unreachable(
-            f"The model {name} is not in the local cache, and the hub cannot be reached. "
-            f"Run `hf download {name}` where it can, or name a local folder."
-        ) from None

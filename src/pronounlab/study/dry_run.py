@@ -12,7 +12,7 @@ from snakemake.settings import types as settings
 
 from pronounlab.errors import InputError
 from pronounlab.experiments.costs import Run, Work
-from pronounlab.files.records import MISSING, Change
+from pronounlab.files.records import MISSING
 from pronounlab.locations import WORKFLOW
 from pronounlab.progress import note
 from pronounlab.study.checks import check_config_file
@@ -72,14 +72,14 @@ def dry_run(
 def _describe(job: Any, due: bool) -> Planned:
     rule, reason = job.rule.params.job, None
     if due:
-        own = job.dag.reason(job)
+        snakemake_reason = job.dag.reason(job)
         causes = {
-            "interrupted": own.incomplete_output,
-            MISSING: own.missing_output,
-            "conda environment changed": own.software_stack_changed,
+            "interrupted": snakemake_reason.incomplete_output,
+            MISSING: snakemake_reason.missing_output,
+            "conda environment changed": snakemake_reason.software_stack_changed,
         }
-        found = job.dag.changes.get(job, Change(FOLLOWS)).reason
-        reason = next((cause for cause, holds in causes.items() if holds), found)
+        changes = " and ".join(job.dag.changes.get(job, [FOLLOWS]))
+        reason = next((cause for cause, holds in causes.items() if holds), changes)
     run = rule.plan.run(rule, job.wildcards_dict) if rule.work else None
     stage = rule.stage or Path(job.rule.snakefile).stem
     slug = rule.plan.model_of(job.wildcards) if run else job.wildcards.get("model")

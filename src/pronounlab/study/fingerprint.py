@@ -7,14 +7,14 @@ from functools import cache
 from pathlib import Path
 
 from pronounlab.locations import PACKAGE
+from pronounlab.study.prose import remove_prose
 
 # Modules that cannot change a result, or that count by what they give a job: the readers by what they read, and the
 # table of families by one entry. Neither they nor what they import count.
 UNCOUNTED = re.compile(
-    r"api(\.\w+)*|errors|locations|progress|settings|files\.(?!tables)\w+|models\.(catalogue|entries|families|hub|naming)"
-    r"|tasks\.(sources|\w+\.readers)|experiments\.(job|fetching)"
+    r"api(\.\w+)*|errors|locations|progress|settings|files\.(?!tables)\w+|models\.(catalogue|entries|families|naming)"
+    r"|models\.hub\w*|tasks\.(sources|\w+\.readers)|experiments\.(job|fetching)"
 )
-MESSAGES = ("InputError", "ValueError", "note")  # calls whose arguments only people read
 
 
 @cache
@@ -26,7 +26,8 @@ def fingerprint(*modules: str, package: Path = PACKAGE) -> str:
         name = pending.pop()
         place = package.joinpath(*name.split("."))
         path = place / "__init__.py" if place.is_dir() else place.with_suffix(".py")
-        if name not in code and not UNCOUNTED.fullmatch(name) and path.is_file():
+        # The package's own __init__.py, whose name here is empty, only exports.
+        if name and name not in code and not UNCOUNTED.fullmatch(name) and path.is_file():
             code[name], imports = _parse(path.read_text(encoding="utf-8"))
             pending += [*imports, name.rpartition(".")[0]]
     return hashlib.sha256(repr(sorted(code.items())).encode()).hexdigest()[:16]
@@ -42,13 +43,6 @@ def _parse(source: str) -> tuple[str, list[str]]:
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             names += [f"{node.module}", *(f"{node.module}.{alias.name}" for alias in node.names)]
-        elif isinstance(node, ast.Call) and getattr(node.func, "id", None) in MESSAGES:
-            node.args = []
-        elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
-            node.body = [statement for statement in node.body if not _is_docstring(statement)]
+    remove_prose(tree)
     # Unlike ast.dump, the unparsed text is all but independent of the Python version.
     return ast.unparse(tree), [name.partition(".")[2] for name in names if name.startswith("pronounlab.")]
-
-
-def _is_docstring(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)

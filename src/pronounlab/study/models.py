@@ -13,13 +13,12 @@ from pronounlab.models.entries import ModelEntry
 from pronounlab.models.hub import (
     ADAPTER,
     Checkpoint,
-    Gated,
-    Unreachable,
     find_base,
     is_hub_adapter,
     model_files,
     read_shape,
 )
+from pronounlab.models.hub_errors import Gated, Unreachable
 from pronounlab.study.config import Condition, Study
 
 
@@ -66,6 +65,18 @@ class Models:
                     "on": Checkpoint.of_folder(name, folder).revision if folder else [name, revision],
                 }
         return found
+
+    def note_folders(self, slug: str) -> None:
+        """Write down where a local model and its base lie now. They may have moved since they were pinned."""
+        source = self.source(slug)
+        if not source.folder:
+            return
+        Checkpoint.of_folder(source.name, str(source.folder)).note_folder()
+        base = find_base(source.name, source.folder, source.base)
+        if base:
+            name, _, folder = base
+            if folder:
+                Checkpoint.of_folder(name, folder).note_folder()
 
     def shape(self, slug: str) -> Shape:
         entry = self.source(slug)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,7 @@ from pronounlab.study.resources import Request, ask_for, gpu_resources, read_sit
 from pronounlab.study.rules import JobRule, Wildcards, rule_of
 from pronounlab.study.staleness import Audit
 from pronounlab.study.tables import JUDGED_PARTS, Tables
+from pronounlab.study.waiving import waive_code
 from pronounlab.study.workers import in_environment, in_worker, keep_log
 
 #: Resources that a profile may set, and that reach the engine. None of them changes a result.
@@ -129,18 +129,20 @@ class Plan:
                 prepare(self, self.due)
 
     def finish(self) -> None:
-        audit = Audit(self.workflow.dag)
-        for job in chain(*self.workflow.dag.toposorted()) if self.workflow.touch else ():
-            if job in self.due:
-                audit.accept(job)
+        """After a run without a failure, say where the results are and what is still wrong with them."""
+        if self.workflow.touch:
+            with reported():
+                waive_code(self.workflow.dag, self.due)
+            return
         page = Path(self.results, "report.html")
-        note(f"\nThe results are in {self.results}/" + f", and the report is {page}" * page.exists())
+        report = f", and the report is {page}" if page.exists() else ""
+        note(f"\nThe results are in {self.results}/{report}")
+        audit = Audit(self.workflow.dag)
         with reported():
-            changes = filter(None, map(audit.find_change, [] if self.workflow.touch else self.due))
-            if names := sorted({name for change in changes for name in change.names}):
-                raise InputError(
-                    f"{', '.join(names)} changed while the study ran, so some results are stale. Run it again."
-                )
+            changed = {name for job in self.due for names in audit.find_changes(job).values() for name in names}
+            if changed:
+                listed = ", ".join(sorted(changed))
+                raise InputError(f"{listed} changed while the study ran, so some results are stale. Run it again.")
             refuse("the results lack models", self._left_out())
 
     def _left_out(self) -> list[str]:

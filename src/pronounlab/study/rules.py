@@ -30,7 +30,6 @@ class JobRule:
     work: Callable[[Run], Work] | None = None  # if it holds a model
     precision: Precision | None = None  # whatever the study's
     present: Mapping[str, Sequence[str]] = field(default_factory=dict)  # files that it reads if they exist
-    verdicts: bool = False  # an earlier release's are never accepted
     on_demand: bool = False  # its outputs are made again only once a job needs them
 
     def step(self, rule: str, wildcards: Wildcards, input: Mapping[str, Any], output: Mapping[str, Any]) -> Step:

@@ -53,11 +53,6 @@ def test_a_claim_without_its_table():
     assert judge_fidelity({"claim": CLAIMS["mechanisms_recoverable"]}, {}, "interchange", complete=False) == {}
 
 
-def test_a_table_of_the_first_release_decides_nothing():
-    (found,) = judge("mechanisms_recoverable", {"das": pd.DataFrame({"iia": [1.0], "advantage": 0.9})}, 0)
-    assert (found.verdict, "from a release" in found.sentence) == ("not testable", True)
-
-
 def test_a_model_that_fails_the_task_is_not_judged():
     claims = {
         "claim": CLAIMS["g_adds_little"]._replace(rule=lambda _: [verdict("mixture_explains", "weights 1, 1 and 1")])

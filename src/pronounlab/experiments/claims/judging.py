@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 
 from pronounlab.experiments.job import Job
 from pronounlab.files.tables import join_parts
-from pronounlab.methods.verdicts import Claim, Sample, Tables, Test, above, given, outdated, read, tabulate, untestable
+from pronounlab.methods.verdicts import Claim, Sample, Tables, Test, above, given, read, tabulate, untestable
 
 ACCURACY_MARGIN = 0.05
 
@@ -36,8 +36,6 @@ def _judge(claim: Claim, tables: Tables, protocol: str) -> list[Test]:
             f"under the protocol `{protocol}`, R's and S's labels do not follow from the source",
             f"It is judged in a condition with `protocol: {claim.protocol}`.",
         )
-    if lacking := [name for name, column in claim.columns.items() if name in tables and column not in tables[name]]:
-        return outdated(lacking[0])
     return given(does_the_task(tables), claim.rule(tables), "Try another prompt, such as `cloze` for a small model.")
 
 

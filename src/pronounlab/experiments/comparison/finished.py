@@ -114,7 +114,7 @@ def _find_differences(runs: Runs, outputs: Sequence[Path]) -> list[str]:
 
 def _read_given(run: Path, output: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     if not (record := record_of(run.parents[2], output)).exists():
-        raise InputError(f"{output} has no record of its settings. Run its study once with --touch, which makes one.")
+        raise InputError(f"{output} has no record of its settings. Run its study again, which makes one.")
     given = read_metadata(record)["given"]
     settings = {key: value for key, value in flatten(given[SETTINGS]) if key != "family"}
     return settings, {name: digest for name, digest in given[INPUTS].items() if "/" not in name}

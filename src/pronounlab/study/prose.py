@@ -1,0 +1,149 @@
+"""Removing from a module's syntax tree what only people read: docstrings, messages, progress labels and exports.
+
+The conditions under which a message is given stay, since a new guard may refuse what an old result was made from.
+"""
+
+import ast
+from collections.abc import Iterator
+
+#: Calls whose arguments are one message, however it is put together.
+MESSAGES = ("InputError", "ValueError", "note", "note_once")
+#: Calls whose arguments are a subject and a list of messages, each under its condition.
+LISTS = ("refuse", "listing")
+#: Calls that show progress, with the place of their argument `label`.
+LABELS = {"Progress": 0, "track": 1, "batches": 0}
+#: A variable of this name holds messages, even if it is returned or handed on.
+PROBLEMS = "problems"
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def remove_prose(tree: ast.Module) -> None:
+    """Change `tree` in place, so that rewording a message leaves it the same."""
+    words = _Words()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | Function):
+            node.body = [statement for statement in node.body if not _is_docstring_or_exports(statement)]
+        elif isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):
+            words.mark(*node.exc.args)
+        elif isinstance(node, ast.Call):
+            words.mark_arguments(node)
+
+    # A message may pass through several variables and functions on its way.
+    marked = -1
+    while marked < len(words.marked):
+        marked = len(words.marked)
+        for function in _outermost_functions(tree):
+            words.follow_variables(function)
+            words.follow_result(function, tree)
+    words.visit(tree)
+
+
+class _Words(ast.NodeTransformer):
+    """The expressions whose value ends in a message and nowhere else. Visiting a tree empties their text."""
+
+    def __init__(self) -> None:
+        self.marked: set[ast.AST] = set()
+
+    def mark(self, *expressions: ast.AST | None) -> None:
+        for expression in expressions:
+            if expression is not None and expression not in self.marked:
+                self.marked.add(expression)
+                self.mark(*_parts_of_value(expression))
+
+    def mark_arguments(self, call: ast.Call) -> None:
+        name = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
+        if name in MESSAGES:
+            self.mark(*call.args)
+        elif name in LISTS:
+            self.mark(*call.args, *(keyword.value for keyword in call.keywords))
+        elif name in LABELS:
+            place = LABELS[name]
+            labels = call.args[place : place + 1] + [given.value for given in call.keywords if given.arg == "label"]
+            self.mark(*filter(_is_text, labels))
+
+    def follow_variables(self, function: Function) -> None:
+        """Mark what is put into each local variable that is read only for messages."""
+        stores = list(_find_stores(function))
+        receivers = {variable for variable, _ in stores}
+        readings = [node for node in _find_readings(function) if node not in receivers]
+        for_messages = {node.id for node in readings if node in self.marked}
+        for_more = {node.id for node in readings if node not in self.marked}
+        for node in ast.walk(function):
+            if isinstance(node, ast.Global):
+                for_more.update(node.names)
+        names = (for_messages - for_more) | {PROBLEMS}
+        self.mark(*(value for variable, value in stores if variable.id in names))
+
+    def follow_result(self, function: Function, module: ast.Module) -> None:
+        """Mark what a private function of the module returns, if it is called only for messages."""
+        if not function.name.startswith("_") or function not in module.body:
+            return
+        uses = [node for node in _find_readings(module) if node.id == function.name]
+        has_inner_function = any(isinstance(node, Function) and node is not function for node in ast.walk(function))
+        if uses and self.marked.issuperset(uses) and not has_inner_function:
+            self.mark(*(node.value for node in ast.walk(function) if isinstance(node, ast.Return | ast.Yield)))
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        if _is_text(node) and node in self.marked:
+            return ast.Constant("")
+        if isinstance(node, ast.Call) and getattr(node.func, "id", None) in MESSAGES:
+            node.args = []
+        return self.generic_visit(node)
+
+
+def _is_text(node: ast.AST) -> bool:
+    return isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Constant) and isinstance(node.value, str))
+
+
+def _parts_of_value(expression: ast.AST) -> list[ast.expr]:
+    """Return the parts of an expression that its value is made of, and not those that decide between values."""
+    match expression:
+        case ast.List() | ast.Tuple():
+            return expression.elts
+        case ast.ListComp() | ast.GeneratorExp():
+            return [expression.elt]
+        case ast.IfExp():
+            return [expression.body, expression.orelse]
+        case ast.BinOp(op=ast.Add() | ast.Mult()):
+            return [expression.left, expression.right]
+        case ast.JoinedStr() | ast.BoolOp(op=ast.Or()):
+            return expression.values
+        case ast.Starred() | ast.FormattedValue():
+            return [expression.value]
+        case ast.Call(func=ast.Name(id="list") | ast.Attribute(attr="join")):
+            return expression.args
+        case ast.Call(func=ast.Name()):
+            return [expression.func]
+    return []
+
+
+def _find_stores(function: Function) -> Iterator[tuple[ast.Name, ast.expr | None]]:
+    """Yield each variable that is assigned or appended to, with the value."""
+    for node in ast.walk(function):
+        match node:
+            case ast.Assign(targets=[ast.Name() as variable]):
+                yield variable, node.value
+            case ast.AugAssign(target=ast.Name() as variable) | ast.AnnAssign(target=ast.Name() as variable):
+                yield variable, node.value
+            case ast.Call(func=ast.Attribute(ast.Name() as variable, "append" | "extend" | "insert"), args=[*_, value]):
+                yield variable, value
+
+
+def _find_readings(scope: ast.AST) -> list[ast.Name]:
+    return [node for node in ast.walk(scope) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
+
+
+def _outermost_functions(scope: ast.Module | ast.ClassDef) -> Iterator[Function]:
+    for statement in scope.body:
+        if isinstance(statement, Function):
+            yield statement
+        elif isinstance(statement, ast.ClassDef):
+            yield from _outermost_functions(statement)
+
+
+def _is_docstring_or_exports(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Expr(value=ast.Constant()) | ast.Assign(targets=[ast.Name(id="__all__")]):
+            return True
+    return False
