@@ -12,9 +12,11 @@ from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from pronounlab.engine.attention import CHUNKED
-from pronounlab.engine.forward import hooked
 from pronounlab.engine.recording import Recording
+from pronounlab.engine.structure import Unfit, fit_to_structure
 from pronounlab.engine.tokens import Query
+from pronounlab.engine.tree import PrefixTree, Tokens
+from pronounlab.engine.tree_forward import NOTHING, TreeForward
 from pronounlab.errors import InputError, brief
 from pronounlab.models.adapter import LONGEST_CHECKED, Model
 from pronounlab.models.families import FAMILIES
@@ -34,9 +36,8 @@ def load_model(
     """Load and check a model, and turn TF32 off. `limits` are a profile's `batch_size` and `recording_mb`."""
     use_full_float32()
     located = files if isinstance(files, Located) else Located(files)
-    model = adapt(name, *read_model(name, located, CHUNKED, precision, device), located.modules, **limits)
-    self_check(model)
-    return model
+    network, tokenizer = read_model(name, located, CHUNKED, precision, device)
+    return _checked(adapt(name, network, tokenizer, located.modules, **limits))
 
 
 def load_named(
@@ -56,9 +57,8 @@ def load_named(
 @full_float32()
 def borrow_model(name: str, module: Any, tokenizer: Any, modules: Mapping[str, str] = {}, **limits: Any) -> Model:
     """Check a model that the caller has loaded. It stays as it is, and so do torch's settings."""
-    model = adapt(name, borrow(module, name, CHUNKED), tokenizer, modules, **limits)
-    self_check(model)
-    return model
+    network = borrow(module, name, CHUNKED)
+    return _checked(adapt(name, network, tokenizer, modules, **limits))
 
 
 @contextmanager
@@ -91,49 +91,74 @@ AttentionMaskInterface.register(WIDENED, AttentionMaskInterface()["eager"])
 
 
 @torch.no_grad()
-def self_check(model: Model) -> None:
-    """Resuming with no edit, at an odd and an even layer, must give what a plain forward pass gives."""
-    kind = model.network.config.model_type
+def _checked(model: Model) -> Model:
+    """Run the self-check: resuming with no edit, at an odd and an even layer, must give what a plain pass gives."""
+    architecture = model.network.config.model_type
     remedy = "Try `precision: float32` and the library versions in envs/constraints.txt."
-    if kind not in FAMILIES:
-        remedy = f"Its architecture {kind!r} cannot be served, unless other paths under `modules` mend it."
+    if architecture not in FAMILIES:
+        remedy = f"Its architecture {architecture!r} cannot be served, unless other paths under `modules` mend it."
     try:
+        with own_attention(model):
+            model = fit_to_structure(model)
+        _check_keys(model)
         layer, error = _find_error(model)
     except torch.OutOfMemoryError:
         raise
+    except Unfit as reason:
+        raise InputError(f"{model.name} fails the self-check: {reason}. {remedy}") from None
     except Exception as problem:  # an unlisted architecture can fail in any way
-        raise InputError(f"The model {model.name} fails the self-check: {brief(problem)} {remedy}") from None
+        raise InputError(f"{model.name} fails the self-check: {brief(problem)} {remedy}") from None
     if not error < TOLERANCE[model.network.dtype]:
         raise InputError(
-            f"The model {model.name} fails the self-check: resumed at layer {layer}, its log-probabilities differ "
+            f"{model.name} fails the self-check: resumed at layer {layer}, its log-probabilities differ "
             f"from those of a plain forward pass by {error:.1%} of their spread. Results would be wrong. {remedy}"
         )
+    return model
+
+
+def _check_keys(model: Model) -> None:
+    """A run resumes from the keys and values of earlier tokens, so every layer must have them."""
+    tree = PrefixTree([(5, 6, 7)])
+    passes = TreeForward(model, tree)
+    passes.run(np.arange(len(tree)), NOTHING)
+    for layer in range(model.layers):
+        if layer not in passes.cache:
+            raise Unfit(f"its layer {layer} has no keys and values of its own")
+        keys, values = passes.cache[layer]
+        if keys.shape != values.shape:
+            raise Unfit(f"in its layer {layer}, keys and values differ in size")
 
 
 def _find_error(model: Model) -> tuple[int, float]:
-    """The largest. An unlisted architecture also reads a text that is longer than its window."""
-    config, texts = model.network.config, ["said that", "took off all of"]
-    contexts = [tuple(model.tokenizer.encode(f"The ferry left late, so the cook {rest}")) for rest in texts]
-    if config.model_type not in FAMILIES:
-        length = min(24 + min(getattr(config, "sliding_window", None) or 24, LONGEST_CHECKED), model.context)
-        contexts.append((contexts[1] * length)[:length])
-    with own_attention(model), hooked({model.head_projection(0): lambda x: _check_heads(model, x)}):
+    """Return the layer from which resuming errs most, and that error as a share of the log-probabilities' spread."""
+    contexts = _write_contexts(model)
+    with own_attention(model):
         runs = [model.network(torch.tensor([context], device=model.device), logits_to_keep=1) for context in contexts]
     plain = torch.stack([run.logits[0, -1] for run in runs]).float().log_softmax(-1).cpu()
+
+    # About a hundred options, from the least likely token to the likeliest.
     tokens = plain[0].argsort()[:: max(1, plain.shape[1] // 100)]
     options = tuple((token,) for token in tokens.tolist())
-    layers, errors = sorted({max(0, model.layers // 2 - 1), model.layers // 2}), {}
+    layers = sorted({max(0, model.layers // 2 - 1), model.layers // 2})
     recording = Recording(model, [Query(context, options, len(context) - 3) for context in contexts], layers)
+
+    errors = {}
     for layer in layers:
         resumed = torch.empty(len(contexts), len(options))
         for rows, batch in recording.batches(np.arange(len(contexts))):
             resumed[rows] = batch.resume(layer).cpu()
-        errors[layer] = float(
-            (resumed - plain[:, tokens]).square().mean(1).max().sqrt().nan_to_num(np.inf) / plain.std()
-        )
+        row_errors = (resumed - plain[:, tokens]).square().mean(1).sqrt()
+        errors[layer] = float(row_errors.max().nan_to_num(np.inf) / plain.std())
     return max(errors.items(), key=lambda item: item[1])
 
 
-def _check_heads(model: Model, outputs: Tensor) -> None:
-    if outputs.ndim != 3 or outputs.shape[-1] != model.heads * model.shape.head_size:
-        raise InputError(f"the input of `{model.family.head_projection}` is not its {model.heads} heads' outputs")
+def _write_contexts(model: Model) -> list[Tokens]:
+    """Return two texts that begin alike. An unlisted architecture also gets one that is longer than its window."""
+    config = model.network.config
+    texts = [f"The ferry left late, so the cook {rest}" for rest in ("said that", "took off all of")]
+    contexts = [tuple(model.tokenizer.encode(text)) for text in texts]
+    if config.model_type not in FAMILIES:
+        window = getattr(config, "sliding_window", None) or 24
+        length = min(24 + min(window, LONGEST_CHECKED), model.context)
+        contexts.append((contexts[1] * length)[:length])
+    return contexts

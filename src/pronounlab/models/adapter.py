@@ -1,8 +1,9 @@
 """A loaded model, in one vocabulary for all architectures."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 import torch
 from torch import nn
@@ -15,11 +16,15 @@ from pronounlab.models.memory import key_bytes
 
 LONGEST_CHECKED = 256  # tokens
 
+Sublayer = Literal["attention_output", "mlp_output"]
+
 
 @dataclass
 class ModelAdapter:
     network: PreTrainedModel
     family: Family
+    #: By layer and sublayer, the path within the block of a norm that the output passes before it joins the stream.
+    output_norms: Mapping[tuple[int, Sublayer], str] = field(default_factory=dict, kw_only=True)
 
     @property
     def blocks(self) -> nn.ModuleList:
@@ -35,6 +40,12 @@ class ModelAdapter:
     def mlp(self, layer: int) -> nn.Module:
         return self._part(self.blocks[layer], "mlp")
 
+    def sublayer_end(self, layer: int, sublayer: Sublayer) -> nn.Module:
+        """Return the module whose output the sublayer adds to the stream. On OLMo-2 and Gemma, that is a norm."""
+        if (layer, sublayer) in self.output_norms:
+            return self.blocks[layer].get_submodule(self.output_norms[layer, sublayer])
+        return self.head_projection(layer) if sublayer == "attention_output" else self.mlp(layer)
+
     def neuron_projection(self, layer: int) -> nn.Module:
         return self._part(self.blocks[layer], "neuron_projection")
 
@@ -42,19 +53,21 @@ class ModelAdapter:
         return self._part(self.blocks[layer], "gate")
 
     def _part(self, within: nn.Module, part: str) -> nn.Module:
-        if path := getattr(self.family, part):
+        path = getattr(self.family, part)
+        if path:
             return within.get_submodule(path)
         if self.shape.experts and part in ("neuron_projection", "gate"):
             raise InputError(f"The model is {NO_NEURONS}.")
-        raise InputError(f"The model's `{part}` was not found. Give its path under `modules`.")
+        raise InputError(f"The model has no `{part}` of the usual form. If it has one, give its path under `modules`.")
 
     def unembedding(self, tokens: Sequence[int]) -> torch.Tensor:
         """[tokens, width]: the directions of the last block's output that raise these tokens' logits."""
-        norm, rows = self._part(self.network.base_model, "final_norm"), self.network.get_output_embeddings()
+        norm = self._part(self.network.base_model, "final_norm")
+        rows = self.network.get_output_embeddings().weight
         # A vector of alternating signs is its own normalised form, and so shows each dimension's gain.
-        signs = 1 - 2 * (torch.arange(self.width) % 2).to(next(norm.parameters()))
+        signs = 1 - 2 * (torch.arange(self.width) % 2).to(next(norm.parameters(), rows))
         gains = (norm(signs) - norm(-signs)) / 2 * signs
-        return torch.as_tensor(rows.weight[list(tokens)].to(self.device).float() * gains.to(self.device))
+        return torch.as_tensor(rows[list(tokens)].to(self.device).float() * gains.to(self.device))
 
     @property
     def device(self) -> torch.device:

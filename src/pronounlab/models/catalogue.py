@@ -1,10 +1,10 @@
 """What is known of common models without asking the hub, so that a study can be planned offline."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pronounlab.models.families import QUIRKS, family_of
+from pronounlab.models.families import QUIRKS, family_of, read_size
 
 TINY_FAMILIES = tuple(QUIRKS)
 TINY_LAYERS = 4
@@ -22,47 +22,93 @@ class Shape(NamedTuple):
     family: str  # the `model_type` in config.json
     tied: bool = False  # the output head is the embedding
     stored: int = 2  # bytes for each weight in its files
-    experts: int = 0  # in a layer, each with so many `neurons`. A dense layer among them is planned as one of them.
+    experts: int = 0  # in a layer, each with so many `neurons`
     routed: int = 1  # of those, for a token
+    shared_neurons: int = 0  # beside a layer's experts, for every token
+    dense_layers: int = 0  # that have one MLP, although the others have experts
+    dense_neurons: int = 0  # in each of those
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> "Shape":
-        """From config.json. A size that it leaves to its class's default is taken generously."""
-        text = config.get("text_config", config)
-        width, heads = text.get("hidden_size") or text["n_embd"], text.get("num_attention_heads", text.get("n_head", 1))
-        return cls(
-            int(text.get("num_hidden_layers") or text["n_layer"]),
-            width,
-            text.get("moe_intermediate_size") or text.get("intermediate_size") or text.get("n_inner") or 4 * width,
-            heads,
-            text.get("num_key_value_heads") or heads,
-            text.get("head_dim") or width // heads,
-            text.get("vocab_size", 2**18),
-            config["model_type"],
-            bool(text.get("tie_word_embeddings")),
-            2 if "16" in str(config.get("dtype") or config.get("torch_dtype")) else 4,
-            text.get("num_experts") or text.get("num_local_experts") or text.get("n_routed_experts") or 0,
-            text.get("num_experts_per_tok") or 1,
+        """Read the shape from config.json. A size that it leaves to its class's default is taken generously."""
+        text = config.get("text_config") or config
+        width = int(read_size(text, "width"))
+        heads = _largest(read_size(text, "heads") or 1)
+        dense = cls(
+            layers=int(read_size(text, "layers")),
+            width=width,
+            neurons=_largest(read_size(text, "neurons") or 4 * width),
+            heads=heads,
+            key_heads=_largest(text.get("num_key_value_heads") or heads),
+            head_size=text.get("head_dim") or width // heads,
+            vocabulary=text.get("vocab_size", 2**18),
+            family=config["model_type"],
+            tied=bool(text.get("tie_word_embeddings")),
+            stored=2 if "16" in str(config.get("dtype") or config.get("torch_dtype")) else 4,
         )
+        return dense._with_experts(text) if read_size(text, "experts") else dense
+
+    def _with_experts(self, config: Mapping[str, Any]) -> "Shape":
+        neurons = _largest(config.get("moe_intermediate_size") or self.neurons)
+        shared_experts = read_size(config, "shared_experts") or 0
+        dense_layers = sum(_is_dense(config, layer) for layer in range(self.layers))
+        return self._replace(
+            neurons=neurons,
+            experts=_largest(read_size(config, "experts")),
+            routed=_largest(read_size(config, "routed") or 1),
+            shared_neurons=read_size(config, "shared_neurons") or _largest(shared_experts) * neurons,
+            dense_layers=dense_layers,
+            dense_neurons=self.neurons if dense_layers else 0,
+        )
+
+    def under_adapter(self, config: Mapping[str, Any]) -> "Shape":
+        """Return the shape under the adapter with this adapter_config.json, which may repeat ranges of layers."""
+        ranges = config.get("layer_replication") or [(0, self.layers)]
+        return self._replace(layers=sum(stop - start for start, stop in ranges))
+
+    @property
+    def token_neurons(self) -> int:
+        """The most neurons that a token passes in one layer."""
+        return max(self.routed * self.neurons + self.shared_neurons, self.dense_neurons)
 
     @property
     def block_parameters(self) -> int:
-        """Those of all blocks that a token passes."""
-        attention, mlp = (
-            2 * self.head_size * (self.heads + self.key_heads),
-            (2 + family_of(self.family).gated) * self.neurons * self.routed,
-        )
-        return self.layers * self.width * (attention + mlp)
+        """The parameters that a token passes in all blocks, which leaves out the experts that it is not sent to."""
+        return self._count_blocks(self.routed)
 
     @property
     def parameters(self) -> int:
-        idle = 3 * self.layers * self.width * self.neurons * max(self.experts - self.routed, 0)
-        return self.block_parameters + idle + (2 - self.tied) * self.width * self.vocabulary
+        embeddings = 1 if self.tied else 2
+        return self._count_blocks(max(self.experts, 1)) + embeddings * self.width * self.vocabulary
+
+    def _count_blocks(self, experts: int) -> int:
+        """Count the parameters of all blocks, with so many experts in each layer that has experts."""
+        attention = self.layers * 2 * self.head_size * (self.heads + self.key_heads)
+        neurons = (self.layers - self.dense_layers) * (experts * self.neurons + self.shared_neurons)
+        neurons += self.dense_layers * self.dense_neurons
+        matrices = 3 if family_of(self.family).gated else 2
+        return self.width * (attention + matrices * neurons)
+
+
+def _largest(size: int | Sequence[int]) -> int:
+    """Some architectures give a size for each layer."""
+    return max(size) if isinstance(size, Sequence) else size
+
+
+def _is_dense(config: Mapping[str, Any], layer: int) -> bool:
+    """Say whether this layer of a mixture of experts has one plain MLP."""
+    if config.get("mlp_layer_types"):
+        return bool(config["mlp_layer_types"][layer] == "dense")
+    if layer < (read_size(config, "first_dense_layers") or 0):
+        return True
+    if layer in (config.get("mlp_only_layers") or []):
+        return True
+    return bool((layer + 1) % (config.get("decoder_sparse_step") or 1) != 0)
 
 
 def _tiny_shape(name: str) -> Shape:
     shape = Shape(TINY_LAYERS, 32, 96, 4, 2, 8, 1024, "gemma3_text" if name == "gemma3" else name, stored=4)
-    return shape._replace(experts=4, routed=2) if "num_experts_per_tok" in QUIRKS[name] else shape
+    return shape._with_experts(QUIRKS[name]) if read_size(QUIRKS[name], "experts") else shape
 
 
 CATALOGUE = {

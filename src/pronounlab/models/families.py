@@ -32,7 +32,7 @@ FAMILIES = {
     "mistral": Family(windowed=True),
     "gemma2": Family(norms=4, attention="eager", mask_per_layer_type=True),  # SDPA cannot soft-cap attention scores
     "gemma3_text": Family(norms=4, head_norms=True, mask_per_layer_type=True),
-    "gemma3": Family(norms=4, head_norms=True, mask_per_layer_type=True),  # its vision tower is left unloaded
+    "gemma3": Family(norms=4, head_norms=True, mask_per_layer_type=True),  # with a vision tower
     "qwen2": Family(mask_per_layer_type=True),
     "qwen3": Family(head_norms=True, mask_per_layer_type=True),
     "olmo2": Family(head_norms=True),
@@ -55,6 +55,18 @@ FAMILIES = {
 
 #: Those that a user may give. One that is empty names a part that the model lacks.
 PATHS = ("blocks", "head_projection", "mlp", "neuron_projection", "gate", "final_norm")
+#: The keys under which architectures give each size in config.json.
+SIZE_KEYS = {
+    "layers": ("num_hidden_layers", "n_layer", "n_layers", "num_layers", "decoder_layers"),
+    "width": ("hidden_size", "n_embd", "n_embed", "d_model"),
+    "heads": ("num_attention_heads", "n_head", "n_heads", "num_heads", "attention_heads", "decoder_attention_heads"),
+    "neurons": ("intermediate_size", "n_inner", "ffn_dim", "ffn_hidden_size", "decoder_ffn_dim"),
+    "experts": ("num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts"),
+    "routed": ("num_experts_per_tok", "moe_k", "moe_topk", "top_k_experts"),
+    "shared_experts": ("n_shared_experts", "num_shared_experts", "moe_num_shared_experts"),
+    "shared_neurons": ("shared_expert_intermediate_size", "shared_intermediate_size"),
+    "first_dense_layers": ("first_k_dense_replace", "num_dense_layers", "moe_layer_start_index"),
+}
 GROUPED = {"intermediate_size": 96, "num_key_value_heads": 2}
 #: For each model `tiny/<family>`, the config that switches its family's quirks on.
 QUIRKS: dict[str, dict[str, Any]] = {
@@ -85,14 +97,32 @@ def family_of(model_type: str) -> Family:
     return FAMILIES.get(model_type, FAMILIES["llama"])
 
 
+def read_size(config: Mapping[str, Any], size: str) -> Any:
+    """Return one of `SIZE_KEYS` from a language model's config, or None if the config does not give it."""
+    return next((config[key] for key in SIZE_KEYS[size] if config.get(key)), None)
+
+
 def check_config(config: Mapping[str, Any], name: str) -> None:
     """Refuse what config.json alone shows cannot be served."""
-    model_type = str(config.get("model_type"))
-    if "bert" in model_type or config.get("is_encoder_decoder") or config.get("use_bidirectional_attention"):
+    model_type = str(config["model_type"])
+    text = config.get("text_config") or config
+    reads_both_ways = text.get("use_bidirectional_attention") in (True, "all")  # "vision" leaves text causal
+    if "bert" in model_type or config.get("is_encoder_decoder") or reads_both_ways:
         raise InputError(
             f"{name} has the architecture {model_type!r}, which has an encoder, and so does not read from left to "
             "right. Choose a decoder, such as a Llama or GPT-2."
         )
-    if quantised := config.get("quantization_config"):
+    quantised = config.get("quantization_config") or text.get("quantization_config")
+    if quantised:
         method = quantised.get("quant_method", "bitsandbytes") if isinstance(quantised, Mapping) else quantised
         raise InputError(f"{name} is quantised ({method}), and rounding would hide the effects. Name its full weights.")
+    if text.get("attn_temperature_tuning", model_type.startswith("llama4")):
+        raise InputError(
+            f"{name} has the architecture {model_type!r}, which scales attention by a token's place in the whole "
+            "batch, so that a sentence's score would depend on the others. Choose another, such as Llama-3."
+        )
+    if not (read_size(text, "layers") and read_size(text, "width")):
+        raise InputError(
+            f"{name} has the architecture {model_type!r}, and its config.json gives no number of layers or no width. "
+            "If it is a decoder, save it again with `save_pretrained`, which writes every size."
+        )

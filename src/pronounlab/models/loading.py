@@ -1,6 +1,7 @@
 """Reading a model from its folder onto its devices."""
 
 import gc
+import inspect
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,7 +12,15 @@ from typing import Any
 
 import torch
 from torch import nn
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoTokenizer,
+    PreTrainedModel,
+)
 from transformers.utils import logging
 
 from pronounlab.errors import InputError, brief
@@ -19,17 +28,11 @@ from pronounlab.models.adapter import Model
 from pronounlab.models.families import check_config, family_of
 from pronounlab.models.hub import ADAPTER, Located
 from pronounlab.models.kernels import use_fast_kernels
-from pronounlab.models.lora import apply_adapter
+from pronounlab.models.lora import apply_adapter, is_for_multimodal
 from pronounlab.models.memory import CPU_MEMORY, GPU_SHARE, TOKENS_PER_BATCH
+from pronounlab.models.multimodal import DECODER, is_multimodal, language_model_of
 from pronounlab.models.paths import find_family, unwrap
 from pronounlab.progress import note
-
-# Where a checkpoint with a vision tower keeps its language model, in the two layouts that are in use.
-TEXT_WEIGHTS = {
-    r"^language_model\.model\.": "model.",
-    r"^model\.language_model\.": "model.",
-    r"^language_model\.lm_head": "lm_head",
-}
 
 
 class TooLarge(InputError):
@@ -60,8 +63,9 @@ def read_model(
 
     `attention` names what stands in for each of transformers' own implementations.
     """
-    (folder, adapter, _), device = located, choose_device(device)
-    adapter = adapter or (folder if (folder / ADAPTER).exists() else None)
+    folder = located.folder
+    device = choose_device(device)
+    adapter = located.adapter or (folder if (folder / ADAPTER).exists() else None)
     logging.disable_progress_bar()
     gc.collect()  # of a model that this process held before
     torch.cuda.empty_cache()
@@ -70,27 +74,14 @@ def read_model(
         with _without_adapter(folder) as plain, _quietly():
             config = AutoConfig.from_pretrained(plain, trust_remote_code=False)
             check_config(config.to_dict(), name)
-            has_own = adapter and (adapter / "tokenizer_config.json").exists()
+            brings_tokenizer = adapter and (adapter / "tokenizer_config.json").exists()
             tokenizer = AutoTokenizer.from_pretrained(
-                adapter if has_own else plain, config=config, trust_remote_code=False
+                adapter if brings_tokenizer else plain, config=config, trust_remote_code=False
             )
-            network, report = AutoModelForCausalLM.from_pretrained(
-                plain,
-                config=config.get_text_config(),
-                key_mapping=TEXT_WEIGHTS if config.model_type == "gemma3" else None,
-                dtype=getattr(torch, precision),
-                device_map="auto" if device == "cuda" else None,
-                attn_implementation=attention[_attention_kind(config)],
-                use_safetensors=True,
-                trust_remote_code=False,
-                use_kernels=False,  # on a GPU, transformers would fetch some from the hub and run them
-                ignore_mismatched_sizes=True,  # so that the report names them
-                output_loading_info=True,
-            )
+            network = _read_weights(name, plain, config, precision, device)
         if any(parameter.is_meta for parameter in network.parameters()):
             raise too_large
-        _check_weights(name, report)
-        return apply_adapter(network, adapter, name) if adapter else network, tokenizer
+        network = _adapted_language_model(network, adapter, name)
     except torch.OutOfMemoryError:
         raise too_large from None
     except InputError:
@@ -100,6 +91,47 @@ def read_model(
             f"The model {name} cannot be loaded from {adapter or folder}: {brief(error)} The folder needs a config, "
             "safetensors weights and a tokenizer that belong together, of an architecture that transformers has."
         ) from None
+    _set_attention(network, name, attention)
+    torch.cuda.empty_cache()  # of a vision tower
+    return network, tokenizer
+
+
+def _read_weights(name: str, folder: Path, config: Any, precision: str, device: str) -> Any:
+    loader: Any
+    if type(config) in MODEL_FOR_CAUSAL_LM_MAPPING:
+        loader = AutoModelForCausalLM
+    elif type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        loader = AutoModelForImageTextToText
+    else:
+        raise InputError(
+            f"{name} has the architecture {config.model_type!r}, which is no causal language model. "
+            "Choose a decoder, such as a Llama or GPT-2."
+        )
+    network, report = loader.from_pretrained(
+        folder,
+        config=config,
+        dtype=getattr(torch, precision),
+        device_map="auto" if device == "cuda" else None,
+        attn_implementation="eager",  # which every architecture has
+        use_safetensors=True,
+        trust_remote_code=False,
+        use_kernels=False,  # on a GPU, transformers would fetch some from the hub and run them
+        ignore_mismatched_sizes=True,  # so that the report names them
+        output_loading_info=True,
+    )
+    if is_multimodal(network):  # only its language model is kept
+        report["missing_keys"] = [key for key in report["missing_keys"] if DECODER in key or "lm_head" in key]
+    _check_weights(name, report)
+    return network
+
+
+def _adapted_language_model(network: Any, adapter: Path | None, name: str) -> Any:
+    """An adapter names its weights either within a whole multimodal model, or within the language model alone."""
+    if adapter is None:
+        return language_model_of(network, name)
+    if is_for_multimodal(adapter, name):
+        return language_model_of(apply_adapter(network, adapter, name), name)
+    return apply_adapter(language_model_of(network, name), adapter, name)
 
 
 def borrow(module: nn.Module, name: str, attention: Mapping[str, str]) -> Any:
@@ -112,9 +144,9 @@ def borrow(module: nn.Module, name: str, attention: Mapping[str, str]) -> Any:
         raise TooLarge(f"{name} has weights that are offloaded. Load it whole, on GPUs or on the CPU.")
     shared: dict[int, Any] = {id(buffer): buffer for buffer in network.buffers()}
     shared |= {id(weight): nn.Parameter(weight.detach(), requires_grad=False) for weight in network.parameters()}
-    own = deepcopy(network, shared)
-    own.config._attn_implementation = attention[_attention_kind(own.config)]
-    return own
+    borrowed = language_model_of(deepcopy(network, shared), name)
+    _set_attention(borrowed, name, attention)
+    return borrowed
 
 
 def adapt(
@@ -138,21 +170,32 @@ def adapt(
     return Model(network, family, name, tokenizer, room, tokens, budget)
 
 
-def _attention_kind(config: Any) -> str:
-    text = config.get_text_config()
-    return "eager" if getattr(text, "attn_logit_softcapping", None) else family_of(text.model_type).attention
+def _set_attention(network: Any, name: str, attention: Mapping[str, str]) -> None:
+    config = network.config
+    if not hasattr(inspect.getmodule(network.base_model), "eager_attention_forward"):
+        raise InputError(
+            f"{name} has the architecture {config.model_type!r}, which does not use transformers' attention "
+            "interface, so the engine cannot run it. Choose another, such as a Llama or GPT-2."
+        )
+    kind = family_of(config.model_type).attention
+    # Fused attention can neither cap its scores nor give them a sink.
+    if getattr(config, "attn_logit_softcapping", None) or not network._supports_sdpa:
+        kind = "eager"
+    config._attn_implementation = attention[kind]
 
 
 def _check_weights(name: str, report: Mapping[str, Any]) -> None:
     """transformers would put random ones in their place."""
-    if missing := sorted(report["missing_keys"]):
+    missing = sorted(report["missing_keys"])
+    if missing:
         raise InputError(f"The model {name} lacks weights such as {missing[0]}. Save the whole language model.")
     for key, stored, wanted in sorted(report["mismatched_keys"]):
         raise InputError(
             f"The model {name} has {key} in the size {list(stored)}, and its config.json asks for {list(wanted)}. "
             "Save it again with `save_pretrained`."
         )
-    if unused := sorted(key for key in report["unexpected_keys"] if "lora_" in key):
+    unused = sorted(key for key in report["unexpected_keys"] if "lora_" in key)
+    if unused:
         raise InputError(f"The model {name} has unmerged weights such as {unused[0]}. Save it again through peft.")
 
 

@@ -1,7 +1,8 @@
 """LoRA adapters, through peft: a stored one, or a new one to train."""
 
+import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,28 +12,93 @@ from safetensors import safe_open
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
-from pronounlab.errors import InputError
+from pronounlab.errors import InputError, brief
 from pronounlab.models.adapter import ModelAdapter
 from pronounlab.models.hub import ADAPTER_WEIGHTS as WEIGHTS
+from pronounlab.models.multimodal import DECODER
+
+
+def is_for_multimodal(folder: Path, name: str) -> bool:
+    """Say whether the adapter was trained on a whole multimodal model, and not on its language model alone."""
+    return any(DECODER in key.split(".") for key in _read_sizes(folder, name))
 
 
 def apply_adapter(network: Any, folder: Path, name: str) -> Any:
-    """Only float32 weights take the adapter in. bfloat16 would round most of a small change away."""
+    """Return the network with the adapter in `folder`, which then gives what peft's own model gives."""
     from peft import PeftModel, get_peft_model_state_dict
 
+    sizes = _read_sizes(folder, name)
+    _resize_vocabulary(network, sizes, name)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of the weights that it lacks, which are refused below
+            adapted = PeftModel.from_pretrained(network, folder, torch_device="cpu")
+    except torch.OutOfMemoryError:
+        raise
+    except (RuntimeError, ValueError, KeyError) as error:
+        raise InputError(
+            f"The adapter {name} does not fit its model: {brief(error)} Name the model it is for."
+        ) from None
+
+    stored = {key for key in sizes if "lora_" in key}
+    wanted = {key for key in get_peft_model_state_dict(adapted, save_embedding_layers=False) if "lora_" in key}
+    if stored != wanted:
+        raise InputError(
+            f"The adapter {name} does not fit its model: only one has {min(stored ^ wanted)}. Name the model it is for."
+        )
+
+    config = adapted.active_peft_config
+    if config.layer_replication:
+        _replicate_layer_types(network.config, config.layer_replication)
+    return adapted.merge_and_unload() if _can_merge(network, config) else adapted.get_base_model()
+
+
+def _read_sizes(folder: Path, name: str) -> dict[str, list[int]]:
     if not (folder / WEIGHTS).is_file():
         raise InputError(f"The adapter {name} has no {WEIGHTS}, and pickled weights are never loaded. Save it again.")
-    with warnings.catch_warnings(action="ignore"):  # of the weights that it lacks, which are refused below
-        adapted = PeftModel.from_pretrained(network, folder, torch_device="cpu")
     with safe_open(folder / WEIGHTS, "pt") as file:
-        stored = {key for key in file.keys() if "lora_" in key}  # noqa: SIM118
-    wanted = {key for key in get_peft_model_state_dict(adapted, save_embedding_layers=False) if "lora_" in key}
-    if odd := sorted(stored ^ wanted):
-        raise InputError(f"The adapter {name} does not fit its model: only one has {odd[0]}. Name the model it is for.")
-    # A merge into one of two tied weights would change the other too.
-    embeddings = network.get_input_embeddings(), network.get_output_embeddings()
-    merges = network.dtype == torch.float32 and not any(hasattr(module, "base_layer") for module in embeddings)
-    return adapted.merge_and_unload() if merges else adapted.get_base_model()
+        return {key: file.get_slice(key).get_shape() for key in file.keys()}  # noqa: SIM118
+
+
+def _resize_vocabulary(network: Any, sizes: Mapping[str, list[int]], name: str) -> None:
+    """Give the network as many tokens as the adapter's own embeddings have. peft then loads those over the new rows."""
+    embeddings = [network.get_input_embeddings(), network.get_output_embeddings()]
+    paths = [path for path, module in network.named_modules() if module in embeddings]
+    stored_rows = []
+    for path in paths:
+        whole_matrix = re.compile(rf"base_model\.model\.{re.escape(path)}\.(token_adapter\.)?(base_layer\.)?weight")
+        stored_rows.append(max((size[0] for key, size in sizes.items() if whole_matrix.fullmatch(key)), default=0))
+
+    rows_now = len(embeddings[0].weight)
+    rows = max(stored_rows)
+    if rows in (0, rows_now):
+        return
+    is_tied = embeddings[0].weight is embeddings[1].weight
+    if rows > rows_now and min(stored_rows) < rows and not is_tied:
+        raise InputError(
+            f"The adapter {name} adds tokens, but lacks their input or output embeddings. "
+            "Save it again with `save_embedding_layers=True`."
+        )
+    with torch.random.fork_rng(devices=[]):
+        network.resize_token_embeddings(rows, mean_resizing=False)
+
+
+def _replicate_layer_types(config: Any, ranges: Sequence[Sequence[int]]) -> None:
+    """peft repeats the layers, but not the list that says which of them have a sliding window."""
+    if getattr(config, "layer_types", None):
+        config.layer_types = [kind for start, stop in ranges for kind in config.layer_types[start:stop]]
+
+
+def _can_merge(network: Any, config: Any) -> bool:
+    """Say whether adding the adapter to the weights, which is faster to run, leaves the model the same."""
+    if network.dtype != torch.float32:  # bfloat16 would round most of a small change away
+        return False
+    if config.lora_bias:  # the model's own layer may have no bias to take it
+        return False
+    if config.layer_replication:  # a layer shares its weights with its copies
+        return False
+    # The two embeddings may share their weights too.
+    embeddings = [network.get_input_embeddings(), network.get_output_embeddings()]
+    return not any(hasattr(module, "base_layer") for module in embeddings)
 
 
 class NewAdapter:
@@ -48,8 +114,8 @@ class NewAdapter:
     @property
     def config(self) -> dict[str, Any]:
         """As in adapter_config.json. Only keys that every release of peft knows."""
-        own = self._adapted.peft_config["default"]
-        kept = {key: getattr(own, key) for key in ("r", "lora_alpha", "fan_in_fan_out", "target_modules")}
+        config = self._adapted.peft_config["default"]
+        kept = {key: getattr(config, key) for key in ("r", "lora_alpha", "fan_in_fan_out", "target_modules")}
         return {"peft_type": "LORA", "task_type": "CAUSAL_LM", "inference_mode": True, **kept}
 
     def scale(self, strength: float) -> None:

@@ -20,20 +20,32 @@ def build_network(shape: Shape, dtype: torch.dtype, **options: Any) -> nn.Module
         "gemma3_text" if shape.family == "gemma3" else shape.family,
         num_hidden_layers=shape.layers,
         hidden_size=shape.width,
-        intermediate_size=shape.neurons,
+        intermediate_size=shape.dense_neurons or shape.neurons,
         n_inner=shape.neurons,
         num_attention_heads=shape.heads,
         num_key_value_heads=shape.key_heads,
         head_dim=shape.head_size,
         vocab_size=shape.vocabulary,
         tie_word_embeddings=shape.tied,
-        **{key: shape.experts for key in ("num_experts", "num_local_experts") if shape.experts},
-        **{"num_experts_per_tok": shape.routed, "moe_intermediate_size": shape.neurons} if shape.experts else {},
+        **_expert_settings(shape),
         **dict.fromkeys(["bos_token_id", "eos_token_id", "pad_token_id"]),
     )
     with torch.device("meta"):
         network: nn.Module = AutoModelForCausalLM.from_config(config, dtype=dtype, **options)
     return network.eval().requires_grad_(False)
+
+
+def _expert_settings(shape: Shape) -> dict[str, Any]:
+    if not shape.experts:
+        return {}
+    return {
+        "num_experts": shape.experts,
+        "num_local_experts": shape.experts,
+        "num_experts_per_tok": shape.routed,
+        "moe_intermediate_size": shape.neurons,
+        "shared_expert_intermediate_size": shape.shared_neurons,
+        "mlp_only_layers": list(range(shape.dense_layers)),
+    }
 
 
 def write_shaped(shape: Shape, folder: Path, device: str) -> None:

@@ -1,0 +1,112 @@
+"""Watching a plain forward pass, to learn whether the model's parts are what the engine takes them for."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from pronounlab.models.adapter import Model, Sublayer
+
+TOKENS = 5  # in the pass
+
+
+class Unfit(Exception):
+    """Says what the engine needs and the architecture lacks, as a clause about the model."""
+
+
+class Call(NamedTuple):
+    """What a module was given and what it gave. Each is None unless it was a single tensor."""
+
+    given: Tensor | None = None
+    returned: Tensor | None = None
+
+
+Calls = dict[nn.Module, Call]
+
+
+def fit_to_structure(model: Model) -> Model:
+    """Return the model with the norms that follow its sublayers, and without the parts that the engine cannot use.
+
+    Raises `Unfit` if the blocks or the heads, which every method needs, are not of the usual form.
+    """
+    calls = _watch(model)
+    for layer in range(model.layers):
+        _check_block(model, calls, layer)
+
+    family = model.family
+    if family.mlp and not _has_plain_mlps(model, calls):
+        family = family._replace(mlp="")
+    if family.neuron_projection and not _has_equal_neurons(model, calls):
+        family = family._replace(neuron_projection="", gate="")
+    fitted = replace(model, family=family)
+    return replace(fitted, output_norms=_find_output_norms(fitted, calls))
+
+
+@torch.no_grad()
+def _watch(model: Model) -> Calls:
+    calls = dict.fromkeys(model.blocks.modules(), Call())
+
+    def record(module: nn.Module, arguments: tuple[Any, ...], output: Any) -> None:
+        given = arguments[0] if len(arguments) == 1 else None
+        calls[module] = Call(_copy_tensor(given), _copy_tensor(output))
+
+    with ExitStack() as hooks:
+        for module in calls:
+            hooks.enter_context(module.register_forward_hook(record))
+        model.network(torch.arange(TOKENS, device=model.device)[None] + TOKENS, use_cache=False)
+    return calls
+
+
+def _copy_tensor(value: Any) -> Tensor | None:
+    return value.clone() if isinstance(value, Tensor) else None
+
+
+def _has_size(tensor: Tensor | None, size: int) -> bool:
+    """Say whether the tensor holds one vector of this size for each token."""
+    return tensor is not None and tensor.shape == (1, TOKENS, size)
+
+
+def _check_block(model: Model, calls: Calls, layer: int) -> None:
+    if not _has_size(calls[model.block(layer)].returned, model.width):
+        raise Unfit(f"its layer {layer} passes on more than one vector of width {model.width} for each token")
+    head_size = model.shape.head_size
+    if not _has_size(calls[model.head_projection(layer)].given, model.heads * head_size):
+        raise Unfit(
+            f"in its layer {layer}, the input of `{model.family.head_projection}` is not its {model.heads} heads' "
+            f"outputs of size {head_size}"
+        )
+
+
+def _has_plain_mlps(model: Model, calls: Calls) -> bool:
+    """Say whether each MLP takes and gives the stream's vectors alone. Some also give their router's scores."""
+    return all(_has_size(tensor, model.width) for layer in range(model.layers) for tensor in calls[model.mlp(layer)])
+
+
+def _has_equal_neurons(model: Model, calls: Calls) -> bool:
+    return all(_has_size(calls[model.neuron_projection(layer)].given, model.neurons) for layer in range(model.layers))
+
+
+def _find_output_norms(model: Model, calls: Calls) -> dict[tuple[int, Sublayer], str]:
+    """Find the norms that are given a sublayer's output. Names cannot tell, since Llama's and Gemma's are alike."""
+    norms: dict[tuple[int, Sublayer], str] = {}
+    for layer in range(model.layers):
+        outputs: dict[Sublayer, Tensor | None] = {"attention_output": calls[model.head_projection(layer)].returned}
+        if model.family.mlp:
+            outputs["mlp_output"] = calls[model.mlp(layer)].returned
+        for path, module in model.block(layer).named_children():
+            for sublayer, output in outputs.items():
+                if _is_norm(module) and _are_equal(calls[module].given, output):
+                    norms[layer, sublayer] = path
+    return norms
+
+
+def _is_norm(module: nn.Module) -> bool:
+    """Go by the class's name. peft wraps a norm that an adapter replaces, so the parts count too."""
+    parts = [module, *module.children()]
+    return any("Norm" in type(part).__name__ for part in parts)
+
+
+def _are_equal(first: Tensor | None, second: Tensor | None) -> bool:
+    return first is not None and second is not None and torch.equal(first, second.to(first.device))
