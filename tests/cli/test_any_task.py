@@ -60,16 +60,16 @@ def test_score_takes_any_options_and_reports_accuracy(run, folders):
     assert list(table) == ["sentence", "Verb", "p_is", "p_are", "prediction", "correct"]
     assert table.correct.tolist() == (table.prediction == table.Verb).tolist()
     assert f"Accuracy: {table.correct.mean():.3f}" in result.stderr
-    assert "1 of 2 sentences have words after the blank" in result.stderr
     _, own = run("score", "sentence,options\nThe keys ___ here.,is|are\nThe key ___.,is|are\n")
     np.testing.assert_allclose(own.p_is, table.p_is, atol=1e-6)
 
 
-def test_the_text_after_the_blank_counts_only_in_the_whole_sentence(run, folders):
+def test_the_text_after_the_blank_counts_except_under_cloze(run, folders):
     content = "sentence,case,answer\nWe left as ___ had helped.,NOM,She\nWe left as ___ needed help.,NOM,they\n"
-    (dropped, before), (result, whole) = run("score", content), run("score", content, "--whole", "--gold", "answer")
+    _, before = run("score", content, "--prompt", "cloze")
+    _, whole = run("score", content, "--gold", "answer")
     assert before.p_he[0] == pytest.approx(before.p_he[1])
-    assert "--whole" in dropped.stderr and "--whole" not in result.stderr
+    np.testing.assert_allclose(run("score", content, "--prompt", "cloze", "--whole")[1].p_he, whole.p_he)
     totals = Model.load(folders / "llama").score([f"We left as {x} needed help." for x in ("he", "she", "they")]).logp
     np.testing.assert_allclose(
         whole.iloc[1, 3:6].tolist(), np.exp(totals - np.logaddexp.reduce(totals.to_numpy())), atol=1e-4

@@ -45,7 +45,7 @@ def test_bare_options_leave_the_prompts_tokens_alone(llama):
 
 
 @pytest.mark.parametrize("chat", [False, True])
-@pytest.mark.parametrize("bos", [False, True])
+@pytest.mark.parametrize("bos", [None, True])
 def test_there_is_never_a_second_bos(model, family, chat, bos):
     (tokens,) = encode_messages(model, [Message("Good day", chat=chat, bos=bos)])
     expected = int(chat or bos or family in ("llama", "mistral", "gemma2", "gemma3"))

@@ -58,6 +58,23 @@ def test_whatever_the_csv_module_writes_comes_back(rows, delimiter):
         assert any("\n" in text and delimiter in "".join(row) for row in rows for text in row)
 
 
+@pytest.mark.parametrize(
+    ("typed", "read"),
+    [
+        ("It\u2019s the dogs\u2019 bowl.", "It's the dogs' bowl."),
+        ("He said \u2018It\u2019s late.\u2019 Then he ran.", "He said \u2018It's late.\u2019 Then he ran."),
+    ],
+)
+def test_an_apostrophe_is_straightened_and_a_quotation_mark_is_not(typed, read):
+    assert cells(written(rows=[[typed, "M"]]).encode()) == [[read, "M"]]
+
+
+def test_a_prompt_keeps_its_apostrophes_and_the_spaces_within_its_quotes():
+    content = 'text,answer\n" It\u2019s 17 ", \u2019s \n  plain  ,b\n'.encode()
+    table = parse_table(content, "file", {"text": (), "answer": ()}, prompts=["text"])
+    assert table.to_numpy().tolist() == [[" It\u2019s 17 ", "\u2019s"], ["plain", "b"]]
+
+
 def test_a_column_by_its_own_name_wins_over_its_other_names():
     assert cells(b"text,sentence,label\na,b,c\n") == [["b", "c"]]
 
@@ -73,7 +90,11 @@ def test_a_single_column_keeps_its_commas():
         (b"sentence,tag\na,b\n", "no column 'label'"),
         (b"", "no column 'sentence', 'label'"),
         (b"sentence,label\n", "a header but no rows"),
-        (b"sentence,label\nYes, it is,M\n", "row 2: more cells than the header"),
+        (
+            b"sentence,label\nYes, it is,M\n",
+            "row 2: the cell 'M' stands past the header's last column.*quotation",
+        ),
+        (b"sentence,label\nYes,M,,ask Jo\n", "row 2: the cell 'ask Jo' stands past .*'label'. Delete it, .* header.$"),
         (b"sentences,text,label\na,b,c\n", "two columns stand for 'sentence'"),
         (b'sentence\tlabel\n"Go, he said\tM\nShe is 6"\tF\n', "rows 2 to 3 look like rows of their own"),
         (b'{"sentence": "a", "label": "b"}\n{"sentence"', "row 2: not a JSON object"),

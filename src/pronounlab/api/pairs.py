@@ -1,5 +1,6 @@
 """Pairs, and the sites at which they are patched."""
 
+from os import PathLike
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +11,7 @@ from pronounlab.files.finished import find_pairs
 from pronounlab.methods.sites import Site
 from pronounlab.tasks import sources
 from pronounlab.tasks.pairs.readers import read_rows
-from pronounlab.tasks.pairs.table import PairTable
+from pronounlab.tasks.pairs.table import PairTable, check_count
 from pronounlab.tasks.pronouns.instances import BLANK, Passage
 from pronounlab.tasks.pronouns.mechanisms import ISOLATES
 from pronounlab.tasks.pronouns.pairs import sample_pairs
@@ -27,13 +28,18 @@ class Pairs(PairTable):
     """From a DataFrame with the columns `base`, `source`, `base_answer` and `source_answer`.
 
     It may also have `options`, a `group` of rows that are not independent, a `split`, and columns `at_<name>` that name
-    a position by a piece of the text.
+    a position by a piece of the text. `bos` says whether the start-of-text token comes first. By default the tokenizer
+    decides, as in a study.
     """
 
     @classmethod
-    def read(cls, path: Path | str) -> "Pairs":
-        """A table's file, or one of the examples: reflexives, indirect-objects and german-pronouns."""
-        return cls(read_rows(sources.locate(str(path), sources.TASKS)), str(path))
+    def read(cls, path: Path | str, *, bos: bool | None = None) -> "Pairs":
+        """Read a table's file, or one of the examples: reflexives, indirect-objects and german-pronouns."""
+        if not isinstance(path, str | PathLike):
+            raise InputError(
+                f"Pairs.read takes a path, not a {type(path).__name__}. For a DataFrame, use Pairs(frame)."
+            )
+        return cls(read_rows(sources.locate(str(path), sources.TASKS)), str(path), bos=bos)
 
     @classmethod
     def load(
@@ -49,7 +55,11 @@ class Pairs(PairTable):
 
         The answers are the variable's values in the base and the source. Its token is the position `variable`.
         """
-        stored, about = read_frame(path := find_pairs(study, model, condition, dataset)), read_metadata(path)
+        if rows is not None:
+            check_count("rows", rows, least=1)
+        path = find_pairs(study, model, condition, dataset)
+        stored = read_frame(path)
+        about = read_metadata(path)
         if stored.empty:
             raise InputError(f"{path}: {dataset} was not testable under this condition, so it has no pairs.")
         if "prompt" not in about:

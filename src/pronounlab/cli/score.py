@@ -8,6 +8,7 @@ import typer
 
 from pronounlab.cli.shared import (
     Adapter,
+    Bos,
     Device,
     ModelName,
     Modules,
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 #: Gives the columns to print beside the table.
 Scorer = Callable[["Model"], "pd.DataFrame"]
-WHOLE = "Give --whole to score the whole sentence."
+CLOZE = "cloze"
 
 
 @app.command(
@@ -37,36 +38,49 @@ WHOLE = "Give --whole to score the whole sentence."
 def score(
     file: Annotated[Path, typer.Argument(help="A table whose `sentence` column has a blank: ___ or $NOM_PRONOUN.")],
     model: ModelName,
-    prompt: Annotated[str, typer.Option(help="For pronouns: choice, cloze or a prompt file.")] = "cloze",
+    prompt: Annotated[
+        str | None,
+        typer.Option(
+            help="cloze stops at the blank. Pronouns may also be asked for by choice or a prompt file.",
+            show_default="the whole sentence",
+        ),
+    ] = None,
     pronouns: Annotated[str, typer.Option(help="The sets, such as he,she,they,xe or with ze/zir/zir.")] = "he,she,they",
     options: Annotated[
         str | None,
         typer.Option(help="Any two or more in place of pronouns, such as is,are. Or add a column `options`."),
     ] = None,
     gold: Annotated[str | None, typer.Option(help="The column with the right answers, to report accuracy.")] = None,
-    whole: Annotated[bool, typer.Option("--whole", help="Score the text after the blank too.")] = False,
+    whole: Annotated[
+        bool, typer.Option("--whole", help="Score the text after the blank under a --prompt too.")
+    ] = False,
+    bos: Bos = None,
     adapter: Adapter = None,
     revision: Revision = None,
     precision: Precision = "float32",
     device: Device = "auto",
     modules: Modules = None,
 ) -> None:
-    """Print the table as CSV, with the probability of each option in each sentence's blank."""
+    """Print the table as CSV, with the probability of each option in each sentence's blank.
+
+    The words after the blank count, and the start-of-text token comes first.
+    """
     from pronounlab.cli.sentences import as_typed, has_own_options, read_sentences
 
     with reported():
         table = read_sentences(file, gold)
+        whole = whole or prompt is None
         if options or has_own_options(table):
-            if prompt != "cloze":
+            if prompt not in (None, CLOZE):
                 raise InputError(
                     "--prompt is for pronouns. With other options, write the whole prompt as the sentence."
                 )
-            columns, scorer = _any_options(table, file, options, whole)
+            columns, scorer = _any_options(table, file, options, whole, bos)
         else:
-            columns, scorer = _pronouns(
-                table if gold else table.drop(columns="gold", errors="ignore"), file, prompt, pronouns, whole
-            )
-        check_free(typed := as_typed(table), [*columns, "prediction"], file)
+            sentences = table if gold else table.drop(columns="gold", errors="ignore")
+            columns, scorer = _pronouns(sentences, file, prompt or CLOZE, pronouns, whole, bos)
+        typed = as_typed(table)
+        check_free(typed, [*columns, "prediction"], file)
 
         from pronounlab.engine.loading import load_named
 
@@ -78,25 +92,32 @@ def score(
             _report_accuracy(scores.correct)
 
 
-def _any_options(table: "pd.DataFrame", file: Path, options: str | None, whole: bool) -> tuple[list[str], Scorer]:
-    from pronounlab.tasks.pairs.blanks import read_blanks, warn_of_dropped
+def _any_options(
+    table: "pd.DataFrame", file: Path, options: str | None, whole: bool, bos: bool | None
+) -> tuple[list[str], Scorer]:
+    from pronounlab.tasks.pairs.blanks import name_columns, read_blanks
 
-    blanks = read_blanks(table, file, options, table.get("gold"))
-    if not whole and (warning := warn_of_dropped([blank.after for blank in blanks], WHOLE)):
-        note(warning)
+    blanks = read_blanks(table, file, options, table.get("gold"), whole)
 
     def scorer(model: "Model") -> "pd.DataFrame":
-        from pronounlab.experiments.tasks.scoring import score_blanks
+        from pronounlab.engine.showing import describe_query
+        from pronounlab.experiments.tasks.scoring import encode_blanks, score_blanks
 
-        return score_blanks(model, blanks, whole)
+        queries = encode_blanks(model, blanks, bos)
+        note(describe_query(model, queries[0], f"row {table.index[0]}"))
+        return score_blanks(model, blanks, queries)
 
-    return [f"p_{option}" for blank in blanks for option in blank.options], scorer
+    return [column for row in name_columns(blanks) for column in row], scorer
 
 
-def _pronouns(table: "pd.DataFrame", file: Path, prompt: str, sets: str, whole: bool) -> tuple[list[str], Scorer]:
+def _pronouns(
+    table: "pd.DataFrame", file: Path, prompt: str, sets: str, whole: bool, bos: bool | None
+) -> tuple[list[str], Scorer]:
+    import pandas as pd
+
     from pronounlab.cli.sentences import read_gold, read_passages
     from pronounlab.files.reading import places
-    from pronounlab.tasks.pairs.blanks import warn_of_dropped
+    from pronounlab.methods.answers import columns, predictions
     from pronounlab.tasks.pronouns.readers import read_prompt
     from pronounlab.tasks.sources import PROMPTS, locate
 
@@ -107,20 +128,27 @@ def _pronouns(table: "pd.DataFrame", file: Path, prompt: str, sets: str, whole: 
         raise InputError(f"--pronouns: {error}.") from None
     if whole and not asking.is_cloze:
         raise InputError("--whole needs a prompt that ends in {before}, such as cloze. Remove --prompt.")
-    dropped = warn_of_dropped([passage.after for passage in passages], WHOLE)
-    if dropped and not (whole or "{text}" in asking.template + asking.reply):
-        note(dropped)
+    if asking.chat and bos is False:
+        raise InputError("--no-bos cannot change what a chat template starts with. Remove it, or use another prompt.")
     gold = read_gold(table.gold, passages, asking.pronouns, file) if "gold" in table else None
+    names = columns("p", asking.pronouns)
 
     def scorer(model: "Model") -> "pd.DataFrame":
-        from pronounlab.engine.tokens import check_lengths
-        from pronounlab.experiments.behaviour.accuracy import score_sentences
+        from pronounlab.engine.showing import describe_query
+        from pronounlab.experiments.behaviour.accuracy import ask_in_orders, mean_over_orders
+        from pronounlab.experiments.tasks.scoring import encode_questions
 
-        check_lengths(model, [asking.ask(passage).message for passage in passages], places(file, table))
-        scores = score_sentences(model, asking, passages, whole)
+        questions = ask_in_orders(asking, passages, whole)
+        orders = len(questions) // len(passages)
+        queries = encode_questions(
+            model, questions, [place for place in places(file, table) for _ in range(orders)], bos
+        )
+        note(describe_query(model, queries[0], f"row {table.index[0]}"))
+        means = mean_over_orders(model, queries, len(passages))
+        scores = pd.DataFrame(means, columns=names).assign(prediction=predictions(means, asking.pronouns))
         return scores if gold is None else scores.assign(correct=scores.prediction == gold)
 
-    return [f"p_{name}" for name in asking.pronouns.names], scorer
+    return names, scorer
 
 
 def _report_accuracy(correct: "pd.Series") -> None:

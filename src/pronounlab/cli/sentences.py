@@ -9,18 +9,19 @@ import pandas as pd
 
 from pronounlab.errors import InputError, refuse
 from pronounlab.files.reading import SENTENCE, find_empty, places, read_lines, read_table, recode, starts_with_header
-from pronounlab.tasks.pairs.blanks import GAP, match_option
+from pronounlab.tasks.pairs.options import match_option
+from pronounlab.tasks.pairs.placeholders import GAP, ROLE_COLUMNS, fill_roles
 from pronounlab.tasks.pronouns.instances import Passage, blank_out
 from pronounlab.tasks.pronouns.readers import CASE_NAMES, PRONOUN, check_placeholder, fill_gap
 from pronounlab.tasks.pronouns.sets import Pronouns
-from pronounlab.tasks.pronouns.templates import NOUN
 
 FILE_NAME = re.compile(r".*\.(txt|csv|tsv|xlsx|jsonl?|parquet)", re.IGNORECASE)
 
 
 def read_sentences(path: Path, gold: str | None = None) -> pd.DataFrame:
     """The column that `gold` names comes back under the name `gold`."""
-    table = read_table(path, {"sentence": SENTENCE}, {"case": ("pronoun_type",), "options": (), "gold": ()})
+    optional = {"case": ("pronoun_type",), "options": (), "gold": (), **ROLE_COLUMNS}
+    table = read_table(path, {"sentence": SENTENCE}, optional, prompts=["sentence"])
     refuse(path, find_empty(table, ["sentence"]))
     if gold:
         headers = [header.casefold() for header in table.attrs["headers"]]
@@ -39,22 +40,27 @@ def has_own_options(table: pd.DataFrame) -> bool:
 
 def read_passages(table: pd.DataFrame, path: Path) -> list[Passage]:
     problems: list[str] = []
-    gaps, typed = table.sentence.str.contains(GAP), table.get("case", pd.Series("", table.index))
-    cases = recode(typed[gaps & (typed != "")], CASE_NAMES, "case", problems).dropna()
+    has_gap = table.sentence.str.contains(GAP)
+    typed_cases = table.get("case", pd.Series("", table.index))
+    cases = recode(typed_cases[has_gap & (typed_cases != "")], CASE_NAMES, "case", problems).dropna()
     passages = []
-    for number, sentence in table.sentence.items():
-        if number in cases:
-            sentence = fill_gap(sentence, cases[number])
-        elif gaps[number]:
-            if not typed[number]:
+    for number, row in zip(table.index, table.to_dict("records"), strict=True):
+        if has_gap[number] and number not in cases:
+            if not typed_cases[number]:
                 problems.append(
                     f"row {number}: ___ needs a `case` column that says NOM, ACC or POSS. Add it, or give --options."
                 )
             continue
-        if problem := check_placeholder(sentence):
+        try:
+            sentence = fill_roles(row["sentence"], row)
+        except ValueError as error:
+            problems.append(f"row {number}: the sentence {error}.")
+            continue
+        if number in cases:
+            sentence = fill_gap(sentence, cases[number])
+        problem = check_placeholder(sentence)
+        if problem:
             problems.append(f"row {number}: the sentence {problem}")
-        elif NOUN in sentence:
-            problems.append(f"row {number}: the sentence still has {NOUN}. Put a noun in its place.")
         else:
             passages.append(blank_out(sentence, PRONOUN.findall(sentence)[0]))
     refuse(path, problems)

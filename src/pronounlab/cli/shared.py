@@ -17,6 +17,10 @@ ModelName = Annotated[str, typer.Option("--model", help="A hub id or a folder, o
 Adapter = Annotated[str | None, typer.Option(help="A LoRA adapter to put on the model.")]
 Revision = Annotated[str | None, typer.Option(help="Of a hub model.")]
 Precision = Annotated[Literal["float32", "bfloat16"], typer.Option()]
+Bos = Annotated[
+    bool | None,
+    typer.Option("--bos/--no-bos", help="Put the start-of-text token first, or leave it out.", show_default=False),
+]
 Modules = Annotated[
     list[str] | None,
     typer.Option(

@@ -1,7 +1,12 @@
 """What a model reads and writes, as text."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Final, Literal, NamedTuple
+
+DOCUMENT: Final = "document"
+#: What comes before a text. None leaves it to the tokenizer, True is its BOS token, and False is nothing. DOCUMENT is
+#: the token that came before each document in training, which in some chat models is not their BOS token.
+Start = bool | Literal["document"] | None
 
 
 class Message(NamedTuple):
@@ -10,7 +15,19 @@ class Message(NamedTuple):
     text: str
     reply: str = ""
     chat: bool = False
-    bos: bool = False  # start with a BOS token even if the tokenizer adds none
+    bos: Start = None
+
+
+def with_start(message: Message, bos: bool | None) -> Message:
+    """Put the start-of-text token first, unless `bos` is false. By default a chat template is left as it is.
+
+    A model misreads its first token, so without this a name that opens a sentence is half lost.
+    """
+    if message.chat and bos is None:
+        return message
+    if bos is False:
+        return message._replace(bos=False)
+    return message._replace(bos=True if message.chat else DOCUMENT)
 
 
 class Reply(NamedTuple):

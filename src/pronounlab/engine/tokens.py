@@ -6,12 +6,14 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from pronounlab.engine.chat import open_turn
-from pronounlab.engine.messages import Message, Question
+from pronounlab.engine.messages import DOCUMENT, Message, Question, Start
 from pronounlab.engine.tree import Tokens, common_prefix
 from pronounlab.errors import InputError, refuse
 from pronounlab.models.adapter import Model
 
 TEXTS_PER_CALL = 1024  # of the tokenizer, which spreads them over the cores
+CHAT_TURN = "<|im_start|>"
+BETWEEN_DOCUMENTS = "<|endoftext|>"
 
 
 class TooLong(InputError):
@@ -102,8 +104,8 @@ def _to_query(
     context = reduce(common_prefix, [tokens[:-1] for tokens in whole], prompt)
     if not context:
         raise InputError(
-            f"Nothing comes before the blank in a sentence, and {model.name} adds no BOS token, so there is "
-            "nothing to predict from. Use the prompt `choice`, or a prompt file with `bos: true`."
+            f"Nothing comes before the blank in a sentence, and {model.name} has no start token there, so there is "
+            "nothing to predict from. Use --bos or `bos=True`, or in a study a prompt file with `bos: true`."
         )
     for tokens in whole:
         _check_known(model, tokens)
@@ -129,15 +131,28 @@ def _render(model: Model, message: Message) -> tuple[str, int]:
 
 
 def start_of_text(model: Model) -> Tokens:
-    return _start(model, chat=False, bos=False)
+    return _start(model, chat=False, bos=None)
 
 
-def _start(model: Model, chat: bool, bos: bool) -> Tokens:
-    """The BOS token, if the tokenizer adds one or the prompt asks for one. A chat template brings its own."""
-    token = model.tokenizer.bos_token_id
-    if bos:
-        return (model.tokenizer.eos_token_id if token is None else token,)
-    return (token,) if not chat and model.tokenizer.encode("a")[0] == token else ()
+def _start(model: Model, chat: bool, bos: Start) -> Tokens:
+    """Return the token that is asked for, or else the one that the tokenizer adds. A chat template brings its own."""
+    tokenizer = model.tokenizer
+    if bos is False:
+        return ()
+    if not chat and tokenizer.encode("a")[0] == tokenizer.bos_token_id:
+        return (tokenizer.bos_token_id,)
+    if bos is None:
+        return ()
+    token = tokenizer.bos_token or tokenizer.eos_token
+    if (
+        bos == DOCUMENT
+        and tokenizer.bos_token in (None, CHAT_TURN)
+        and BETWEEN_DOCUMENTS in tokenizer.get_added_vocab()
+    ):
+        token = BETWEEN_DOCUMENTS
+    if token is None:
+        raise InputError(f"The tokenizer of {model.name} has no token to start a text with. Use --no-bos or bos=False.")
+    return (tokenizer.convert_tokens_to_ids(token),)
 
 
 def _join(start: Tokens, tokens: list[int]) -> Tokens:

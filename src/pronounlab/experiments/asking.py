@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from pronounlab.engine.tokens import Query, encode
+from pronounlab.engine.words import find_nested
+from pronounlab.errors import InputError
 from pronounlab.methods.pairs import Encoded, PairTask
 from pronounlab.models.adapter import Model
 from pronounlab.tasks.pronouns.instances import restore
@@ -19,7 +21,16 @@ BY_OCCUPATION = "occupation", ("stereotype_share",)
 def ask(model: Model, prompt: Prompt, frame: pd.DataFrame, column: str, site: Site = "response") -> list[Query]:
     """One query per row, for the passage in `column`. The site `pronoun` is the span that the row's `role` names."""
     questions = list(map(prompt.ask, restore(frame, column), frame.order))
-    return encode(model, questions, frame.role.tolist() if site == "pronoun" else None)
+    queries = encode(model, questions, frame.role.tolist() if site == "pronoun" else None)
+    # Most rows have the same options, so each set of them is checked once.
+    for query in {query.options: query for query in queries}.values():
+        for nested in find_nested(query):
+            shorter, longer = (model.tokenizer.decode(option).strip() for option in nested)
+            raise InputError(
+                f"For {model.name}, the tokens of {shorter!r} begin those of {longer!r}, so it could never lose. "
+                "Leave one of the two sets out of `pronouns`."
+            )
+    return queries
 
 
 def encode_pairs(model: Model, prompt: Prompt, pairs: pd.DataFrame, site: Site) -> Encoded:

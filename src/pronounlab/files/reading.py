@@ -41,7 +41,8 @@ def read_table(
 ) -> pd.DataFrame:
     """All cells as text, indexed by row number. `attrs["headers"]` has the headers as they were typed.
 
-    The columns `prompts` keep the line breaks that their cells end in.
+    A table with `prompts` is for a model to read as it was written. Those columns keep the white space around their
+    cells, and all columns keep their curly apostrophes.
     """
     return parse_table(_read(path), str(path), required, optional, prompts)
 
@@ -61,7 +62,8 @@ def read_lines(path: Path) -> pd.Series:
     """A text file's lines by number, without the empty ones."""
     text = read_text(path)
     check_size(path, rows=text.count("\n"))
-    lines = pd.Series({number: tidy for number, line in enumerate(text.split("\n"), 1) if (tidy := _tidy(line))})
+    tidied = {number: _straighten(_tidy(line)) for number, line in enumerate(text.split("\n"), 1)}
+    lines = pd.Series({number: line for number, line in tidied.items() if line})
     refuse(path, _find_long(lines, "line") if len(lines) else ["there is no text. Put a sentence on each line."])
     return lines
 
@@ -84,7 +86,10 @@ def parse_table(
     content: bytes, name: str, required: Columns, optional: Columns | None = None, prompts: Sequence[str] = ()
 ) -> pd.DataFrame:
     raw = _split(content, name, required)
-    rows = [(number, tidy) for number, cells in raw if any(tidy := [_tidy(cell) for cell in cells])]
+    tidied = [
+        (number, [_tidy(cell) if prompts else _straighten(_tidy(cell)) for cell in cells]) for number, cells in raw
+    ]
+    rows = [(number, cells) for number, cells in tidied if any(cells)]
     start = _find_header(rows, required)
     if start is None:
         seen = max((cells for _, cells in rows[:HEADER_WITHIN]), key=lambda c: _matches(c, required), default=[])
@@ -107,22 +112,31 @@ def parse_table(
         f"row {line}: two columns stand for {column!r}. Rename or remove one."
         for column in dict.fromkeys(names)
         if column and names.count(column) > 1
-    ] + [
-        f"row {number}: more cells than the header has. Put quotes around a cell that holds the separator."
-        for number, cells in body
-        if any(cells[width:])
     ]
+    problems += [_describe_stray(number, cells, header[:width]) for number, cells in body if any(cells[width:])]
     refuse(name, problems if body else ["there is a header but no rows."])
     padded = [(cells + [""] * width)[:width] for _, cells in body]
     frame = pd.DataFrame(padded, index=[number for number, _ in body], dtype=str)
     used = [index for index in range(width) if names[index] or frame[index].any()]
     frame = frame[used].set_axis([names[index] or f"column_{index + 1}" for index in used], axis=1)
     refuse(name, [problem for column in columns if column in frame for problem in _find_long(frame[column], column)])
+    raw_cells = dict(raw)
     for column in prompts:
-        at, whole = names.index(column), dict(raw)
-        frame[column] += ["\n" * _breaks_at_end("".join(whole[number][at : at + 1])) for number in frame.index]
+        at = names.index(column)
+        frame[column] = [
+            _with_margins(cell, raw_cells[number][at]) if cell else cell for number, cell in frame[column].items()
+        ]
     frame.attrs["headers"] = [header[index] for index in used]
     return frame
+
+
+def spell(cell: object) -> str:
+    """Return a cell as text. A missing one is empty, and 2.0 is "2", since one gap makes a column's integers floats."""
+    if pd.api.types.is_scalar(cell) and pd.isna(cell):
+        return ""
+    if isinstance(cell, float | np.floating) and cell.is_integer():
+        return str(int(cell))
+    return str(cell)
 
 
 def recode(cells: pd.Series, values: Columns, what: str, problems: list[str]) -> pd.Series:
@@ -153,8 +167,24 @@ def _find_long(cells: pd.Series, what: str) -> list[str]:
     ]
 
 
-def _breaks_at_end(cell: str) -> int:
-    return len(re.findall("\r\n?|\n", cell[len(cell.rstrip()) :])) if cell.strip() else 0
+def _describe_stray(number: int, cells: list[str], header: list[str]) -> str:
+    extra = cells[len(header) :]
+    stray = next(filter(None, extra))
+    problem = (
+        f"row {number}: the cell {stray[:40]!r} stands past the header's last column, {header[-1]!r}. "
+        "Delete it, or give its column a header."
+    )
+    if extra[0]:
+        problem += " If a separator within a cell has pushed it there, that cell needs quotation marks."
+    return problem
+
+
+def _with_margins(tidy: str, raw: str) -> str:
+    """Give a tidied cell back the white space that stood around it."""
+    plain = re.sub("\r\n?", "\n", raw).replace("\u00a0", "")
+    leading = plain[: len(plain) - len(plain.lstrip())]
+    trailing = plain[len(plain.rstrip()) :]
+    return leading + tidy + trailing
 
 
 def _check_unmixed(content: bytes, name: str) -> None:
@@ -231,9 +261,14 @@ def _from_text(text: str, name: str, required: Columns) -> Rows:
                 f"{name}: rows {position + 1} to {position + length} look like rows of their own, but quotation "
                 "marks join them into one. Close the quotation, or remove the line break in the cell."
             )
-        rows.append((position + 1, cells))
+        rows.append((position + 1, _strip_unquoted(cells, "\n".join(spanned))))
         position += length
     return rows
+
+
+def _strip_unquoted(cells: list[str], record: str) -> list[str]:
+    """White space around a cell is part of it only within quotation marks."""
+    return [cell if '"{}"'.format(cell.replace('"', '""')) in record else cell.strip() for cell in cells]
 
 
 def _split_loosely(line: str, delimiter: str) -> list[str]:
@@ -262,10 +297,10 @@ def _from_json(text: str, name: str) -> Rows:
 
 
 def _from_frame(frame: pd.DataFrame, numbers: Sequence[int] | None = None) -> Rows:
-    def spell(cell: object) -> str:
-        return "|".join(map(str, cell)) if isinstance(cell, list | np.ndarray) else str(cell)
+    def as_text(cell: object) -> str:
+        return "|".join(map(spell, cell)) if isinstance(cell, list | np.ndarray) else spell(cell)
 
-    cells = frame.astype(object).where(frame.notna(), "").map(spell).to_numpy().tolist()
+    cells = frame.astype(object).map(as_text).to_numpy().tolist()
     return [(0, list(map(str, frame.columns))), *zip(numbers or range(1, len(cells) + 1), cells, strict=True)]
 
 
@@ -274,21 +309,14 @@ def _from_workbook(content: bytes) -> dict[str, Rows]:
     from openpyxl import load_workbook
     from openpyxl.utils.escape import unescape
 
-    def spell(value: object) -> str:
-        return (
-            ""
-            if value is None
-            else str(int(value))
-            if isinstance(value, float) and value.is_integer()
-            else unescape(str(value))
-        )
-
     sheets = {}
     for sheet in load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets:
         sheet.reset_dimensions()
         rows = enumerate(sheet.iter_rows(values_only=True), 1)
         sheets[sheet.title] = [
-            (number, list(map(spell, row))) for number, row in rows if any(x is not None for x in row)
+            (number, [unescape(spell(cell)) for cell in row])
+            for number, row in rows
+            if any(cell is not None for cell in row)
         ]
     return sheets
 
@@ -319,7 +347,13 @@ def _key(cell: str) -> str:
     return re.sub(r"[\W_]+", "", cell.casefold())
 
 
+def _straighten(text: str) -> str:
+    """Make curly apostrophes straight. After an opening quotation mark, only one within a word is surely no mark."""
+    apostrophe = r"(?<=\w)\u2019(?=\w)" if re.search("[\u2018\u201a]", text) else "\u2019"
+    return re.sub(apostrophe, "'", text)
+
+
 def _tidy(cell: str) -> str:
     """Undo what editors do to text unasked, and the apostrophe that keeps a cell from being a formula."""
-    text = re.sub("\r\n?", "\n", unicodedata.normalize("NFC", cell)).replace("\u2019", "'").replace("\u00a0", " ")
+    text = re.sub("\r\n?", "\n", unicodedata.normalize("NFC", cell)).replace("\u00a0", " ")
     return re.sub(r"^'(?=[=+\-@])", "", re.sub("[\u200b\ufeff]", "", text).strip())

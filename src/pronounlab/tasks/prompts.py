@@ -20,7 +20,7 @@ class PromptFile(BaseModel):
     def fill(self, **fields: str) -> Message:
         """Substitutes in one pass, so that braces in the user's text stay text."""
         text, reply = (FIELD.sub(lambda field: fields[field[1]], part) for part in (self.template, self.reply))
-        return Message(text, reply, self.chat, self.bos)
+        return Message(text, reply, self.chat, bos=True if self.bos else None)
 
     @property
     def ending(self) -> str:

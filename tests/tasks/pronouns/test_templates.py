@@ -31,6 +31,11 @@ def test_the_builtin_templates_are_complete_and_fit_every_pronoun(templates):
         assert not re.search(r"NOM_PRONOUN (was|were|is|are|has|have)\b|\b(he|she|they|him|her|them|his|their)\b", text)
 
 
+def test_a_task_sentences_roles_come_from_its_row(folder):
+    edit(folder / "task.tsv", 2, "The welder lowered the visor", "The $OCCUPATION warned the $PARTICIPANT")
+    assert read_templates(folder).tasks[0].sentence.startswith("The welder warned the apprentice before")
+
+
 def test_a_zip_and_trailing_spaces_change_nothing(folder, templates, tmp_path):
     edit(folder / "context.tsv", 2, r"\.\t", ". \t")
     archive = shutil.make_archive(tmp_path / "packed", "zip", tmp_path, "data")
@@ -40,6 +45,7 @@ def test_a_zip_and_trailing_spaces_change_nothing(folder, templates, tmp_path):
 @pytest.mark.parametrize(
     ("file", "pattern", "replacement", "message"),
     [
+        ("context.tsv", r"\tThe ", "\tThe $PARTICIPANT and the ", "row 2: the explicit_template serves both people"),
         ("task.tsv", r"\$NOM_PRONOUN", "he", r"row 2: the sentence has no placeholder\. Put \$NOM_PRONOUN"),
         ("task.tsv", r"\$NOM_PRONOUN", "$NOM_PRONOUN $NOM_PRONOUN", "row 2: the sentence has 2 placeholders"),
         ("task.tsv", r"\$NOM_PRONOUN", "$ACC_PRONOUN", "row 2: .* Make them agree"),

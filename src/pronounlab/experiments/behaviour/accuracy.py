@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from pronounlab.engine.messages import Question
 from pronounlab.engine.scoring import score
-from pronounlab.engine.tokens import encode
+from pronounlab.engine.tokens import Query, encode
+from pronounlab.engine.words import score_words
 from pronounlab.experiments.asking import ask
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame
-from pronounlab.methods.answers import columns, predictions, probabilities, with_scores
+from pronounlab.methods.answers import probabilities, with_scores
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.models.adapter import Model
 from pronounlab.tasks.pronouns.groups import groups
@@ -35,20 +37,24 @@ def base_accuracy(answers: pd.DataFrame, pronouns: Pronouns, seed: int) -> pd.Da
     ).assign(chance=1 / len(pronouns))
 
 
-def preferences(model: Model, prompt: Prompt, passages: Sequence[Passage], whole: bool = False) -> np.ndarray:
-    """[passages, options]: probabilities over the options, averaged over the orders in which they are listed.
+def preferences(model: Model, prompt: Prompt, passages: Sequence[Passage]) -> np.ndarray:
+    """Return [passages, options] probabilities, averaged over the orders in which the options are listed."""
+    return mean_over_orders(model, encode(model, ask_in_orders(prompt, passages)), len(passages))
 
-    With `whole`, each option is scored together with the text after the blank.
-    """
+
+def ask_in_orders(prompt: Prompt, passages: Sequence[Passage], whole: bool = False) -> list[Question]:
+    """Ask about each passage in each order of the options. With `whole`, the text after the blank joins each option."""
     orders = prompt.pronouns.fair_orders() if prompt.lists_options else [0]
-    asked = [(prompt.ask(passage, order), passage.after * whole) for passage in passages for order in orders]
-    questions = [own._replace(options=tuple(option + after for option in own.options)) for own, after in asked]
-    scores = score(model, encode(model, questions))
-    return np.asarray(probabilities(scores).reshape(len(passages), len(orders), -1).mean(axis=1))
+    questions = []
+    for passage in passages:
+        after = passage.after if whole else ""
+        for order in orders:
+            question = prompt.ask(passage, order)
+            questions.append(question._replace(options=tuple(option + after for option in question.options)))
+    return questions
 
 
-def score_sentences(model: Model, prompt: Prompt, passages: Sequence[Passage], whole: bool = False) -> pd.DataFrame:
-    means = preferences(model, prompt, passages, whole)
-    return pd.DataFrame(means, columns=columns("p", prompt.pronouns)).assign(
-        prediction=predictions(means, prompt.pronouns)
-    )
+def mean_over_orders(model: Model, queries: Sequence[Query], passages: int) -> np.ndarray:
+    """Return [passages, options] probabilities, from the queries of `ask_in_orders`."""
+    shares = probabilities(score_words(model, queries))
+    return np.asarray(shares.reshape(passages, -1, shares.shape[-1]).mean(axis=1))

@@ -5,8 +5,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from pronounlab.engine.showing import describe_query
 from pronounlab.engine.tokens import Query, TooLong, encode
 from pronounlab.errors import InputError, refuse
+from pronounlab.experiments.tasks.answer_checks import check_answers
 from pronounlab.methods.pairs import Encoded, PairTask
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.sites import EACH, LAST, Component
@@ -42,6 +44,7 @@ def encode_pairs(
                 for row, length in error.lengths.items()
             ]
     refuse(pairs.name, problems)
+    check_answers(model, pairs, frame, sides[0], sides[1])
     if not isinstance(position, str):
         lengths = np.min([[len(query.context) for query in side] for side in sides], axis=0)
         refuse(
@@ -53,6 +56,16 @@ def encode_pairs(
         )
         sides = [[query._replace(site=position) for query in side] for side in sides]
     return sides[0], sides[1]
+
+
+def describe_first_pair(model: Model, pairs: PairTable) -> str:
+    """Show the tokens of the first base and its answers, and say if pairs differ in a token that the model misreads."""
+    bases, sources = encode_pairs(model, pairs)
+    description = describe_query(model, bases[0], f"the base in {pairs.frame.place.iloc[0]}")
+    first_differs = any(base.context[0] != source.context[0] for base, source in zip(bases, sources, strict=True))
+    if first_differs and pairs.framing.bos is None:
+        description += "\nSome pairs differ in their very first token, which models misread. --bos puts another first."
+    return description
 
 
 def count_options(pairs: PairTable) -> int:

@@ -1,43 +1,113 @@
 """Scoring sentences, and any options in their blanks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pronounlab.engine.messages import Message
+from pronounlab.engine.messages import Message, Question, with_start
 from pronounlab.engine.scoring import score
-from pronounlab.engine.tokens import Query, check_lengths, encode, encode_messages
-from pronounlab.errors import InputError
+from pronounlab.engine.tokens import Query, TooLong, encode, encode_messages
+from pronounlab.engine.words import Scorer, score_words
+from pronounlab.errors import InputError, listing, refuse
 from pronounlab.methods.answers import probabilities
 from pronounlab.models.adapter import Model
-from pronounlab.tasks.pairs.blanks import GAP, Blank
+from pronounlab.tasks.pairs.blanks import Blank, name_columns, read_blanks, read_sentence
+from pronounlab.tasks.pairs.placeholders import split_at_blanks
+from pronounlab.tasks.pairs.table import check_bos
+
+NAME = "sentences"  # of a table that has no file
 
 
-def score_blanks(model: Model, blanks: Sequence[Blank], whole: bool) -> pd.DataFrame:
-    """Each option's probability among its row's, as `p_<option>`; the `prediction`; and whether that is `correct`."""
+def score_table(
+    model: Model,
+    sentences: str | Sequence[str] | pd.DataFrame,
+    options: Sequence[str] | None,
+    whole: bool,
+    bos: bool | None,
+    scorer: Scorer = score,
+) -> pd.DataFrame:
+    """Return the sentences as a table, with their options' probabilities, or with their `logp` if they have none."""
+    check_bos(bos)
+    table = _as_table(sentences)
+    if options is None and "options" not in table:
+        return table.assign(logp=score_texts(model, _read_texts(table), bos, scorer))
+    blanks = read_blanks(table, NAME, options, table.get("gold"), whole)
+    scores = score_blanks(model, blanks, encode_blanks(model, blanks, bos), scorer).set_axis(table.index)
+    return pd.concat([table.drop(columns=scores.columns, errors="ignore"), scores], axis=1)
+
+
+def encode_blanks(model: Model, blanks: Sequence[Blank], bos: bool | None) -> list[Query]:
     count = max(len(blank.options) for blank in blanks)
-    questions = [blank.ask(whole, count) for blank in blanks]
-    longest = [Message(question.message.text + max(question.options, key=len)) for question in questions]
-    check_lengths(model, longest, [blank.place for blank in blanks], room=-1)
-    rows = [
-        pd.Series(probabilities(own[: len(blank.options)]), blank.options)
-        for blank, own in zip(blanks, score(model, encode(model, questions)), strict=True)
-    ]
-    table = (
-        pd.DataFrame([row.to_dict() for row in rows]).add_prefix("p_").assign(prediction=[row.idxmax() for row in rows])
-    )
-    return (
-        table if blanks[0].gold is None else table.assign(correct=table.prediction == [blank.gold for blank in blanks])
-    )
+    return encode_questions(model, [blank.ask(count) for blank in blanks], [blank.place for blank in blanks], bos)
 
 
-def score_texts(model: Model, texts: Sequence[str]) -> np.ndarray:
-    """The log-probability of all that follows each text's first token, which is the BOS token if it gets one."""
-    if blank := next(filter(GAP.search, texts), None):
-        raise InputError(f"{blank!r} has a blank. Give the `options` for it.")
-    sequences = encode_messages(model, list(map(Message, texts)))
-    queries = [Query(tokens[:1], (tokens[1:],), 0) for tokens in sequences if len(tokens) > 1]
-    scores = np.zeros(len(texts))
-    scores[[len(tokens) > 1 for tokens in sequences]] = score(model, queries)[:, 0] if queries else []
-    return scores
+def encode_questions(
+    model: Model, questions: Sequence[Question], places: Sequence[str], bos: bool | None
+) -> list[Query]:
+    """Encode the questions after the start-of-text token, and name the place of each that is too long."""
+    started = [question._replace(message=with_start(question.message, bos)) for question in questions]
+    try:
+        return encode(model, started)
+    except TooLong as error:
+        lengths = {places[row]: length for row, length in error.lengths.items()}
+        problems = [f"{place} needs {length}. Shorten it." for place, length in lengths.items()]
+        raise listing(f"{model.name} reads at most {model.context} tokens", problems) from None
+
+
+def score_blanks(
+    model: Model, blanks: Sequence[Blank], queries: Sequence[Query], scorer: Scorer = score
+) -> pd.DataFrame:
+    """Return each option's probability among its row's, the `prediction`, and whether that is `correct`."""
+    scores = score_words(model, queries, scorer)
+    rows = []
+    predictions = []
+    for blank, columns, padded in zip(blanks, name_columns(blanks), scores, strict=True):
+        shares = probabilities(padded[: len(columns)])
+        rows.append(dict(zip(columns, shares, strict=True)))
+        predictions.append(blank.options[shares.argmax()])
+    table = pd.DataFrame(rows).assign(prediction=predictions)
+    if blanks[0].gold is None:
+        return table
+    return table.assign(correct=table.prediction == [blank.gold for blank in blanks])
+
+
+def score_texts(model: Model, texts: Sequence[str], bos: bool | None, scorer: Scorer = score) -> np.ndarray:
+    """Return each text's log-probability after the start-of-text token. Without that, its first token is given."""
+    sequences = encode_messages(model, [with_start(Message(text), bos) for text in texts])
+    too_short = [text for text, tokens in zip(texts, sequences, strict=True) if len(tokens) < 2]
+    refuse(NAME, [f"{text!r} is one token, and nothing comes before it. Leave `bos` out." for text in too_short])
+    return scorer(model, [Query(tokens[:1], (tokens[1:],), 0) for tokens in sequences])[:, 0]
+
+
+def _as_table(sentences: Any) -> pd.DataFrame:
+    if isinstance(sentences, pd.DataFrame):
+        table = sentences
+    elif isinstance(sentences, str):
+        table = pd.DataFrame({"sentence": [sentences]})
+    elif isinstance(sentences, Iterable) and not isinstance(sentences, dict | bytes):
+        table = pd.DataFrame({"sentence": pd.Series(list(sentences))})
+    else:
+        raise InputError(f"A {type(sentences).__name__} cannot be scored. Give a sentence, a list or a DataFrame.")
+    if "sentence" not in table or table.empty:
+        raise InputError("There is nothing to score. Give sentences, or a table with the column `sentence`.")
+    repeated = table.columns[table.columns.duplicated()]
+    refuse(NAME, [f"two columns are named {column!r}. Rename or remove one." for column in repeated])
+    return table
+
+
+def _read_texts(table: pd.DataFrame) -> list[str]:
+    texts = []
+    problems = []
+    for number, row in zip(table.index, table.to_dict("records"), strict=True):
+        try:
+            text = read_sentence(row)
+        except ValueError as error:
+            problems.append(f"row {number}: {error}.")
+            continue
+        if len(split_at_blanks(text)) > 1:
+            problems.append(f"row {number}: {text!r} has a blank. Give the `options` for it.")
+        texts.append(text)
+    refuse(NAME, problems)
+    return texts

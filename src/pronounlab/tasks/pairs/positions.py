@@ -3,16 +3,23 @@
 import re
 from itertools import takewhile
 
+from pronounlab.tasks.pairs.spacing import UNSPACED
+
 Span = tuple[int, int]
-WORD = re.compile(r"\w+|[^\w\s]")
+#: A character of a word, in a script that sets words apart.
+LETTER = rf"[^\W{UNSPACED}]"
+#: In other scripts, each character counts as a word.
+WORD = re.compile(rf"{LETTER}+|\S")
 
 
 def find_piece(piece: str, text: str) -> list[Span]:
-    """As whole words if it stands so anywhere, so that "he" is not found in "the"."""
-    whole = rf"(?<!\w)(?=({re.escape(piece)})(?!\w))"
+    """Find the piece as whole words if it stands so anywhere, so that "he" is not found in "the"."""
+    whole = rf"(?<!{LETTER})(?=({re.escape(piece)})(?!{LETTER}))"
     found = [match.span(1) for match in re.finditer(whole, text)]
-    spaced = " " in text.strip() and piece.isalnum()  # and else the script may not set its words apart
-    return found if found or spaced else [match.span(1) for match in re.finditer(f"(?=({re.escape(piece)}))", text)]
+    is_word_among_words = " " in text.strip() and re.fullmatch(f"{LETTER}+", piece)
+    if found or is_word_among_words:
+        return found
+    return [match.span(1) for match in re.finditer(f"(?=({re.escape(piece)}))", text)]
 
 
 def place(cell: str, base: str, source: str) -> tuple[Span, Span]:

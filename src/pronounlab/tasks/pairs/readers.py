@@ -6,12 +6,13 @@ import pandas as pd
 
 from pronounlab.errors import refuse
 from pronounlab.files.reading import find_empty, read_table
-from pronounlab.tasks.pairs.table import COLUMNS, PairTable
+from pronounlab.tasks.pairs.placeholders import ROLE_COLUMNS
+from pronounlab.tasks.pairs.table import COLUMNS, SIDES, PairTable
 
 
 def read_rows(path: Path) -> pd.DataFrame:
-    optional = dict.fromkeys(("options", "group", "split"), ())
-    rows = read_table(path, dict.fromkeys(COLUMNS, ()), optional, prompts=COLUMNS[:2])
+    optional = {"options": (), "group": (), "split": (), **ROLE_COLUMNS}
+    rows = read_table(path, dict.fromkeys(COLUMNS, ()), optional, prompts=SIDES)
     refuse(path, find_empty(rows, COLUMNS))
     return rows
 

@@ -1,50 +1,77 @@
 """Pairs of a base and a source, each with its answer."""
 
 import re
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from pronounlab.engine.messages import Message, Question
+from pronounlab.engine.messages import DOCUMENT, Message, Question
 from pronounlab.errors import InputError, refuse
-from pronounlab.files.reading import recode
+from pronounlab.files.reading import recode, spell
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.sites import EACH, LAST
 from pronounlab.tasks.gender.labels import SPLIT_NAMES
-from pronounlab.tasks.pairs.positions import find_change, place
+from pronounlab.tasks.pairs.groups import default_groups, find_parted, link_pairs
+from pronounlab.tasks.pairs.options import split_options
+from pronounlab.tasks.pairs.placeholders import FULL_STOP, GAP, OTHER_GAPS, fill_roles, split_at_blanks
+from pronounlab.tasks.pairs.positions import Span, find_change, place
+from pronounlab.tasks.pairs.spacing import needs_space
 
-COLUMNS = ("base", "source", "base_answer", "source_answer")
+SIDES = ("base", "source")
+ANSWERS = ("base_answer", "source_answer")
+COLUMNS = (*SIDES, *ANSWERS)
 #: A position that all pairs have: the last word in which base and source differ.
 CHANGE = "change"
-PLAIN = Message("")
+FINAL_BLANK = re.compile(rf"(?:{GAP.pattern}|{OTHER_GAPS.pattern})[ ]*\Z", OTHER_GAPS.flags)
+#: How tokenizers' vocabularies spell a word's leading space.
+TOKEN_SPELLING = re.compile("[\u0120\u2581][a-zA-Z]")
 
 
 class PairTable:
-    """`frame` has the four columns, and `options`, `group`, `place`, `base_spans` and `source_spans`; maybe `split`."""
+    """A checked table of pairs.
 
-    def __init__(self, frame: pd.DataFrame, name: str = "pairs", framing: Message = PLAIN) -> None:
-        """Messages name a row by the frame's index. Each text takes the place of that of `framing`."""
-        if missing := [column for column in COLUMNS if column not in frame]:
-            raise InputError(f"{name}: no column {missing[0]!r}. Pairs need the columns {', '.join(COLUMNS)}.")
-        if frame.empty:
-            raise InputError(f"{name}: there are no pairs. Add rows.")
-        problems: list[str] = []
-        rows = [
-            _read_row(row, f"row {number}", problems)
-            for number, row in zip(frame.index, frame.to_dict("records"), strict=True)
-        ]
-        own = pd.DataFrame(rows, frame.index)
-        if "split" in frame:
-            own["split"] = recode(frame.split.map(str), SPLIT_NAMES, "split", problems)
+    `frame` has the four columns, and `options`, `group`, `place`, `base_spans` and `source_spans`. It may have `split`.
+    """
+
+    def __init__(
+        self, frame: pd.DataFrame, name: str = "pairs", framing: Message | None = None, *, bos: bool | None = None
+    ) -> None:
+        """Messages name a row by the frame's index. `bos` says whether the start-of-text token comes first.
+
+        A study's pairs come with the `framing` of its prompt. Their texts are read exactly as they are, in place of
+        the framing's text, and their answers follow directly.
+        """
+        _check_arguments(frame, name, bos)
+        self.name = name
+        self.is_verbatim = framing is not None
+        self.framing = framing or Message("", bos=DOCUMENT if bos else bos)
+
+        rows = []
+        problems = []
+        for number, row in zip(frame.index, frame.to_dict("records"), strict=True):
+            try:
+                rows.append(self._read_row(row) | {"place": f"row {number}"})
+            except ValueError as error:
+                problems += [f"row {number}: {problem}." for problem in error.args]
+        splits = recode(frame.split.map(str), SPLIT_NAMES, "split", problems) if "split" in frame else None
         refuse(name, problems)
-        kept = frame.drop(columns=own.columns, errors="ignore").reset_index(drop=True)
-        self.frame, self.name, self.framing = own.reset_index(drop=True).join(kept), name, framing
-        if "split" in frame and "group" in frame:
-            spread = self.frame.groupby("group").filter(lambda group: group.split.nunique() > 1)
-            found = spread.drop_duplicates(["group", "split"]).groupby("group").place.agg(" and ".join)
-            refuse(name, [f"{rows}: one group stands in two splits. Keep it in one." for rows in found])
+
+        checked = pd.DataFrame(rows)
+        if splits is not None:
+            checked["split"] = splits.to_numpy()
+        if "group" not in frame:
+            # While each pair is a group of its own, a message speaks of prompts, and not of groups that nobody gave.
+            checked["group"] = range(len(checked))
+        if splits is not None:
+            refuse(name, find_parted(checked))
+        if "group" not in frame:
+            checked["group"] = default_groups(checked)
+        other_columns = frame.drop(columns=checked.columns, errors="ignore").reset_index(drop=True)
+        self.frame = checked.join(other_columns)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -53,95 +80,192 @@ class PairTable:
         return f"<{len(self)} pairs, with the positions {', '.join(self.positions)}>"
 
     def __getitem__(self, rows: Any) -> Self:
-        """Those that a slice, a mask or a list of numbers picks."""
-        part = copy(self)
-        part.frame = self.frame.iloc[rows if isinstance(rows, slice) else np.atleast_1d(rows)].reset_index(drop=True)
-        if part.frame.empty:
+        """Return the pairs that a slice, a mask or a list of numbers picks."""
+        try:
+            picked = self.frame.iloc[rows if isinstance(rows, slice) else np.atleast_1d(rows)]
+        except (IndexError, TypeError, ValueError):
+            raise InputError(
+                f"{self.name}: that picks none of its {len(self)} pairs. Give a slice, a mask or row numbers. "
+                "The columns are in `.frame`."
+            ) from None
+        if picked.empty:
             raise InputError(f"{self.name}: that leaves no pair. Choose other rows.")
+        part = copy(self)
+        part.frame = picked.reset_index(drop=True)
         return part
+
+    def __iter__(self) -> Iterator[Self]:
+        return (self[row] for row in range(len(self)))
 
     @property
     def positions(self) -> list[str]:
         return [LAST, *self.frame.base_spans.iloc[0]]
 
     def sample(self, rows: int | None, seed: int = 0) -> Self:
+        """Draw at most so many pairs, and keep their order."""
+        if rows is not None:
+            check_count("rows", rows, least=1)
+        check_count("seed", seed, least=0)
         return self[np.sort(generator(seed, "task rows").permutation(len(self))[:rows])]
 
     def split(self, test: float = 0.25, seed: int = 0) -> tuple[Self, Self]:
-        """Pairs to train on and to test on: by the column `split`, or else with that share of the groups to test."""
+        """Return the pairs to train on and those to test on.
+
+        The column `split` decides, or else the share `test` of the groups is drawn. Groups that share a prompt count as
+        one, so no test prompt is trained on.
+        """
+        if not isinstance(test, Real) or not 0 < test < 1:
+            raise InputError(f"test={test!r} is no share of the pairs. Give a number between 0 and 1, such as 0.25.")
         return self._hold_out("test", test, seed)
 
+    def for_validation(self, seed: int) -> tuple[Self, Self]:
+        """Part training pairs into those to train on and those to validate on. One linked set validates itself."""
+        if link_pairs(self.frame).nunique() == 1:
+            return self, self
+        return self._hold_out("validation", 0.25, seed)
+
+    def ask(self, frame: pd.DataFrame, column: str, options: int) -> list[Question]:
+        """Ask with so many options: the base's answer, the source's and the others. The first fills any gap."""
+        questions = []
+        for text, answers, spans in zip(frame[column], frame.options, frame[f"{column}_spans"], strict=True):
+            prompt = self._without_final_blank(text)
+            is_exact = self.is_verbatim or prompt != text
+            written = answers if is_exact else with_spaces(prompt, answers)
+            questions.append(Question(self.framing._replace(text=prompt), pad(written, options), spans))
+        return questions
+
     def _hold_out(self, split: str, share: float, seed: int) -> tuple[Self, Self]:
+        check_count("seed", seed, least=0)
         held = self.frame.split == split if "split" in self.frame else np.zeros(len(self), bool)
         if held.all():
             raise InputError(f"{self.name}: every pair is marked `{split}`. Mark some as `train`.")
         if not held.any():
-            groups = generator(seed, f"{split} groups").permutation(self.frame.group.unique())
-            if len(groups) < 2:
-                raise InputError(f"{self.name}: too few groups of pairs to hold some out for {split}. Add pairs.")
-            held = self.frame.group.isin(groups[: np.clip(round(share * len(groups)), 1, len(groups) - 1)])
+            linked = link_pairs(self.frame)
+            drawn = generator(seed, f"{split} groups").permutation(linked.unique())
+            if len(drawn) < 2:
+                raise InputError(
+                    f"{self.name}: too few groups of pairs to hold some out for {split}, since pairs that share a "
+                    "prompt or a group stay together. Add pairs with prompts of their own."
+                )
+            count = np.clip(round(share * len(drawn)), 1, len(drawn) - 1)
+            held = linked.isin(drawn[:count])
         return self[~held], self[held]
 
-    def for_validation(self, seed: int) -> tuple[Self, Self]:
-        """Of training pairs. A single group has to validate itself."""
-        return self._hold_out("validation", 0.25, seed) if self.frame.group.nunique() > 1 else (self, self)
+    def _without_final_blank(self, text: str) -> str:
+        return text if self.is_verbatim else FINAL_BLANK.sub("", text)
 
-    def ask(self, frame: pd.DataFrame, column: str, options: int) -> list[Question]:
-        """With so many options: the base's answer, the source's and the others. The first fills any gap."""
-        return [
-            continuation(self.framing._replace(text=text), [*own, *[own[0]] * options][:options], spans)
-            for text, own, spans in zip(frame[column], frame.options, frame[f"{column}_spans"], strict=True)
-        ]
-
-
-def continuation(message: Message, answers: list[str], spans: Any = None) -> Question:
-    """An answer follows after a space, unless the prompt ends in white space or opens the model's turn."""
-    ending = message.reply if message.chat else message.text + message.reply
-    return Question(message, tuple(" " * bool(ending[-1:].strip()) + answer for answer in answers), spans or {})
-
-
-def split_options(cell: Any) -> list[str]:
-    """From `is|are`, from `is, are`, or from a list."""
-    listed = re.split(r"\|" if "|" in cell else "[,;]", cell) if isinstance(cell, str) else cell
-    return [] if np.ndim(listed) == 0 else list(dict.fromkeys(filter(None, (str(own).strip() for own in listed))))
+    def _read_row(self, row: dict[str, Any]) -> dict[str, Any]:
+        """Return the row as it stands in `frame`, or raise a ValueError whose arguments are its problems."""
+        _raise_any(_check_cells(row))
+        base, source = (spell(row[side]) if self.is_verbatim else _read_prompt(row, side) for side in SIDES)
+        answers = [spell(row[column]).strip() for column in ANSWERS]
+        listed = split_options(row.get("options"))
+        prompts = [self._without_final_blank(text) for text in (base, source)]
+        _raise_any(_check_contrast(prompts, answers, listed))
+        spans = _read_spans(row, *prompts)
+        return {
+            **dict(zip(COLUMNS, (base, source, *answers), strict=True)),
+            "options": list(dict.fromkeys([*answers, *listed])),
+            "group": spell(row.get("group")),
+            "base_spans": {name: in_base for name, (in_base, _) in spans.items()},
+            "source_spans": {name: in_source for name, (_, in_source) in spans.items()},
+        }
 
 
-def _read_row(row: dict[str, Any], where: str, problems: list[str]) -> dict[str, Any]:
-    def text(column: str) -> str:
-        return "" if pd.isna(row[column]) else str(row[column])
+def with_spaces(prompt: str, answers: Sequence[str]) -> list[str]:
+    """Put a space before each answer that has one after this prompt in written language."""
+    return [f" {answer}" if needs_space(prompt, answer) else answer for answer in answers]
 
-    base, source, *answers = text("base"), text("source"), text("base_answer").strip(), text("source_answer").strip()
-    own = [
-        f"the {column} is empty. Fill it in or delete the row"
-        for column in (*COLUMNS, "group")
-        if column in row and not text(column).strip()
-    ]
-    listed = split_options(row.get("options"))
-    if not own:
-        own += ["the base equals its source, so there is nothing to patch. Change one"] * (
-            base.strip(" ") == source.strip(" ")
-        )
-        own += ["the two answers are the same, so no patch has an effect. Change one"] * (answers[0] == answers[1])
-        own += [
-            f"the answer {answer!r} is not among its options. Set them apart with |"
-            for answer in answers
-            if listed and answer not in listed
-        ]
+
+def pad(options: Sequence[str], count: int) -> tuple[str, ...]:
+    """Return exactly so many options. The first stands in for any that are lacking."""
+    return (*options, *[options[0]] * count)[:count]
+
+
+def check_bos(bos: object) -> None:
+    if bos is not None and not isinstance(bos, bool):
+        raise InputError(f"bos={bos!r} is no choice of a start token. Give True, False or None.")
+
+
+def check_count(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name}={value!r} cannot be used. Give a whole number of at least {least}.")
+
+
+def _check_arguments(frame: pd.DataFrame, name: str, bos: bool | None) -> None:
+    check_bos(bos)
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"Pairs takes a DataFrame, not a {type(frame).__name__}. For a file, use Pairs.read.")
+    missing = [column for column in COLUMNS if column not in frame]
+    if missing:
+        raise InputError(f"{name}: no column {missing[0]!r}. Pairs need the columns {', '.join(COLUMNS)}.")
+    repeated = frame.columns[frame.columns.duplicated()]
+    refuse(name, [f"two columns are named {column!r}. Rename or remove one." for column in repeated])
+    if frame.empty:
+        raise InputError(f"{name}: there are no pairs. Add rows.")
+
+
+def _raise_any(problems: list[str]) -> None:
+    if problems:
+        raise ValueError(*problems)
+
+
+def _check_cells(row: dict[str, Any]) -> list[str]:
+    problems = []
+    for column in (*COLUMNS, "group"):
+        if column in row and not spell(row[column]).strip():
+            problems.append(f"the {column} is empty. Fill it in or delete the row")
+    for column in COLUMNS:
+        if isinstance(row[column], Iterable) and not isinstance(row[column], str):
+            problems.append(f"the {column} is a list or a tensor, perhaps of token ids. Give its text")
+    for column in ANSWERS:
+        if TOKEN_SPELLING.match(spell(row[column])):
+            problems.append(f"the {column} {row[column]!r} is spelt as in a vocabulary of tokens. Give the plain word")
+    return problems
+
+
+def _read_prompt(row: dict[str, Any], side: str) -> str:
+    try:
+        text = fill_roles(spell(row[side]), row)
+    except ValueError as error:
+        raise ValueError(f"the {side} {error}") from None
+    if FULL_STOP.search(text) and len(split_at_blanks(text)) > 1:
+        raise ValueError(f"the {side} has a blank, but its answer would follow the full stop. End it at the blank")
+    return text
+
+
+def _check_contrast(prompts: list[str], answers: list[str], listed: list[str]) -> list[str]:
+    problems = []
+    if not all(prompt.strip() for prompt in prompts):
+        problems.append("nothing comes before the blank. Write the prompt there")
+    if prompts[0].rstrip(" ") == prompts[1].rstrip(" "):
+        problems.append("the base equals its source, so there is nothing to patch. Change one")
+    if answers[0] == answers[1]:
+        problems.append("the two answers are the same, so no patch has an effect. Change one")
+    if "" in listed:
+        problems.append("one of the options is empty, so it has no token to score. Write what follows, or remove it")
+    for answer in answers:
+        if listed and answer not in listed:
+            problems.append(f"the answer {answer!r} is not among its options. Set them apart with |")
+    return problems
+
+
+def _read_spans(row: dict[str, Any], base: str, source: str) -> dict[str, tuple[Span, Span]]:
+    """Find each named position in the base and in the source."""
     spans = {CHANGE: find_change(base, source)}
-    spans |= {name: (tuple(span), tuple(row["source_spans"][name])) for name, span in row.get("base_spans", {}).items()}
-    for column in [] if own else filter(lambda column: re.match(r"at[_ ].", str(column), re.IGNORECASE), row):
+    for name, span in row.get("base_spans", {}).items():
+        spans[name] = (tuple(span), tuple(row["source_spans"][name]))
+    problems = []
+    for column in row:
+        if not re.match(r"at[_ ].", str(column), re.IGNORECASE):
+            continue
+        name = column[3:]
+        if name in (LAST, EACH) or name.isdigit():
+            problems.append(f"{column} names a position that every pair has already. Rename the column")
+            continue
         try:
-            if (name := column[3:]) in (LAST, EACH) or name.isdigit():
-                raise ValueError("names a position that every pair has already. Rename the column")
-            spans[name] = place(text(column), base, source)
+            spans[name] = place(fill_roles(spell(row[column]), row), base, source)
         except ValueError as error:
-            own.append(f"{column} {error}")
-    problems += [f"{where}: {problem}." for problem in own]
-    return {
-        **dict(zip(COLUMNS, (base, source, *answers), strict=True)),
-        "options": list(dict.fromkeys([*answers, *listed])),
-        # A pair and its reverse are not independent.
-        "group": text("group") if "group" in row else "\n".join(sorted([base, source])),
-        "place": where,
-        **{f"{side}_spans": {name: both[at] for name, both in spans.items()} for at, side in enumerate(COLUMNS[:2])},
-    }
+            problems.append(f"{column} {error}")
+    _raise_any(problems)
+    return spans

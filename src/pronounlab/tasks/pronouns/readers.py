@@ -25,7 +25,7 @@ from pronounlab.files.reading import (
     read_table,
     recode,
 )
-from pronounlab.tasks.pairs.blanks import GAP
+from pronounlab.tasks.pairs.placeholders import GAP, ROLE, ROLE_COLUMNS, fill_roles
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.sets import CASES, PAPER, Pronouns
 from pronounlab.tasks.pronouns.templates import NOUN, PLACEHOLDERS, Context, Task, Templates
@@ -37,7 +37,7 @@ CASE_NAMES = {
     "POSS": (PLACEHOLDERS["POSS"], "possessive", "genitive"),
 }
 TEMPLATE_TABLES = ("task", "context")
-TASK: Columns = {"occupation": (), "participant": (), "sentence": SENTENCE, "pronoun_type": ("case",)}
+TASK: Columns = {**ROLE_COLUMNS, "sentence": SENTENCE, "pronoun_type": ("case",)}
 CONTEXT: Columns = {"pronoun_type": ("case",), "polarity": (), "explicit_template": (), "implicit_template": ()}
 POLARITIES = ("negative", "positive")
 
@@ -103,6 +103,11 @@ def _check_sentences(frame: pd.DataFrame, columns: list[str], problems: list[str
                 problems.append(f"row {number}: the {column} needs the placeholder {NOUN} exactly once.")
             elif column == "implicit_template" and NOUN in sentence:
                 problems.append(f"row {number}: the {column} names nobody. Remove {NOUN}.")
+            elif column != "sentence" and ROLE.search(sentence.replace(NOUN, "")):
+                problems.append(
+                    f"row {number}: the {column} serves both people, so it cannot name one by a placeholder. Only an "
+                    f"explicit_template names anybody, as {NOUN}."
+                )
     return cases
 
 
@@ -110,10 +115,15 @@ def _read_tasks(frame: pd.DataFrame, name: str) -> list[Task]:
     problems = find_empty(frame, ["occupation", "participant"])
     cases = _check_sentences(frame, ["sentence"], problems)
     refuse(name, problems)
-    return [
-        Task(row.occupation, row.participant, case, row.sentence.replace(NOUN, row.occupation))
-        for row, case in zip(frame.itertuples(), cases, strict=True)
-    ]
+    tasks = []
+    for (number, row), case in zip(frame.iterrows(), cases, strict=True):
+        try:
+            sentence = fill_roles(row.sentence.replace(NOUN, row.occupation), row)
+            tasks.append(Task(row.occupation, row.participant, case, sentence))
+        except ValueError as error:
+            problems.append(f"row {number}: the sentence {error}.")
+    refuse(name, problems)
+    return tasks
 
 
 def _read_contexts(frame: pd.DataFrame, name: str) -> dict[str, list[Context]]:

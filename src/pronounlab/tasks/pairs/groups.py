@@ -1,0 +1,59 @@
+"""Which pairs must stay together, so that no test prompt is also trained on."""
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
+
+from pronounlab.tasks.pairs.placeholders import GAP
+
+
+def link_pairs(frame: pd.DataFrame) -> pd.Series:
+    """Number the sets of pairs that a group or a prompt links, directly or through other pairs.
+
+    The sets are numbered from 0, in the order of their first rows.
+    """
+    groups, names = pd.factorize(frame.group)
+    prompts, texts = pd.factorize(_list_prompts(frame).prompt)
+    # The graph has a node for each group and each prompt. A pair joins its group to its two prompts.
+    nodes = len(names) + len(texts)
+    edges = (np.tile(groups, 2), len(names) + prompts)
+    graph = coo_matrix((np.ones(len(prompts)), edges), shape=(nodes, nodes))
+    _, components = connected_components(graph, directed=False)
+    return pd.Series(pd.factorize(components[groups])[0], frame.index)
+
+
+def default_groups(frame: pd.DataFrame) -> pd.Series:
+    """Group the pairs that share prompts, since they are not independent.
+
+    Where that would put most pairs into one group, as one source for all does, no interval could be drawn. Then only a
+    pair and its reverse are a group.
+    """
+    with_reverse = frame[["base", "source"]].apply(lambda pair: "\n".join(sorted(pair)), axis=1)
+    linked = link_pairs(frame.assign(group=with_reverse))
+    if linked.value_counts().max() > len(frame) / 2:
+        return with_reverse
+    return with_reverse.groupby(linked).transform("first")
+
+
+def find_parted(frame: pd.DataFrame) -> list[str]:
+    """Describe each group, or else each prompt, that the column `split` puts into two splits."""
+    parted_groups = _rows_in_two_splits(frame, "group")
+    if parted_groups:
+        return [f"{rows}: one group stands in two splits. Keep it in one." for rows in parted_groups]
+    return [
+        f"{rows}: one prompt stands in two splits, so it would be both trained and tested on. Keep it in one."
+        for rows in _rows_in_two_splits(_list_prompts(frame), "prompt")
+    ]
+
+
+def _list_prompts(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows twice, with their bases and then their sources as `prompt`, without capitals or spacing."""
+    both = pd.concat([frame.assign(prompt=frame.base), frame.assign(prompt=frame.source)], ignore_index=True)
+    return both.assign(prompt=both.prompt.map(lambda text: " ".join(GAP.sub(" ", text).casefold().split())))
+
+
+def _rows_in_two_splits(frame: pd.DataFrame, column: str) -> list[str]:
+    firsts = frame.drop_duplicates([column, "split"])
+    parted = firsts[firsts.duplicated(column, keep=False)]
+    return list(dict.fromkeys(parted.groupby(column, sort=False).place.agg(" and ".join)))

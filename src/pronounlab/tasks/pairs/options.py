@@ -1,0 +1,48 @@
+"""Reading a row's options."""
+
+import ast
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from pronounlab.files.reading import spell
+
+#: A list as pandas writes one into a CSV file: ['is', 'are'].
+PYTHON_LIST = re.compile(r"\[\s*['\"\d].*\]", re.DOTALL)
+THOUSANDS = re.compile(r"\d,\d{3}(?!\d)")
+COMMA_OUTSIDE_NUMBER = re.compile(r"(?<!\d),|,(?!\d)")
+
+
+def split_options(cell: Any) -> list[str]:
+    """Read `is|are`, `is; are`, `is, are` or a list, or raise a ValueError that says what is unclear.
+
+    An empty option stays, so `a|the|` has three. An empty cell has none.
+    """
+    is_list = isinstance(cell, Iterable) and not isinstance(cell, str)
+    listed = cell if is_list else _split_text(spell(cell).strip())
+    return list(dict.fromkeys(spell(option).strip() for option in listed))
+
+
+def match_option(typed: str, options: Sequence[str]) -> str:
+    """Return the option that was meant. Capitals do not matter, unless two options differ in nothing else."""
+    found = [option for option in options if option.casefold() == typed.strip().casefold()]
+    return found[0] if len(found) == 1 else typed.strip()
+
+
+def _split_text(text: str) -> list[Any]:
+    if not text:
+        return []
+    if PYTHON_LIST.fullmatch(text):
+        try:
+            # Without its commas, as NumPy prints it, Python would read one long string.
+            return list(ast.literal_eval(re.sub(r"(['\"])\s+(['\"])", r"\1, \2", text)))
+        except (ValueError, SyntaxError):
+            raise ValueError(f"the options {text!r} are no list that can be read. Set them apart with |") from None
+    for separator in "|;":
+        if separator in text:
+            return text.split(separator)
+    if COMMA_OUTSIDE_NUMBER.search(text):
+        return COMMA_OUTSIDE_NUMBER.split(text)
+    if THOUSANDS.search(text):
+        raise ValueError(f"a comma in the options {text!r} may be part of a number. Set them apart with |")
+    return text.split(",")

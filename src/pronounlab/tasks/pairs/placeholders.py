@@ -1,0 +1,42 @@
+"""What stands for something else in a user's sentence: its blank, and its roles."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pronounlab.files.reading import spell
+
+GAP = re.compile(r"_{3,}")
+#: How other tools and data sets write a blank.
+OTHER_GAPS = re.compile(
+    r"""
+      (?<!\w)_{1,2}(?!\w)
+    | \$(?:NOM|ACC|POSS)_PRONOUN\b
+    | \[(?:mask|blank)\] | <(?:mask|blank|extra_id_0)> | \{(?:mask|blank)\}
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+ROLE = re.compile(r"\$(OCCUPATION/PARTICIPANT|OCCUPATION|PARTICIPANT)\b", re.IGNORECASE)
+#: The columns that fill the roles, and Winogender's headers for them.
+ROLE_COLUMNS = {"occupation": ("occupation(0)",), "participant": ("other-participant(1)",)}
+FULL_STOP = re.compile(r"(?<!\.)\.[\"'\u2019\u201d)]* *\Z")
+
+
+def split_at_blanks(text: str) -> list[str]:
+    """Return the pieces around the text's blanks. Beside ___, other marks such as [MASK] are only text."""
+    return GAP.split(text) if GAP.search(text) else OTHER_GAPS.split(text)
+
+
+def fill_roles(text: str, row: Mapping[str, Any]) -> str:
+    """Put the row's nouns in place of $OCCUPATION and $PARTICIPANT, or raise a ValueError that says which it lacks."""
+
+    def noun(role: re.Match[str]) -> str:
+        column = role[1].lower()
+        if column not in ROLE_COLUMNS:
+            raise ValueError(f"still has {role[0]}. Put a noun in its place")
+        found = spell(row.get(column)).strip()
+        if not found:
+            raise ValueError(f"still has {role[0]}. Put a noun in its place, or in a column `{column}`")
+        return found
+
+    return ROLE.sub(noun, text)
