@@ -1,5 +1,6 @@
 # Every rule. A Snakefile includes this file, from a checkout or from the installed package.
 
+import pronounlab.study.slurm  # replaces the Slurm plugin's status check
 from pronounlab.locations import DEFAULTS
 from pronounlab.study.registry import EXPERIMENTS
 

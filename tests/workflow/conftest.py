@@ -13,12 +13,7 @@ from pronounlab.study.config import merge
 
 SMOKE = PROJECT / "workflow" / "studies" / "smoke.yaml"
 WITH_SLURM = PROJECT / "tests" / "with-slurm"
-# That cluster has no accounting database for sacct to ask.
-POLLING = [
-    "--slurm-status-command=squeue",
-    "--slurm-init-seconds-before-status-checks=1",
-    "--seconds-between-status-checks=1",
-]
+POLLING = ["--slurm-init-seconds-before-status-checks=1"]
 
 
 class Project:
@@ -108,12 +103,24 @@ class Project:
     def status(self, *arguments):
         return re.sub(" +", " ", self.command("status", *arguments, "--configfile", *self.files))
 
+    def add_command(self, name, script):
+        """Put a script before any other command of that name."""
+        path = self.folder / "bin" / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(script)
+        path.chmod(0o755)
+        self.environment["PATH"] = f"{path.parent}:{self.environment['PATH']}"
+
     def record_commands(self, name):
         """The arguments of each call go to a text file of that name. Without accounting, Slurm keeps no job's qos."""
-        (script := self.folder / "bin" / name).parent.mkdir()
-        script.write_text(f'#!/bin/sh\necho "$@" >>{self.folder}/{name}.txt\nexec {shutil.which(name)} "$@"\n')
-        script.chmod(0o755)
-        self.environment["PATH"] = f"{script.parent}:{self.environment['PATH']}"
+        self.add_command(name, f'#!/bin/sh\necho "$@" >>{self.folder}/{name}.txt\nexec {shutil.which(name)} "$@"\n')
+
+    def add_accounting(self):
+        """Make `squeue` forget each job as it ends, so that only a stand-in for `sacct` can tell how it did."""
+        squeue = shutil.which("squeue")
+        self.add_command("squeue", f'#!/bin/sh\n{squeue} "$@" | grep -Ev "[|](COMPLETED|FAILED|CANCELLED)$"\nexit 0\n')
+        states = f'{squeue} --noheader --states=all --format="%i|%T" | sed "s/CANCELLED/& by 0/"'
+        self.add_command("sacct", f'#!/bin/sh\ncase "$*" in *--name*) {states} | tee -a sacct.txt;; *) exit 1;; esac\n')
 
     def slurm_jobs(self):
         lines = (self.folder / "jobs.txt").read_text().splitlines()

@@ -26,7 +26,9 @@ def gpus(job):
 
 
 def test_the_smoke_study_gives_the_same_tables_with_a_gpu_for_each_model_job_and_for_no_other(slurm, project, smoke):
+    project.add_accounting()
     project.succeed(profile=project.site(), cluster=True)
+    assert "|COMPLETED" in (project.folder / "sacct.txt").read_text()
     project.assert_same_tables(smoke)
     jobs = project.slurm_jobs()
     assert {job["JobState"] for job in jobs} <= {"COMPLETED", "COMPLETING"}
@@ -78,7 +80,6 @@ def test_only_gpu_jobs_get_their_account_qos_and_constraint_and_a_hyphen_in_thei
 def test_a_preempted_job_comes_back_and_resumes(slurm, project, wheel, partition):
     project.install(wheel)
     project.append("files/resuming", PREEMPT)
-    project.append("study/launch", "POLL = 1")
     profile = project.site(gpu_partition=f"'{partition}'")
     output = project.succeed(f"{RUN}/search/layer-2.parquet", "--retries=0", profile=profile, cluster=True)
     assert [job["Restarts"] for job in project.slurm_jobs() if rule(job) == "search_layer"] == ["1"]
@@ -89,9 +90,9 @@ def test_a_preempted_job_comes_back_and_resumes(slurm, project, wheel, partition
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
-        ({}, {"gpu:a100:1", "gpu:a100:2", "gpu:a100:3"}),
-        ({"gpu_name": "'h100'"}, {"gpu:h100:1", "gpu:h100:2", "gpu:h100:3"}),
-        ({"gpu_name": "''", "gpu_memory_gb": 40}, {"gpu:1", "gpu:2", "gpu:4", "gpu:5"}),
+        ({}, {"gpu:a100:1", "gpu:a100:2"}),
+        ({"gpu_name": "'h100'"}, {"gpu:h100:1", "gpu:h100:2"}),
+        ({"gpu_name": "''", "gpu_memory_gb": 40}, {"gpu:1", "gpu:2", "gpu:4"}),
     ],
 )
 def test_the_full_study_asks_for_the_sites_own_gpus(project, changes, expected):

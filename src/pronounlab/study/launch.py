@@ -1,9 +1,6 @@
 """What is seen to before a run's first job, so that a mistake costs no time in a queue."""
 
 import shutil
-import subprocess
-import threading
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,8 +8,6 @@ from typing import Any
 from pronounlab.errors import InputError
 from pronounlab.progress import note
 from pronounlab.study.resources import check_fit
-
-POLL = 30.0  # seconds between two looks for preempted jobs. Slurm forgets a job 300 seconds after its end.
 
 
 def prepare(plan: Any, due: Sequence[Any]) -> None:
@@ -32,8 +27,6 @@ def prepare(plan: Any, due: Sequence[Any]) -> None:
             raise InputError(
                 f"The model {recorded.name} is not whole in the cache. Run the study where the hub can be reached."
             )
-    if plan.workflow.executor_plugin.name == "slurm":
-        threading.Thread(target=requeue_preempted, args=[find_preempted()], daemon=True).start()
 
 
 def check_space(downloads: Mapping[str, int]) -> None:
@@ -46,20 +39,3 @@ def check_space(downloads: Mapping[str, int]) -> None:
             f"The study's models need about {needed / 1e9:.0f} GB in {cache}, where {free / 1e9:.0f} GB are free. "
             "Set HF_HOME to a larger disk, or study fewer models at a time."
         )
-
-
-def requeue_preempted(earlier: set[str]) -> None:
-    """Some sites cancel a preempted job and do not requeue it. Snakemake would wait for it for ever."""
-    while True:
-        time.sleep(POLL)
-        for job in find_preempted() - earlier:
-            note(f"Slurm's job {job} was preempted. It goes back into the queue.")
-            subprocess.run(["scontrol", "requeue", job], check=False)
-
-
-def find_preempted() -> set[str]:
-    """Among the user's jobs that Snakemake started from this folder."""
-    command = ["squeue", "--me", "--noheader", "--states=PREEMPTED", "--format=%i|%k|%Z"]
-    lines = subprocess.run(command, capture_output=True, text=True, check=False).stdout.splitlines()
-    jobs = (line.split("|", 2) for line in lines if line.count("|") > 1)
-    return {job for job, comment, folder in jobs if comment.startswith("rule_") and Path(folder) == Path.cwd()}
