@@ -33,7 +33,8 @@ def test_the_count_follows_the_model_the_card_the_precision_and_the_work():
     def gpus(name, kind, gb, precision="bfloat16"):
         return request(kind, CATALOGUE[name], precision, Site(gpu_memory_gb=gb)).gpus
 
-    assert [gpus("meta-llama/Llama-3.1-70B-Instruct", "patching", gb) for gb in (80, 40)] == [2, 4]
+    for name in ("meta-llama/Llama-3.1-70B-Instruct", "Qwen/Qwen2.5-72B-Instruct"):
+        assert [gpus(name, "patching", gb) for gb in (80, 40)] == [2, 4]
     assert [gpus("Qwen/Qwen2.5-7B", "das", 40, precision) for precision in ("bfloat16", "float32")] == [1, 2]
     assert [gpus("allenai/OLMo-2-1124-13B-Instruct", kind, 40) for kind in ("patching", "das")] == [1, 2]
 

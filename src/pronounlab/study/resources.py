@@ -26,6 +26,7 @@ GROWTH = 1.5  # of memory with each retry; time doubles
 USABLE = 0.92 * 2**30  # bytes of each nominal gigabyte of a card
 # The engine fits its recordings and its passes to what is really free. These are the least with which it works well.
 CONTEXT = 1.5 * GB  # CUDA's own
+SPARE_BLOCKS = 2  # A block cannot be cut, so the cards of a sharded model never fill evenly.
 TRAINING_TOKENS, SCORING_TOKENS = 512, 1024  # in a pass
 LEAST_MINUTES, SLACK = 20, 5  # a job asks for those, and so many times what an A100 is assumed to take
 
@@ -69,13 +70,17 @@ def read_site(resources: Mapping[str, Any]) -> Site:
 
 def ask_for(work: Work, shape: Shape, precision: Precision, site: Site, attempt: int = 1) -> Request:
     """A retry adds no GPU beyond the site's limit."""
-    size, growth = SIZES[precision], GROWTH ** (attempt - 1)
+    size = SIZES[precision]
+    growth = GROWTH ** (attempt - 1)
     weights = shape.parameters * size
     held = forward_bytes(shape, size, SCORING_TOKENS, SCORING_TOKENS)
     if work.kind == "das":
         held = backward_bytes(shape, size, shape.layers - 1, PassSize.usual(TRAINING_TOKENS)) + rotation_bytes(shape)
-    needed = 1.05 * weights + CONTEXT + held / GPU_SHARE
-    first, grown = (math.ceil(needed * factor / (site.gpu_memory_gb * USABLE)) for factor in (1, growth))
+    spare = SPARE_BLOCKS * weights / shape.layers
+    needed = weights + spare + CONTEXT + held / GPU_SHARE
+    card = site.gpu_memory_gb * USABLE
+    first = math.ceil(needed / card)
+    grown = math.ceil(needed * growth / card)
     rates = ASSUMED["cuda", precision]
     seconds = SLACK * (rates.seconds(work, shape, precision) + shape.parameters * shape.stored / rates.loading)
     return Request(
