@@ -158,10 +158,10 @@ def test_no_more_rotations_share_a_pass_than_fit_it_and_the_memory(llama, querie
     assert size(room=0) == 1
 
 
-@pytest.mark.parametrize("steps", [1, 2, 5])
+@pytest.mark.parametrize("steps", [2, 3, 5])
 def test_rotations_that_share_their_passes_resume_exactly(llama, queries, defaults, tmp_path, monkeypatch, steps):
-    """No state is due by the clock, so all are saved only where one of them ends: after 2 and 4 steps."""
-    monkeypatch.setattr(SavedState, "due", False)
+    """A save is due after the third step alone, which is one step after a rotation has ended."""
+    monkeypatch.setattr(SavedState, "due", property(lambda _: len(calls) == 3))
     das, engine = (
         defaults.conditions["main"].das,
         open_engine("fast", replace(llama, tokens_per_batch=4096), *queries, 1),
@@ -182,7 +182,7 @@ def test_rotations_that_share_their_passes_resume_exactly(llama, queries, defaul
         assert torch.equal(ours[0].rotation, theirs[0].rotation)
         assert torch.equal(ours.last_part[0].rotation, theirs.last_part[0].rotation)
         assert ours[1].equals(theirs[1])
-    assert len(calls) == 6 + 1 + steps % 2
+    assert len(calls) == 6 + 1 + (steps if steps < 3 else steps - 3)
 
 
 def test_the_engine_the_batch_and_the_budget_do_not_change_training(llama, aligned):

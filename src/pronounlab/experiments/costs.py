@@ -39,6 +39,7 @@ class Work(NamedTuple):
     recorded: float = 0  # keys and values that it would like to keep, each of one token and layer
     again: float = 0  # the further tokens if it can keep none of them
     stored: float = 1e5  # bytes of results
+    saved: float = 0  # bytes of training states, at most, which last until the job ends
 
     def operations(self, shape: Shape) -> float:
         return 2 * (self.tokens * shape.block_parameters + self.reads * shape.width * shape.vocabulary)

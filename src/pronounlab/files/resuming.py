@@ -1,6 +1,8 @@
 """The state of a training run on disk, so that a job that was killed goes on where it was."""
 
+import glob
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,7 @@ from pronounlab.errors import InputError
 from pronounlab.files.artifacts import read_arrays, read_metadata, write_arrays
 from pronounlab.progress import note
 
-SOONEST = 10.0  # seconds between two saves
+SOONEST = 120.0  # seconds before the first save, and between two saves
 LARGEST_SHARE = 0.02  # of the time that goes into saving
 
 
@@ -17,28 +19,44 @@ class SavedState:
     """`identity` stands for the code, settings and inputs. State that was saved under another is never loaded."""
 
     def __init__(self, path: Path, identity: str) -> None:
-        self.path, self.identity, self.next_save = path, identity, time.monotonic() + SOONEST
+        self.path = path
+        self.identity = identity
+        self.next_save = time.monotonic() + SOONEST
 
-    def load(self) -> dict[str, np.ndarray] | None:
-        if not self.path.exists():
-            return None
+    def load(self) -> dict[str, np.ndarray]:
+        """Return the saved arrays, or none at all if there is no state to go on from."""
+        if not self.exists:
+            return {}
         try:
             if read_metadata(self.path).get("identity") == self.identity:
                 return read_arrays(self.path)
             note(f"  {self.path} is from other code, settings or inputs. Training starts afresh.")
         except InputError:
             note(f"  {self.path} is truncated or damaged. Training starts afresh.")
-        return None
+        self.discard()
+        return {}
+
+    @property
+    def exists(self) -> bool:
+        return self.path.is_file()
 
     @property
     def due(self) -> bool:
         return time.monotonic() >= self.next_save
 
     def save(self, arrays: dict[str, np.ndarray], among: int = 1) -> None:
-        """`among` so many states that are saved at the same times."""
+        """Save one of `among` states that are saved at the same times. If that fails, the earlier state stays."""
         started = time.monotonic()
-        write_arrays(arrays, self.path, {"identity": self.identity})
-        self.next_save = time.monotonic() + max(SOONEST, among * (time.monotonic() - started) / LARGEST_SHARE)
+        try:
+            write_arrays(arrays, self.path, {"identity": self.identity})
+        except InputError as error:
+            note(f"  Warning: {error} Training goes on without this save.")
+        finished = time.monotonic()
+        self.next_save = finished + max(SOONEST, among * (finished - started) / LARGEST_SHARE)
 
     def discard(self) -> None:
-        self.path.unlink(missing_ok=True)
+        """Delete the state, and what a process left that was killed while it saved."""
+        unfinished = self.path.parent.glob(f".*.partial.{glob.escape(self.path.name)}")
+        for path in [self.path, *unfinished]:
+            with suppress(OSError):
+                path.unlink()

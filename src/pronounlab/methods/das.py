@@ -18,7 +18,7 @@ from pronounlab.engine.interchange import Engine, FastEngine
 from pronounlab.engine.memory import until_it_fits
 from pronounlab.engine.recording import Intervention, take_source
 from pronounlab.engine.rotations import random_rotation
-from pronounlab.engine.subspaces import SubspaceIntervention, from_arrays, prefixed
+from pronounlab.engine.subspaces import SubspaceIntervention
 from pronounlab.errors import InputError
 from pronounlab.files.resuming import SavedState
 from pronounlab.methods.convergence import FLAT, LEAST_TURN
@@ -54,7 +54,7 @@ class Learnt(NamedTuple):
 class TrainState:
     """All that changes as a subspace trains. It starts from its training set's saved state, if there is one."""
 
-    MOMENTS = ("step", "exp_avg", "exp_avg_sq")
+    MOMENTS = ("exp_avg", "exp_avg_sq")
 
     def __init__(self, model: Model, train_set: TrainSet, das: Das, schedule: Schedule) -> None:
         self.train_set, self.validate = train_set, train_set.held_out_loss if schedule.stops_by_itself else None
@@ -70,8 +70,10 @@ class TrainState:
         self.earlier: SubspaceIntervention | None = None  # at the latest mark
         self.latest: SubspaceIntervention | None = None  # if it has been frozen since the latest step
         self.best: SubspaceIntervention | None = None  # by the held-out loss
+        self.snapshots: dict[str, np.ndarray] = {}  # the parameters of `earlier` and `best`, for saving
         self.goal = self.validate(take_source) if self.validate else np.inf
-        if train_set.saved and (arrays := train_set.saved.load()):
+        arrays = train_set.saved.load() if train_set.saved else {}
+        if arrays:
             self._restore(arrays)
             note(f"  Resuming after step {self.steps_taken}.")
         elif self.validate:
@@ -108,7 +110,7 @@ class TrainState:
     def step(self, loss: Tensor) -> None:
         self.curves[self.steps_taken] = torch.stack([loss, self.learner.boundary.detach()[0]])
         if self.steps_taken in self.steps.marks:
-            self.earlier = self.frozen()
+            self.earlier = self._keep("earlier")
         self.steps_taken, self.latest = self.steps_taken + 1, None
         self.optimiser.step()
         self.scheduler.step()
@@ -116,8 +118,16 @@ class TrainState:
             self._check(self.validate)
 
     def _check(self, validate: Callable[[Intervention], float]) -> None:
-        self.held_out_losses.append(loss := validate(self.frozen()))
-        self.best = self.frozen() if loss <= min(self.held_out_losses) else self.best
+        loss = validate(self.frozen())
+        self.held_out_losses.append(loss)
+        if loss <= min(self.held_out_losses):
+            self.best = self._keep("best")
+
+    def _keep(self, name: str) -> SubspaceIntervention:
+        """Freeze the subspace as it is now, and remember its parameters under this name."""
+        if self.train_set.saved:
+            self.snapshots |= self._pack_parameters(name)
+        return self.frozen()
 
     def result(self) -> Learnt:
         """Rounds that raised the held-out loss are undone."""
@@ -131,25 +141,46 @@ class TrainState:
         return learnt._replace(stopped="flat" if flat else "cap") if self.validate else learnt
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        """With a rotation's start, without which the trained tensor means another rotation."""
-        moments = {
-            f"{name}.{at}": state[name]
-            for at, state in self.optimiser.state_dict()["state"].items()
-            for name in self.MOMENTS
-        }
-        tensors = {**self.learner.state_dict(), **moments, "curves": self.curves[: self.steps_taken]}
-        arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
-        kept = prefixed(self.earlier, "earlier_") | prefixed(self.best, "best_")
-        return arrays | kept | {"held_out_losses": np.array(self.held_out_losses)}
+        """Return the least from which training goes on exactly. A rotation's start is drawn again from its seed."""
+        arrays = self.snapshots | self._pack_parameters("latest")
+        arrays["curves"] = self.curves[: self.steps_taken].cpu().numpy()
+        arrays["held_out_losses"] = np.array(self.held_out_losses)
+        if self.steps_left:  # only a further step needs the optimiser
+            for name, parameter in self.learner.named_parameters():
+                for moment in self.MOMENTS:
+                    arrays[f"{moment}.{name}"] = self.learner.pack(self.optimiser.state[parameter][moment])
+        return arrays
 
     def _restore(self, arrays: Mapping[str, np.ndarray]) -> None:
-        self.learner.load_state_dict({name: torch.tensor(arrays[name]) for name in self.learner.state_dict()})
-        groups = range(len(self.learner.groups))
-        moments = {at: {name: torch.tensor(arrays[f"{name}.{at}"]) for name in self.MOMENTS} for at in groups}
-        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
-        self.earlier, self.best = (from_arrays(arrays, self.curves.device, name) for name in ("earlier_", "best_"))
-        self.steps_taken, self.held_out_losses = len(arrays["curves"]), arrays["held_out_losses"].tolist()
+        self.steps_taken = len(arrays["curves"])
         self.curves[: self.steps_taken] = torch.tensor(arrays["curves"])
+        self.held_out_losses = arrays["held_out_losses"].tolist()
+
+        self.earlier = self._restore_kept(arrays, "earlier")
+        self.best = self._restore_kept(arrays, "best")
+        self._load_parameters(arrays, "latest")
+
+        if self.steps_left:
+            for name, parameter in self.learner.named_parameters():
+                moments = self.optimiser.state[parameter]
+                moments["step"] = parameter.new_tensor(self.steps_taken)
+                for moment in self.MOMENTS:
+                    moments[moment] = self.learner.unpack(arrays[f"{moment}.{name}"], parameter).to(parameter)
+
+    def _restore_kept(self, arrays: Mapping[str, np.ndarray], name: str) -> SubspaceIntervention | None:
+        if not any(key.startswith(f"{name}.") for key in arrays):
+            return None
+        self._load_parameters(arrays, name)
+        return self._keep(name)
+
+    def _pack_parameters(self, prefix: str) -> dict[str, np.ndarray]:
+        return {f"{prefix}.{name}": self.learner.pack(parameter) for name, parameter in self.learner.named_parameters()}
+
+    @torch.no_grad()
+    def _load_parameters(self, arrays: Mapping[str, np.ndarray], prefix: str) -> None:
+        for name, parameter in self.learner.named_parameters():
+            parameter.copy_(self.learner.unpack(arrays[f"{prefix}.{name}"], parameter))
+        self.latest = None
 
 
 def train(
@@ -175,20 +206,39 @@ def group_size(engine: Engine[SubspaceIntervention], das: Das, schedule: Schedul
 
 
 def _train_together(engine: Engine[SubspaceIntervention], states: Sequence[TrainState]) -> list[Learnt]:
+    unsaved: dict[TrainState, SavedState] = {}  # the files of the states that have changed since the latest save
     for step in track(range(max(state.steps_left for state in states)), "DAS"):
-        if not (active := [state for state in states if state.steps_left]):
+        active = [state for state in states if state.steps_left]
+        if not active:
             break
         losses = until_it_fits(engine.model, partial(find_gradients, engine, active))
         for state, loss in zip(active, losses, strict=True):
             state.step(loss)
-        # All are saved at once, so that a resumed job fills its passes, and so rounds, as it would have.
-        files = {state: saved for state in active if (saved := state.train_set.saved)}
-        due = any(saved.due for saved in files.values()) or not all(state.steps_left for state in active)
-        if (due or step % CHECK_EVERY == 0) and not all(state.curves.isfinite().all() for state in active):
-            raise InputError("The DAS loss is not finite. Lower the learning rates, or use `precision: float32`.")
-        for state, saved in files.items() if due else ():
-            saved.save(state.to_arrays(), among=len(files))
+            if state.train_set.saved:
+                unsaved[state] = state.train_set.saved
+        if step % CHECK_EVERY == 0:
+            _check_finite(active)
+        if any(saved.due for saved in unsaved.values()):
+            _save(unsaved)
+            unsaved.clear()
+    _check_finite(states)
+
+    # A finished rotation takes less room than its last save. One that never needed a save is quickly trained again.
+    if any(saved.exists or isinstance(state.learner, LowRank) for state, saved in unsaved.items()):
+        _save(unsaved)
     return [state.result() for state in states]
+
+
+def _save(files: Mapping[TrainState, SavedState]) -> None:
+    """Save the states at one moment, so that a resumed job fills its passes, and so rounds, as it would have."""
+    _check_finite(files)
+    for state, saved in files.items():
+        saved.save(state.to_arrays(), among=len(files))
+
+
+def _check_finite(states: Iterable[TrainState]) -> None:
+    if not all(state.curves.isfinite().all() for state in states):
+        raise InputError("The DAS loss is not finite. Lower the learning rates, or use `precision: float32`.")
 
 
 def find_gradients(engine: Engine[SubspaceIntervention], states: Sequence[TrainState]) -> Tensor:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -45,6 +46,22 @@ class Boundless(nn.Module):
     def frozen(self) -> BoundlessIntervention:
         return BoundlessIntervention(self.rotation.matrix(), self.boundary.clone())
 
+    def pack(self, tensor: Tensor) -> np.ndarray:
+        """Copy a parameter or one of its moments. Of a matrix, only the entries below the diagonal are ever used."""
+        array = tensor.detach().cpu().numpy()
+        return array[self._below_diagonal()] if array.ndim == 2 else array.copy()
+
+    def unpack(self, array: np.ndarray, parameter: Tensor) -> Tensor:
+        """Undo `pack`, for an array that belongs to this parameter."""
+        if parameter.ndim != 2:
+            return torch.tensor(array)
+        matrix = np.zeros(parameter.shape, array.dtype)
+        matrix[self._below_diagonal()] = array
+        return torch.from_numpy(matrix)
+
+    def _below_diagonal(self) -> np.ndarray:
+        return np.tri(len(self.rotation.start), k=-1, dtype=bool)
+
 
 class LowRank(nn.Module):
     def __init__(self, start: Tensor, das: Das) -> None:
@@ -72,3 +89,11 @@ class LowRank(nn.Module):
     @torch.no_grad()
     def frozen(self) -> LowRankIntervention:
         return LowRankIntervention(orthonormalise(self.vectors.double()).float())
+
+    def pack(self, tensor: Tensor) -> np.ndarray:
+        """Copy a parameter or one of its moments."""
+        return tensor.detach().cpu().numpy().copy()
+
+    def unpack(self, array: np.ndarray, parameter: Tensor) -> Tensor:
+        """Undo `pack`."""
+        return torch.tensor(array)

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from heapq import nlargest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from pronounlab.study.resources import Site, ask_for
 LARGEST_ON_CPU = 2e9  # parameters
 LIGHT_SECONDS, LIGHT_BYTES = 0.8, 1e9  # of a job that holds no model
 START_SECONDS = {"cpu": 10, "cuda": 30}  # of Python and Snakemake: once for each core, and for each job on a cluster
+MODEL_JOBS = {"cpu": 1, "cuda": 64}  # that run at a time, at most, under the local and the Slurm profile
 
 
 class Cost(NamedTuple):
@@ -27,7 +29,7 @@ class Cost(NamedTuple):
     cpu_hours: float = 0  # of one core
     memory: float = 0  # bytes at the peak, on the device that holds the model
     download: float = 0
-    disk: float = 0  # of the results
+    disk: float = 0  # bytes of results, or of saved states at their peak
 
     def plus(self, other: "Cost") -> "Cost":
         sums: Any = [a + b for a, b in zip(self[2:], other[2:], strict=True)]
@@ -62,6 +64,9 @@ def estimate(plan: Plan, jobs: Sequence[Planned], device: str, site: Site) -> Fo
     ]
     if due and device == "cpu":
         costs.append(Cost(None, "report", jobs=0, cpu_hours=count_cores() * START_SECONDS["cpu"] / 3600))
+    saved = sum(nlargest(MODEL_JOBS[device], (job.work.saved for job in due if job.work)))
+    if saved:
+        costs.append(Cost(None, "saved states", jobs=0, disk=saved))
     grouped = defaultdict(list)
     for cost in sorted(costs, key=lambda cost: (cost.model is None, cost.model or "", cost.stage != "data")):
         grouped[cost.model, cost.stage].append(cost)

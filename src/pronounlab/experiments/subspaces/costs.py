@@ -129,7 +129,18 @@ def _align(
         factorisations=rotating * boundless,
         recorded=distinct * (own - suffix(condition, site)) * (1 if layers > 1 else above) * run.shape.layers,
         again=examples * (own - resumed + source * (1 - above) / below),
+        saved=trainings * state_bytes(schedule, run.shape.width),
     )
+
+
+def state_bytes(schedule: Schedule, width: int) -> float:
+    """Return the size of one training's saved state at its largest."""
+    if schedule.method == "pca":
+        return 0
+    parameters = width * (width - 1) / 2 if schedule.method == "boundless" else width * max(schedule.dimensions)
+    # The parameters now and at the latest mark, and Adam's two moments. Stopping by itself keeps the best ones too.
+    copies = 5 if schedule.stops_by_itself else 4
+    return 4 * copies * parameters
 
 
 def control(run: Run) -> Work:
