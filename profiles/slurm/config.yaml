@@ -20,7 +20,6 @@ default-resources:
 
 executor: slurm
 jobs: 64                    # in the queue at a time
-local-cores: 2              # for downloads, and for steps too short to queue
 retries: 2
 slurm-requeue: true         # a preempted job comes back, and DAS resumes
 keep-going: true

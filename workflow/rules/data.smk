@@ -1,3 +1,5 @@
+from functools import cache
+
 from pronounlab.locations import DATA as BUILT_IN
 from pronounlab.models.catalogue import TINY_FAMILIES, read_tiny_texts
 from pronounlab.models.families import QUIRKS
@@ -6,11 +8,23 @@ from pronounlab.models.families import QUIRKS
 ruleorder: tiny_model > fetch_model
 
 
+# Snakemake ignores `local-cores`, and has five threads for all that runs on a login node. Downloads leave it three.
+if "downloads" not in workflow.global_resources:
+    workflow.register_resource("downloads", 2)
+
+
 def known_model(wildcards):
     """Every job of a model follows its `fetch_model`, so this is where one that only a target names is refused."""
     with reported():
         models.shape(wildcards.model)
     return []
+
+
+@cache  # Snakemake must get back what the job took, though the model is in the cache by then.
+def count_downloads(slug):
+    """A model in a folder or in the cache takes no download, and so waits for none."""
+    with reported():
+        return len(models.downloads([slug], Path(RESULTS)))
 
 
 rule tiny_model:
@@ -47,6 +61,8 @@ rule fetch_model:
     localrule: True
     conda:
         ENVIRONMENT
+    resources:
+        downloads=lambda wildcards: count_downloads(wildcards.model),
     params:
         job=plan.job("experiments.fetching:fetch_model", source=lambda wildcards: models.identify(wildcards.model)),
     run:
@@ -62,8 +78,11 @@ rule fetch_file:
     wildcard_constraints:
         download=one_of(sources.DOWNLOADS),
     localrule: True
+    priority: 1  # before the models, which are far larger
     conda:
         ENVIRONMENT
+    resources:
+        downloads=1,
     params:
         job=plan.job("experiments.fetching:fetch_file", on_demand=True),
     run:
@@ -71,17 +90,20 @@ rule fetch_file:
 
 
 rule fetch_corpus:
-    """Download a corpus from the hub."""
+    """Download a corpus from the hub. `origin` pins its revision, and so is kept when the job runs again."""
     output:
         folder=directory(f"{DOWNLOADS}/{{corpus}}"),
-        origin=f"{DOWNLOADS}/{{corpus}}.json",
+        origin=update(f"{DOWNLOADS}/{{corpus}}.json"),
     log:
         f"{RESULTS}/logs/fetch_{{corpus}}.log",
     wildcard_constraints:
         corpus=one_of(sources.HUB_CORPORA),
     localrule: True
+    priority: 1  # before the models, which are far larger
     conda:
         ENVIRONMENT
+    resources:
+        downloads=1,
     params:
         job=plan.job(
             "experiments.fetching:fetch_corpus", repository=lambda wildcards: sources.HUB_CORPORA[wildcards.corpus]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pronounlab.experiments.job import Job
-from pronounlab.files.artifacts import write_json
+from pronounlab.files.artifacts import read_metadata, write_json
 from pronounlab.files.downloads import download, download_dataset
 from pronounlab.files.reading import SUFFIXES
 from pronounlab.models.hub import fetch
@@ -23,5 +23,8 @@ def fetch_file(job: Job) -> None:
 
 
 def fetch_corpus(job: Job, repository: str) -> None:
-    revision = download_dataset(repository, SUFFIXES, job.output.folder)
+    """The first fetch pins the corpus's newest revision, and every later one takes that."""
+    origin = read_metadata(job.output.origin) if job.output.origin.exists() else {}
+    pinned = origin["revision"] if origin.get("repository") == repository else None
+    revision = download_dataset(repository, SUFFIXES, job.output.folder, pinned)
     write_json({"repository": repository, "revision": revision}, job.output.origin)
