@@ -1,13 +1,11 @@
 """What people share holds no full path, and what they must not share stays out of git."""
 
 import subprocess
-from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
 from pronounlab.cli import app
-from pronounlab.experiments.repair.export import name_local_base
 from pronounlab.locations import PROJECT
 from pronounlab.study.config import merge, read_study
 from pronounlab.study.departures import departures
@@ -25,11 +23,6 @@ def test_the_reports_settings_name_files_without_their_folders(config):
     assert shown["fidelity, main", "repair.instructions"] == "[/no_think, Mind he/she/they.]"
     assert shown["fidelity, main", "repair.text"] == "texts/news.txt"
     assert shown["neurons", "corpora"] == "[c.csv]"
-
-
-def test_an_adapter_names_its_local_base_as_a_folder_and_never_as_a_hub_model():
-    folders = [Path("gpt2"), Path("models/gpt2"), Path("/home/alice/gpt2")]
-    assert list(map(name_local_base, folders)) == ["./gpt2", "./models/gpt2", "./gpt2"]
 
 
 @pytest.mark.parametrize("users_lines", [None, "*.bak\n"])

@@ -3,6 +3,7 @@ import math
 import pandas as pd
 import pytest
 
+from pronounlab.experiments.rewriting.claims import CLAIMS, Evidence
 from pronounlab.experiments.rewriting.quality import compare_likelihoods, compare_quality, is_looping
 from pronounlab.experiments.rewriting.ratios import compare_ratios, steers, tally
 from pronounlab.tasks.gender.labels import GENDERS
@@ -78,3 +79,17 @@ def test_likelihoods_by_hand():
     (row,) = compare_likelihoods(scores, scores[:1]).itertuples()
     assert [row.logp_target, row.logp_others] == pytest.approx([math.log(0.2)] * 2)
     assert [row.log_odds, row.accuracy, row.unmasked_log_odds] == pytest.approx([math.log(0.5), 0.5, math.log(2)])
+
+
+def test_rewrites_in_which_the_lexicon_finds_nothing_decide_no_claim():
+    lexicon = Lexicon({"he": "masculine", "she": "feminine"})
+    rows = [
+        {"group": group, "gender": label, "keep": label, "target": label, "sentence": "Wer kam?", "reply": reply}
+        for label, reply in (("masculine", "Er kam."), ("feminine", "Sie kam."))
+        for group in range(50)
+    ]
+    tallies = tally(pd.DataFrame(rows), pd.DataFrame(rows), lexicon)
+    matched = pd.concat(tallies.assign(draw=draw) for draw in range(3))
+    (found,) = CLAIMS["masking_steers"].rule(Evidence({"exclusivity": tallies}, matched, 0))
+    assert found.verdict == "not testable"
+    assert "neurons.lexicon" in found.remedy

@@ -1,7 +1,6 @@
 """The best adapter, as the two files that peft loads."""
 
 import json
-from pathlib import Path
 
 import safetensors.numpy
 
@@ -23,17 +22,8 @@ def run(job: Job) -> None:
 
     base = Checkpoint(**read_metadata(job.input.checkpoint))
     config = about["adapter"] | {
-        "base_model_name_or_path": name_local_base(Path(base.folder)) if base.folder else base.name,
+        # A recorded folder is never a full path. The dot keeps it from being taken for a model on the hub.
+        "base_model_name_or_path": f"./{base.folder}" if base.folder else base.name,
         "revision": None if base.folder else base.revision,
     }
     write_text(json.dumps(config, indent=2) + "\n", job.output.config)
-
-
-def name_local_base(folder: Path) -> str:
-    """Name a model's folder from where the study runs, so that the adapter can be shared.
-
-    A folder elsewhere goes by its name alone. The leading dot keeps anyone from taking that for a model on the hub.
-    """
-    if folder.is_relative_to(Path.cwd()):
-        return f"./{folder.relative_to(Path.cwd())}"
-    return f"./{folder.name if folder.is_absolute() else folder}"

@@ -33,6 +33,12 @@ def steers(evidence: Evidence) -> list[Test]:
     if evidence.matched is None:
         return untestable("the method exclusivity was not run", "Add it to `neurons.methods`.")
     tallies = evidence.methods["exclusivity"].query("keep == target")
+    unseen = [label for label in counted_labels(tallies) if not tallies[[label, f"unmasked_{label}"]].any(axis=None)]
+    if unseen:
+        return untestable(
+            f"no rewrite, masked or not, has a term of the lexicon for {' or '.join(unseen)}",
+            "Give `neurons.lexicon` in the corpus's language, or a prompt that the model follows.",
+        )
     bootstrap = Bootstrap(tallies.group[tallies.target == tallies.target.iloc[0]], evidence.seed)
     sample = Sample(
         len(bootstrap.codes), "test sentences", "`rewriting.rows`, or if that is all, the size of the corpus"
