@@ -129,6 +129,15 @@ def test_answers_that_no_patch_could_decide_are_refused(gpt2, cells, message):
         encode_pairs(gpt2, Pairs(pd.DataFrame([ROW | cells])))
 
 
+def test_a_position_that_the_answer_completes_is_not_moved_to_the_token_before(gpt2):
+    cells = {"base": "So he saw th___", "source": "So she saw th___", "base_answer": "e", "source_answer": "at"}
+    pairs = Pairs(pd.DataFrame([cells | {"at_stem": "th", "at_verb": "saw"}]))
+    (base,), _ = encode_pairs(gpt2, pairs, "verb")
+    assert gpt2.tokenizer.decode(base.up_to_site) == "So he saw"
+    with pytest.raises(InputError, match="row 0: in the base, the position 'stem' is a token that the answers"):
+        encode_pairs(gpt2, pairs, "stem")
+
+
 def test_a_study_refuses_a_pronoun_that_could_never_lose(gpt2, prompts):
     prompt = prompts["cloze"].with_pronouns(Pronouns(["he", "xe", "xeq/xemq/xyrq"]))
     rows = pd.DataFrame([{"text": "We saw ___", "case": "ACC", "text_spans": {"blank": (7, 10)}, "order": 0}])

@@ -70,7 +70,7 @@ def test_a_studys_pairs_and_subspace_give_its_own_figures_from_python(study, con
 
 def test_a_studys_instances_score_as_they_did_in_it(study):
     model = pronounlab.Model.load(study / "models" / "tiny--llama" / "weights")
-    scores = model.score(pronounlab.load_instances(study, condition="interchange"))
+    scores = model.score(pronounlab.load_instances(study, condition="interchange"), whole=False)
     table = pronounlab.load_table(study, "base_accuracy").query("condition == 'interchange' and group == 'overall'")
     np.testing.assert_allclose(scores.groupby("distractors").correct.mean(), table.accuracy, atol=1e-5)
 

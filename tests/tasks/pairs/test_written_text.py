@@ -79,7 +79,7 @@ def test_a_blank_at_a_prompts_end_marks_the_exact_place(base, text):
 
 @pytest.mark.parametrize("mark", ["___", "__", "_", "[MASK]", "<mask>", "<blank>", "$NOM_PRONOUN"])
 def test_other_tools_placeholders_are_blanks(mark):
-    assert filled(f"So {mark} left.", "he,she") == ["So he left.", "So she left."]
+    assert filled(f"So {mark} left. ", "he,she") == ["So he left.", "So she left."]
     assert filled(f"So {mark} left.", "he,she", whole=False) == ["So he", "So she"]
 
 

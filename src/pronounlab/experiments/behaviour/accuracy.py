@@ -47,7 +47,7 @@ def ask_in_orders(prompt: Prompt, passages: Sequence[Passage], whole: bool = Fal
     orders = prompt.pronouns.fair_orders() if prompt.lists_options else [0]
     questions = []
     for passage in passages:
-        after = passage.after if whole else ""
+        after = passage.after.rstrip() if whole else ""
         for order in orders:
             question = prompt.ask(passage, order)
             questions.append(question._replace(options=tuple(option + after for option in question.options)))

@@ -36,6 +36,21 @@ def check_answers(
     _check_not_token_ids(model, pairs)
 
 
+def check_position(
+    model: Model, pairs: PairTable, frame: pd.DataFrame, side: str, queries: list[Query], position: str
+) -> None:
+    """In `walk___`, the answer `ed` may join the word into one token. Then the prompt has no token `walk` to patch."""
+    at_end = [row for row, query in enumerate(queries) if query.site == len(query.context) - 1]
+    questions = [question._replace(bare=True) for question in pairs.ask(frame.iloc[at_end], side, 2)]
+    problems = [
+        f"{frame.place.iloc[row]}: in the {side}, the position {position!r} is a token that the answers complete. "
+        f"Name an earlier word in a column at_{position}."
+        for row, alone in zip(at_end, encode(model, questions, position), strict=True)
+        if alone.site > queries[row].site
+    ]
+    refuse(pairs.name, problems)
+
+
 def _check_not_token_ids(model: Model, pairs: PairTable) -> None:
     """Only the model can tell a year or a sum from a token's id. A prompt that ends in a blank is taken at its word."""
     answers = [*pairs.frame.base_answer, *pairs.frame.source_answer]

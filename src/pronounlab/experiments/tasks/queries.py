@@ -8,7 +8,7 @@ import pandas as pd
 from pronounlab.engine.showing import describe_query
 from pronounlab.engine.tokens import Query, TooLong, encode
 from pronounlab.errors import InputError, refuse
-from pronounlab.experiments.tasks.answer_checks import check_answers
+from pronounlab.experiments.tasks.answer_checks import check_answers, check_position
 from pronounlab.methods.pairs import Encoded, PairTask
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.sites import EACH, LAST, Component
@@ -27,13 +27,16 @@ def encode_pairs(
     frame: pd.DataFrame | None = None,
 ) -> tuple[list[Query], list[Query]]:
     """The bases and the sources, with all their options or the first so many. `frame` replaces the table's rows."""
-    frame, options = pairs.frame if frame is None else frame, options or count_options(pairs)
+    frame = pairs.frame if frame is None else frame
+    options = options or count_options(pairs)
     if isinstance(position, str) and position not in pairs.positions:
         raise InputError(
             f"{pairs.name}: there is no position {position!r}. Add a column at_{position}, or use one of: "
             f"{', '.join(pairs.positions)}."
         )
-    named, sides, problems = position if isinstance(position, str) and position != LAST else None, [], []
+    named = position if isinstance(position, str) and position != LAST else None
+    sides = []
+    problems = []
     for side in ("base", "source"):
         try:
             sides.append(encode(model, pairs.ask(frame, side, options), named))
@@ -45,6 +48,9 @@ def encode_pairs(
             ]
     refuse(pairs.name, problems)
     check_answers(model, pairs, frame, sides[0], sides[1])
+    if named is not None:
+        check_position(model, pairs, frame, "base", sides[0], named)
+        check_position(model, pairs, frame, "source", sides[1], named)
     if not isinstance(position, str):
         lengths = np.min([[len(query.context) for query in side] for side in sides], axis=0)
         refuse(

@@ -90,12 +90,12 @@ def _read_blank(
     before, *rest = split_at_blanks(read_sentence(row))
     if len(rest) > 1:
         raise ValueError(f"the sentence has {len(rest)} blanks. Keep one")
-    after = "".join(rest) if whole else ""
+    after = "".join(rest).rstrip() if whole else ""
 
     options = split_options(row.get("options")) or split_options(shared_options)
     if len(options) < 2:
         raise ValueError("there are fewer than two options. Set them apart with |")
-    if "" in options and not after.strip():
+    if "" in options and not after:
         raise ValueError("an option is empty, and no text after the blank is scored. Score some, or remove the option")
     if not rest and FULL_STOP.search(before) and all(option[0].islower() for option in options):
         raise ValueError(

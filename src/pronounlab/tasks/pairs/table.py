@@ -66,7 +66,7 @@ class PairTable:
         if "group" not in frame:
             # While each pair is a group of its own, a message speaks of prompts, and not of groups that nobody gave.
             checked["group"] = range(len(checked))
-        if splits is not None:
+        if splits is not None and not self.is_verbatim:
             refuse(name, find_parted(checked))
         if "group" not in frame:
             checked["group"] = default_groups(checked)
