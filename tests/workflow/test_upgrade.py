@@ -1,4 +1,4 @@
-"""A study that the first release finished."""
+"""Studies that earlier releases finished."""
 
 import shutil
 import subprocess
@@ -10,24 +10,40 @@ from smoke_jobs import MODEL_JOBS
 from pronounlab import load_neurons, load_rotation, load_table
 from pronounlab.locations import PROJECT
 
-FIRST_RELEASE = "19b86de"
+pytestmark = pytest.mark.slow
+
+#: A release that wrote each format.
+RELEASES = {1: "19b86de", 2: "e0f81b5", 3: "4041746"}
 STUDY = {
     "fidelity": {"conditions": [], "protocol": "interchange", "search": {"every": 4}, "heads": {"routes": ["concept"]}},
     "neurons": {"methods": ["exclusivity", "random"]},
 }
+ACCURACY = "results/smoke/models/tiny--llama/main/base_accuracy.parquet"
+MORE_ROWS = {"fidelity": STUDY["fidelity"] | {"behaviour": {"rows": 12}}}
 
 
-@pytest.mark.slow
-def test_it_opens_whole_and_one_step_accepts_it(project, tmp_path_factory):
-    archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=PROJECT, capture_output=True)
-    if archive.returncode:
-        pytest.skip("this checkout lacks the history")
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=(old := tmp_path_factory.mktemp("old")), check=True)
-    project.environment["PYTHONPATH"], project.files = str(old / "src"), [old / "workflow" / "studies" / "smoke.yaml"]
-    shutil.copy(old / "Snakefile", project.folder)
-    project.succeed(study=STUDY)
-    del project.environment["PYTHONPATH"]
+@pytest.fixture
+def run_release(project, tmp_path_factory):
+    """Give a function that runs Snakemake in the project with the release of a format."""
 
+    def run(stored_format, *arguments, study=STUDY):
+        archive = subprocess.run(["git", "archive", RELEASES[stored_format]], cwd=PROJECT, capture_output=True)
+        if archive.returncode:
+            pytest.skip("this checkout lacks the history")
+        release = tmp_path_factory.mktemp("release")
+        subprocess.run(["tar", "-x"], input=archive.stdout, cwd=release, check=True)
+        shutil.copy(release / "Snakefile", project.folder)
+        project.files = [release / "workflow" / "studies" / "smoke.yaml"]
+        environment = project.environment
+        project.environment = environment | {"PYTHONPATH": str(release / "src")}
+        project.succeed(*arguments, study=study)
+        project.environment = environment
+
+    return run
+
+
+def test_a_study_without_records_opens_whole_and_is_not_accepted(project, run_release):
+    run_release(1)
     tables = {path.stem: pd.read_csv(path) for path in project.results.glob("tables/*.csv")}
     assert len(tables) > 25
     for name, table in tables.items():
@@ -35,20 +51,26 @@ def test_it_opens_whole_and_one_step_accepts_it(project, tmp_path_factory):
     assert load_rotation(project.results, "G").basis.shape[1] == tables["das"].dimensions[0]
     assert len(load_neurons(project.results)) == sum(tables["neurons"].method == "exclusivity")
 
-    stored = {path: path.read_bytes() for path in project.results.rglob("*") if path.suffix in (".parquet", ".csv")}
-    assert "run the same command once with --touch" in project.succeed("-n", study=STUDY)
-    project.succeed("--touch", study=STUDY)
-    assert all(path.read_bytes() == content for path, content in stored.items())
     planned = project.planned(study=STUDY)
-    assert {name for name in planned.keys() & MODEL_JOBS if "example" not in name} == {
-        "positive_control",
-        "noun_exchange",
-        "head_controls",
-        "rewrite_matched",
-    }
-    project.succeed(study=STUDY)
-    assert project.planned(study=STUDY) == {}
-    assert load_table(project.results, "das").iia.equals(tables["das"].iia)
-    claims = load_table(project.results, "claims").set_index("claim").sentence
-    assert claims[["mechanisms_recoverable", "neurons_few_and_early"]].str.contains("from a release").all()
-    assert "train" in project.planned(study=STUDY | {"seed": 1})
+    assert {"base_accuracy", "train", "neuron_statistics"} <= planned.keys() & MODEL_JOBS
+    output = project.succeed("--touch", study=STUDY)
+    assert "give the study another name" in output
+    assert "train: not recorded" in output
+    assert project.planned(study=STUDY) == planned
+
+
+@pytest.mark.parametrize("stored_format", [2, 3])
+def test_touch_accepts_the_new_code_where_the_records_prove_all_else(project, run_release, stored_format):
+    run_release(stored_format, ACCURACY)
+    stored = (project.folder / ACCURACY).read_bytes()
+    assert "base_accuracy" in project.planned(ACCURACY, study=STUDY)
+    project.succeed(ACCURACY, "--touch", study=STUDY)
+    assert project.planned(ACCURACY, study=STUDY) == {}
+    assert (project.folder / ACCURACY).read_bytes() == stored
+
+
+def test_a_setting_that_an_earlier_touch_passed_off_is_found_out(project, run_release):
+    run_release(3, ACCURACY)
+    run_release(3, ACCURACY, "--touch", study=MORE_ROWS)
+    assert "instances: not recorded" in project.succeed(ACCURACY, "--touch", study=MORE_ROWS)
+    assert project.planned(ACCURACY, study=MORE_ROWS) == {"instances": 1, "base_accuracy": 1}

@@ -11,6 +11,7 @@ from snakemake.shell import shell
 
 from pronounlab.errors import InputError, refuse, reported
 from pronounlab.experiments.costs import Run
+from pronounlab.files.ownership import keep_users_files
 from pronounlab.progress import note
 from pronounlab.study.checks import check_config_file, check_study
 from pronounlab.study.config import read_study
@@ -126,6 +127,7 @@ class Plan:
         self.due = [job for job in self.workflow.dag.needrun_jobs() if rule_of(job)]
         if not self.workflow.touch:
             with reported():
+                keep_users_files(Path(self.results), [Path(path) for job in self.due for path in job.output])
                 prepare(self, self.due)
 
     def finish(self) -> None:
