@@ -13,7 +13,7 @@ def pretend_other_code(project):
     """Make each result look as if other code had made it. The code of a download never counts."""
     for path in project.results.glob("provenance/jobs/**/*.json"):
         record = read_metadata(path)
-        if record["rule"] != "fetch_model":
+        if "given" in record and record["rule"] != "fetch_model":
             record["given"][CODE]["fingerprint"] = "other"
             write_json(record, path)
 
