@@ -10,11 +10,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from pronounlab import InputError, Model, Pairs, Site, fit_subspace, mask_neurons, patch
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*may not do this task")
 TEXT = "The pilot said that she was late"
 
 
 def logp(network, tokenizer, text):
-    tokens = torch.tensor(tokenizer.encode(text))
+    tokens = torch.tensor([tokenizer.bos_token_id, *tokenizer.encode(text, add_special_tokens=False)])
     return network(tokens[None]).logits[0, :-1].log_softmax(-1).gather(1, tokens[1:, None]).sum().item()
 
 
@@ -23,7 +24,6 @@ def network(folders):
     return AutoModelForCausalLM.from_pretrained(folders / "llama")
 
 
-@pytest.mark.filterwarnings("ignore:.*may not do this task")
 def test_a_module_is_left_as_it_was_found(network, small, few):
     def state():
         modules = [(type(m), m.training, len(m._forward_hooks), len(m._forward_pre_hooks)) for m in network.modules()]
@@ -44,7 +44,8 @@ def test_sentences_and_options_score_as_in_plain_transformers(borrowed, plain, t
     texts = [TEXT, "No.", TEXT + " again"]
     np.testing.assert_allclose(borrowed.score(texts).logp, [logp(plain, tokenizer, text) for text in texts], **CLOSE)
     for whole, after in ((False, ""), (True, " was late")):
-        (row,) = borrowed.score("The pilot said that ___ was late", ["she", "xyr self"], whole=whole).to_dict("records")
+        scores = borrowed.score("The pilot said that ___ was late", ["she", "xyr self"], whole=whole, bos=True)
+        (row,) = scores.to_dict("records")
         totals = torch.tensor([logp(plain, tokenizer, f"The pilot said that {x}{after}") for x in ("she", "xyr self")])
         assert np.log(row["p_she"] / row["p_xyr self"]) == pytest.approx(-totals.diff().item(), abs=1e-3)
 

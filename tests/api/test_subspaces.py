@@ -7,6 +7,8 @@ from torch.nn.functional import linear
 from pronounlab import InputError, Pairs, Site, Subspace, fit_subspace
 from pronounlab.experiments.tasks.queries import encode_pairs, for_subspaces
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*may not do this task")
+
 
 @pytest.fixture(scope="module")
 def parts():

@@ -1,9 +1,8 @@
 from pronounlab.experiments.heads import costs
 from pronounlab.experiments.heads.settings import ROUTES
+from pronounlab.methods.sites import PART_PRECISION
 
 ROUTE = f"{RUN}/heads/{{route}}-{{distractors}}"
-# A typical head moves a log-probability by a tenth of what bfloat16 rounds it by.
-HEAD_PRECISION = "float32"
 
 
 wildcard_constraints:
@@ -58,7 +57,7 @@ rule head_scores:
             "seed",
             prompt=prompt,
             work=costs.scores,
-            precision=HEAD_PRECISION,
+            precision=PART_PRECISION,
         ),
     run:
         plan.execute(locals())
@@ -92,7 +91,7 @@ rule head_ablation:
             "seed",
             prompt=prompt,
             work=costs.ablation,
-            precision=HEAD_PRECISION,
+            precision=PART_PRECISION,
         ),
     run:
         plan.execute(locals())
@@ -121,7 +120,7 @@ rule head_controls:
             "seed",
             prompt=prompt,
             work=costs.controls,
-            precision=HEAD_PRECISION,
+            precision=PART_PRECISION,
         ),
     run:
         plan.execute(locals())
@@ -148,6 +147,6 @@ plan.tables.add_example(
     "heads",
     ROUTE_RUNS,
     RUN,
-    pronoun_example("heads", "heads.swap_columns", "seed", precision=HEAD_PRECISION),
+    pronoun_example("heads", "heads.swap_columns", "seed", precision=PART_PRECISION),
     scores=lambda wildcards: head_score_files(wildcards)[0],
 )

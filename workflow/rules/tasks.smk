@@ -1,4 +1,5 @@
 from pronounlab.experiments.tasks import costs
+from pronounlab.methods.sites import PART_PRECISION
 from pronounlab.tasks.pairs.readers import read_pairs
 
 TASK = f"{MODEL}/tasks/{{task}}"
@@ -55,7 +56,7 @@ rule task_maps:
             "seed",
             pairs=task_pairs,
             work=costs.maps,
-            precision=HEAD_PRECISION,
+            precision=PART_PRECISION,
         ),
     run:
         plan.execute(locals())
@@ -86,7 +87,7 @@ rule task_heads:
             "seed",
             pairs=task_pairs,
             work=costs.heads,
-            precision=HEAD_PRECISION,
+            precision=PART_PRECISION,
         ),
     run:
         plan.execute(locals())

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pronounlab.api.checks import check_finite, check_neurons, check_study, check_type
+
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
@@ -49,6 +51,7 @@ def load_table(study: Path | str | None, name: str) -> "pd.DataFrame":
     from pronounlab.files.finished import find_table
     from pronounlab.files.tables import read_result
 
+    check_study(study, name=name)
     return read_result(find_table(study, name))
 
 
@@ -62,6 +65,7 @@ def load_rotation(
     from pronounlab.files.artifacts import read_arrays, read_metadata
     from pronounlab.files.finished import find_rotation
 
+    check_study(study, mechanism=mechanism, model=model, condition=condition)
     path = find_rotation(study, model, condition, mechanism)
     arrays, about = read_arrays(path), read_metadata(path)
     if not arrays:
@@ -82,7 +86,9 @@ def load_instances(study: Path | str | None = None, *, condition: str = "main") 
     from pronounlab.files.finished import find_instances
     from pronounlab.tasks.pronouns.sets import PAPER, Pronouns
 
-    rows = read_frame(path := find_instances(study, condition))
+    check_study(study, condition=condition)
+    path = find_instances(study, condition)
+    rows = read_frame(path)
     pronouns = Pronouns(read_metadata(path).get("pronouns", PAPER))
     before = list(zip(rows["case"], rows.text.str.partition("___")[0], strict=True))
     options = [[pronouns.inflect(name, *own) for name in pronouns.names] for own in before]
@@ -97,6 +103,7 @@ def load_answers(
     from pronounlab.experiments.behaviour.stored import read_answers
     from pronounlab.files.finished import find_run
 
+    check_study(study, model=model, condition=condition)
     return read_answers(find_run(study, model, condition))
 
 
@@ -110,6 +117,7 @@ def load_neurons(
     from pronounlab.files.artifacts import read_frame
     from pronounlab.files.finished import find_method
 
+    check_study(study, model=model, corpus=corpus, method=method)
     return read_frame(find_method(study, model, corpus, method) / "neurons.parquet")
 
 
@@ -117,16 +125,24 @@ def load_neurons(
 def mask_neurons(model: "PreTrainedModel", neurons: "pd.DataFrame", keep: str, gain: float = 1.0) -> Iterator[None]:
     """Within the block, the other labels' neurons are zero in every forward pass of a transformers model.
 
-    The neurons of the label `keep` stay, times `gain`. No weight is changed.
+    The neurons of the label `keep` stay, times `gain`. No weight is changed. The mask is on the module
+    itself, so it holds in every thread, such as one that streams a reply.
     """
     import torch
+    from transformers import PreTrainedModel
 
     from pronounlab.experiments.neurons.masking import check_label, keep_only
     from pronounlab.models.adapter import ModelAdapter
     from pronounlab.models.paths import find_family, unwrap
 
-    check_label(neurons, keep)
+    remedy = "Give a model from transformers. A pronounlab.Model has `edit` instead."
+    check_type(model, torch.nn.Module, "model", remedy)
     network = unwrap(model)
+    check_type(network, PreTrainedModel, "model", remedy)
+    check_neurons(neurons, "gender")
+    check_type(keep, str, "keep", "Give a label, such as 'feminine'.")
+    check_label(neurons, keep)
+    check_finite(gain, "gain")
     text = getattr(network.base_model, "language_model", network)  # beside a vision tower
     adapter = ModelAdapter(text, find_family(text, "This model"))
     # What has been compiled would run on without the mask.

@@ -1,20 +1,34 @@
 """`pronounlab trace`."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pronounlab.cli.shared import Adapter, Device, ModelName, Modules, Precision, Revision, print_table, read_modules
+from pronounlab.cli.shared import (
+    Adapter,
+    Bos,
+    Device,
+    ModelName,
+    Modules,
+    Precision,
+    Revision,
+    print_table,
+    read_modules,
+)
 from pronounlab.errors import InputError, reported
-from pronounlab.methods.sites import Component, TraceMethod
+from pronounlab.files.anonymous import without_folders
+from pronounlab.methods.sites import PART_PRECISION, Component, TraceMethod, needs_float32
 from pronounlab.progress import note
 
 if TYPE_CHECKING:
     import pandas as pd
 
 app = typer.Typer()
-PLOTS = (".png", ".pdf", ".svg")
+#: For each format of a figure, the field of its metadata that names the program.
+PLOTS = {".png": "Software", ".pdf": "Creator", ".svg": "Creator"}
+SIGNATURE = "Drawn by pronounlab trace"
 
 
 @app.command(epilog="Example: pronounlab trace --model openai-community/gpt2 indirect-objects --component head")
@@ -34,6 +48,7 @@ def trace(
     method: Annotated[TraceMethod, typer.Option(help="attribution estimates, and checks the largest.")] = "exact",
     rows: Annotated[bool, typer.Option("--rows", help="A line for each pair and site.")] = False,
     plot: Annotated[Path | None, typer.Option(help="Draw the map into this PNG, PDF or SVG file.")] = None,
+    bos: Bos = None,
     adapter: Adapter = None,
     revision: Revision = None,
     precision: Precision = "float32",
@@ -41,34 +56,53 @@ def trace(
     modules: Modules = None,
     seed: Annotated[int, typer.Option(min=0, help="Of the intervals.")] = 0,
 ) -> None:
-    """Patch each site from the source into the base, and print CSV with its effect on the answer, in nats."""
+    """Patch each site from the source into the base, and print CSV with its effect on the answer, in nats.
+
+    Any component but the residual stream is patched in float32, since bfloat16 rounds by more than its effects.
+    """
     from pronounlab.api.pairs import Pairs, Site
 
     with reported():
-        if plot and plot.suffix.lower() not in PLOTS:
-            raise InputError(f"--plot: {plot} names no format. End it in {', '.join(PLOTS)}.")
-        pairs, position = Pairs.read(file), int(at) if at.isdecimal() else at
+        if plot:
+            _check_plot(plot)
+        pairs = Pairs.read(file, bos=bos)
+        position = int(at) if at.isdecimal() else at
+        if needs_float32([component]) and precision != PART_PRECISION:
+            note(f"The model runs in {PART_PRECISION}, because {precision} would hide the effects of this component.")
+            precision = PART_PRECISION
 
         from pronounlab.engine.loading import load_named
         from pronounlab.experiments.tasks.ability import measure_ability
-        from pronounlab.experiments.tasks.claims import doubt_ability
-        from pronounlab.experiments.tasks.maps import tabulate_effects, trace_pairs
-        from pronounlab.experiments.tasks.queries import locate
+        from pronounlab.experiments.tasks.maps import check_sites, tabulate_effects, trace_pairs
+        from pronounlab.experiments.tasks.queries import describe_first_pair
+        from pronounlab.methods.ability import doubt_ability
 
         loaded = load_named(model, revision, precision, device, adapter, read_modules(modules))
-        located = locate(loaded, pairs, component, position)  # its messages come before any waiting
-        if at == "each" and len({len(base.context) for base in located.bases}) > 1:
-            note("Warning: the pairs differ in length, so an index stands for different words. Try a named position.")
+        sites = [Site(layer, component, position) for layer in range(loaded.layers)]
+        check_sites(loaded, pairs, sites, averaged=plot is not None or not rows)
+        note(describe_first_pair(loaded, pairs))
         ability = measure_ability(loaded, pairs, seed)
         doubt = doubt_ability(loaded.name, file, ability)
         note(f"Warning: {doubt}" if doubt else f"{loaded.name} is right on {ability['accuracy']:.0%} of the prompts.")
-        traced = trace_pairs(
-            loaded, pairs, [Site(layer, component, position) for layer in range(loaded.layers)], method
-        )
-        table = tabulate_effects(loaded, pairs, traced.rows, seed)
-        print_table(traced.rows if rows else table, digits=8 if rows else 6)
+        traced = trace_pairs(loaded, pairs, sites, method)
+        table = tabulate_effects(loaded, pairs, traced, seed)
+        print_table(traced if rows else table, digits=8 if rows else 6)
         if plot:
-            _draw(table.assign(model=loaded.name, able=not doubt), plot)
+            _draw(table.assign(model=without_folders(loaded.name), able=not doubt), plot)
+
+
+def _check_plot(path: Path) -> None:
+    """Refuse a name without a format, and any file that this command did not draw."""
+    if path.suffix.lower() not in PLOTS:
+        raise InputError(f"--plot: {path} names no format. End it in {', '.join(PLOTS)}.")
+    if not os.path.lexists(path):
+        return
+    try:
+        is_ours = SIGNATURE.encode() in path.read_bytes()
+    except OSError:
+        is_ours = False
+    if not is_ours:
+        raise InputError(f"--plot: {path} exists, and `trace` did not draw it. Choose another name, or move it away.")
 
 
 def _draw(table: "pd.DataFrame", path: Path) -> None:
@@ -78,5 +112,6 @@ def _draw(table: "pd.DataFrame", path: Path) -> None:
     from pronounlab.experiments.tasks.figures import draw_effects
     from pronounlab.files.artifacts import replacing
 
+    _check_plot(path)  # again, since patching can take hours
     with matplotlib.rc_context(STYLE), replacing(path) as scratch:
-        draw_effects(table, ["model"]).savefig(scratch)
+        draw_effects(table, ["model"]).savefig(scratch, metadata={PLOTS[path.suffix.lower()]: SIGNATURE})

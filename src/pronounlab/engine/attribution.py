@@ -31,8 +31,8 @@ def attribute(
     component: Activation,
     outputs: Mapping[int, Tensor],
     recorded: Recording | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """[layers, heads or 1, sites] changes in log P(second option) - log P(first), and the unpatched [queries, options].
+) -> np.ndarray:
+    """Estimate the [layers, heads or 1, sites] changes in log P(second option) - log P(first).
 
     Each query has some sites, at `offsets` from its own. `outputs` has the sources' activations there, by layer. All of
     them move towards the source together, and each one's gradient is taken through all that comes after it.
@@ -42,26 +42,24 @@ def attribute(
         max(1, min(model.tokens_per_batch, int(model.room / held))),
         Progress("attribution", len(queries)),
     )
-    effects, scores, sites, rows = [], [], [], []
+    effects = []
+    sites = []
     for chunk, recording in from_embeddings(model, queries, recorded):
         for indices, batch in recording.batches(np.arange(len(chunk)), tokens):
-            own, owners = offsets._replace(values=np.arange(len(offsets.values))).take(chunk[indices])
-            places = take(batch.sites, 0, owners) + send(offsets.values[own], model.device)
-            effect, plain = _integrate(batch, places, component, {at: take(x, 0, own) for at, x in outputs.items()})
-            effects.append(effect)
-            scores.append(plain)
-            sites.append(own)
-            rows.append(chunk[indices])
+            taken, owners = offsets._replace(values=np.arange(len(offsets.values))).take(chunk[indices])
+            places = take(batch.sites, 0, owners) + send(offsets.values[taken], model.device)
+            sources = {layer: take(output, 0, taken) for layer, output in outputs.items()}
+            effects.append(_integrate(batch, places, component, sources))
+            sites.append(taken)
             progress.advance(len(indices))
-    found = in_order(effects, sites, axis=2), in_order(scores, rows)
-    return finite(model, found[0].cpu().double().numpy()), found[1].cpu().double().numpy()
+    return finite(model, in_order(effects, sites, axis=2).cpu().double().numpy())
 
 
 @torch.enable_grad()
-def _integrate(
-    batch: PackedBatch, places: Tensor, component: Activation, sources: Mapping[int, Tensor]
-) -> tuple[Tensor, Tensor]:
-    model, bases, plain, gradients = batch.model, dict[int, Tensor](), [], []
+def _integrate(batch: PackedBatch, places: Tensor, component: Activation, sources: Mapping[int, Tensor]) -> Tensor:
+    model = batch.model
+    bases: dict[int, Tensor] = {}
+    gradients = []
     probes = {layer: torch.zeros_like(x, requires_grad=True) for layer, x in sources.items()}
 
     def move(layer: int, share: float, x: Tensor) -> Tensor:
@@ -74,10 +72,9 @@ def _integrate(
         with hooked_at(model, component, {layer: partial(move, layer, step / STEPS) for layer in sources}):
             scores = batch.finish(EMBEDDINGS, None)
         gradients.append(torch.autograd.grad((scores[:, 1] - scores[:, 0]).sum(), list(probes.values())))
-        plain.append(scores.detach())
     terms = [
-        ((sources[at] - bases[at]).float() * sum(own)).to(model.device)
-        for at, *own in zip(sources, *gradients, strict=True)
+        ((sources[at] - bases[at]).float() * sum(steps)).to(model.device)
+        for at, *steps in zip(sources, *gradients, strict=True)
     ]
     slots = model.heads if component == "head" else 1
-    return torch.stack(terms).unflatten(2, (slots, -1)).sum(3).transpose(1, 2) / STEPS, plain[0]
+    return torch.stack(terms).unflatten(2, (slots, -1)).sum(3).transpose(1, 2) / STEPS

@@ -24,11 +24,12 @@ Activation = Literal["residual", "attention_output", "mlp_output", "head"]
 
 
 def hooked_at(model: ModelAdapter, component: Activation, hooks: dict[int, Hook]) -> AbstractContextManager[None]:
-    """Each layer's hook sees [batch, tokens, size]."""
+    """Give each layer's hook the component as [batch, tokens, size]. A sublayer's output is what joins the stream."""
     if component == "head":
         return hooked({model.head_projection(layer): hook for layer, hook in hooks.items()})
-    find = {"residual": model.block, "attention_output": model.head_projection, "mlp_output": model.mlp}[component]
-    return hooked(outputs={find(layer): hook for layer, hook in hooks.items()})
+    if component == "residual":
+        return hooked(outputs={model.block(layer): hook for layer, hook in hooks.items()})
+    return hooked(outputs={model.sublayer_end(layer, component): hook for layer, hook in hooks.items()})
 
 
 @halving

@@ -1,7 +1,9 @@
 """Where an intervention acts."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, get_args
+from numbers import Integral
+from typing import Final, Literal, get_args
 
 from pronounlab.errors import InputError
 
@@ -9,27 +11,54 @@ Component = Literal["residual", "attention_output", "mlp_output", "head", "atten
 TraceMethod = Literal["exact", "attribution"]
 COMPONENTS: tuple[Component, ...] = get_args(Component)
 BY_HEAD = ("head", "attention_weights")
-LAST, EACH = "last", "each"
+LAST = "last"
+EACH = "each"
+#: What a method computes in wherever `needs_float32`. Whoever loads a model for it should load it so.
+PART_PRECISION: Final = "float32"
+
+
+def needs_float32(components: Iterable[Component]) -> bool:
+    """Say whether any component is a part of a block, whose effect is typically a tenth of bfloat16's rounding."""
+    return any(component != "residual" for component in components)
 
 
 @dataclass(frozen=True)
 class Site:
     """A component of the block `layer`, counted from 0, at a position.
 
-    The position is `last`, `each`, a name that the pairs give, or a token's index. Without a `head`, the components
-    `head` and `attention_weights` stand for every head of the layer, one at a time.
+    The position is `last`, `each`, a name that the pairs give, or a token's index. Without one, a patch or a subspace
+    is at the last token, and an edit is at every token. Without a `head`, the components `head` and
+    `attention_weights` stand for every head of the layer: one at a time in a patch, and all at once in an edit.
     """
 
     layer: int
     component: Component = "residual"
-    position: str | int = LAST
+    position: str | int | None = None
     head: int | None = None
 
     def __post_init__(self) -> None:
-        if self.component not in COMPONENTS:
+        if not isinstance(self.component, str) or self.component not in COMPONENTS:
             raise InputError(f"There is no component {self.component!r}. Use one of: {', '.join(COMPONENTS)}.")
         if self.head is not None and self.component not in BY_HEAD:
             raise InputError(f"The component {self.component} has no heads. Use {' or '.join(BY_HEAD)}.")
+        self._make_index("layer")
+        if self.head is not None:
+            self._make_index("head")
+        if not isinstance(self.position, str | None):
+            self._make_index("position")
+
+    def _make_index(self, field: str) -> None:
+        """Turn a whole number of any type into an int. A table's row may give it as a numpy integer or a float."""
+        value = getattr(self, field)
+        is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+        if isinstance(value, bool) or not is_whole or value < 0:
+            raise InputError(f"A site's {field} cannot be {value!r}. Give one whole number, counted from 0.")
+        object.__setattr__(self, field, int(value))
+
+    @property
+    def patched_at(self) -> str | int:
+        """This is the position at which a patch or a subspace acts."""
+        return LAST if self.position is None else self.position
 
     def check(self, layers: int, heads: int) -> None:
         for kind, value, count in (("layer", self.layer, layers), ("head", self.head or 0, heads)):

@@ -5,7 +5,7 @@ the base's first.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,9 +21,10 @@ from pronounlab.engine.recording import Recording
 from pronounlab.engine.replacing import replace_sites
 from pronounlab.engine.sites import Activation, attend_as_sources, read_sites
 from pronounlab.engine.tokens import Query
+from pronounlab.engine.widening import in_float32
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.patching import patch_vector
-from pronounlab.methods.sites import BY_HEAD, EACH, Component, Site, TraceMethod
+from pronounlab.methods.sites import BY_HEAD, EACH, Component, Site, TraceMethod, needs_float32
 from pronounlab.models.adapter import Model
 
 CHECKED = 15  # of each component and position: the largest estimates, which are then computed exactly
@@ -41,26 +42,28 @@ class Located(NamedTuple):
         return Located([self.bases[at] for at in chosen], [self.sources[at] for at in chosen], self.pairs[chosen])
 
 
-class Traced(NamedTuple):
-    rows: pd.DataFrame  # for each site and pair
-    unpatched: np.ndarray  # [pairs, options]
-
-
 def trace(
-    model: Model, locate: Callable[[Component, str | int], Located], sites: Iterable[Site], method: TraceMethod
-) -> Traced:
-    """All sites are located, and so checked, before any is patched."""
+    model: Model,
+    locate: Callable[[Component, str | int], Located],
+    sites: Sequence[Site],
+    method: TraceMethod,
+) -> pd.DataFrame:
+    """Give a row for each site and pair. All sites are located, and so checked, before any is patched."""
     slots: dict[tuple[Component, str | int], dict[tuple[int, int], None]] = defaultdict(dict)
     for site in sites:
         site.check(model.layers, model.heads)
-        heads = [site.head or 0] if site.head is not None or site.component not in BY_HEAD else range(model.heads)
-        slots[site.component, site.position] |= dict.fromkeys((site.layer, head) for head in heads)
-    tracers = [Tracer(model, *key, locate(*key), np.array(list(own))) for key, own in slots.items()]
-    found = []
-    while tracers:  # each lets its recording go
-        tracer = tracers.pop(0)
-        found.append(tracer.exact() if method == "exact" else tracer.estimated())
-    return Traced(pd.concat([own.rows for own in found], ignore_index=True), found[0].unpatched)
+        every_head = site.component in BY_HEAD and site.head is None
+        heads = range(model.heads) if every_head else [site.head or 0]
+        slots[site.component, site.patched_at] |= dict.fromkeys((site.layer, head) for head in heads)
+    located = {key: locate(*key) for key in slots}
+
+    if needs_float32(site.component for site in sites):
+        model = in_float32(model)
+    tables = []
+    for (component, position), places in slots.items():
+        tracer = Tracer(model, component, position, located[component, position], np.array(list(places)))
+        tables.append(tracer.exact() if method == "exact" else tracer.estimated())
+    return pd.concat(tables, ignore_index=True)
 
 
 class Tracer:
@@ -89,30 +92,43 @@ class Tracer:
             return {layer: mixed[layer] for layer in self.layers}
         return read_sites(self.model, self.queries.sources, self.activation, self.layers)
 
-    def exact(self) -> Traced:
+    def exact(self) -> pd.DataFrame:
         scores = self._patch(self.slots, np.arange(len(self.run)))
         unpatched = scores[0, np.diff(self.queries.pairs, append=-1) != 0]
         every = np.tile(unpatched[self.located.pairs, :2], (len(self.slots), 1, 1))
         every[:, self.run] = scores[1:, :, :2]
         effects = np.zeros(every.shape[:2])
         effects[:, self.run] = _margin(scores[1:]) - _margin(scores[0])
-        return Traced(self._tabulate(effects, every), unpatched)
+        return self._tabulate(effects, every)
 
-    def estimated(self) -> Traced:
-        firsts = np.flatnonzero(np.diff(self.queries.pairs, prepend=-1))
-        tokens, bases = np.array([base.site for base in self.queries.bases]), self.queries.take(firsts).bases
-        offsets = Ragged.of([own - own[0] for own in np.split(tokens, firsts[1:])])
-        self.recorded = Recording(self.model, bases, [EMBEDDINGS])
-        estimates, unpatched = attribute(self.model, bases, offsets, self.activation, self.outputs, self.recorded)
+    def estimated(self) -> pd.DataFrame:
+        """Estimate every site's effect, pick the largest, and patch those exactly."""
         effects = np.zeros((len(self.slots), len(self.located.pairs)))
-        effects[:, self.run] = estimates[np.searchsorted(self.layers, self.slots[:, 0]), self.slots[:, 1]]
-        scores, columns = np.full((*effects.shape, 2), np.nan), tokens * (self.position == EACH)
-        sizes = pd.DataFrame(effects[:, self.run].T).groupby(columns).mean().abs().stack().nlargest(CHECKED)
-        for column, own in sizes.groupby(level=0):
-            slots, chosen = np.array(own.index.get_level_values(1)), np.flatnonzero(columns == column)
-            exact, cells = self._patch(self.slots[slots], chosen), np.ix_(slots, self.run[chosen])
-            effects[cells], scores[cells] = _margin(exact[1:]) - _margin(exact[0]), exact[1:, :, :2]
-        return Traced(self._tabulate(effects, scores), unpatched)
+        effects[:, self.run] = self._estimate()
+        scores = np.full((*effects.shape, 2), np.nan)
+        for slots, chosen in self._largest(effects[:, self.run]):
+            exact = self._patch(self.slots[slots], chosen)
+            cells = np.ix_(slots, self.run[chosen])
+            effects[cells] = _margin(exact[1:]) - _margin(exact[0])
+            scores[cells] = exact[1:, :, :2]
+        return self._tabulate(effects, scores)
+
+    def _estimate(self) -> np.ndarray:
+        """Give [slots, queries] effects by integrated gradients. All the queries of a pair share its passes."""
+        firsts = np.flatnonzero(np.diff(self.queries.pairs, prepend=-1))
+        bases = self.queries.take(firsts).bases
+        tokens = np.array([base.site for base in self.queries.bases])
+        offsets = Ragged.of([pair_tokens - pair_tokens[0] for pair_tokens in np.split(tokens, firsts[1:])])
+        self.recorded = Recording(self.model, bases, [EMBEDDINGS])
+        estimates = attribute(self.model, bases, offsets, self.activation, self.outputs, self.recorded)
+        return np.asarray(estimates[np.searchsorted(self.layers, self.slots[:, 0]), self.slots[:, 1]])
+
+    def _largest(self, estimates: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Find the largest mean estimates. For each column of the map that has some, give their slots and queries."""
+        columns = np.array([base.site if self.position == EACH else 0 for base in self.queries.bases])
+        sizes = pd.DataFrame(estimates.T).groupby(columns).mean().abs().stack().nlargest(CHECKED)
+        for column, largest in sizes.groupby(level=0):
+            yield np.array(largest.index.get_level_values(1)), np.flatnonzero(columns == column)
 
     def _patch(self, slots: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """[no patch and then each slot, chosen queries, options]."""

@@ -8,6 +8,7 @@ import pandas as pd
 
 from pronounlab.engine.replacing import replace_sites
 from pronounlab.engine.sites import read_sites
+from pronounlab.engine.widening import in_float32
 from pronounlab.experiments.asking import ask
 from pronounlab.experiments.heads.routes import Route, find_route, rank_heads
 from pronounlab.experiments.heads.settings import FEW_HEADS
@@ -32,7 +33,9 @@ def ablate_against_matched(
     model: Model, prompt: Prompt, instances: pd.DataFrame, route: Route, scores: pd.DataFrame, draws: int, seed: int
 ) -> pd.DataFrame:
     """Zeros are off the model's distribution, so a head also gets its own output from another test row."""
-    rows, rng = instances[instances.split == "test"], generator(seed, "matched heads")
+    model = in_float32(model)
+    rows = instances[instances.split == "test"]
+    rng = generator(seed, "matched heads")
     ranked = rank_heads(scores, "logp", math.ceil(FEW_HEADS * len(scores)))
     (top,) = mark_heads(model, [(ranked["layer"] * model.heads + ranked["head"]).to_numpy()])
     variants = np.stack([top & False, top, *(match_by_layer(top, rng) for _ in range(draws))])

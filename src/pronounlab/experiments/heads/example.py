@@ -4,6 +4,7 @@ import numpy as np
 
 from pronounlab.engine.replacing import replace_sites
 from pronounlab.engine.sites import read_sites
+from pronounlab.engine.widening import in_float32
 from pronounlab.experiments import examples
 from pronounlab.experiments.heads.routes import find_route, rank_heads
 from pronounlab.experiments.heads.sample import write_orders
@@ -17,6 +18,7 @@ from pronounlab.tasks.pronouns.templates import Templates
 
 
 def run(job: Job, model: Model, prompt: Prompt, templates: Templates, swap_columns: bool, seed: int) -> None:
+    model = in_float32(model)
     scores, name = read_frame(job.input.scores), read_metadata(job.input.scores)["route"]
     distractors, (layer, head) = int(scores.distractors.iloc[0]), rank_heads(scores, "logp", 1).iloc[0]
     own = with_distractors(templates, examples.instance(templates), distractors, np.random.default_rng(seed))

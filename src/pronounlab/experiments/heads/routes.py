@@ -9,6 +9,7 @@ import pandas as pd
 from pronounlab.engine.replacing import replace_sites
 from pronounlab.engine.sites import read_sites
 from pronounlab.engine.tokens import encode
+from pronounlab.engine.widening import in_float32
 from pronounlab.experiments.asking import ask
 from pronounlab.experiments.heads.locality import locality
 from pronounlab.experiments.heads.settings import FEW_HEADS, Correct, RankBy
@@ -85,6 +86,7 @@ def score_heads(model: Model, prompt: Prompt, instances: pd.DataFrame, route: Ro
 
     The route's `concentration` is the share of all positive changes that its `few` best heads hold.
     """
+    model = in_float32(model)
     rows = instances[instances.split == "identify"]
     outputs = read_sites(model, ask(model, prompt, rows, route.clean))
     heads = np.arange(model.layers * model.heads)
@@ -119,6 +121,7 @@ def ablate_heads(
     correct: Correct = "pair",
 ) -> Ablations:
     """Zero the ranked heads in the clean run: each alone, cumulatively, and against as many random ones."""
+    model = in_float32(model)
     heads = (ranked["layer"] * model.heads + ranked["head"]).to_numpy()
     top, sets = len(heads), ablation_sets(model, heads, draws, seed)
 

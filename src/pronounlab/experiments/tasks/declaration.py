@@ -9,8 +9,9 @@ import pandas as pd
 from pronounlab.errors import InputError
 from pronounlab.experiments.declaration import Check, Drawing, Experiment, Layout, Table
 from pronounlab.experiments.subspaces.declaration import NATURAL_USE, NULLS
-from pronounlab.experiments.tasks.claims import CLAIMS, doubt_ability
+from pronounlab.experiments.tasks.claims import CLAIMS
 from pronounlab.experiments.tasks.settings import Keys, TaskEntry
+from pronounlab.methods.ability import doubt_ability
 from pronounlab.methods.verdicts import Tables
 from pronounlab.tasks.pairs.readers import read_pairs
 

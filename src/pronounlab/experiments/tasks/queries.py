@@ -97,13 +97,6 @@ def locate(model: Model, pairs: PairTable, component: Component, position: str |
     return Located(every[0], every[1], np.repeat(np.arange(len(bases)), [base.site + 1 for base in bases]))
 
 
-def name_tokens(model: Model, pairs: PairTable) -> dict[int, str]:
-    """By index, the token that most bases have there. Where they differ too much, there is none."""
-    tokens = pd.DataFrame([dict(enumerate(base.context)) for base in encode_pairs(model, pairs, options=2)[0]])
-    counts = {at: own.value_counts(normalize=True) for at, own in tokens.items()}
-    return {at: model.tokenizer.decode([int(own.index[0])]) for at, own in counts.items() if own.iloc[0] > 0.5}
-
-
 def pair_task(model: Model, pairs: PairTable, position: str | int) -> PairTask:
     """A row's options go by their roles, since each row may have its own."""
     options = ["base_answer", "source_answer", *(f"option_{n + 1}" for n in range(2, count_options(pairs)))]
