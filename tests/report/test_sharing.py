@@ -6,7 +6,9 @@ import pytest
 from typer.testing import CliRunner
 
 from pronounlab.cli import app
+from pronounlab.experiments.repair.export import name_base
 from pronounlab.locations import PROJECT
+from pronounlab.models.hub import Checkpoint
 from pronounlab.study.config import merge, read_study
 from pronounlab.study.departures import departures
 
@@ -23,6 +25,13 @@ def test_the_reports_settings_name_files_without_their_folders(config):
     assert shown["fidelity, main", "repair.instructions"] == "[/no_think, Mind he/she/they.]"
     assert shown["fidelity, main", "repair.text"] == "texts/news.txt"
     assert shown["neurons", "corpora"] == "[c.csv]"
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"), [(None, "gpt2"), ("models/gpt2", "./models/gpt2"), ("/home/alice/gpt2", "./gpt2")]
+)
+def test_an_adapter_names_a_local_base_by_no_full_path_and_by_no_hub_id(folder, name):
+    assert name_base(Checkpoint("gpt2", "abc", folder))["base_model_name_or_path"] == name
 
 
 @pytest.mark.parametrize("users_lines", [None, "*.bak\n"])

@@ -6,6 +6,7 @@ import safetensors.numpy
 
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.repair.choosing import find_exported
+from pronounlab.files.anonymous import without_folders
 from pronounlab.files.artifacts import read_arrays, read_metadata, replacing, write_text
 from pronounlab.models.hub import Checkpoint
 
@@ -21,9 +22,12 @@ def run(job: Job) -> None:
         scratch.write_bytes(safetensors.numpy.save(weights, metadata={"format": "pt"}))
 
     base = Checkpoint(**read_metadata(job.input.checkpoint))
-    config = about["adapter"] | {
-        # A recorded folder is never a full path. The dot keeps it from being taken for a model on the hub.
-        "base_model_name_or_path": f"./{base.folder}" if base.folder else base.name,
-        "revision": None if base.folder else base.revision,
-    }
-    write_text(json.dumps(config, indent=2) + "\n", job.output.config)
+    write_text(json.dumps(about["adapter"] | name_base(base), indent=2) + "\n", job.output.config)
+
+
+def name_base(base: Checkpoint) -> dict[str, str | None]:
+    """Give the keys by which peft finds an adapter's model. People share them, so they hold no full path."""
+    if not base.folder:
+        return {"base_model_name_or_path": base.name, "revision": base.revision}
+    # The dot keeps a folder from being taken for a model on the hub.
+    return {"base_model_name_or_path": f"./{without_folders(base.folder)}", "revision": None}
