@@ -13,7 +13,8 @@ from pronounlab.tasks import sources
 def fetch_model(job: Job, source: dict[str, Any]) -> None:
     folder = source.get("folder")
     found = fetch(source["name"], None if folder else source.get("revision"), folder, source.get("base"))
-    write_json(found._replace(modules=source.get("modules", {}))._asdict(), job.output.record)
+    found = found._replace(modules=source.get("modules", {}))
+    write_json(found.shareable()._asdict(), job.output.record)
 
 
 def fetch_file(job: Job) -> None:

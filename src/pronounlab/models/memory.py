@@ -43,7 +43,7 @@ def backward_bytes(shape: Shape, size: int, blocks: int, batch: PassSize) -> flo
         attention = (batch.tokens + 2 * batch.keys) * queries * size + batch.scores * shape.heads * (4 + 2 * size)
     normalised = family.norms * shape.width + family.head_norms * (queries + queries / groups)
     # The last block's MLP runs only where logits are read. Capping them keeps them twice.
-    mlp = family.held_neurons * shape.routed * shape.neurons * size * (batch.tokens * max(blocks - 1, 0) + batch.reads)
+    mlp = family.held_neurons * shape.token_neurons * size * (batch.tokens * max(blocks - 1, 0) + batch.reads)
     logits = 4 * batch.reads * shape.vocabulary * (1 + (family.attention == "eager"))
     return blocks * (attention + 4 * normalised * batch.tokens) + mlp + logits
 
@@ -51,5 +51,5 @@ def backward_bytes(shape: Shape, size: int, blocks: int, batch: PassSize) -> flo
 def forward_bytes(shape: Shape, size: int, tokens: float, reads: float) -> float:
     """At the peak of a pass with no gradient: every layer's keys, and one MLP's work or else the logits."""
     return tokens * shape.layers * key_bytes(shape, size) + max(
-        tokens * 3 * shape.routed * shape.neurons * size, 2 * 4 * reads * shape.vocabulary
+        tokens * 3 * shape.token_neurons * size, 2 * 4 * reads * shape.vocabulary
     )
