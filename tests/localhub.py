@@ -12,25 +12,31 @@ COMMIT = "c0ffee" * 6 + "1234"
 
 
 @contextmanager
-def serve(repositories, newest=COMMIT):
-    """`repositories` maps an id to {file name: bytes}, or to "gated". Yields the address.
+def serve(repositories, newest=None, commit=COMMIT, history=None):
+    """`repositories` maps an id to {file name: bytes}, to "gated", or to "forbidden" for the token. Yields the address.
 
-    A mirror may name a `newest` commit of which it has no listing.
+    They stand at `commit`, and `history` has those of earlier commits. A mirror may name a `newest` commit of which it
+    has no listing. Used as a proxy, the server asks for a password.
     """
+    newest = newest or commit
+    history = history or {}
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             path = unquote(urlparse(self.path).path)
             match = re.fullmatch(r"/(?:api/)?(?:models/|datasets/)?([^/]+/[^/]+)(?:/(\w+)/[^/]+/?(.*))?", path)
-            files = repositories.get(match[1]) if match else None
+            asked = next((earlier for earlier in history if earlier in path), commit)
+            files = history.get(asked, repositories).get(match[1]) if match else None
+            if files == "forbidden":
+                return self.reply(403, b"", {})
             if files is None or files == "gated":
                 return self.reply(401, b"", {"X-Error-Code": "GatedRepo" if files else "RepoNotFound"})
             if match[2] == "resolve":
                 if match[3] not in files:
                     return self.reply(404, b"", {"X-Error-Code": "EntryNotFound"})
                 content = files[match[3]]
-                return self.reply(200, content, {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha1(content).hexdigest()})
-            if match[2] == "tree" and COMMIT not in path and newest != COMMIT:
+                return self.reply(200, content, {"X-Repo-Commit": asked, "ETag": hashlib.sha1(content).hexdigest()})
+            if match[2] == "tree" and asked not in path and newest != commit:
                 return self.reply(404, b"", {})
             if match[2] == "tree":
                 listing = [
@@ -38,10 +44,14 @@ def serve(repositories, newest=COMMIT):
                     for name, content in files.items()
                 ]
             else:
-                listing = {"id": match[1], "sha": newest, "siblings": [{"rfilename": name} for name in files]}
+                sha = asked if asked in history else newest
+                listing = {"id": match[1], "sha": sha, "siblings": [{"rfilename": name} for name in files]}
             return self.reply(200, json.dumps(listing).encode(), {})
 
         do_HEAD = do_GET
+
+        def do_CONNECT(self):
+            self.reply(407, b"", {})
 
         def reply(self, status, content, headers):
             self.send_response(status)

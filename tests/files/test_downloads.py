@@ -45,6 +45,7 @@ LAYOUTS = {
         "default/test/0.parquet": "test",
     },
     "json-lines": {"train.jsonl": "train", "valid.jsonl": "validation", "test.jsonl": "test"},
+    "json": {"train.json": "train", "valid.json": "validation", "test.json": "test"},
     "two-formats": {
         f"{split}.{kind}": split for split in ("train", "validation", "test") for kind in ("csv", "parquet")
     },
@@ -60,34 +61,44 @@ def saved(name, part):
     if name.endswith(".parquet"):
         rows.to_parquet(content := io.BytesIO())
         return content.getvalue()
+    if name.endswith(".json"):
+        return rows.to_json(orient="records").encode()
     return (rows.to_json(orient="records", lines=True) if name.endswith(".jsonl") else rows.to_csv()).encode()
 
 
 DOWNLOAD = """
 import sys
 from pathlib import Path
-from pronounlab.errors import reported
+from pronounlab.errors import InputError
 from pronounlab.files.reading import SUFFIXES
 from pronounlab.files.downloads import download_dataset
-with reported():
-    for name in sys.argv[1:]:
+for name in sys.argv[1:]:
+    try:
         download_dataset(name, SUFFIXES, Path(name))
+    except InputError as error:
+        print(error)
 """
+
+
+def download_all(names, folder, **variables):
+    """Return the messages. The library reads the hub's address once a process, so this starts one."""
+    environment = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+    environment |= {"HF_HUB_OFFLINE": "0", "HF_HOME": folder, "HF_HUB_CACHE": folder / "cache"} | variables
+    return subprocess.check_output([sys.executable, "-c", DOWNLOAD, *names], cwd=folder, env=environment, text=True)
 
 
 @pytest.fixture(scope="module")
 def downloaded(tmp_path_factory):
-    """Every layout, and then a dataset that does not exist. The library reads the hub's address once a process."""
-    folder, others = tmp_path_factory.mktemp("hub"), {"README.md": b"# Data", "dataset_infos.json": b"{}"}
+    """The folder with every layout, and the messages for the datasets that cannot be had."""
+    folder = tmp_path_factory.mktemp("hub")
+    others = {"README.md": b"# Data", "dataset_infos.json": b"{}"}
     repositories = {
         f"someone/{layout}": {name: saved(name, part) for name, part in files.items()} | others
         for layout, files in LAYOUTS.items()
     }
+    repositories |= {"someone/forbidden": "forbidden", "someone/zipped": {"corpus.zip": b"PK"}}
     with serve(repositories) as address:
-        hub = {"HF_ENDPOINT": address, "HF_HUB_OFFLINE": "0", "HF_HOME": folder, "HF_HUB_CACHE": folder / "cache"}
-        command = [sys.executable, "-c", DOWNLOAD, *repositories, "someone/nothing"]
-        environment = os.environ | hub | {"NO_PROXY": "127.0.0.1"}
-        return folder, subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True).stderr
+        return folder, download_all([*repositories, "someone/nothing"], folder, HF_ENDPOINT=address)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -99,5 +110,14 @@ def test_a_hub_corpus_in_each_plausible_layout(downloaded, layout):
     assert list(LAYOUTS[layout].values()) == ["all"] or corpus.split.tolist() == ROWS.split.tolist()
 
 
-def test_a_hub_corpus_that_cannot_be_had_is_explained(downloaded):
-    assert re.match(r"Error: Could not download .*someone/nothing.*neurons\.corpora", downloaded[1].splitlines()[-1])
+@pytest.mark.parametrize(
+    ("name", "cause"), [("nothing", "does not exist"), ("forbidden", "no access.*token"), ("zipped", "holds no table")]
+)
+def test_a_hub_corpus_that_cannot_be_had_is_explained(downloaded, name, cause):
+    assert re.search(rf"someone/{name}.*{cause}.*neurons\.corpora", downloaded[1])
+
+
+def test_a_proxy_that_refuses_is_named(tmp_path):
+    with serve({}) as address:
+        message = download_all(["a/b"], tmp_path, HF_ENDPOINT=address.replace("http", "https"), HTTPS_PROXY=address)
+    assert re.search("Could not download .*407.*HTTPS_PROXY", message)

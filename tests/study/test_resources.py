@@ -1,5 +1,6 @@
 import re
 import tomllib
+from types import SimpleNamespace
 from typing import get_args
 
 import pytest
@@ -8,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pronounlab.errors import InputError
-from pronounlab.experiments.costs import Kind, Work
+from pronounlab.experiments.costs import Kind, Run, Work
 from pronounlab.locations import PROJECT
 from pronounlab.models.catalogue import CATALOGUE
+from pronounlab.study.estimate import estimate
 from pronounlab.study.resources import Site, ask_for, check_fit, read_site
 
 LARGE = CATALOGUE["meta-llama/Llama-3.1-70B-Instruct"]
@@ -37,6 +39,16 @@ def test_the_count_follows_the_model_the_card_the_precision_and_the_work():
         assert [gpus(name, "patching", gb) for gb in (80, 40)] == [2, 4]
     assert [gpus("Qwen/Qwen2.5-7B", "das", 40, precision) for precision in ("bfloat16", "float32")] == [1, 2]
     assert [gpus("allenai/OLMo-2-1124-13B-Instruct", kind, 40) for kind in ("patching", "das")] == [1, 2]
+
+
+def test_the_estimate_counts_the_saved_states_of_the_jobs_that_run_at_once():
+    profile = yaml.safe_load((PROJECT / "profiles" / "slurm" / "config.yaml").read_text())
+    run = Run(None, None, {}, CATALOGUE["Qwen/Qwen2.5-7B"], "bfloat16")
+    work = Work("das", tokens=1, stored=0, saved=1e9)
+    job = SimpleNamespace(reason="due", rule="train", stage="das", slug=None, model=None, run=run, work=work)
+    plan = SimpleNamespace(models=SimpleNamespace(downloads=lambda *_: {}), results="results")
+    assert estimate(plan, [job] * 3, "cuda", Site()).total.disk == 3e9
+    assert estimate(plan, [job] * 500, "cuda", Site()).total.disk == profile["jobs"] * 1e9
 
 
 def test_a_retry_keeps_to_the_sites_limits():
