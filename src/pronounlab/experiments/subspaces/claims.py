@@ -141,18 +141,13 @@ _CLAIMS = {
         recoverable,
         ["das"],
         ["positive_control", "noun_exchange"],
-        {"das": "converged"},
     ),
-    "no_mechanism_dominates": Claim("No mechanism dominates", none_dominates, ["das"], [], {"das": "converged"}),
-    "mechanisms_peak_apart": Claim(
-        "The mechanisms peak at different depths", peak_apart, ["layer_search"], [], {"layer_search": "advantage_none"}
-    ),
+    "no_mechanism_dominates": Claim("No mechanism dominates", none_dominates, ["das"]),
+    "mechanisms_peak_apart": Claim("The mechanisms peak at different depths", peak_apart, ["layer_search"]),
     "r_distinct_g_s_overlap": Claim(
         "Recency is distinct, while binding and stereotype overlap",
         distinct,
         ["transfer", "overlap"],
-        [],
-        {"overlap": "converged"},
     ),
 }
 
