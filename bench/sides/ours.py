@@ -98,7 +98,7 @@ def _effects(model: Model, given: Given, workload: str, component: Component, at
     pairs, sites = given.task_pairs(workload), [Site(layer, component, at) for layer in range(model.layers)]
 
     def run() -> pd.Series:
-        rows = trace_pairs(model, pairs, sites, method).rows
+        rows = trace_pairs(model, pairs, sites, method)
         return rows.groupby(["layer", "position" if at == "each" else "head"]).effect.mean()
 
     return Work(run)

@@ -125,11 +125,12 @@ def _attend(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    mask: Tensor | None,
+    attention_mask: Tensor | None,
     chunk_keys: ChunkKeys | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
     """The model's own attention. `query`, `key` and `value` are [batch, heads, tokens, head size]."""
+    mask = attention_mask  # some architectures pass it by that name
     own = AttentionInterface()[kind] if kind == "sdpa" else vars(inspect.getmodule(module))["eager_attention_forward"]
     if kind == "sdpa" and mask is not None and query.shape[2] == 1:  # a step of decoding
         return _attend_by_groups(query, key, value, mask, options.get("scaling")), None
