@@ -1,5 +1,6 @@
 """What makes a job's results stale, from the files alone."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,10 @@ import pytest
 
 from pronounlab.files.artifacts import write_arrays, write_frame, write_json
 from pronounlab.files.digests import digest_file, digest_result
-from pronounlab.files.records import CODE, DAMAGED, INPUTS, MODEL, SETTINGS, Step
+from pronounlab.files.records import CODE, DAMAGED, INPUTS, MODEL, SETTINGS, Source, Step
+from pronounlab.locations import DATA
+from pronounlab.tasks.gender.readers import read_lexicon
+from pronounlab.tasks.pairs.readers import read_pairs
 
 STAMP = {
     "layer": 3,
@@ -52,6 +56,18 @@ def test_a_result_counts_by_its_data_and_labels_and_not_by_its_occasion(tmp_path
         digest({"x": VALUES}, STAMP | {"settings": {"seed": 0, "seconds": 5}}),
     ]
     assert len({first, *others}) == 1 + len(others)
+
+
+@pytest.mark.parametrize(("reader", "name"), [(read_pairs, "tasks/reflexives.csv"), (read_lexicon, "lexicon.csv")])
+def test_a_users_file_counts_by_its_rows_and_not_by_its_name(tmp_path, reader, name):
+    def digest(path):
+        source = Source.of(reader, path)
+        return source.digest(source.read())
+
+    copy = shutil.copy(DATA / name, tmp_path / "renamed.csv")
+    assert digest(copy) == digest(DATA / name)
+    copy.write_text("\n".join(copy.read_text().splitlines()[:-1]))
+    assert digest(copy) != digest(DATA / name)
 
 
 @pytest.fixture

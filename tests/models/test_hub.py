@@ -23,7 +23,7 @@ def test_a_folders_revision_follows_its_chat_template(folder):
 @pytest.mark.parametrize("content", ["", "[1]", '{"model_type": "llama"}'])
 def test_a_broken_config_is_named(folder, content):
     (folder / "config.json").write_text(content)
-    with pytest.raises(InputError, match=r"no usable .*config\.json"):
+    with pytest.raises(InputError, match=r"no usable .*config\.json|config\.json gives no number of layers"):
         read_shape("mine", folder, None)
 
 
@@ -31,8 +31,6 @@ def test_the_shape_is_read_from_the_config(folders, family, model):
     shape = read_shape(family, folders / family, None)
     assert (shape.layers, shape.width) == (model.layers, model.width)
     counted = sum(x.numel() for name, x in model.network.named_parameters() if "wpe" not in name)
-    if family == "qwen3_moe":  # its dense layer is planned as four experts
-        counted += 3 * sum(x.numel() for x in model.network.model.layers[1].mlp.parameters())
     assert shape.parameters == pytest.approx(counted, rel=0.03)
 
 

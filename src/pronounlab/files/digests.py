@@ -118,7 +118,7 @@ def _without_occasion(metadata: Any) -> Any:
 
 
 def _plain(value: object) -> object:
-    """A row's `place` in its file serves only messages."""
-    return (
-        value.drop(columns="place", errors="ignore").to_dict("list") if isinstance(value, pd.DataFrame) else vars(value)
-    )
+    """Give what counts of a value that was read. A file's `name` and a row's `place` in it serve only messages."""
+    if isinstance(value, pd.DataFrame):
+        return value.drop(columns="place", errors="ignore").to_dict("list")
+    return {key: attribute for key, attribute in vars(value).items() if key != "name"}

@@ -166,8 +166,18 @@ def find_base(name: str, folder: Path, base: str | None = None) -> tuple[str, st
 def read_shape(name: str, folder: Path | None, revision: str | None, base: str | None = None) -> Shape:
     """From config.json, which is fetched unless it is local or cached. Refuses what cannot be served."""
     folder = folder or _config_file(name, revision).parent
-    if under := find_base(name, folder, base):
-        return read_shape(under[0], Path(under[2]) if under[2] else None, under[1])
+    base_model = find_base(name, folder, base)
+    if base_model:
+        base_name, base_revision, base_folder = base_model
+        shape = read_shape(base_name, Path(base_folder) if base_folder else None, base_revision)
+    else:
+        shape = _read_config(name, folder)
+    if (folder / ADAPTER).exists():  # an adapter may repeat layers
+        return shape.under_adapter(json.loads((folder / ADAPTER).read_bytes()))
+    return shape
+
+
+def _read_config(name: str, folder: Path) -> Shape:
     try:
         config = dict(json.loads((folder / "config.json").read_bytes()))
         check_config(config, name)
