@@ -77,8 +77,8 @@ rule fetch_file:
         f"{RESULTS}/logs/fetch_{{download}}.log",
     wildcard_constraints:
         download=one_of(sources.DOWNLOADS),
-    localrule: True
     priority: 1  # before the models, which are far larger
+    localrule: True
     conda:
         ENVIRONMENT
     resources:
@@ -98,8 +98,8 @@ rule fetch_corpus:
         f"{RESULTS}/logs/fetch_{{corpus}}.log",
     wildcard_constraints:
         corpus=one_of(sources.HUB_CORPORA),
-    localrule: True
     priority: 1  # before the models, which are far larger
+    localrule: True
     conda:
         ENVIRONMENT
     resources:
