@@ -8,6 +8,10 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
 from pronounlab import InputError, Model
+from pronounlab.engine.forward import hooked
+from pronounlab.engine.loading import load_named
+from pronounlab.engine.scoring import score
+from pronounlab.engine.tokens import Query
 from pronounlab.models.hub import fetch
 from pronounlab.study.config import read_study
 from pronounlab.study.models import Models
@@ -48,6 +52,65 @@ def test_an_adapter_is_the_model_that_peft_makes_of_it(base, tmp_path, where):
     assert model.score(TEXT).logp.item() == pytest.approx(expected, abs=0.3 if where == "bfloat16" else 1e-3)
     with adapted.disable_adapter():
         assert abs(logp(adapted, model.tokenizer) - expected) > 0.5
+
+
+EMBEDDINGS = ["embed_tokens", "lm_head"]
+#: For each kind of adapter: peft's options, and the number of tokens that its model was given.
+KINDS = {
+    "a bias": ({"lora_bias": True}, None),
+    "repeated layers": ({"layer_replication": [[0, 3], [1, 4]]}, None),
+    "added tokens, trained whole": ({"modules_to_save": EMBEDDINGS}, 1032),
+    "added tokens, adapted": ({"target_modules": ["o_proj", *EMBEDDINGS]}, 1032),
+    "added tokens, trained singly": ({"trainable_token_indices": [1024, 1025]}, 1032),
+    "added tokens, not trained": ({}, 1032),
+    "fewer tokens": ({"modules_to_save": EMBEDDINGS}, 1020),
+}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
+@pytest.mark.parametrize("family", ["llama", pytest.param("gemma2", marks=pytest.mark.slow)])  # untied, and tied
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_lora_scores_as_in_peft(folders, tmp_path, kind, family):
+    options, vocabulary = KINDS[kind]
+    torch.manual_seed(0)
+    network = AutoModelForCausalLM.from_pretrained(folders / family, attn_implementation="eager")
+    network.resize_token_embeddings(vocabulary, mean_resizing=False)
+    adapted = peft.get_peft_model(network, peft.LoraConfig(**{"r": 2, "target_modules": ["o_proj"]} | options)).eval()
+    if kind == "repeated layers" and family == "gemma2":  # which peft alone cannot run
+        network.config.layer_types = [network.config.layer_types[layer] for layer in (0, 1, 2, 1, 2, 3)]
+    for weight in adapted.parameters():
+        if weight.requires_grad:
+            weight.data += 0.1 * torch.randn_like(weight)
+    adapted.save_pretrained(tmp_path, save_embedding_layers=vocabulary is not None)
+
+    model = Model.load(tmp_path)
+    assert model.score(TEXT).logp.item() == pytest.approx(logp(adapted, model.tokenizer), abs=1e-3)
+    assert model.layers == len(network.model.layers)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("options", [{"target_modules": ["lm_head"]}, {"modules_to_save": ["lm_head"]}])
+def test_an_adapted_head_gives_its_options_logits_in_float32(folders, tmp_path, options):
+    network = AutoModelForCausalLM.from_pretrained(folders / "llama")
+    matrix = network.lm_head.weight.detach().bfloat16().double()  # a new adapter leaves it as it is
+    config = peft.LoraConfig(**{"r": 2, "target_modules": ["o_proj"]} | options)
+    peft.get_peft_model(network, config).save_pretrained(tmp_path)
+    model = load_named(str(tmp_path), precision="bfloat16", device="cpu")
+
+    normalised = []
+    with hooked(outputs={model.network.model.norm: normalised.append}):
+        (scores,) = score(model, [Query((5, 6, 7), ((20,), (21,), (22,)), 2)])
+    logits = matrix[20:23] @ normalised[0][0, -1].double()
+    assert scores - scores[0] == pytest.approx((logits - logits[0]).tolist(), abs=1e-5)
+
+
+def test_added_tokens_get_no_random_embeddings(folders, tmp_path):
+    network = AutoModelForCausalLM.from_pretrained(folders / "llama")
+    network.resize_token_embeddings(1032, mean_resizing=False)
+    config = peft.LoraConfig(r=2, target_modules=["o_proj"], modules_to_save=["embed_tokens"])
+    peft.get_peft_model(network, config).save_pretrained(tmp_path, save_embedding_layers=False)
+    with pytest.raises(InputError, match="adds tokens, but lacks"):
+        Model.load(tmp_path)
 
 
 @pytest.mark.parametrize("form", ["alone", "beside", "named"])

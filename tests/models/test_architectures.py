@@ -10,8 +10,10 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from pronounlab import InputError, Model, Pairs, Site, patch
+from pronounlab.engine.loading import borrow_model
 from pronounlab.engine.messages import Message
 from pronounlab.engine.tokens import encode_messages
+from pronounlab.models.catalogue import Shape
 
 TEXT = "The pilot said that she was late, and that the nurse had been waiting at the door since the morning"
 SIZES = {"hidden_size": 32, "num_hidden_layers": 4, "num_attention_heads": 4, "num_key_value_heads": 4}
@@ -79,10 +81,81 @@ def test_the_user_gives_the_paths_that_no_usual_name_finds(tokenizer):
     assert model.score(TEXT).logp.item() == pytest.approx(logp(network, tokenizer), abs=1e-3)
 
 
-@pytest.mark.parametrize(("kind", "options"), [("bloom", {}), ("mamba", {})])
-def test_a_decoder_that_the_engine_cannot_resume_is_refused(tokenizer, kind, options):
-    with pytest.raises(InputError, match=kind):
-        Model(build(kind, **options), tokenizer)
+GEMMA = {"head_dim": 8, "vocab_size_per_layer_input": 1024, "layer_types": ["sliding_attention", "full_attention"] * 2}
+GEMMA_3N = GEMMA | {
+    "hidden_size_per_layer_input": 8,
+    "num_kv_shared_layers": 0,
+    "activation_sparsity_pattern": [0.0] * 4,
+}
+GEMMA_4 = GEMMA | {"hidden_size_per_layer_input": 0, "global_head_dim": 8}
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "reason"),
+    [
+        ("bloom", {}, "attention interface"),
+        ("xglm", {"ffn_dim": 48}, "attention interface"),
+        ("gpt_neo", {"attention_types": [[["global", "local"], 2]], "num_layers": 4}, "attention interface"),
+        ("mamba", {}, "recurrent"),
+        ("lfm2", {"full_attn_idxs": [1, 3]}, "convolutional"),
+        ("electra", {"embedding_size": 32}, "encoder"),
+        (
+            "llama4_text",
+            {"num_local_experts": 2, "intermediate_size_mlp": 48, "head_dim": 8},
+            "place in the whole batch",
+        ),
+        ("gemma3n_text", GEMMA_3N, "more than one vector"),
+        ("gemma4_text", GEMMA_4 | {"global_head_dim": 16}, "heads of its layer 1 differ"),
+        ("gemma4_text", GEMMA_4 | {"num_kv_shared_layers": 2}, "layer 2 has no keys"),
+    ],
+)
+def test_a_model_that_the_engine_cannot_run_is_refused_for_the_true_reason(tokenizer, tmp_path, kind, options, reason):
+    network = build(kind, **options)
+    network.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    with pytest.raises(InputError, match=reason):
+        Model(network, tokenizer)
+    with pytest.raises(InputError, match=reason):
+        Model.load(tmp_path)
+
+
+def test_attention_sinks_count_and_an_mlp_that_gives_more_is_no_site(tokenizer):
+    network = build("gpt_oss", head_dim=8, num_local_experts=2, num_experts_per_tok=2, sliding_window=6)
+    model = Model(network, tokenizer)
+    assert model.score(TEXT).logp.item() == pytest.approx(logp(network, tokenizer), abs=1e-3)
+    with pytest.raises(InputError, match="no `mlp`"), model.edit(Site(1, "mlp_output")):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("kind", "attention_end", "mlp_end"),
+    [
+        ("llama", "self_attn.o_proj", "mlp"),
+        ("olmo2", "post_attention_layernorm", "post_feedforward_layernorm"),
+        ("glm4", "post_self_attn_layernorm", "post_mlp_layernorm"),
+    ],
+)
+def test_a_sublayer_ends_with_the_norm_that_follows_it(tokenizer, kind, attention_end, mlp_end):
+    model = borrow_model(kind, build(kind, head_dim=8), tokenizer)
+    assert model.sublayer_end(2, "attention_output") is model.block(2).get_submodule(attention_end)
+    assert model.sublayer_end(2, "mlp_output") is model.block(2).get_submodule(mlp_end)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("qwen3_moe", {"num_experts": 8, "mlp_only_layers": [1]}),
+        ("qwen2_moe", {"num_experts": 8, "decoder_sparse_step": 2, "shared_expert_intermediate_size": 200}),
+        ("glm4_moe", {"n_routed_experts": 8, "first_k_dense_replace": 3, "n_shared_experts": 2}),
+    ],
+)
+def test_a_shape_counts_dense_layers_and_shared_experts(kind, options):
+    network = build(kind, intermediate_size=300, moe_intermediate_size=100, num_experts_per_tok=2, **options)
+    shape = Shape.of(network.config.to_dict())
+    idle = sum(weight.numel() for name, weight in network.named_parameters() if ".experts." in name) * 6 / 8
+    blocks = sum(weight.numel() for weight in network.model.layers.parameters())
+    assert shape.parameters == pytest.approx(network.num_parameters(), rel=0.01)
+    assert shape.block_parameters == pytest.approx(blocks - idle, rel=0.02)
 
 
 def test_experts_have_no_neurons(folders):

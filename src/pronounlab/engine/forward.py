@@ -106,14 +106,15 @@ def _on_output(hook: Hook) -> Callable[..., Tensor | None]:
     return lambda _, __, output: hook(output)
 
 
-def _in_float32(model: Model, tokens: np.ndarray | None) -> AbstractContextManager[object]:
-    """bfloat16 rounds a logit of 20 to an eighth, which would tie close options and hand them to the first."""
-    if (
-        tokens is None
-        or model.network.dtype == torch.float32
-        or not isinstance(model.network.get_output_embeddings(), nn.Linear)
-    ):
-        return nullcontext()
+@contextmanager
+def _in_float32(model: Model, tokens: np.ndarray | None) -> Iterator[None]:
+    """Compute the logits of these tokens in float32.
+
+    bfloat16 rounds a logit of 20 to an eighth, which would tie close options and hand them to the first.
+    """
+    if tokens is None or model.network.dtype == torch.float32:
+        yield
+        return
 
     def recompute(head: nn.Linear, inputs: tuple[Tensor], logits: Tensor) -> Tensor:
         columns = send(np.unique(tokens), logits.device)
@@ -121,8 +122,13 @@ def _in_float32(model: Model, tokens: np.ndarray | None) -> AbstractContextManag
         exact = exact if head.bias is None else exact + head.bias[columns]
         return logits.float().index_copy_(-1, columns, exact)
 
-    handle: AbstractContextManager[object] = model.network.get_output_embeddings().register_forward_hook(recompute)
-    return handle
+    # Under an adapter, the head's matrix lies inside a module of peft's.
+    head = model.network.get_output_embeddings()
+    with ExitStack() as hooks:
+        for part in head.modules():
+            if isinstance(part, nn.Linear) and part.weight.shape == head.weight.shape:
+                hooks.enter_context(part.register_forward_hook(recompute))
+        yield
 
 
 def _only_tokens(model: Model, read: np.ndarray | None, tokens: int) -> AbstractContextManager[None]:

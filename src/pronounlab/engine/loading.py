@@ -79,10 +79,10 @@ def own_attention(model: Model) -> Iterator[None]:
 
 
 def _attend_in_float32(
-    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **options: Any
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, **options: Any
 ) -> tuple[Tensor, None]:
     attend = vars(inspect.getmodule(module))["eager_attention_forward"]
-    output, _ = attend(module, query.float(), key.float(), value.float(), mask, **options)
+    output, _ = attend(module, query.float(), key.float(), value.float(), attention_mask, **options)
     return output.to(query.dtype), None
 
 
@@ -96,7 +96,7 @@ def _checked(model: Model) -> Model:
     architecture = model.network.config.model_type
     remedy = "Try `precision: float32` and the library versions in envs/constraints.txt."
     if architecture not in FAMILIES:
-        remedy = f"Its architecture {architecture!r} cannot be served, unless other paths under `modules` mend it."
+        remedy = f"The engine cannot run the architecture {architecture!r} as it is. Choose another, such as a Llama."
     try:
         with own_attention(model):
             model = fit_to_structure(model)
@@ -107,7 +107,10 @@ def _checked(model: Model) -> Model:
     except Unfit as reason:
         raise InputError(f"{model.name} fails the self-check: {reason}. {remedy}") from None
     except Exception as problem:  # an unlisted architecture can fail in any way
-        raise InputError(f"{model.name} fails the self-check: {brief(problem)} {remedy}") from None
+        raise InputError(
+            f"{model.name} fails the self-check, since its code raises an error where the engine packs several texts "
+            f"into one pass: {brief(problem)} {remedy}"
+        ) from None
     if not error < TOLERANCE[model.network.dtype]:
         raise InputError(
             f"{model.name} fails the self-check: resumed at layer {layer}, its log-probabilities differ "

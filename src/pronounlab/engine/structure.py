@@ -31,6 +31,8 @@ def fit_to_structure(model: Model) -> Model:
 
     Raises `Unfit` if the blocks or the heads, which every method needs, are not of the usual form.
     """
+    if len(model.blocks) != model.layers:
+        raise Unfit(f"it has {len(model.blocks)} blocks, and its config names {model.layers} layers")
     calls = _watch(model)
     for layer in range(model.layers):
         _check_block(model, calls, layer)
@@ -71,12 +73,14 @@ def _has_size(tensor: Tensor | None, size: int) -> bool:
 def _check_block(model: Model, calls: Calls, layer: int) -> None:
     if not _has_size(calls[model.block(layer)].returned, model.width):
         raise Unfit(f"its layer {layer} passes on more than one vector of width {model.width} for each token")
-    head_size = model.shape.head_size
-    if not _has_size(calls[model.head_projection(layer)].given, model.heads * head_size):
-        raise Unfit(
-            f"in its layer {layer}, the input of `{model.family.head_projection}` is not its {model.heads} heads' "
-            f"outputs of size {head_size}"
-        )
+    if _has_size(calls[model.head_projection(layer)].given, model.heads * model.shape.head_size):
+        return
+    if layer > 0:
+        raise Unfit(f"the heads of its layer {layer} differ in size or number from those of its layer 0")
+    raise Unfit(
+        f"the input of `{model.family.head_projection}` is not its {model.heads} heads' outputs of size "
+        f"{model.shape.head_size}. If another module takes those, give its path under `modules`"
+    )
 
 
 def _has_plain_mlps(model: Model, calls: Calls) -> bool:

@@ -3,6 +3,7 @@
 A decoder that is not listed here is tried by its modules' names, in models/paths.py.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -58,7 +59,7 @@ PATHS = ("blocks", "head_projection", "mlp", "neuron_projection", "gate", "final
 #: The keys under which architectures give each size in config.json.
 SIZE_KEYS = {
     "layers": ("num_hidden_layers", "n_layer", "n_layers", "num_layers", "decoder_layers"),
-    "width": ("hidden_size", "n_embd", "n_embed", "d_model"),
+    "width": ("hidden_size", "n_embd", "n_embed", "d_model", "emb_dim"),
     "heads": ("num_attention_heads", "n_head", "n_heads", "num_heads", "attention_heads", "decoder_attention_heads"),
     "neurons": ("intermediate_size", "n_inner", "ffn_dim", "ffn_hidden_size", "decoder_ffn_dim"),
     "experts": ("num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts"),
@@ -67,6 +68,8 @@ SIZE_KEYS = {
     "shared_neurons": ("shared_expert_intermediate_size", "shared_intermediate_size"),
     "first_dense_layers": ("first_k_dense_replace", "num_dense_layers", "moe_layer_start_index"),
 }
+#: Words by which config.json marks a layer that carries a state from token to token.
+RECURRENT = re.compile("linear|mamba|conv|recurrent|hybrid")
 GROUPED = {"intermediate_size": 96, "num_key_value_heads": 2}
 #: For each model `tiny/<family>`, the config that switches its family's quirks on.
 QUIRKS: dict[str, dict[str, Any]] = {
@@ -102,16 +105,30 @@ def read_size(config: Mapping[str, Any], size: str) -> Any:
     return next((config[key] for key in SIZE_KEYS[size] if config.get(key)), None)
 
 
+def encoder_error(name: str, model_type: str) -> InputError:
+    return InputError(
+        f"{name} has the architecture {model_type!r}, which has an encoder, and so does not read from left to "
+        "right. Choose a decoder, such as a Llama or GPT-2."
+    )
+
+
+def recurrent_error(name: str, model_type: str) -> InputError:
+    return InputError(
+        f"{name} has the architecture {model_type!r}, which has recurrent or convolutional layers. The engine needs "
+        "attention alone, in every layer. Choose a plain transformer, such as a Llama or GPT-2."
+    )
+
+
 def check_config(config: Mapping[str, Any], name: str) -> None:
     """Refuse what config.json alone shows cannot be served."""
     model_type = str(config["model_type"])
     text = config.get("text_config") or config
     reads_both_ways = text.get("use_bidirectional_attention") in (True, "all")  # "vision" leaves text causal
     if "bert" in model_type or config.get("is_encoder_decoder") or reads_both_ways:
-        raise InputError(
-            f"{name} has the architecture {model_type!r}, which has an encoder, and so does not read from left to "
-            "right. Choose a decoder, such as a Llama or GPT-2."
-        )
+        raise encoder_error(name, model_type)
+    layer_types = text.get("layer_types") or text.get("layers_block_type") or []
+    if any(RECURRENT.search(kind) for kind in layer_types):
+        raise recurrent_error(name, model_type)
     quantised = config.get("quantization_config") or text.get("quantization_config")
     if quantised:
         method = quantised.get("quant_method", "bitsandbytes") if isinstance(quantised, Mapping) else quantised

@@ -15,6 +15,7 @@ from torch import nn
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
     MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+    MODEL_FOR_MASKED_LM_MAPPING,
     AutoConfig,
     AutoModelForCausalLM,
     AutoModelForImageTextToText,
@@ -25,7 +26,7 @@ from transformers.utils import logging
 
 from pronounlab.errors import InputError, brief
 from pronounlab.models.adapter import Model
-from pronounlab.models.families import check_config, family_of
+from pronounlab.models.families import check_config, encoder_error, family_of, recurrent_error
 from pronounlab.models.hub import ADAPTER, Located
 from pronounlab.models.kernels import use_fast_kernels
 from pronounlab.models.lora import apply_adapter, is_for_multimodal
@@ -91,7 +92,8 @@ def read_model(
             f"The model {name} cannot be loaded from {adapter or folder}: {brief(error)} The folder needs a config, "
             "safetensors weights and a tokenizer that belong together, of an architecture that transformers has."
         ) from None
-    _set_attention(network, name, attention)
+    _check_architecture(network, name)
+    _set_attention(network, attention)
     torch.cuda.empty_cache()  # of a vision tower
     return network, tokenizer
 
@@ -145,7 +147,8 @@ def borrow(module: nn.Module, name: str, attention: Mapping[str, str]) -> Any:
     shared: dict[int, Any] = {id(buffer): buffer for buffer in network.buffers()}
     shared |= {id(weight): nn.Parameter(weight.detach(), requires_grad=False) for weight in network.parameters()}
     borrowed = language_model_of(deepcopy(network, shared), name)
-    _set_attention(borrowed, name, attention)
+    _check_architecture(borrowed, name)
+    _set_attention(borrowed, attention)
     return borrowed
 
 
@@ -170,13 +173,22 @@ def adapt(
     return Model(network, family, name, tokenizer, room, tokens, budget)
 
 
-def _set_attention(network: Any, name: str, attention: Mapping[str, str]) -> None:
-    config = network.config
+def _check_architecture(network: Any, name: str) -> None:
+    """Refuse what only the architecture's code shows."""
+    model_type = network.config.model_type
+    if type(network.config) in MODEL_FOR_MASKED_LM_MAPPING:
+        raise encoder_error(name, model_type)
+    if any(isinstance(module, nn.Conv1d) for module in network.modules()):  # as in Mamba's layers and their kin
+        raise recurrent_error(name, model_type)
     if not hasattr(inspect.getmodule(network.base_model), "eager_attention_forward"):
         raise InputError(
-            f"{name} has the architecture {config.model_type!r}, which does not use transformers' attention "
-            "interface, so the engine cannot run it. Choose another, such as a Llama or GPT-2."
+            f"{name} has the architecture {model_type!r}, which does not use transformers' attention interface, so "
+            "the engine cannot run it. Choose another, such as a Llama or GPT-2."
         )
+
+
+def _set_attention(network: Any, attention: Mapping[str, str]) -> None:
+    config = network.config
     kind = family_of(config.model_type).attention
     # Fused attention can neither cap its scores nor give them a sink.
     if getattr(config, "attn_logit_softcapping", None) or not network._supports_sdpa:
