@@ -124,7 +124,7 @@ def test_attention_sinks_count_and_an_mlp_that_gives_more_is_no_site(tokenizer):
     model = Model(network, tokenizer)
     assert model.score(TEXT).logp.item() == pytest.approx(logp(network, tokenizer), abs=1e-3)
     with pytest.raises(InputError, match="no `mlp`"), model.edit(Site(1, "mlp_output")):
-        pass
+        model.score(TEXT)
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def apply_adapter(network: Any, folder: Path, name: str) -> Any:
 
     config = adapted.active_peft_config
     if config.layer_replication:
-        _replicate_layer_types(network.config, config.layer_replication)
+        _configure_replicas(network, config.layer_replication)
     return adapted.merge_and_unload() if _can_merge(network, config) else adapted.get_base_model()
 
 
@@ -82,10 +82,15 @@ def _resize_vocabulary(network: Any, sizes: Mapping[str, list[int]], name: str) 
         network.resize_token_embeddings(rows, mean_resizing=False)
 
 
-def _replicate_layer_types(config: Any, ranges: Sequence[Sequence[int]]) -> None:
-    """peft repeats the layers, but not the list that says which of them have a sliding window."""
-    if getattr(config, "layer_types", None):
+def _configure_replicas(network: Any, ranges: Sequence[Sequence[int]]) -> None:
+    """Make the network's config hold for the layers that peft has repeated."""
+    config = network.config
+    if getattr(config, "layer_types", None):  # which says whether each has a sliding window
         config.layer_types = [kind for start, stop in ranges for kind in config.layer_types[start:stop]]
+    # Each replica has a copy of the config, which the engine's choice of attention would not reach.
+    for module in network.modules():
+        if isinstance(getattr(module, "config", None), type(config)):
+            module.config = config
 
 
 def _can_merge(network: Any, config: Any) -> bool:
