@@ -5,13 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from pronounlab.api.checks import check_study, check_type, check_whole
 from pronounlab.errors import InputError
 from pronounlab.files.artifacts import read_frame, read_metadata
 from pronounlab.files.finished import find_pairs
 from pronounlab.methods.sites import Site
 from pronounlab.tasks import sources
 from pronounlab.tasks.pairs.readers import read_rows
-from pronounlab.tasks.pairs.table import PairTable, check_count
+from pronounlab.tasks.pairs.table import PairTable
 from pronounlab.tasks.pronouns.instances import BLANK, Passage
 from pronounlab.tasks.pronouns.mechanisms import ISOLATES
 from pronounlab.tasks.pronouns.pairs import sample_pairs
@@ -35,10 +36,7 @@ class Pairs(PairTable):
     @classmethod
     def read(cls, path: Path | str, *, bos: bool | None = None) -> "Pairs":
         """Read a table's file, or one of the examples: reflexives, indirect-objects and german-pronouns."""
-        if not isinstance(path, str | PathLike):
-            raise InputError(
-                f"Pairs.read takes a path, not a {type(path).__name__}. For a DataFrame, use Pairs(frame)."
-            )
+        check_type(path, str | PathLike, "path", "Give a file's path. For a DataFrame, use Pairs(frame).")
         return cls(read_rows(sources.locate(str(path), sources.TASKS)), str(path), bos=bos)
 
     @classmethod
@@ -55,8 +53,9 @@ class Pairs(PairTable):
 
         The answers are the variable's values in the base and the source. Its token is the position `variable`.
         """
+        check_study(study, dataset=dataset, model=model, condition=condition)
         if rows is not None:
-            check_count("rows", rows, least=1)
+            check_whole(rows, "rows", least=1)
         path = find_pairs(study, model, condition, dataset)
         stored = read_frame(path)
         about = read_metadata(path)

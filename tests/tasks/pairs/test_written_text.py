@@ -226,6 +226,7 @@ def test_a_given_split_that_parts_a_prompt_is_refused():
         lambda pairs: Pairs("pairs.csv"),
         lambda pairs: Pairs(pairs.frame, bos="yes"),
         lambda pairs: Pairs.read(None),
+        lambda pairs: Pairs.load(3, "G"),
         lambda pairs: Pairs.load("study", "G", rows=0),
     ],
 )
