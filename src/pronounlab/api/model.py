@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import pandas as pd
 import torch
@@ -18,7 +18,7 @@ from pronounlab.api.pairs import Pairs
 from pronounlab.api.stored import Rotation
 from pronounlab.engine.generation import generate
 from pronounlab.engine.loading import borrow_model, load_named
-from pronounlab.engine.messages import Message
+from pronounlab.engine.messages import Message, Reply
 from pronounlab.engine.tokens import encode_messages
 from pronounlab.engine.widening import in_float32, is_narrow, rounds_to
 from pronounlab.errors import InputError
@@ -35,7 +35,7 @@ from pronounlab.models.precision import full_float32
 if TYPE_CHECKING:
     from pronounlab.api.subspaces import Subspace
 
-    Target = Site | Subspace | Rotation | pd.DataFrame
+    Target: TypeAlias = Site | Subspace | Rotation | pd.DataFrame
 
 #: The edits whose blocks this thread or asyncio task is in, each with its model.
 _EDITS: ContextVar[tuple[tuple["Model", editing.Edit], ...]] = ContextVar("edits", default=())
@@ -138,7 +138,7 @@ class Model:
         check_whole(max_new_tokens, "max_new_tokens", least=1)
         messages = [Message(text, chat=chat) for text in _list_prompts(prompts)]
         edits = self._edits
-        replies = {}
+        replies: dict[int, Reply] = {}
         with self._turn, _plain_torch():
             tokens = encode_messages(self._engine, messages, max_new_tokens)
             lengths = [len(prompt) for prompt in tokens]

@@ -209,7 +209,8 @@ def recover_control(
     `setup.layers` are. A size that is chosen does about as well as the largest, so only that one is trained.
     """
     early = replace(setup, layers=[setup.model.layers // 8])
-    easy = Training(**dict(schedule) | {"dimensions": [max(schedule.dimensions)], "permuted": False, "seeds": 1})
+    changes = {"dimensions": [max(schedule.dimensions)], "permuted": False, "seeds": 1}
+    easy = Training.model_validate(dict(schedule) | changes)
     (result,) = align(early, train_pairs, test_pairs, easy, validation_pairs)
     return result.metrics
 
