@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 
 from pronounlab.experiments.costs import CHARACTERS_PER_TOKEN, Run, Work
+from pronounlab.experiments.subspaces.costs import state_bytes
 from pronounlab.tasks.pairs.readers import read_pairs
 
 SUBSPACE_READS = 12  # of each pair, for a subspace and its controls
@@ -35,7 +36,18 @@ def subspace(run: Run) -> Work:
     (rows, tokens), settings = _size(run, 2 * (run.settings.training.rows or 1e6)), run.settings
     found = run.shape.layers / settings.search.every + len(settings.training.dimensions) + settings.training.seeds
     reads = rows * SUBSPACE_READS * found
-    return Work("das", rows * tokens * (6 + SUBSPACE_READS / 2) + reads / 2, reads, passes=50 * found)
+    all_tokens = rows * tokens * (6 + SUBSPACE_READS / 2) + reads / 2
+    return Work("das", all_tokens, reads, passes=50 * found, saved=_saved_bytes(run))
+
+
+def _saved_bytes(run: Run) -> float:
+    """Return the most that the saved states of the search, the training and the positive control take."""
+    search = run.settings.search
+    training = run.settings.training
+    layers = run.shape.layers / search.every
+    searched = layers * (len(search.dimensions) + search.seeds) * state_bytes(search, run.shape.width)
+    trained = (len(training.dimensions) + training.seeds + 1) * state_bytes(training, run.shape.width)
+    return float(searched + trained)
 
 
 def _size(run: Run, most: float | None = None) -> tuple[float, float]:
