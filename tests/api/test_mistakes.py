@@ -47,6 +47,7 @@ MISTAKES = {
     "s.save(None)": "`path`",
     "Subspace.load(s)": "`study`",
     "Subspace.load('nowhere.safetensors')": "is missing",
+    "Pairs.load(None, 'G', model=m)": "`model`",
     "load_table(3, 'das')": "`study`",
     "load_answers(model=m)": "`model`",
     "load_rotation(None, ['G'])": "`mechanism`",

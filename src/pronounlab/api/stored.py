@@ -78,9 +78,10 @@ def load_rotation(
 
 
 def load_instances(study: Path | str | None = None, *, condition: str = "main") -> "pd.DataFrame":
-    """Those that base accuracy was measured on, with a `sentence` that has a blank, its `options`, and the `gold` one.
+    """Read the instances of base accuracy: each `sentence` with its blank, its `options`, and the `gold` one.
 
-    `Model.score` takes the table as it is.
+    `Model.score` takes the table as it is. To score as the prompt `cloze` does in a study, pass `whole=False`, and
+    also `bos=False` if the model's tokenizer adds no start token.
     """
     from pronounlab.files.artifacts import read_frame, read_metadata
     from pronounlab.files.finished import find_instances
