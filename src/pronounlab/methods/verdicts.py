@@ -49,7 +49,6 @@ class Claim(NamedTuple):
     rule: Callable[[Any], list[Test]]
     needs: Sequence[str] = ()  # the tables of which it needs one
     reads: Sequence[str] = ()  # further ones
-    columns: Mapping[str, str] = {}  # by table, one that it needs and that format 1 lacks
     protocol: str | None = None  # the only one under which it can be judged
 
 
@@ -83,13 +82,6 @@ def read(row: pd.Series, name: str) -> Estimate:
 
 def untestable(reason: str, remedy: str) -> list[Test]:
     return [Test(reason, NOT_TESTABLE, sentence=_as_sentence(reason), remedy=remedy)]
-
-
-def outdated(table: str) -> list[Test]:
-    return untestable(
-        f"the results in {table} are from a release that did not measure what this claim needs",
-        "Delete their files under models/, and run the study again.",
-    )
 
 
 def given(premises: Sequence[Test], tests: Sequence[Test], remedy: str = "") -> list[Test]:
