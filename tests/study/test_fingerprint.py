@@ -63,6 +63,7 @@ def fingerprint_of(body, folder):
         "remedy = 'WORDS'; refuse(rows, [f'{row}. {remedy}' for row in rows[:LIMIT]])",
         "problems = ['WORDS'] * (rows > LIMIT); return problems",
         "refuse(rows, list(_find(rows)))\ndef _find(rows):\n    if rows > LIMIT: yield 'WORDS'",
+        "return f'Warning: {rows} WORDS' if rows > LIMIT else None",
         "return Progress('WORDS', LIMIT)",
         "return track(rows[:LIMIT], label='WORDS')",
         "return passes.batches('WORDS', LIMIT)",

@@ -7,7 +7,7 @@ import ast
 from collections.abc import Iterator
 
 #: Calls whose arguments are one message, however it is put together.
-MESSAGES = ("InputError", "ValueError", "note", "note_once")
+MESSAGES = ("InputError", "TooLarge", "ValueError", "note", "note_once")
 #: Calls whose arguments are a subject and a list of messages, each under its condition.
 LISTS = ("refuse", "listing")
 #: Calls that show progress, with the place of their argument `label`.
@@ -28,6 +28,8 @@ def remove_prose(tree: ast.Module) -> None:
             words.mark(*node.exc.args)
         elif isinstance(node, ast.Call):
             words.mark_arguments(node)
+        elif _is_warning(node):
+            words.mark(node)
 
     # A message may pass through several variables and functions on its way.
     marked = -1
@@ -94,6 +96,14 @@ class _Words(ast.NodeTransformer):
 
 def _is_text(node: ast.AST) -> bool:
     return isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Constant) and isinstance(node.value, str))
+
+
+def _is_warning(node: ast.AST) -> bool:
+    """A warning is prose wherever it is put together."""
+    match node:
+        case ast.JoinedStr(values=[ast.Constant(value=str(start)), *_]) | ast.Constant(value=str(start)):
+            return start.startswith("Warning: ")
+    return False
 
 
 def _parts_of_value(expression: ast.AST) -> list[ast.expr]:

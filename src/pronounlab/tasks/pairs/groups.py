@@ -40,11 +40,13 @@ def find_parted(frame: pd.DataFrame) -> list[str]:
     """Describe each group, or else each prompt, that the column `split` puts into two splits."""
     parted_groups = _rows_in_two_splits(frame, "group")
     if parted_groups:
-        return [f"{rows}: one group stands in two splits. Keep it in one." for rows in parted_groups]
-    return [
-        f"{rows}: one prompt stands in two splits, so it would be both trained and tested on. Keep it in one."
-        for rows in _rows_in_two_splits(_list_prompts(frame), "prompt")
-    ]
+        problems = [f"{rows}: one group stands in two splits. Keep it in one." for rows in parted_groups]
+    else:
+        problems = [
+            f"{rows}: one prompt stands in two splits, so it would be both trained and tested on. Keep it in one."
+            for rows in _rows_in_two_splits(_list_prompts(frame), "prompt")
+        ]
+    return problems
 
 
 def _list_prompts(frame: pd.DataFrame) -> pd.DataFrame:
