@@ -38,11 +38,6 @@ def guiding_heads(wildcards):
     return [scores.format(route=route, distractors=1, **wildcards) for route in settings(wildcards).heads.routes]
 
 
-def guiding_search(wildcards):
-    guided = wildcards.repair in repairs.ADAPTERS and "search" in settings(wildcards).stages
-    return [rules.best_layers.output.table.format(**wildcards)] * guided
-
-
 def of_methods(output, methods=(repairs.UNREPAIRED, *repairs.METHODS)):
     return expand(output, repair=methods, allow_missing=True)
 
@@ -106,7 +101,6 @@ rule try_repair:
         checkpoint=CHECKPOINT,
         sample=rules.repair_instances.output.sample,
         heads=guiding_heads,
-        search=guiding_search,
     output:
         table=f"{TRIED}/validation.parquet",
         weights=f"{TRIED}/weights.safetensors",

@@ -15,7 +15,7 @@ from pronounlab.experiments.repair.answering import ask_both, first_pronoun
 from pronounlab.experiments.repair.choosing import choose, in_both
 from pronounlab.experiments.repair.guidance import guiding_sample
 from pronounlab.experiments.repair.places import guided_layers, rank_heads, unguided_layers
-from pronounlab.experiments.repair.repairing import Findings, repair
+from pronounlab.experiments.repair.repairing import repair
 from pronounlab.experiments.repair.sample import repair_sample
 from pronounlab.experiments.repair.settings import METHODS
 from pronounlab.experiments.repair.tables import tabulate_gains
@@ -135,8 +135,7 @@ def test_the_first_pronoun_of_a_text_counts_in_any_case(templates):
 def test_the_layers_follow_the_study_and_the_others_are_as_many_and_spread():
     heads = rank_heads([HEADS, HEADS.assign(delta_logp=[0, 0.001, 0.01])])
     assert heads.tolist() == [[3, 3], [2, 0], [0, 1]]
-    search = pd.DataFrame({"mechanism": ["G", "G", "R"], "layer": [1, 7, 5], "selected": [False, True, True]})
-    assert (guided_layers(heads, search, 2, 30), guided_layers(heads, None, 9, 4)) == ([3, 7], [2, 3])
+    assert (guided_layers(heads, 1, 30), guided_layers(heads, 9, 4)) == ([3], [2, 3])
     drawn = np.array([unguided_layers([3, 7], 12, seed) for seed in range(60)])
     assert [set(column) for column in drawn.T] == [{0, 1, 2, 4, 5}, {6, 8, 9, 10, 11}]
 
@@ -174,7 +173,7 @@ def test_an_adapter_learns_and_the_model_is_then_as_it_was(model, prompts, sampl
     queries = [query for own in ask_both(model, prompts["cloze"], rows[:2]) for query in own]
     before, modules = score(model, queries), list(model.network.modules())
     own = settings.model_copy(update={"learning_rate": 0.02, "text_weight": 0})
-    done = repair(model, prompts["cloze"], "guided", rows, PARAGRAPHS[:10], Findings([HEADS]), own, 0)
+    done = repair(model, prompts["cloze"], "guided", rows, PARAGRAPHS[:10], [HEADS], own, 0)
     assert done.curve.loss.iloc[-1] < 0.5 * done.curve.loss.iloc[0]
     assert {re.search(r"\.(\d+)\.", name)[1] for name in done.weights} == {"2", "3"}
     assert list(model.network.modules()) == modules
@@ -187,7 +186,7 @@ def test_the_text_holds_the_model_in_place_and_the_batch_size_changes_nothing(ll
 
     def divergence(model, weight):
         own = settings.model_copy(update={"learning_rate": 0.01, "text_weight": weight})
-        return repair(model, prompts["cloze"], "guided", rows, PARAGRAPHS[:10], Findings([HEADS]), own, 0).text.kl.sum()
+        return repair(model, prompts["cloze"], "guided", rows, PARAGRAPHS[:10], [HEADS], own, 0).text.kl.sum()
 
     free = divergence(llama, 0)
     assert divergence(llama, 30) < 0.5 * free

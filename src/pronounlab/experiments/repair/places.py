@@ -15,10 +15,10 @@ def rank_heads(routes: Sequence[pd.DataFrame]) -> np.ndarray:
     return np.array(total.sort_values(ascending=False, kind="stable").index.tolist())
 
 
-def guided_layers(heads: np.ndarray, search: pd.DataFrame | None, count: int, depth: int) -> list[int]:
-    """G's layer, if there was a search, and then those of the best heads. At most half, so that as many are left."""
-    found = [] if search is None else search.layer[search.selected & (search.mechanism == "G")].tolist()
-    return sorted(list(dict.fromkeys([*found, *heads[:, 0].tolist()]))[: min(count, depth // 2)])
+def guided_layers(heads: np.ndarray, count: int, depth: int) -> list[int]:
+    """Return the layers of the best heads: at most half of all layers, so that as many are left for `unguided`."""
+    ranked_layers = list(dict.fromkeys(heads[:, 0].tolist()))
+    return sorted(ranked_layers[: min(count, depth // 2)])
 
 
 def unguided_layers(guided: Sequence[int], depth: int, seed: int) -> list[int]:

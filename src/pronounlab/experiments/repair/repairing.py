@@ -22,13 +22,6 @@ from pronounlab.models.adapter import Model
 from pronounlab.tasks.pronouns.prompts import Prompt
 
 
-class Findings(NamedTuple):
-    """Of the study so far."""
-
-    routes: Sequence[pd.DataFrame] = ()
-    search: pd.DataFrame | None = None
-
-
 class Repaired(NamedTuple):
     weights: dict[str, np.ndarray]  # as trained, before the strength
     about: dict[str, Any]
@@ -39,9 +32,9 @@ class Repaired(NamedTuple):
 
 
 def run(job: Job, model: Model, prompt: Prompt, paragraphs: Sequence[str], training: Training, seed: int) -> None:
-    findings = Findings(list(map(read_frame, job.input.heads)), next(map(read_frame, job.input.search), None))
+    head_scores = [read_frame(path) for path in job.input.heads]
     method, sample = job.wildcards["repair"], read_frame(job.input.sample)
-    done = until_it_fits(model, lambda: repair(model, prompt, method, sample, paragraphs, findings, training, seed))
+    done = until_it_fits(model, lambda: repair(model, prompt, method, sample, paragraphs, head_scores, training, seed))
     job.provenance |= done.about
     job.write(weights=done.weights, curve=done.curve, table=done.table, answers=done.answers, text=done.text)
 
@@ -52,14 +45,14 @@ def repair(
     method: str,
     sample: pd.DataFrame,
     paragraphs: Sequence[str],
-    findings: Findings,
+    head_scores: Sequence[pd.DataFrame],
     settings: Training,
     seed: int,
 ) -> Repaired:
     rows, validation, test = (sample[sample.split == name] for name in ("train", "validation", "test"))
     prose, examples = split_prose(model, paragraphs, seed), ask_both(model, prompt, rows)
     labels = np.transpose([indices(rows[column], prompt.pronouns) for column in ("g", "near_g")])
-    with _edit(model, method, examples, findings, settings, seed) as edit:
+    with _edit(model, method, examples, head_scores, settings, seed) as edit:
         curve, rate = pd.DataFrame(), settings.learning_rate if method in ADAPTERS else settings.scalar_learning_rate
         if edit.weights:
             curve = train(model, edit, examples, labels, prose.train, settings, rate, seed)
@@ -90,14 +83,19 @@ def _candidates(method: str, trained: bool, settings: Training) -> Iterator[tupl
 
 
 def _edit(
-    model: Model, method: str, examples: Sequence[Sequence[Any]], findings: Findings, settings: Training, seed: int
+    model: Model,
+    method: str,
+    examples: Sequence[Sequence[Any]],
+    head_scores: Sequence[pd.DataFrame],
+    settings: Training,
+    seed: int,
 ) -> AbstractContextManager[edits.Edit]:
     if method == "constant":
         return edits.offsets(model, [query for own in examples for query in own])
     if method == "heads":
-        return edits.head_scales(model, rank_heads(findings.routes)[: settings.heads])
+        return edits.head_scales(model, rank_heads(head_scores)[: settings.heads])
     if method in ADAPTERS:
-        found = guided_layers(rank_heads(findings.routes), findings.search, settings.layers, model.layers)
+        found = guided_layers(rank_heads(head_scores), settings.layers, model.layers)
         layers = found if method == "guided" else unguided_layers(found, model.layers, seed)
         return edits.adapter(model, layers, settings.rank, seed)
     return nullcontext(edits.Edit())
