@@ -4,7 +4,7 @@
 
 study: paper                # everything goes under results/<study>/
 seed: 0
-precision: bfloat16         # of the weights: bfloat16 | float32. On a CPU, choose float32. The heads always do.
+precision: bfloat16         # of the weights: bfloat16 | float32. On a CPU, choose float32. Heads and sublayers are always patched in float32.
 engine: fast                # what runs DAS: fast | pyvene
 
 # Pronoun fidelity (Trinley et al.). Table and equation numbers are that paper's.

@@ -89,6 +89,13 @@ def test_a_chat_turns_token_does_not_start_a_document(gpt2):
     assert tokenizer.decode(tokens) == "<|endoftext|>Good day"
 
 
+@pytest.mark.parametrize(("bos", "start"), [(None, "<|begin|>"), (False, "")])
+def test_a_table_in_which_a_first_word_differs_gets_the_start_token(gpt2, bos, start):
+    pairs = Pairs(pd.DataFrame([ROW, ROW | {"base": "Tom said", "source": "Anna said"}]), bos=bos)
+    (base,), _ = encode_pairs(gpt2, pairs[0])
+    assert gpt2.tokenizer.decode(base.context) == f"{start}The cook said"
+
+
 @pytest.mark.parametrize(("bos", "starts"), [(None, [False, True]), (True, [True, True]), (False, [False, False])])
 def test_pairs_start_as_the_tokenizer_does_unless_told(gpt2, llama, bos, starts):
     pairs = Pairs(pd.DataFrame([ROW]), bos=bos)

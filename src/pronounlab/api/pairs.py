@@ -30,7 +30,7 @@ class Pairs(PairTable):
 
     It may also have `options`, a `group` of rows that are not independent, a `split`, and columns `at_<name>` that name
     a position by a piece of the text. `bos` says whether the start-of-text token comes first. By default the tokenizer
-    decides, as in a study.
+    decides, as in a study, unless a pair differs in its first word.
     """
 
     @classmethod

@@ -65,13 +65,9 @@ def encode_pairs(
 
 
 def describe_first_pair(model: Model, pairs: PairTable) -> str:
-    """Show the tokens of the first base and its answers, and say if pairs differ in a token that the model misreads."""
-    bases, sources = encode_pairs(model, pairs)
-    description = describe_query(model, bases[0], f"the base in {pairs.frame.place.iloc[0]}")
-    first_differs = any(base.context[0] != source.context[0] for base, source in zip(bases, sources, strict=True))
-    if first_differs and pairs.framing.bos is None:
-        description += "\nSome pairs differ in their very first token, which models misread. --bos puts another first."
-    return description
+    """Show the tokens of the first base and its answers."""
+    bases, _ = encode_pairs(model, pairs)
+    return describe_query(model, bases[0], f"the base in {pairs.frame.place.iloc[0]}")
 
 
 def count_options(pairs: PairTable) -> int:

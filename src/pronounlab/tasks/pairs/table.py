@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pronounlab.engine.messages import DOCUMENT, Message, Question
+from pronounlab.engine.messages import DOCUMENT, Message, Question, Start
 from pronounlab.errors import InputError, refuse
 from pronounlab.files.reading import recode, spell
 from pronounlab.methods.sampling import generator
@@ -18,7 +18,7 @@ from pronounlab.tasks.gender.labels import SPLIT_NAMES
 from pronounlab.tasks.pairs.groups import default_groups, find_parted, link_pairs
 from pronounlab.tasks.pairs.options import split_options
 from pronounlab.tasks.pairs.placeholders import FULL_STOP, GAP, OTHER_GAPS, fill_roles, split_at_blanks
-from pronounlab.tasks.pairs.positions import Span, find_change, place
+from pronounlab.tasks.pairs.positions import WORD, Span, find_change, place
 from pronounlab.tasks.pairs.spacing import needs_space
 
 SIDES = ("base", "source")
@@ -48,7 +48,6 @@ class PairTable:
         _check_arguments(frame, name, bos)
         self.name = name
         self.is_verbatim = framing is not None
-        self.framing = framing or Message("", bos=DOCUMENT if bos else bos)
 
         rows = []
         problems = []
@@ -72,6 +71,7 @@ class PairTable:
             checked["group"] = default_groups(checked)
         other_columns = frame.drop(columns=checked.columns, errors="ignore").reset_index(drop=True)
         self.frame = checked.join(other_columns)
+        self.framing = framing or Message("", bos=_choose_start(checked, bos))
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -203,6 +203,19 @@ def _check_arguments(frame: pd.DataFrame, name: str, bos: bool | None) -> None:
     refuse(name, [f"two columns are named {column!r}. Rename or remove one." for column in repeated])
     if frame.empty:
         raise InputError(f"{name}: there are no pairs. Add rows.")
+
+
+def _choose_start(pairs: pd.DataFrame, bos: bool | None) -> Start:
+    """Leave the start to the tokenizer, unless the user says or a pair differs in its first word.
+
+    A model with no start token misreads its first token, and so would misread the very thing that such a pair changes.
+    """
+    if bos is not None:
+        return DOCUMENT if bos else False
+    for base, source in zip(pairs.base, pairs.source, strict=True):
+        if WORD.findall(base)[:1] != WORD.findall(source)[:1]:
+            return DOCUMENT
+    return None
 
 
 def _raise_any(problems: list[str]) -> None:
