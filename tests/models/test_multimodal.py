@@ -60,7 +60,8 @@ def test_a_whole_model_runs_from_its_folder_and_from_the_callers_hands(tokenizer
     whole.save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)
     expected = logp(whole, tokenizer)
-    for model in (Model(whole, tokenizer), Model.load(tmp_path)):
+    by_path = Model(whole, tokenizer, modules={"blocks": "language_model.layers"})
+    for model in (Model(whole, tokenizer), by_path, Model.load(tmp_path)):
         assert model.score(TEXT).logp.item() == pytest.approx(expected, abs=1e-3)
     assert whole.config.text_config._attn_implementation == "sdpa"
 

@@ -7,6 +7,7 @@ from torch import nn
 
 from pronounlab.errors import InputError
 from pronounlab.models.families import FAMILIES, PATHS, Family
+from pronounlab.models.multimodal import DECODER
 
 #: Each part's usual paths: within the base model for `blocks` and `final_norm`, and else within a block.
 USUAL = {
@@ -45,16 +46,20 @@ def unwrap(module: Any) -> Any:
 
 
 def find_family(network: Any, name: str, given: Mapping[str, str] = {}) -> Family:
-    if unknown := given.keys() - set(PATHS):
+    unknown = given.keys() - set(PATHS)
+    if unknown:
         raise InputError(f"modules: there is no part {min(unknown)!r}. The parts are {', '.join(PATHS)}.")
+    # The user sees a whole multimodal model, and the engine only its language model.
+    given = {part: path.removeprefix(f"{DECODER}.") for part, path in given.items()}
     config = network.config
-    listed, paths = FAMILIES.get(config.model_type), dict[str, Any]()
+    listed = FAMILIES.get(config.model_type)
+    paths: dict[str, Any] = {}
     for part in PATHS:
         within: list[nn.Module] = [network.base_model]
         if part not in ("blocks", "final_norm"):
             within = list(network.base_model.get_submodule(paths["blocks"]))
         tried = [given[part]] if part in given else [getattr(listed, part)] if listed else USUAL[part]
-        paths[part] = next((path for path in tried if path and all(_has(own, path, part) for own in within)), "")
+        paths[part] = next((path for path in tried if path and all(_has(parent, path, part) for parent in within)), "")
         if not paths[part] and (given.get(part) or part in NEEDED):
             there = ", ".join(path for path, _ in within[0].named_modules() if path and path.count(".") < 2)
             raise InputError(
