@@ -18,7 +18,7 @@ def waive_code(dag: Any, due: Collection[Any]) -> None:
     due = set(due)
     accepted: Counter[str] = Counter()
     refused: Counter[str] = Counter()
-    stale_jobs = set()
+    stale_jobs: set[Any] = set()
     for job in chain(*dag.toposorted()):
         if job not in due:
             continue
