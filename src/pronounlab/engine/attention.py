@@ -157,7 +157,7 @@ def _attend_by_groups(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, s
     rows = query.unflatten(1, (key.shape[1], -1)).flatten(2, 3)
     mask = mask if rows.shape[2] == mask.shape[2] else mask.repeat(1, 1, query.shape[1] // key.shape[1], 1)
     output = nn.functional.scaled_dot_product_attention(rows, key, value, mask, scale=scale)
-    return output.unflatten(2, (-1, query.shape[2])).permute(0, 3, 1, 2, 4).flatten(2, 3)
+    return output.unflatten(2, (-1, query.shape[2])).permute(0, 3, 1, 2, 4).flatten(2, 3).contiguous()
 
 
 for _kind, _name in CHUNKED.items():
