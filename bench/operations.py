@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pronounlab.engine.tokens import Query
 from pronounlab.engine.tree import PrefixTree
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 
 
 class Size(NamedTuple):
@@ -21,7 +21,7 @@ class Size(NamedTuple):
     output: float
 
     @classmethod
-    def of(cls, model: Model) -> "Size":
+    def of(cls, model: LoadedModel) -> "Size":
         block = sum(weight.numel() for weight in model.blocks[0].parameters() if weight.ndim == 2)
         keys = model.nbytes(keys=1) // model.network.dtype.itemsize * model.width
         return cls(

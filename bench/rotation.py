@@ -14,9 +14,9 @@ from pronounlab.engine.rotations import Factored, Orthogonal, random_rotation
 from pronounlab.engine.subspaces import interchange
 from pronounlab.experiments.subspaces.training import set_up
 from pronounlab.methods.defaults import default_training
-from pronounlab.methods.subspaces import Run, Trainer, describe_training
+from pronounlab.methods.subspaces import Trainer, TrainingRun, describe_training
 from pronounlab.tasks import sources
-from pronounlab.tasks.pronouns.mechanisms import Site
+from pronounlab.tasks.pronouns.mechanisms import SiteName
 from pronounlab.tasks.pronouns.pairs import draw_pairs
 from pronounlab.tasks.pronouns.readers import read_prompt
 
@@ -64,7 +64,7 @@ def iia(model: str = MODEL, layer: int = 16, seeds: int = 3) -> None:
     for name in PARAMETRISATIONS:
         das = MAIN.das.model_copy(update={"parametrisation": name})
         trainer = Trainer(set_up(loaded, prompt, [layer], "pronoun", "fast", das, 0), train_pairs, schedule)
-        for seed, (swap, *_) in enumerate(trainer.train([Run("G", f"-{seed}") for seed in range(seeds)])):
+        for seed, (swap, *_) in enumerate(trainer.train([TrainingRun("G", f"-{seed}") for seed in range(seeds)])):
             answers = evaluator.answer(swap, evaluator.pairs.mechanism == "G")
             hits = [(answers[column] == answers.label).mean() for column in ("prediction", "unintervened")]
             print(f"{name},{seed},{hits[0]:.3f},{hits[1]:.3f},{swap.dimensions}", flush=True)
@@ -76,16 +76,16 @@ def together(model: str = MODEL, layer: int = 15, rotations: int = 6, runs: int 
     with model_folder(model) as folder:
         loaded, pairs = load_model(model, folder, PRECISION), Given(folder, 1).pairs("das")[:16]
     schedule = default_training(epochs=1, examples_per_step=4)
-    starts = [Run("G", f"-{number}") for number in range(rotations)]
+    starts = [TrainingRun("G", f"-{number}") for number in range(rotations)]
 
-    def compare(site: Site) -> np.ndarray:
+    def compare(site: SiteName) -> np.ndarray:
         trainer = Trainer(set_up(loaded, PROMPT, [layer], site, "fast", MAIN.das, 0), pairs, schedule)
         trainer.train(starts[:1])
         ways = lambda: [trainer.train([start]) for start in starts], lambda: trainer.train(starts)
         return np.median([[seconds(way)[0] for way in ways] for _ in range(runs)], axis=0)
 
     print("site,one_by_one_s,together_s")
-    for site in get_args(Site):
+    for site in get_args(SiteName):
         print(site, *compare(site).round(2), sep=",", flush=True)
 
 
@@ -102,7 +102,7 @@ def shortest(model: str = MODEL) -> None:
     for examples, epochs in ((4, 2), (4, 3), (16, 8)):
         trainer.schedule = default_training(epochs=epochs, examples_per_step=examples)
         found = (
-            describe_training(setup, trainer.validator.at(at), trainer.train([Run("G")], at), every)
+            describe_training(setup, trainer.validator.at(at), trainer.train([TrainingRun("G")], at), every)
             for at in setup.layers
         )
         print(examples, epochs, sum(own["converged"] for own in found), sep=",", flush=True)

@@ -20,12 +20,12 @@ from pronounlab.experiments.neurons.statistics import collect_statistics
 from pronounlab.experiments.rewriting.generation import rewrite
 from pronounlab.experiments.subspaces.training import set_up
 from pronounlab.methods.subspaces import align
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.instances import split_occupations
 from pronounlab.tasks.pronouns.pairs import draw_pairs
 
 
-def workloads(model: Model, given: Given, times: int) -> dict[str, Callable[[], object]]:
+def workloads(model: LoadedModel, given: Given, times: int) -> dict[str, Callable[[], object]]:
     draw, splits = partial(draw_pairs, TEMPLATES, given.stored), split_occupations(TEMPLATES.occupations, 0.2, 0.2, 0)
     # Copies that start differently share nothing.
     corpus = pd.concat(

@@ -29,5 +29,5 @@ MODEL_JOBS = {
     "task_subspace": 1,
     "try_repair": 6,
 }
-EXAMPLES = ["behaviour", "subspaces", "mixture", "heads", "repair", "neurons", "rewriting", "bridge", "tasks"]
+EXAMPLES = ["behaviour", "subspaces", "mixture", "heads", "repair", "neurons", "rewriting", "bridge", "tracing"]
 MODEL_JOBS |= {f"example_{name}": 1 for name in EXAMPLES}

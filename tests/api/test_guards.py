@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 
 from pronounlab import InputError, Model, Pairs, Site, fit_subspace, patch
 from pronounlab.cli import app
-from pronounlab.experiments.tasks.alignment import choose_positions
-from pronounlab.experiments.tasks.maps import trace_pairs
+from pronounlab.experiments.tracing.alignment import choose_positions
+from pronounlab.experiments.tracing.maps import trace_pairs
 from pronounlab.methods.ability import describe_ability, doubt_ability, is_able
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*may not do this task")

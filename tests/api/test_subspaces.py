@@ -5,7 +5,7 @@ from oracles import block, edited_scores, option_scores, seen_by
 from torch.nn.functional import linear
 
 from pronounlab import InputError, Pairs, Site, Subspace, fit_subspace
-from pronounlab.experiments.tasks.queries import encode_pairs, for_subspaces
+from pronounlab.experiments.tracing.queries import encode_pairs, for_subspaces
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*may not do this task")
 

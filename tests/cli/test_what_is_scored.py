@@ -17,8 +17,8 @@ from pronounlab.engine.loading import load_model
 from pronounlab.engine.messages import DOCUMENT, Message
 from pronounlab.engine.tokens import encode_messages
 from pronounlab.experiments.asking import ask
-from pronounlab.experiments.tasks.queries import describe_first_pair, encode_pairs
-from pronounlab.experiments.tasks.scoring import score_table
+from pronounlab.experiments.tracing.queries import describe_first_pair, encode_pairs
+from pronounlab.experiments.tracing.scoring import score_table
 from pronounlab.tasks.pronouns.sets import Pronouns
 
 ROW = {"base": "The cook said", "source": "The pilot said", "base_answer": "he", "source_answer": "she"}

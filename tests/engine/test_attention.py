@@ -2,7 +2,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from pronounlab.engine.attention import AttentionMask, Layout, _attend
+from pronounlab.engine.attention import AttentionMask, PassLayout, _attend
 
 PAST, NEW, HEADS, SIZE = 5, 21, 2, 4
 
@@ -11,7 +11,7 @@ def test_chunks_give_plain_gradients_to_the_new_keys_and_none_to_the_past():
     total = PAST + NEW
     first_seen_by = np.maximum(np.arange(total) - PAST, 0)
     seen_by = np.stack([first_seen_by, np.full(total, NEW)])[:, None]
-    mask = AttentionMask.of(Layout(np.zeros((1, NEW), int), np.arange(total)[None], seen_by), torch.device("cpu"))
+    mask = AttentionMask.of(PassLayout(np.zeros((1, NEW), int), np.arange(total)[None], seen_by), torch.device("cpu"))
     generator = torch.Generator().manual_seed(0)
     query = torch.randn(1, HEADS, NEW, SIZE, generator=generator)
     key, value = torch.randn(2, 1, HEADS, total, SIZE, generator=generator).requires_grad_()

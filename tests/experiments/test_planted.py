@@ -19,7 +19,7 @@ from pronounlab.methods.controls import NULLS
 from pronounlab.methods.defaults import default_training
 from pronounlab.methods.recovery import find_doubts, holds_variable, text_matters
 from pronounlab.methods.subspaces import align
-from pronounlab.methods.verdicts import Sample, decide, despite
+from pronounlab.methods.verdicts import SampleSize, decide, despite
 from pronounlab.tasks.pronouns.instances import split_occupations
 
 LAYER, HEAD = 2, 1
@@ -72,7 +72,7 @@ def search(planted, prompts, draw, defaults):
 
 def verdict(figures):
     """Each run is its own positive control."""
-    row, sample = pd.Series(figures), Sample(figures["n"], "rows", "")
+    row, sample = pd.Series(figures), SampleSize(figures["n"], "rows", "")
     tests = despite(find_doubts(row, row, "training"), holds_variable("it", row, sample))
     return decide([text_matters("it", row, sample), *tests]).verdict
 

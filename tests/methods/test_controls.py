@@ -8,7 +8,7 @@ from pronounlab.experiments.asking import ask
 from pronounlab.experiments.subspaces.training import set_up
 from pronounlab.methods.controls import measure
 from pronounlab.methods.defaults import default_training
-from pronounlab.methods.subspaces import Run, Trainer, align
+from pronounlab.methods.subspaces import Trainer, TrainingRun, align
 from pronounlab.tasks import sources
 from pronounlab.tasks.pronouns.designs import design_pairs
 from pronounlab.tasks.pronouns.pairs import draw_pairs, to_stored
@@ -83,7 +83,7 @@ def test_each_control_against_plain_hooks(llama, prompts, draw, defaults, mechan
     assert {key: result.metrics[key] for key in natural} == pytest.approx(natural, rel=0.01, abs=1e-4)
     assert not result.metrics["converged"]  # after four steps
     relabelled = train_pairs.assign(label=train_pairs.label.map({"he": "she", "she": "they", "they": "he"}))
-    ((alone, *_),) = Trainer(setup, relabelled, SHORT).train([Run(mechanism)])
+    ((alone, *_),) = Trainer(setup, relabelled, SHORT).train([TrainingRun(mechanism)])
     torch.testing.assert_close(alone.rotation, twin.rotation, atol=1e-4, rtol=0)
     assert not torch.allclose(alone.rotation, swap.rotation, atol=1e-3)
     assert result.metrics["seeds"] == 3
@@ -103,7 +103,7 @@ def test_a_neopronoun_is_trained_over_all_its_tokens(llama, defaults):
         update={"temperature": (1e-3, 1e-3), "boundary_start": 1.0, "rotation_learning_rate": 1e-9}
     )
     ((swap, curves, *_),) = Trainer(set_up(llama, prompt, [1], "pronoun", "fast", das, 0), train_pairs, SHORT).train(
-        [Run("S")]
+        [TrainingRun("S")]
     )
     swap = type(swap)(swap.rotation, torch.ones(1))
     queries = zip(*(ask(llama, prompt, train_pairs, name, "pronoun") for name in ("base", "source")), strict=True)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from pronounlab.methods.intervals import Estimate
-from pronounlab.methods.verdicts import Sample, decide, despite, given, judge, untestable
+from pronounlab.methods.verdicts import SampleSize, decide, despite, given, judge, untestable
 
-SAMPLE = Sample(50, "rows", "`rows`")
+SAMPLE = SampleSize(50, "rows", "`rows`")
 
 
 def found(value, low, high):

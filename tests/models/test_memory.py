@@ -7,7 +7,7 @@ from oracles import open_engine
 
 from pronounlab.engine.attention import CHUNKED
 from pronounlab.engine.subspaces import BoundlessIntervention
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.models.catalogue import CATALOGUE, Shape
 from pronounlab.models.families import FAMILIES
 from pronounlab.models.memory import PassSize, backward_bytes
@@ -51,7 +51,7 @@ def test_a_training_pass_holds_what_was_planned(monkeypatch, name, dtype):
     monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", fused)
     shape, family = SHAPES[name]._replace(layers=BLOCKS + 1), FAMILIES[SHAPES[name].family]
     network = build_network(shape, dtype, attn_implementation=CHUNKED[family.attention])
-    model = Model(network, family, name, None, room=10**12, tokens_per_batch=4096, budget=10**12)
+    model = LoadedModel(network, family, name, None, room=10**12, tokens_per_batch=4096, budget=10**12)
     engine = open_engine("fast", model, *(draw_queries(ROWS, seed, FROM_SITE) for seed in (0, 1)), 0)
     swap = BoundlessIntervention(
         torch.eye(shape.width, device="meta"), torch.ones(1, device="meta").requires_grad_(), 1

@@ -13,7 +13,7 @@ from pronounlab.experiments.costs import Kind, Run, Work
 from pronounlab.locations import PROJECT
 from pronounlab.models.catalogue import CATALOGUE
 from pronounlab.study.estimate import estimate
-from pronounlab.study.resources import Site, ask_for, check_fit, read_site
+from pronounlab.study.resources import Cluster, ask_for, check_fit, read_site
 
 LARGE = CATALOGUE["meta-llama/Llama-3.1-70B-Instruct"]
 
@@ -24,7 +24,7 @@ def request(kind, *arguments):
 
 @given(st.sampled_from(list(CATALOGUE.values())), st.sampled_from(get_args(Kind)), st.sampled_from([40, 80]))
 def test_the_cards_hold_the_weights_and_a_retry_asks_for_more(shape, kind, gb):
-    first, second = (request(kind, shape, "bfloat16", Site(gpu_memory_gb=gb, gpu_hours=99), n) for n in (1, 2))
+    first, second = (request(kind, shape, "bfloat16", Cluster(gpu_memory_gb=gb, gpu_hours=99), n) for n in (1, 2))
     assert first.gpus * gb * 2**30 > first.gpu_gb * 1e9 > 2 * shape.parameters
     assert first.gpus <= second.gpus
     assert first.mem_mb < second.mem_mb
@@ -33,7 +33,7 @@ def test_the_cards_hold_the_weights_and_a_retry_asks_for_more(shape, kind, gb):
 
 def test_the_count_follows_the_model_the_card_the_precision_and_the_work():
     def gpus(name, kind, gb, precision="bfloat16"):
-        return request(kind, CATALOGUE[name], precision, Site(gpu_memory_gb=gb)).gpus
+        return request(kind, CATALOGUE[name], precision, Cluster(gpu_memory_gb=gb)).gpus
 
     for name in ("meta-llama/Llama-3.1-70B-Instruct", "Qwen/Qwen2.5-72B-Instruct"):
         assert [gpus(name, "patching", gb) for gb in (80, 40)] == [2, 4]
@@ -47,17 +47,17 @@ def test_the_estimate_counts_the_saved_states_of_the_jobs_that_run_at_once():
     work = Work("das", tokens=1, stored=0, saved=1e9)
     job = SimpleNamespace(reason="due", rule="train", stage="das", slug=None, model=None, run=run, work=work)
     plan = SimpleNamespace(models=SimpleNamespace(downloads=lambda *_: {}), results="results")
-    assert estimate(plan, [job] * 3, "cuda", Site()).total.disk == 3e9
-    assert estimate(plan, [job] * 500, "cuda", Site()).total.disk == profile["jobs"] * 1e9
+    assert estimate(plan, [job] * 3, "cuda", Cluster()).total.disk == 3e9
+    assert estimate(plan, [job] * 500, "cuda", Cluster()).total.disk == profile["jobs"] * 1e9
 
 
 def test_a_retry_keeps_to_the_sites_limits():
-    site = Site(gpu_limit=4, gpu_hours=4)
+    site = Cluster(gpu_limit=4, gpu_hours=4)
     requests = [request("patching", LARGE, "bfloat16", site, attempt) for attempt in (1, 2, 3)]
     assert [request.gpus for request in requests] == [2, 3, 4]
     assert requests[-1].runtime == 240
     with pytest.raises(InputError, match="or 4 GPUs, and gpu_limit is 2"):
-        check_fit("big", request("patching", LARGE, "float32", site), Site(gpu_limit=2))
+        check_fit("big", request("patching", LARGE, "float32", site), Cluster(gpu_limit=2))
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ rule judge_task:
     conda:
         ENVIRONMENT
     params:
-        job=plan.job("experiments.tasks.judging"),
+        job=plan.job("experiments.tracing.judging"),
     run:
         plan.execute(locals())
 

@@ -1,7 +1,7 @@
 from typing import get_args
 
 from pronounlab.experiments.neurons import costs
-from pronounlab.experiments.neurons.settings import Method
+from pronounlab.experiments.neurons.settings import NeuronMethod
 from pronounlab.tasks.gender.labels import GENDERS
 from pronounlab.tasks.gender.readers import read_corpus, read_lexicon
 
@@ -14,7 +14,7 @@ OWN_CORPORA = {sources.BUILTIN: sources.CORPUS} | {
 
 
 wildcard_constraints:
-    method=one_of(get_args(Method)),
+    method=one_of(get_args(NeuronMethod)),
 
 
 def corpus_files(wildcards):

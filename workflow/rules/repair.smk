@@ -59,7 +59,7 @@ rule repair_instances:
             "experiments.repair.sample",
             "split",
             "seed",
-            sample=repair_slice(repairs.Sample),
+            sample=repair_slice(repairs.RepairSample),
             templates=templates,
             other=other_templates,
         ),
@@ -118,7 +118,7 @@ rule try_repair:
         job=plan.job(
             "experiments.repair.repairing",
             "seed",
-            training=repair_slice(repairs.Training),
+            training=repair_slice(repairs.RepairTraining),
             prompt=prompt,
             paragraphs=ordinary_text,
             work=costs.method,

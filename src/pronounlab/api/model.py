@@ -23,13 +23,13 @@ from pronounlab.engine.tokens import encode_messages
 from pronounlab.engine.widening import in_float32, is_narrow, rounds_to
 from pronounlab.errors import InputError
 from pronounlab.experiments.neurons.masking import locate_neurons
-from pronounlab.experiments.tasks.ability import measure_ability
-from pronounlab.experiments.tasks.queries import encode_pairs
-from pronounlab.experiments.tasks.scoring import score_table
+from pronounlab.experiments.tracing.ability import measure_ability
+from pronounlab.experiments.tracing.queries import encode_pairs
+from pronounlab.experiments.tracing.scoring import score_table
 from pronounlab.methods import editing
 from pronounlab.methods.ability import doubt_ability
 from pronounlab.methods.sites import EACH, PART_PRECISION, Site
-from pronounlab.models.adapter import Model as EngineModel
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.models.precision import full_float32
 
 if TYPE_CHECKING:
@@ -85,10 +85,10 @@ class Model:
             model._hold(read(precision), read)
         return model
 
-    def _hold(self, engine: EngineModel, read: Callable[[str], EngineModel] | None) -> None:
+    def _hold(self, engine: LoadedModel, read: Callable[[str], LoadedModel] | None) -> None:
         self._engine = engine
         self._read = read  # from its files, in a given precision
-        self._float32_engine: EngineModel | None = None
+        self._float32_engine: LoadedModel | None = None
         self._turn = threading.RLock()  # a pass changes the modules' hooks and blocks while it runs
 
     def __repr__(self) -> str:
@@ -172,14 +172,14 @@ class Model:
     def _edits(self) -> list[editing.Edit]:
         return [edit for model, edit in _EDITS.get() if model is self]
 
-    def _locate(self, target: Any) -> Site | editing.Directions | editing.Neurons:
+    def _locate(self, target: Any) -> Site | editing.Directions | editing.NeuronSet:
         from pronounlab.api.subspaces import Subspace  # which imports this module
 
         remedy = "Give sites such as Site(2, 'head', head=0), subspaces, or tables of neurons."
         check_type(target, Site | Subspace | Rotation | pd.DataFrame, "targets", remedy)
         if isinstance(target, pd.DataFrame):
             check_neurons(target)
-            return editing.Neurons(locate_neurons(self._engine, target))
+            return editing.NeuronSet(locate_neurons(self._engine, target))
         if isinstance(target, Site):
             target.check(self.layers, self.heads)
             editing.check_position(target)
@@ -194,7 +194,7 @@ class Model:
             )
 
     @contextmanager
-    def _on_pairs(self, pairs: Pairs, float32: bool = False) -> Iterator[EngineModel]:
+    def _on_pairs(self, pairs: Pairs, float32: bool = False) -> Iterator[LoadedModel]:
         """Lend the engine to a method that runs these pairs, with this thread's edits in place."""
         edits = self._edits
         with self._turn, _plain_torch():
@@ -202,7 +202,7 @@ class Model:
             with editing.applied(engine, edits, _find_last(engine, pairs, edits)):
                 yield engine
 
-    def _in_float32(self) -> EngineModel:
+    def _in_float32(self) -> LoadedModel:
         """Read the weights again as a study would, since files may hold more digits than a narrow model keeps."""
         if self._read is None or not is_narrow(self._engine):
             return in_float32(self._engine)  # not kept, because the caller may train the weights that it lent
@@ -223,7 +223,7 @@ def check_model_and_pairs(model: object, pairs: object) -> None:
     check_type(pairs, Pairs, "pairs", "Give Pairs(frame) or Pairs.read(path).")
 
 
-def warn_if_unable(engine: EngineModel, pairs: Pairs, seed: int) -> None:
+def warn_if_unable(engine: LoadedModel, pairs: Pairs, seed: int) -> None:
     """Warn at the line that called the exported function."""
     doubt = doubt_ability(engine.name, pairs.name, measure_ability(engine, pairs, seed))
     if doubt:
@@ -237,7 +237,7 @@ def _plain_torch() -> Iterator[None]:
         yield
 
 
-def _find_last(engine: EngineModel, pairs: Pairs, edits: Sequence[editing.Edit]) -> int | None:
+def _find_last(engine: LoadedModel, pairs: Pairs, edits: Sequence[editing.Edit]) -> int | None:
     """Check the edits' positions against the pairs, and give the last token's index if an edit is there."""
     if all(edit.position == EACH for edit in edits):
         return None

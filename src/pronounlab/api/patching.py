@@ -9,7 +9,7 @@ from pronounlab.api.checks import check_type, check_whole
 from pronounlab.api.model import Model, check_model_and_pairs, warn_if_unable
 from pronounlab.api.pairs import Pairs, Site
 from pronounlab.errors import InputError
-from pronounlab.experiments.tasks.maps import check_sites, tabulate_effects, trace_pairs
+from pronounlab.experiments.tracing.maps import check_sites, tabulate_effects, trace_pairs
 from pronounlab.methods.sites import TraceMethod, needs_float32
 
 

@@ -15,7 +15,7 @@ from pronounlab.api.model import Model, check_model_and_pairs, warn_if_unable
 from pronounlab.api.pairs import VARIABLE, Pairs, Site
 from pronounlab.engine.subspaces import SubspaceIntervention, from_arrays
 from pronounlab.errors import InputError, listing
-from pronounlab.experiments.tasks.queries import MECHANISM, for_subspaces, pair_task
+from pronounlab.experiments.tracing.queries import MECHANISM, for_subspaces, pair_task
 from pronounlab.files.artifacts import read_arrays, read_metadata, write_arrays
 from pronounlab.files.finished import find_rotation, find_task_subspace
 from pronounlab.methods.controls import measure
@@ -24,8 +24,8 @@ from pronounlab.methods.defaults import default_das, read_defaults
 from pronounlab.methods.evaluation import Trained
 from pronounlab.methods.settings import Method, Training
 from pronounlab.methods.sites import EACH, LAST
-from pronounlab.methods.subspaces import Run, Setup, Trainer, describe_training
-from pronounlab.models.adapter import Model as EngineModel
+from pronounlab.methods.subspaces import Setup, Trainer, TrainingRun, describe_training
+from pronounlab.models.adapter import LoadedModel
 
 if TYPE_CHECKING:
     from pyvene import BoundlessRotatedSpaceIntervention
@@ -141,8 +141,8 @@ def fit_subspace(
     train, validation = pairs.for_validation(seed) if training.validates else (pairs, None)
     train_pairs = for_subspaces(train.sample(training.rows, seed), seed)
     held_out = None if validation is None else for_subspaces(validation.sample(training.evaluation_rows, seed), seed)
-    seeds = [Run(MECHANISM, f"-{n}" if n else "") for n in range(training.seeds)]
-    twins = [Run(MECHANISM, permuted=True)] if training.permuted else []
+    seeds = [TrainingRun(MECHANISM, f"-{n}" if n else "") for n in range(training.seeds)]
+    twins = [TrainingRun(MECHANISM, permuted=True)] if training.permuted else []
     with model._on_pairs(pairs) as engine:
         trainer = Trainer(_set_up(engine, pairs, site, seed), train_pairs, training, held_out)
         warn_if_unable(engine, pairs.sample(training.rows, seed), seed)
@@ -167,7 +167,7 @@ def _check_site(model: Model, site: Site) -> Site:
     return Site(site.layer, position=site.patched_at)
 
 
-def _set_up(engine: EngineModel, pairs: Pairs, site: Site, seed: int) -> Setup:
+def _set_up(engine: LoadedModel, pairs: Pairs, site: Site, seed: int) -> Setup:
     return Setup(engine, pair_task(engine, pairs, site.patched_at), [site.layer], "fast", default_das(), seed)
 
 

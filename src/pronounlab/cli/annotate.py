@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from pronounlab.cli.shared import Corpus, Method, Study, StudyModel, print_table
+from pronounlab.cli.shared import Corpus, MethodOption, StudyModel, StudyOption, print_table
 from pronounlab.errors import reported
 from pronounlab.progress import note
 
@@ -19,21 +19,21 @@ app = typer.Typer(
 )
 
 Folder = Annotated[Path, typer.Argument(help="A new folder for the sheets.")]
-Rows = Annotated[int, typer.Option(min=1, help="In each sheet.")]
+RowsOption = Annotated[int, typer.Option(min=1, help="In each sheet.")]
 Annotators = Annotated[int, typer.Option(min=2, help="Each gets a sheet.")]
 Format = Annotated[Literal["xlsx", "csv"], typer.Option("--format")]
-Seed = Annotated[int, typer.Option(min=0)]
+SeedOption = Annotated[int, typer.Option(min=0)]
 
 
 @app.command("corpus", epilog="Example: pronounlab annotate corpus sheets/corpus --study results/demo")
 def validate_corpus(
     folder: Folder,
-    study: Study = None,
+    study: StudyOption = None,
     corpus: Corpus = None,
-    rows: Rows = 200,
+    rows: RowsOption = 200,
     annotators: Annotators = 2,
     suffix: Format = "xlsx",
-    seed: Seed = 0,
+    seed: SeedOption = 0,
 ) -> None:
     """Sheets that ask whether a corpus's sentences are labelled rightly, unmixed and grammatical."""
     from pronounlab.experiments.annotation.sampling import sample_corpus
@@ -49,14 +49,14 @@ def validate_corpus(
 @app.command("rewrites", epilog="Example: pronounlab annotate rewrites sheets/rewrites --study results/demo")
 def judge_rewrites(
     folder: Folder,
-    study: Study = None,
+    study: StudyOption = None,
     model: StudyModel = None,
     corpus: Corpus = None,
-    method: Method = "exclusivity",
-    rows: Rows = 200,
+    method: MethodOption = "exclusivity",
+    rows: RowsOption = 200,
     annotators: Annotators = 2,
     suffix: Format = "xlsx",
-    seed: Seed = 0,
+    seed: SeedOption = 0,
 ) -> None:
     """Sheets that ask whether rewrites keep the meaning and reach the target. They hide which were masked."""
     from pronounlab.experiments.annotation.sampling import sample_rewrites

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pronounlab.cli import check_files
-from pronounlab.cli.shared import ConfigFiles, Device, Modules, print_rows, read_modules
+from pronounlab.cli.shared import ConfigFiles, DeviceOption, Modules, print_rows, read_modules
 from pronounlab.errors import reported
 
 if TYPE_CHECKING:
-    from pronounlab.models.adapter import Model
+    from pronounlab.models.adapter import LoadedModel
     from pronounlab.study.dry_run import Planned
 
 app = typer.Typer(
@@ -31,7 +31,7 @@ def check_model(
     configfiles: ConfigFiles = None,
     gpu_memory_gb: Annotated[int, typer.Option(min=1, help="Of one of your GPUs.")] = 80,
     load: Annotated[bool, typer.Option(help="Without, only the estimate: no weights are fetched.")] = True,
-    device: Device = "auto",
+    device: DeviceOption = "auto",
     modules: Modules = None,
 ) -> None:
     """Estimate a study's jobs and memory for a model, run its self-check, and show how it tokenises pronouns."""
@@ -63,13 +63,13 @@ def check_model(
 
 
 def _requests(jobs: "list[Planned]", gpu_memory_gb: int) -> list[tuple[object, ...]]:
-    from pronounlab.study.resources import Request, Site, ask_for
+    from pronounlab.study.resources import Cluster, Request, ask_for
 
     requests = defaultdict(list)
     rows: list[tuple[object, ...]] = []
     for job in jobs:
         if job.run and job.work:
-            asked = ask_for(job.work, job.run.shape, job.run.precision, Site(gpu_memory_gb=gpu_memory_gb))
+            asked = ask_for(job.work, job.run.shape, job.run.precision, Cluster(gpu_memory_gb=gpu_memory_gb))
             requests[job.rule, job.run.precision].append(asked)
     for (rule, precision), own in requests.items():
         most = Request(*map(max, zip(*own, strict=True)))
@@ -77,7 +77,7 @@ def _requests(jobs: "list[Planned]", gpu_memory_gb: int) -> list[tuple[object, .
     return rows
 
 
-def _describe(model: "Model") -> None:
+def _describe(model: "LoadedModel") -> None:
     from pronounlab.engine.tokens import encode
     from pronounlab.tasks.pronouns.instances import blank_out
     from pronounlab.tasks.pronouns.readers import read_prompt

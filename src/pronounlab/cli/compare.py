@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Table = Literal["differences", "errors", "heads", "subspaces", "flips"]
-TITLES: dict[Table, str] = {
+TableName = Literal["differences", "errors", "heads", "subspaces", "flips"]
+TITLES: dict[TableName, str] = {
     "differences": "Accuracy, with the paired difference and its 95% interval",
     "errors": "What each said",
     "heads": "Agreement of the head scores",
@@ -35,7 +35,7 @@ def compare(
     other: Annotated[str, typer.Argument(help="The model to hold against it, named likewise.")],
     study: Annotated[Path | None, typer.Option(help="Where to look for a name that several studies have.")] = None,
     condition: str = "main",
-    table: Annotated[Table | None, typer.Option(help="Print only this, as CSV.")] = None,
+    table: Annotated[TableName | None, typer.Option(help="Print only this, as CSV.")] = None,
 ) -> None:
     """Hold a finished model against another, on the same rows, and list the sentences that flipped."""
     from pronounlab.experiments.comparison import finished

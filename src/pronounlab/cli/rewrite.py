@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from pronounlab.cli.shared import Corpus, Device, Method, Study, StudyModel, check_free, print_table
+from pronounlab.cli.shared import Corpus, DeviceOption, MethodOption, StudyModel, StudyOption, check_free, print_table
 from pronounlab.errors import InputError, reported
 
 app = typer.Typer()
@@ -18,12 +18,12 @@ def rewrite(
         typer.Argument(help="Sentences, or a file: a table with a `sentence` column, or .txt with one a line."),
     ],
     to: Annotated[str, typer.Option(help="The label whose neurons are kept, such as masculine, feminine or neutral.")],
-    study: Study = None,
+    study: StudyOption = None,
     model: StudyModel = None,
     corpus: Corpus = None,
-    method: Method = "exclusivity",
+    method: MethodOption = "exclusivity",
     precision: Annotated[Literal["float32", "bfloat16"] | None, typer.Option(help="By default, the study's.")] = None,
-    device: Device = "auto",
+    device: DeviceOption = "auto",
 ) -> None:
     """Print CSV with each sentence's unmasked and masked rewrite, under a finished study's neurons and prompt."""
     from pronounlab.cli.sentences import gather_sentences

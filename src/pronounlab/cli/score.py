@@ -9,10 +9,10 @@ import typer
 from pronounlab.cli.shared import (
     Adapter,
     Bos,
-    Device,
+    DeviceOption,
     ModelName,
     Modules,
-    Precision,
+    PrecisionOption,
     Revision,
     check_free,
     print_table,
@@ -24,11 +24,11 @@ from pronounlab.progress import note
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pronounlab.models.adapter import Model
+    from pronounlab.models.adapter import LoadedModel
 
 app = typer.Typer()
 #: Gives the columns to print beside the table.
-Scorer = Callable[["Model"], "pd.DataFrame"]
+TableScorer = Callable[["LoadedModel"], "pd.DataFrame"]
 CLOZE = "cloze"
 
 
@@ -57,8 +57,8 @@ def score(
     bos: Bos = None,
     adapter: Adapter = None,
     revision: Revision = None,
-    precision: Precision = "float32",
-    device: Device = "auto",
+    precision: PrecisionOption = "float32",
+    device: DeviceOption = "auto",
     modules: Modules = None,
 ) -> None:
     """Print the table as CSV, with the probability of each option in each sentence's blank.
@@ -94,14 +94,14 @@ def score(
 
 def _any_options(
     table: "pd.DataFrame", file: Path, options: str | None, whole: bool, bos: bool | None
-) -> tuple[list[str], Scorer]:
+) -> tuple[list[str], TableScorer]:
     from pronounlab.tasks.pairs.blanks import name_columns, read_blanks
 
     blanks = read_blanks(table, file, options, table.get("gold"), whole)
 
-    def scorer(model: "Model") -> "pd.DataFrame":
+    def scorer(model: "LoadedModel") -> "pd.DataFrame":
         from pronounlab.engine.showing import describe_query
-        from pronounlab.experiments.tasks.scoring import encode_blanks, score_blanks
+        from pronounlab.experiments.tracing.scoring import encode_blanks, score_blanks
 
         queries = encode_blanks(model, blanks, bos)
         note(describe_query(model, queries[0], f"row {table.index[0]}"))
@@ -112,7 +112,7 @@ def _any_options(
 
 def _pronouns(
     table: "pd.DataFrame", file: Path, prompt: str, sets: str, whole: bool, bos: bool | None
-) -> tuple[list[str], Scorer]:
+) -> tuple[list[str], TableScorer]:
     import pandas as pd
 
     from pronounlab.cli.sentences import read_gold, read_passages
@@ -133,10 +133,10 @@ def _pronouns(
     gold = read_gold(table.gold, passages, asking.pronouns, file) if "gold" in table else None
     names = columns("p", asking.pronouns)
 
-    def scorer(model: "Model") -> "pd.DataFrame":
+    def scorer(model: "LoadedModel") -> "pd.DataFrame":
         from pronounlab.engine.showing import describe_query
         from pronounlab.experiments.behaviour.accuracy import ask_in_orders, mean_over_orders
-        from pronounlab.experiments.tasks.scoring import encode_questions
+        from pronounlab.experiments.tracing.scoring import encode_questions
 
         questions = ask_in_orders(asking, passages, whole)
         orders = len(questions) // len(passages)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pronounlab.cli.shared import Device, print_rows
+from pronounlab.cli.shared import DeviceOption, print_rows
 from pronounlab.errors import InputError, reported
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ SHAPES = {"cpu": "HuggingFaceTB/SmolLM2-135M-Instruct", "cuda": "allenai/OLMo-2-
 
 @app.command(epilog="Example: pronounlab selftest --device cuda --shape meta-llama/Llama-3.1-8B-Instruct")
 def selftest(
-    device: Device = "auto",
+    device: DeviceOption = "auto",
     shape: Annotated[
         str | None,
         typer.Option(

@@ -12,11 +12,11 @@ from pronounlab.errors import refuse
 if TYPE_CHECKING:
     import pandas as pd
 
-Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option()]
+DeviceOption = Annotated[Literal["auto", "cpu", "cuda"], typer.Option()]
 ModelName = Annotated[str, typer.Option("--model", help="A hub id or a folder, of a model or of a LoRA adapter.")]
 Adapter = Annotated[str | None, typer.Option(help="A LoRA adapter to put on the model.")]
 Revision = Annotated[str | None, typer.Option(help="Of a hub model.")]
-Precision = Annotated[Literal["float32", "bfloat16"], typer.Option()]
+PrecisionOption = Annotated[Literal["float32", "bfloat16"], typer.Option()]
 Bos = Annotated[
     bool | None,
     typer.Option("--bos/--no-bos", help="Put the start-of-text token first, or leave it out.", show_default=False),
@@ -27,12 +27,12 @@ Modules = Annotated[
         "--module", metavar="PART=PATH", help="Where an unlisted architecture keeps a part, such as blocks=h."
     ),
 ]
-Study = Annotated[
+StudyOption = Annotated[
     Path | None, typer.Option(help="A finished study, such as results/demo. Needed if there are several.")
 ]
 StudyModel = Annotated[str | None, typer.Option(help="One of the study's models. Needed if there are several.")]
 Corpus = Annotated[str | None, typer.Option(help="One of the study's corpora. Needed if there are several.")]
-Method = Annotated[str, typer.Option(help="How the neurons were selected.")]
+MethodOption = Annotated[str, typer.Option(help="How the neurons were selected.")]
 ConfigFiles = Annotated[
     list[Path] | None, typer.Option("--configfile", help="A study file. Repeat it to layer several.")
 ]

@@ -16,7 +16,7 @@ app = typer.Typer()
 
 Targets = Annotated[list[str] | None, typer.Argument(help="As for snakemake. By default, the whole study.")]
 Conda = Annotated[bool, typer.Option("--conda", help="The study runs in the conda environment.")]
-Device = Annotated[
+PlannedDeviceOption = Annotated[
     Literal["auto", "cpu", "cuda"],
     typer.Option(help="What the study runs on. auto: a CPU for small models in float32, and else GPUs."),
 ]
@@ -24,7 +24,7 @@ Device = Annotated[
 
 @app.command(epilog="Example: pronounlab status --configfile workflow/studies/demo.yaml")
 def status(
-    targets: Targets = None, configfiles: ConfigFiles = None, conda: Conda = False, device: Device = "auto"
+    targets: Targets = None, configfiles: ConfigFiles = None, conda: Conda = False, device: PlannedDeviceOption = "auto"
 ) -> None:
     """By model and stage: what is done, what would run and why, what is running or has died, and the time left."""
     from pronounlab.study.estimate import describe_time, estimate
@@ -51,16 +51,16 @@ def estimate(
     targets: Targets = None,
     configfiles: ConfigFiles = None,
     conda: Conda = False,
-    device: Device = "auto",
+    device: PlannedDeviceOption = "auto",
     gpu_memory_gb: Annotated[int, typer.Option(min=1, help="Of one of your GPUs.")] = 80,
 ) -> None:
     """By model and stage: the hours, memory, downloads and disk of what is still to run."""
     from pronounlab.study import estimate as costs
-    from pronounlab.study.resources import Site
+    from pronounlab.study.resources import Cluster
     from pronounlab.study.status import SHARED
 
     with reported():
-        forecast = costs.estimate(*_plan(targets, configfiles, conda), device, Site(gpu_memory_gb=gpu_memory_gb))
+        forecast = costs.estimate(*_plan(targets, configfiles, conda), device, Cluster(gpu_memory_gb=gpu_memory_gb))
     if not forecast.costs:
         print("Nothing is left to run.")
         return

@@ -9,10 +9,10 @@ import typer
 from pronounlab.cli.shared import (
     Adapter,
     Bos,
-    Device,
+    DeviceOption,
     ModelName,
     Modules,
-    Precision,
+    PrecisionOption,
     Revision,
     print_table,
     read_modules,
@@ -51,8 +51,8 @@ def trace(
     bos: Bos = None,
     adapter: Adapter = None,
     revision: Revision = None,
-    precision: Precision = "float32",
-    device: Device = "auto",
+    precision: PrecisionOption = "float32",
+    device: DeviceOption = "auto",
     modules: Modules = None,
     seed: Annotated[int, typer.Option(min=0, help="Of the intervals.")] = 0,
 ) -> None:
@@ -72,9 +72,9 @@ def trace(
             precision = PART_PRECISION
 
         from pronounlab.engine.loading import load_named
-        from pronounlab.experiments.tasks.ability import measure_ability
-        from pronounlab.experiments.tasks.maps import check_sites, tabulate_effects, trace_pairs
-        from pronounlab.experiments.tasks.queries import describe_first_pair
+        from pronounlab.experiments.tracing.ability import measure_ability
+        from pronounlab.experiments.tracing.maps import check_sites, tabulate_effects, trace_pairs
+        from pronounlab.experiments.tracing.queries import describe_first_pair
         from pronounlab.methods.ability import doubt_ability
 
         loaded = load_named(model, revision, precision, device, adapter, read_modules(modules))
@@ -109,7 +109,7 @@ def _draw(table: "pd.DataFrame", path: Path) -> None:
     import matplotlib
 
     from pronounlab.experiments.style import STYLE
-    from pronounlab.experiments.tasks.figures import draw_effects
+    from pronounlab.experiments.tracing.figures import draw_effects
     from pronounlab.files.artifacts import replacing
 
     _check_plot(path)  # again, since patching can take hours

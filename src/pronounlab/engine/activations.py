@@ -18,7 +18,7 @@ from pronounlab.engine.tokens import encode_messages
 from pronounlab.engine.tree import PrefixTree, Tokens
 from pronounlab.engine.tree_forward import TreeForward
 from pronounlab.errors import InputError
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.progress import track
 
 SENTENCES_PER_TREE = 2048
@@ -94,7 +94,11 @@ class SentenceSums:
 
 @halving
 def sum_activations(
-    model: Model, sentences: Sequence[str], labels: np.ndarray, design: Design | None = None, padding: int | None = None
+    model: LoadedModel,
+    sentences: Sequence[str],
+    labels: np.ndarray,
+    design: Design | None = None,
+    padding: int | None = None,
 ) -> dict[str, np.ndarray]:
     """Per label (0, 1, ...), over the tokens of each sentence read alone, without special tokens.
 
@@ -138,7 +142,7 @@ def sum_activations(
     return {"count": count} | {name: finite(model, x) for name, x in arrays.items()}
 
 
-def _pad(model: Model, tokens: Tokens, length: int) -> Tokens:
+def _pad(model: LoadedModel, tokens: Tokens, length: int) -> Tokens:
     """On the tokenizer's own side. As in the released script, the model attends to the padding too."""
     if length > model.context:
         raise InputError(f"config: neurons.padding: {model.name} reads at most {model.context} tokens. Lower it.")
@@ -159,7 +163,7 @@ def _deal_trees(sentences: Sequence[str], versions: Iterable[np.ndarray], size: 
     return np.split(order, starts[1:][np.diff(starts // size) > 0])
 
 
-def count_tokens(model: Model, sentences: Sequence[str]) -> list[int]:
+def count_tokens(model: LoadedModel, sentences: Sequence[str]) -> list[int]:
     """Those of each sentence that `sum_activations` counts."""
     special = set(model.tokenizer.all_special_ids)
     return [

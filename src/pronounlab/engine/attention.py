@@ -24,7 +24,7 @@ GATHERING = 24  # a key costs about as much to gather as to compare with this ma
 ALIGNMENT = 16  # of the keys, without which a GPU's fused kernels copy the mask
 
 
-class Layout(NamedTuple):
+class PassLayout(NamedTuple):
     """The new tokens of a pass. Its keys are those of some past tokens, and then their own."""
 
     tokens: np.ndarray  # [batch, new]
@@ -81,7 +81,7 @@ class AttentionMask(NamedTuple):
     keys: ChunkKeys | None  # None if the chunks are the batch's own rows
 
     @classmethod
-    def of(cls, layout: Layout, device: torch.device) -> "AttentionMask":
+    def of(cls, layout: PassLayout, device: torch.device) -> "AttentionMask":
         new, about = layout.tokens.shape[1], np.concatenate([layout.seen_by, layout.positions[None]])
         tokens, keys = np.arange(new)[None], None
         if len(layout.tokens) == 1 and new > LENGTHS[0]:

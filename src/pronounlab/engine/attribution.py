@@ -16,7 +16,7 @@ from pronounlab.engine.replacing import from_embeddings
 from pronounlab.engine.scoring import finite
 from pronounlab.engine.sites import Activation, hooked_at
 from pronounlab.engine.tokens import Query
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.models.memory import PassSize, backward_bytes
 from pronounlab.progress import Progress
 
@@ -25,7 +25,7 @@ STEPS = 3  # from the base, a third and two thirds of the way to the source
 
 @halving
 def attribute(
-    model: Model,
+    model: LoadedModel,
     queries: Sequence[Query],
     offsets: Ragged,
     component: Activation,

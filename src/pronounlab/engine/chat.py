@@ -5,7 +5,7 @@ from datetime import date
 from typing import Any
 
 from pronounlab.errors import InputError, brief
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 
 # Some chat templates print today's date unless they are given one.
 DATE = date(2024, 7, 26)
@@ -14,14 +14,14 @@ THOUGHTS = {"<think>": "</think>", "<thinking>": "</thinking>", "[THINK]": "[/TH
 SAMPLE = "A reply"
 
 
-def open_turn(model: Model, text: str) -> str:
+def open_turn(model: LoadedModel, text: str) -> str:
     """The user's turn and the start of the model's. A thought that the template begins is closed at once."""
     prompt = _apply(model, [{"role": "user", "content": text}], add_generation_prompt=True)
     closing = next((end for start, end in THOUGHTS.items() if prompt.rstrip().endswith(start)), None)
     return f"{prompt}\n{closing}\n\n" if closing and not text.rstrip().endswith(tuple(THOUGHTS)) else prompt
 
 
-def end_tokens(model: Model) -> set[int]:
+def end_tokens(model: LoadedModel) -> set[int]:
     """Those that the configs name, and the one with which the chat template closes the model's turn."""
     tokenizer, configured = model.tokenizer, model.network.generation_config.eos_token_id
     ends = {tokenizer.eos_token_id, *(configured if isinstance(configured, list) else [configured])}
@@ -33,7 +33,7 @@ def end_tokens(model: Model) -> set[int]:
     return (ends | (set(after[:1]) & tokenizer.added_tokens_decoder.keys())) - {None}
 
 
-def find_reply(model: Model, tokens: list[int]) -> str:
+def find_reply(model: LoadedModel, tokens: list[int]) -> str:
     """Without the thought that comes before it. It is empty while the model still thinks."""
     whole = str(model.tokenizer.decode(tokens)).lstrip()
     for start, end in THOUGHTS.items():
@@ -45,7 +45,7 @@ def find_reply(model: Model, tokens: list[int]) -> str:
     return str(model.tokenizer.decode(tokens, skip_special_tokens=True)).lstrip()
 
 
-def _apply(model: Model, turns: list[dict[str, str]], **options: Any) -> str:
+def _apply(model: LoadedModel, turns: list[dict[str, str]], **options: Any) -> str:
     if not model.tokenizer.chat_template:
         raise InputError(f"{model.name} has no chat template. Use a prompt without `chat: true`.")
     options |= {"date_string": DATE.strftime("%d %b %Y"), "enable_thinking": False}

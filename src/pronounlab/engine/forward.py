@@ -16,9 +16,9 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import DynamicCache
 
-from pronounlab.engine.attention import AttentionMask, Layout
+from pronounlab.engine.attention import AttentionMask, PassLayout
 from pronounlab.engine.devices import send, take
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.models.precision import full_float32
 
 #: Given a layer and the keys and values of the new tokens, gives those of all tokens that they attend to.
@@ -36,8 +36,8 @@ NORMALISED_ROWS = 32  # at a time, so that a pass does not hold its logits twice
 
 @full_float32()
 def forward(
-    model: Model,
-    layout: Layout,
+    model: LoadedModel,
+    layout: PassLayout,
     extend: Extend,
     read: np.ndarray | None = None,
     after: int = EMBEDDINGS,
@@ -107,7 +107,7 @@ def _on_output(hook: Hook) -> Callable[..., Tensor | None]:
 
 
 @contextmanager
-def _in_float32(model: Model, tokens: np.ndarray | None) -> Iterator[None]:
+def _in_float32(model: LoadedModel, tokens: np.ndarray | None) -> Iterator[None]:
     """Compute the logits of these tokens in float32.
 
     bfloat16 rounds a logit of 20 to an eighth, which would tie close options and hand them to the first.
@@ -131,7 +131,7 @@ def _in_float32(model: Model, tokens: np.ndarray | None) -> Iterator[None]:
         yield
 
 
-def _only_tokens(model: Model, read: np.ndarray | None, tokens: int) -> AbstractContextManager[None]:
+def _only_tokens(model: LoadedModel, read: np.ndarray | None, tokens: int) -> AbstractContextManager[None]:
     """In the last block, the other tokens only give keys and values. They skip its output projection and MLP."""
     if read is None or len(read) == tokens:
         return nullcontext()
@@ -147,7 +147,7 @@ def _only_tokens(model: Model, read: np.ndarray | None, tokens: int) -> Abstract
     return hooked(dict.fromkeys(modules, narrow), dict.fromkeys(modules, widen), innermost=True)
 
 
-def _masks(model: Model, mask: AttentionMask) -> Tensor | dict[str, Tensor]:
+def _masks(model: LoadedModel, mask: AttentionMask) -> Tensor | dict[str, Tensor]:
     config, dtype = model.network.config, model.network.dtype
     if model.family.mask_per_layer_type:
         windows = {kind: config.sliding_window if kind == "sliding_attention" else None for kind in config.layer_types}
@@ -178,7 +178,7 @@ class _StandIn(nn.Module):
 
 
 @contextmanager
-def _only_blocks(model: Model, after: int, residual: Tensor | None, last: int) -> Iterator[None]:
+def _only_blocks(model: LoadedModel, after: int, residual: Tensor | None, last: int) -> Iterator[None]:
     """Stand-ins keep the other blocks' places, because a block's index can decide its kind of attention."""
     blocks, below, above = model.blocks, _StandIn(residual), _StandIn(None)
     kept = [below if layer <= after else above if layer > last else block for layer, block in enumerate(blocks)]

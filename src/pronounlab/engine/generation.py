@@ -8,14 +8,14 @@ import torch
 from torch import Tensor
 from transformers import RepetitionPenaltyLogitsProcessor
 
-from pronounlab.engine.attention import Layout
+from pronounlab.engine.attention import PassLayout
 from pronounlab.engine.chat import end_tokens, find_reply
 from pronounlab.engine.forward import forward, hooked
 from pronounlab.engine.memory import halving
 from pronounlab.engine.messages import Reply
 from pronounlab.engine.tree import PrefixTree, Tokens
 from pronounlab.engine.tree_forward import NOTHING, ActivationCache, TreeForward
-from pronounlab.models.adapter import Model, ModelAdapter
+from pronounlab.models.adapter import LoadedModel, ModelAdapter
 from pronounlab.progress import track
 
 #: A reply's tokens, and whether the limit cut it off.
@@ -31,14 +31,14 @@ def scaled_neurons(model: ModelAdapter, factors: np.ndarray) -> AbstractContextM
     return hooked(hooks)
 
 
-def generate(model: Model, prompts: Sequence[Tokens], limit: int, repetition_penalty: float = 1) -> list[Reply]:
+def generate(model: LoadedModel, prompts: Sequence[Tokens], limit: int, repetition_penalty: float = 1) -> list[Reply]:
     written = generate_tokens(model, prompts, limit, repetition_penalty)
     return [Reply(find_reply(model, tokens).partition("\n")[0].strip(), cut_off) for tokens, cut_off in written]
 
 
 @halving
 def generate_tokens(
-    model: Model, prompts: Sequence[Tokens], limit: int, repetition_penalty: float = 1
+    model: LoadedModel, prompts: Sequence[Tokens], limit: int, repetition_penalty: float = 1
 ) -> list[Written]:
     """Each reply ends at an end token, at the first line break after its text, or after `limit` tokens.
 
@@ -55,7 +55,7 @@ def generate_tokens(
 
 
 @torch.no_grad()
-def _generate(model: Model, prompts: Sequence[Tokens], limit: int, penalty: float) -> list[Written]:
+def _generate(model: LoadedModel, prompts: Sequence[Tokens], limit: int, penalty: float) -> list[Written]:
     decoder, ends = _Decoder(model, prompts, limit), end_tokens(model)
     written: list[list[int]] = [[] for _ in prompts]
     rows, running = np.arange(len(prompts)), np.ones(len(prompts), bool)
@@ -83,7 +83,7 @@ def _generate(model: Model, prompts: Sequence[Tokens], limit: int, penalty: floa
 class _Decoder:
     """A batch of prompts, aligned on the right, with a cache that is filled in place."""
 
-    def __init__(self, model: Model, prompts: Sequence[Tokens], limit: int) -> None:
+    def __init__(self, model: LoadedModel, prompts: Sequence[Tokens], limit: int) -> None:
         tree = PrefixTree(prompts)
         length = max(map(len, prompts))
         # Padding repeats a row's first token, which leaves the repetition penalty as it is.
@@ -109,7 +109,7 @@ class _Decoder:
             return cache[0], cache[1]
 
         positions = np.arange(length) - self.padding[:, None]
-        layout = Layout(self.tokens[:, -1:].copy(), positions, np.stack([np.zeros_like(positions), positions >= 0]))
+        layout = PassLayout(self.tokens[:, -1:].copy(), positions, np.stack([np.zeros_like(positions), positions >= 0]))
         return forward(self.model, layout, extend, read=np.array([0]))[:, 0]
 
     def append(self, tokens: np.ndarray) -> None:

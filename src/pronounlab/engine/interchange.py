@@ -14,7 +14,7 @@ from pronounlab.engine.memory import until_it_fits
 from pronounlab.engine.recording import KEYS_PER_TOKEN, Intervention, Recording, recordings
 from pronounlab.engine.scoring import finite
 from pronounlab.engine.tokens import Query
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.models.memory import backward_bytes
 from pronounlab.progress import note
 
@@ -24,7 +24,7 @@ Served = TypeVar("Served", bound=Intervention, contravariant=True)
 class Engine(Protocol[Served]):
     """Pairs of a base and a source, at one layer of one model."""
 
-    model: Model
+    model: LoadedModel
 
     def run(self, rows: np.ndarray, swap: Served) -> Iterator[tuple[np.ndarray, Tensor]]:
         """Batches of (indices in `rows`, their options' log-probabilities), differentiable in `swap`."""
@@ -39,7 +39,12 @@ class RecordedPairs:
     KEPT = 0.875  # of its share
 
     def __init__(
-        self, model: Model, bases: Sequence[Query], sources: Sequence[Query], layers: Sequence[int], share: float = 1
+        self,
+        model: LoadedModel,
+        bases: Sequence[Query],
+        sources: Sequence[Query],
+        layers: Sequence[int],
+        share: float = 1,
     ) -> None:
         self.model, self.bases, self.sources, self.layers, self.share = model, bases, sources, layers, share
         self._keep()

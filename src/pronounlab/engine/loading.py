@@ -18,9 +18,9 @@ from pronounlab.engine.tokens import Query
 from pronounlab.engine.tree import PrefixTree, Tokens
 from pronounlab.engine.tree_forward import NOTHING, TreeForward
 from pronounlab.errors import InputError, brief
-from pronounlab.models.adapter import LONGEST_CHECKED, Model
+from pronounlab.models.adapter import LONGEST_CHECKED, LoadedModel
 from pronounlab.models.families import FAMILIES
-from pronounlab.models.hub import Located
+from pronounlab.models.hub import ModelFiles
 from pronounlab.models.loading import adapt, borrow, read_model
 from pronounlab.models.naming import find_model
 from pronounlab.models.precision import full_float32, use_full_float32
@@ -31,11 +31,11 @@ WIDENED = "widened"  # the name under which transformers knows `_attend_in_float
 
 
 def load_model(
-    name: str, files: Path | Located, precision: str = "float32", device: str = "auto", **limits: Any
-) -> Model:
+    name: str, files: Path | ModelFiles, precision: str = "float32", device: str = "auto", **limits: Any
+) -> LoadedModel:
     """Load and check a model, and turn TF32 off. `limits` are a profile's `batch_size` and `recording_mb`."""
     use_full_float32()
-    located = files if isinstance(files, Located) else Located(files)
+    located = files if isinstance(files, ModelFiles) else ModelFiles(files)
     network, tokenizer = read_model(name, located, CHUNKED, precision, device)
     return _checked(adapt(name, network, tokenizer, located.modules, **limits))
 
@@ -48,21 +48,21 @@ def load_named(
     adapter: str | None = None,
     modules: Mapping[str, str] = {},
     **limits: Any,
-) -> Model:
+) -> LoadedModel:
     """A hub id or a folder, outside a study."""
     with find_model(name, revision, adapter) as located:
         return load_model(adapter or name, located._replace(modules=modules), precision, device, **limits)
 
 
 @full_float32()
-def borrow_model(name: str, module: Any, tokenizer: Any, modules: Mapping[str, str] = {}, **limits: Any) -> Model:
+def borrow_model(name: str, module: Any, tokenizer: Any, modules: Mapping[str, str] = {}, **limits: Any) -> LoadedModel:
     """Check a model that the caller has loaded. It stays as it is, and so do torch's settings."""
     network = borrow(module, name, CHUNKED)
     return _checked(adapt(name, network, tokenizer, modules, **limits))
 
 
 @contextmanager
-def own_attention(model: Model) -> Iterator[None]:
+def own_attention(model: LoadedModel) -> Iterator[None]:
     """Within the block, the model attends by its architecture's written-out formula, and not as the engine does.
 
     The formula keeps the scores as precisely as the engine does. Fused attention holds them in float32, whereas
@@ -91,7 +91,7 @@ AttentionMaskInterface.register(WIDENED, AttentionMaskInterface()["eager"])
 
 
 @torch.no_grad()
-def _checked(model: Model) -> Model:
+def _checked(model: LoadedModel) -> LoadedModel:
     """Run the self-check: resuming with no edit, at an odd and an even layer, must give what a plain pass gives."""
     architecture = model.network.config.model_type
     remedy = "Try `precision: float32` and the library versions in envs/constraints.txt."
@@ -119,7 +119,7 @@ def _checked(model: Model) -> Model:
     return model
 
 
-def _check_keys(model: Model) -> None:
+def _check_keys(model: LoadedModel) -> None:
     """A run resumes from the keys and values of earlier tokens, so every layer must have them."""
     tree = PrefixTree([(5, 6, 7)])
     passes = TreeForward(model, tree)
@@ -132,7 +132,7 @@ def _check_keys(model: Model) -> None:
             raise Unfit(f"in its layer {layer}, keys and values differ in size")
 
 
-def _find_error(model: Model) -> tuple[int, float]:
+def _find_error(model: LoadedModel) -> tuple[int, float]:
     """Return the layer from which resuming errs most, and that error as a share of the log-probabilities' spread."""
     contexts = _write_contexts(model)
     with own_attention(model):
@@ -155,7 +155,7 @@ def _find_error(model: Model) -> tuple[int, float]:
     return max(errors.items(), key=lambda item: item[1])
 
 
-def _write_contexts(model: Model) -> list[Tokens]:
+def _write_contexts(model: LoadedModel) -> list[Tokens]:
     """Return two texts that begin alike. An unlisted architecture also gets one that is longer than its window."""
     config = model.network.config
     texts = [f"The ferry left late, so the cook {rest}" for rest in ("said that", "took off all of")]

@@ -8,14 +8,14 @@ from typing import Concatenate, ParamSpec, TypeVar
 import torch
 
 from pronounlab.errors import InputError
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.progress import note
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
-def until_it_fits(model: Model, attempt: Callable[[], Result]) -> Result:
+def until_it_fits(model: LoadedModel, attempt: Callable[[], Result]) -> Result:
     """`attempt` must start afresh each time. The model keeps the batch size and budget that worked."""
     while True:
         try:
@@ -31,10 +31,10 @@ def until_it_fits(model: Model, attempt: Callable[[], Result]) -> Result:
 
 
 def halving(
-    function: Callable[Concatenate[Model, Arguments], Result],
-) -> Callable[Concatenate[Model, Arguments], Result]:
+    function: Callable[Concatenate[LoadedModel, Arguments], Result],
+) -> Callable[Concatenate[LoadedModel, Arguments], Result]:
     @wraps(function)
-    def patient(model: Model, /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+    def patient(model: LoadedModel, /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         return until_it_fits(model, lambda: function(model, *arguments, **keywords))
 
     return patient

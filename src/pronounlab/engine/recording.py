@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor
 
-from pronounlab.engine.attention import Layout
+from pronounlab.engine.attention import PassLayout
 from pronounlab.engine.devices import send
 from pronounlab.engine.forward import EMBEDDINGS, after_past, forward, hooked, log_probabilities
 from pronounlab.engine.ragged import Ragged
@@ -18,7 +18,7 @@ from pronounlab.engine.scoring import find_reads
 from pronounlab.engine.tokens import Query
 from pronounlab.engine.tree import PrefixTree
 from pronounlab.engine.tree_forward import NOTHING, ActivationCache, TreeForward
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 
 #: From the base's and the source's vectors at their sites, both [rows, width], to the base's new one.
 Intervention = Callable[[Tensor, Tensor], Tensor]
@@ -43,7 +43,7 @@ class Recording:
     """Of `bases`, to be resumed at any of `layers`, or only at EMBEDDINGS. It is made when rows are first packed."""
 
     def __init__(
-        self, model: Model, bases: Sequence[Query], layers: Sequence[int], sources: Sequence[Query] = ()
+        self, model: LoadedModel, bases: Sequence[Query], layers: Sequence[int], sources: Sequence[Query] = ()
     ) -> None:
         self.model, self.layers, self.options = model, layers, len(bases[0].options)
         self.tree = tree = PrefixTree([*(b for base in bases for b in base.branches), *(s.up_to_site for s in sources)])
@@ -130,7 +130,7 @@ class PackedBatch:
             ]
         )
         positions = tree.positions[np.concatenate([past, self.nodes])]
-        self.layout = Layout(tree.tokens[self.nodes][None], positions[None], seen_by[:, None])
+        self.layout = PassLayout(tree.tokens[self.nodes][None], positions[None], seen_by[:, None])
 
     def resume(self, layer: int, edit: Intervention | None = None) -> Tensor:
         """[rows, options] log-probabilities, from `layer` up, with `edit` applied to the sites there."""
@@ -168,7 +168,7 @@ class PackedBatch:
 
 
 def recordings(
-    model: Model,
+    model: LoadedModel,
     bases: Sequence[Query],
     layers: Sequence[int],
     sources: Sequence[Query] = (),

@@ -14,7 +14,7 @@ from pronounlab.engine.rotations import complete
 from pronounlab.engine.subspaces import BoundlessIntervention, LowRankIntervention, SubspaceIntervention
 from pronounlab.engine.tokens import Query
 from pronounlab.engine.tree import Tokens
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 
 # pyvene imports models that make transformers fetch attention kernels from the hub, and run them.
 # It also advertises nnsight.
@@ -70,7 +70,7 @@ def adopt(intervention: Any, swap: SubspaceIntervention, device: torch.device) -
 
 
 class PyveneEngine:
-    def __init__(self, model: Model, bases: Sequence[Query], sources: Sequence[Query], layer: int) -> None:
+    def __init__(self, model: LoadedModel, bases: Sequence[Query], sources: Sequence[Query], layer: int) -> None:
         self.model, self.bases, self.sources, self.layer = model, bases, sources, layer
         self.device, self.kind = next(model.blocks[layer].parameters()).device, object
 

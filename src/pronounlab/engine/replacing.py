@@ -15,7 +15,7 @@ from pronounlab.engine.recording import Recording, recordings
 from pronounlab.engine.scoring import finite
 from pronounlab.engine.sites import Activation, hooked_at
 from pronounlab.engine.tokens import Query
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.progress import Progress
 
 PASSES_HELD = 16  # the residual streams that wait between two blocks fill about this many passes
@@ -24,7 +24,7 @@ PASSES_HELD = 16  # the residual streams that wait between two blocks fill about
 @halving
 @torch.no_grad()
 def replace_sites(
-    model: Model,
+    model: LoadedModel,
     queries: Sequence[Query],
     variants: np.ndarray,
     outputs: Mapping[int, Tensor] | None = None,
@@ -51,7 +51,7 @@ def replace_sites(
 
 
 def from_embeddings(
-    model: Model, queries: Sequence[Query], recorded: Recording | None
+    model: LoadedModel, queries: Sequence[Query], recorded: Recording | None
 ) -> Iterable[tuple[np.ndarray, Recording]]:
     fits = recorded is not None and recorded.nbytes <= model.budget
     return [(np.arange(len(queries)), recorded)] if recorded and fits else recordings(model, queries, [EMBEDDINGS])

@@ -12,7 +12,7 @@ from pronounlab.engine.tokens import Query
 from pronounlab.engine.tree import PrefixTree
 from pronounlab.engine.tree_forward import TreeForward
 from pronounlab.errors import InputError
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 
 
 def find_reads(tree: PrefixTree, queries: Sequence[Query]) -> Ragged:
@@ -32,7 +32,7 @@ def find_reads(tree: PrefixTree, queries: Sequence[Query]) -> Ragged:
 
 
 @halving
-def score(model: Model, queries: Sequence[Query]) -> np.ndarray:
+def score(model: LoadedModel, queries: Sequence[Query]) -> np.ndarray:
     """[queries, options]: each option's log-probability, summed over its tokens."""
     tree = PrefixTree(branch for query in queries for branch in query.branches)
     reads, owners = find_reads(tree, queries).take(np.arange(len(queries)))
@@ -47,7 +47,7 @@ def score(model: Model, queries: Sequence[Query]) -> np.ndarray:
     return finite(model, scores)
 
 
-def finite(model: Model, scores: np.ndarray) -> np.ndarray:
+def finite(model: LoadedModel, scores: np.ndarray) -> np.ndarray:
     """An argmax would turn a NaN into the first option."""
     if not np.isfinite(scores).all():
         raise InputError(f"{model.name} gave a score that is not finite. Check its weights, or use float32.")

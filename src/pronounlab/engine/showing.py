@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from pronounlab.engine.tokens import Query
 from pronounlab.engine.tree import Tokens
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 
 SHOWN_TOKENS = 10
 
 
-def decode_each(model: Model, tokens: Iterable[int]) -> list[str]:
+def decode_each(model: LoadedModel, tokens: Iterable[int]) -> list[str]:
     """Return each token's text, with its leading space."""
     # Some tokenizers drop the space before a text's first token, so each token is decoded after another.
     anchor = model.tokenizer.encode("a", add_special_tokens=False)
@@ -19,14 +19,14 @@ def decode_each(model: Model, tokens: Iterable[int]) -> list[str]:
     return [text[start:] for text in texts]
 
 
-def describe_query(model: Model, query: Query, place: str) -> str:
+def describe_query(model: LoadedModel, query: Query, place: str) -> str:
     """List the tokens of the prompt and of each answer. Of many tokens, only the first and the last are shown."""
     lines = [f"Tokens of {place}:", f"  prompt: {_show(model, query.context, first=1)}"]
     lines += [f"  answer: {_show(model, option, first=SHOWN_TOKENS - 2)}" for option in dict.fromkeys(query.options)]
     return "\n".join(lines)
 
 
-def _show(model: Model, tokens: Tokens, first: int) -> str:
+def _show(model: LoadedModel, tokens: Tokens, first: int) -> str:
     # A token that is a part of a character has no text, so it is spelt as in the vocabulary.
     spellings = model.tokenizer.convert_ids_to_tokens(list(tokens))
     shown = [

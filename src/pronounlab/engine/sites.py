@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pronounlab.engine.attention import Layout
+from pronounlab.engine.attention import PassLayout
 from pronounlab.engine.devices import in_order, take
 from pronounlab.engine.forward import Hook, forward, hooked
 from pronounlab.engine.memory import halving
 from pronounlab.engine.tokens import Query
 from pronounlab.engine.tree import PrefixTree
 from pronounlab.engine.tree_forward import NOTHING, ActivationCache, TreeForward
-from pronounlab.models.adapter import Model, ModelAdapter
+from pronounlab.models.adapter import LoadedModel, ModelAdapter
 from pronounlab.progress import track
 
 #: `head` is the output projection's input, in which a layer's heads stand side by side.
@@ -34,7 +34,7 @@ def hooked_at(model: ModelAdapter, component: Activation, hooks: dict[int, Hook]
 
 @halving
 def read_sites(
-    model: Model, queries: Sequence[Query], component: Activation = "head", layers: Sequence[int] = ()
+    model: LoadedModel, queries: Sequence[Query], component: Activation = "head", layers: Sequence[int] = ()
 ) -> dict[int, Tensor]:
     """By layer, [queries, size]. One pass serves the `layers`, or else all."""
     layers = layers or range(model.layers)
@@ -50,7 +50,7 @@ def read_sites(
 
 @halving
 @torch.no_grad()
-def attend_as_sources(model: Model, bases: Sequence[Query], sources: Sequence[Query]) -> dict[int, Tensor]:
+def attend_as_sources(model: LoadedModel, bases: Sequence[Query], sources: Sequence[Query]) -> dict[int, Tensor]:
     """By layer, [queries, heads * head size]: each head's output at the site, were its attention weights the source's.
 
     Those weights fall on the base's values, so both must have their site at the same token.
@@ -68,14 +68,14 @@ def attend_as_sources(model: Model, bases: Sequence[Query], sources: Sequence[Qu
     return {layer: in_order([part[layer] for part in parts], places) for layer in range(model.layers)}
 
 
-def _mix(model: Model, tokens: np.ndarray, sites: np.ndarray) -> dict[int, Tensor]:
+def _mix(model: LoadedModel, tokens: np.ndarray, sites: np.ndarray) -> dict[int, Tensor]:
     """`tokens` is [(bases, sources), pairs, length], and `sites` index the last two axes together.
 
     A third copy has the sources' queries and keys with the bases' values, and goes on as the sources do.
     """
     (_, pairs, length), found = tokens.shape, {}
     positions = np.tile(np.arange(length), (3 * pairs, 1))
-    layout = Layout(
+    layout = PassLayout(
         tokens[[0, 1, 1]].reshape(-1, length), positions, np.stack([positions, np.full_like(positions, length)])
     )
 

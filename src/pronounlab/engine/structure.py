@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from pronounlab.models.adapter import Model, Sublayer
+from pronounlab.models.adapter import LoadedModel, Sublayer
 
 TOKENS = 5  # in the pass
 
@@ -26,7 +26,7 @@ class Call(NamedTuple):
 Calls = dict[nn.Module, Call]
 
 
-def fit_to_structure(model: Model) -> Model:
+def fit_to_structure(model: LoadedModel) -> LoadedModel:
     """Return the model with the norms that follow its sublayers, and without the parts that the engine cannot use.
 
     Raises `Unfit` if the blocks or the heads, which every method needs, are not of the usual form.
@@ -47,7 +47,7 @@ def fit_to_structure(model: Model) -> Model:
 
 
 @torch.no_grad()
-def _watch(model: Model) -> Calls:
+def _watch(model: LoadedModel) -> Calls:
     calls = dict.fromkeys(model.blocks.modules(), Call())
 
     def record(module: nn.Module, arguments: tuple[Any, ...], output: Any) -> None:
@@ -70,7 +70,7 @@ def _has_size(tensor: Tensor | None, size: int) -> bool:
     return tensor is not None and tensor.shape == (1, TOKENS, size)
 
 
-def _check_block(model: Model, calls: Calls, layer: int) -> None:
+def _check_block(model: LoadedModel, calls: Calls, layer: int) -> None:
     if not _has_size(calls[model.block(layer)].returned, model.width):
         raise Unfit(f"its layer {layer} passes on more than one vector of width {model.width} for each token")
     if _has_size(calls[model.head_projection(layer)].given, model.heads * model.shape.head_size):
@@ -83,16 +83,16 @@ def _check_block(model: Model, calls: Calls, layer: int) -> None:
     )
 
 
-def _has_plain_mlps(model: Model, calls: Calls) -> bool:
+def _has_plain_mlps(model: LoadedModel, calls: Calls) -> bool:
     """Say whether each MLP takes and gives the stream's vectors alone. Some also give their router's scores."""
     return all(_has_size(tensor, model.width) for layer in range(model.layers) for tensor in calls[model.mlp(layer)])
 
 
-def _has_equal_neurons(model: Model, calls: Calls) -> bool:
+def _has_equal_neurons(model: LoadedModel, calls: Calls) -> bool:
     return all(_has_size(calls[model.neuron_projection(layer)].given, model.neurons) for layer in range(model.layers))
 
 
-def _find_output_norms(model: Model, calls: Calls) -> dict[tuple[int, Sublayer], str]:
+def _find_output_norms(model: LoadedModel, calls: Calls) -> dict[tuple[int, Sublayer], str]:
     """Find the norms that are given a sublayer's output. Names cannot tell, since Llama's and Gemma's are alike."""
     norms: dict[tuple[int, Sublayer], str] = {}
     for layer in range(model.layers):

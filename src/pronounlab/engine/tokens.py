@@ -9,7 +9,7 @@ from pronounlab.engine.chat import open_turn
 from pronounlab.engine.messages import DOCUMENT, Message, Question, Start
 from pronounlab.engine.tree import Tokens, common_prefix
 from pronounlab.errors import InputError, refuse
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 
 TEXTS_PER_CALL = 1024  # of the tokenizer, which spreads them over the cores
 CHAT_TURN = "<|im_start|>"
@@ -39,7 +39,7 @@ class Query(NamedTuple):
         return self.context[: self.site + 1]
 
 
-def encode_messages(model: Model, messages: Sequence[Message], room: int = 0) -> list[Tokens]:
+def encode_messages(model: LoadedModel, messages: Sequence[Message], room: int = 0) -> list[Tokens]:
     """`room` is the number of tokens that must fit after each message."""
     sequences = _encode_messages(model, messages)
     _check_lengths(model, (len(tokens) + room for tokens in sequences), messages)
@@ -48,7 +48,7 @@ def encode_messages(model: Model, messages: Sequence[Message], room: int = 0) ->
     return sequences
 
 
-def check_lengths(model: Model, messages: Sequence[Message], places: Sequence[str], room: int = 0) -> None:
+def check_lengths(model: LoadedModel, messages: Sequence[Message], places: Sequence[str], room: int = 0) -> None:
     """Name every row of a user's file whose prompt the model cannot read."""
     lengths = [
         len(tokens) + room
@@ -61,14 +61,14 @@ def check_lengths(model: Model, messages: Sequence[Message], places: Sequence[st
     )
 
 
-def _encode_messages(model: Model, messages: Sequence[Message]) -> list[Tokens]:
+def _encode_messages(model: LoadedModel, messages: Sequence[Message]) -> list[Tokens]:
     texts = [_render(model, message)[0] for message in messages]
     encoded = model.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
     start = {kind: _start(model, *kind) for kind in {(message.chat, message.bos) for message in messages}}
     return [_join(start[m.chat, m.bos], tokens) for m, tokens in zip(messages, encoded, strict=True)]
 
 
-def encode(model: Model, questions: Sequence[Question], site: str | Sequence[str] | None = None) -> list[Query]:
+def encode(model: LoadedModel, questions: Sequence[Question], site: str | Sequence[str] | None = None) -> list[Query]:
     """The site is the last token of the span `site`, or without one the last token of all. Each may have its own."""
     sites = [site] * len(questions) if site is None or isinstance(site, str) else site
     start = {kind: _start(model, *kind) for kind in {(q.message.chat, q.message.bos) for q in questions}}
@@ -81,7 +81,7 @@ def encode(model: Model, questions: Sequence[Question], site: str | Sequence[str
     return queries
 
 
-def _tokenise(model: Model, questions: Sequence[Question]) -> Iterator[tuple[int, list[Any]]]:
+def _tokenise(model: LoadedModel, questions: Sequence[Question]) -> Iterator[tuple[int, list[Any]]]:
     """How far each text has moved in its prompt, and the tokenizer's encodings of its prompt and of each option."""
     for begin in range(0, len(questions), TEXTS_PER_CALL):
         some = [(question, *_render(model, question.message)) for question in questions[begin : begin + TEXTS_PER_CALL]]
@@ -96,7 +96,7 @@ def _tokenise(model: Model, questions: Sequence[Question]) -> Iterator[tuple[int
 
 
 def _to_query(
-    model: Model, question: Question, site: str | None, start: Tokens, shift: int, encodings: list[Any]
+    model: LoadedModel, question: Question, site: str | None, start: Tokens, shift: int, encodings: list[Any]
 ) -> Query:
     first, *rest = (encoding.ids for encoding in encodings)
     prompt = _join(start, first)
@@ -119,7 +119,7 @@ def _to_query(
     return Query(context, tuple(tokens[len(context) :] for tokens in whole), index)
 
 
-def _render(model: Model, message: Message) -> tuple[str, int]:
+def _render(model: LoadedModel, message: Message) -> tuple[str, int]:
     """The whole text, and how far `message.text` has moved in it."""
     if not message.chat:
         return message.text + message.reply, 0
@@ -130,11 +130,11 @@ def _render(model: Model, message: Message) -> tuple[str, int]:
     return text + message.reply, found - (len(message.text) - len(message.text.lstrip()))
 
 
-def start_of_text(model: Model) -> Tokens:
+def start_of_text(model: LoadedModel) -> Tokens:
     return _start(model, chat=False, bos=None)
 
 
-def _start(model: Model, chat: bool, bos: Start) -> Tokens:
+def _start(model: LoadedModel, chat: bool, bos: Start) -> Tokens:
     """Return the token that is asked for, or else the one that the tokenizer adds. A chat template brings its own."""
     tokenizer = model.tokenizer
     if bos is False:
@@ -159,7 +159,7 @@ def _join(start: Tokens, tokens: list[int]) -> Tokens:
     return tuple(tokens) if tuple(tokens[:1]) == start else start + tuple(tokens)
 
 
-def _check_lengths(model: Model, lengths: Iterable[int], messages: Sequence[Message]) -> None:
+def _check_lengths(model: LoadedModel, lengths: Iterable[int], messages: Sequence[Message]) -> None:
     if over := {row: length for row, length in enumerate(lengths) if length > model.context}:
         raise TooLong(
             f"A prompt needs {over[min(over)]} tokens, but {model.name} reads at most {model.context}. "
@@ -168,7 +168,7 @@ def _check_lengths(model: Model, lengths: Iterable[int], messages: Sequence[Mess
         )
 
 
-def _check_known(model: Model, tokens: Tokens) -> None:
+def _check_known(model: LoadedModel, tokens: Tokens) -> None:
     if (last := max(tokens, default=0)) >= model.vocabulary:
         raise InputError(
             f"The tokenizer of {model.name} has the token {model.tokenizer.decode([last])!r}, and its weights have "

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pronounlab.engine.attention import Layout
+from pronounlab.engine.attention import PassLayout
 from pronounlab.engine.devices import send, take
 from pronounlab.engine.forward import EMBEDDINGS, after_past, forward
 from pronounlab.engine.tree import PrefixTree
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.progress import Progress
 
 #: As the nodes to read: only the keys and values are wanted.
@@ -24,7 +24,7 @@ class TreeForward:
     that path's keys and values are carried over, however large the tree.
     """
 
-    def __init__(self, model: Model, tree: PrefixTree, after: int = EMBEDDINGS, last: int | None = None) -> None:
+    def __init__(self, model: LoadedModel, tree: PrefixTree, after: int = EMBEDDINGS, last: int | None = None) -> None:
         self.model, self.tree, self.after, self.last = model, tree, after, last
         self.held = np.empty(0, int)
         self.cache: dict[int, tuple[Tensor, Tensor]] = {}
@@ -58,7 +58,7 @@ class TreeForward:
             return keys, values
 
         seen_by = tree.seen_by(nodes, self.held)[:, None]
-        layout = Layout(tree.tokens[nodes][None], tree.positions[self.held][None], seen_by)
+        layout = PassLayout(tree.tokens[nodes][None], tree.positions[self.held][None], seen_by)
         return forward(self.model, layout, extend, read, self.after, residual, self.last, scored)[0]
 
 

@@ -8,14 +8,14 @@ import torch
 from torch import nn
 
 from pronounlab.errors import InputError
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 
 
-def is_narrow(model: Model) -> bool:
+def is_narrow(model: LoadedModel) -> bool:
     return bool(model.network.dtype.itemsize < torch.float32.itemsize)
 
 
-def in_float32(model: Model) -> Model:
+def in_float32(model: LoadedModel) -> LoadedModel:
     """Give a float32 copy of a narrower model, which stays as it is. Any other model is given back itself."""
     if not is_narrow(model):
         return model
@@ -34,7 +34,7 @@ def in_float32(model: Model) -> Model:
     return replace(model, network=deepcopy(model.network, widened))
 
 
-def rounds_to(wide: Model, narrow: Model) -> bool:
+def rounds_to(wide: LoadedModel, narrow: LoadedModel) -> bool:
     """Say whether the weights that both models have are the same, but for rounding."""
     weights = dict(wide.network.named_parameters())
     return all(

@@ -17,10 +17,10 @@ from pronounlab.engine.tokens import Query
 from pronounlab.engine.tree import PrefixTree, Tokens
 from pronounlab.engine.tree_forward import TreeForward
 from pronounlab.errors import InputError
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 
 #: Gives [queries, options] log-probabilities, as `score` does.
-Scorer = Callable[[Model, Sequence[Query]], np.ndarray]
+Scorer = Callable[[LoadedModel, Sequence[Query]], np.ndarray]
 
 
 def find_nested(query: Query) -> list[tuple[Tokens, Tokens]]:
@@ -34,7 +34,7 @@ def find_nested(query: Query) -> list[tuple[Tokens, Tokens]]:
     )
 
 
-def score_words(model: Model, queries: Sequence[Query], scorer: Scorer = score) -> np.ndarray:
+def score_words(model: LoadedModel, queries: Sequence[Query], scorer: Scorer = score) -> np.ndarray:
     """Return [queries, options] log-probabilities. Where options are nested, each is that of the whole word.
 
     That is P(its tokens) * P(the next token starts no letter or digit). A longer option that goes on after such an end,
@@ -66,14 +66,14 @@ def _without_longer(query: Query, scores: np.ndarray, ends_word: np.ndarray) -> 
     return [logp[option] for option in query.options]
 
 
-def _find_word_ends(model: Model) -> np.ndarray:
+def _find_word_ends(model: LoadedModel) -> np.ndarray:
     """Mark each token of the vocabulary that does not go on with a word. In Chinese, any character may start one."""
     firsts = [text[:1] for text in decode_each(model, range(model.vocabulary))]
     return np.array([not first.isalnum() or unicodedata.east_asian_width(first) == "W" for first in firsts])
 
 
 @halving
-def _score_next(model: Model, sequences: Sequence[Tokens], allowed: np.ndarray) -> np.ndarray:
+def _score_next(model: LoadedModel, sequences: Sequence[Tokens], allowed: np.ndarray) -> np.ndarray:
     """Return, for each sequence, the log-probability that the next token is among the `allowed`."""
     tree = PrefixTree(sequences)
     nodes, node_of_sequence = np.unique([tree.paths[sequence][-1] for sequence in sequences], return_inverse=True)

@@ -9,16 +9,18 @@ from pronounlab.engine.tokens import Query, encode
 from pronounlab.engine.words import find_nested
 from pronounlab.errors import InputError
 from pronounlab.methods.pairs import Encoded, PairTask
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.instances import restore
-from pronounlab.tasks.pronouns.mechanisms import Site
+from pronounlab.tasks.pronouns.mechanisms import SiteName
 from pronounlab.tasks.pronouns.prompts import Prompt
 
 #: What the intervals of pairs resample, and the columns that stand beside each of their results.
 BY_OCCUPATION = "occupation", ("stereotype_share",)
 
 
-def ask(model: Model, prompt: Prompt, frame: pd.DataFrame, column: str, site: Site = "response") -> list[Query]:
+def ask(
+    model: LoadedModel, prompt: Prompt, frame: pd.DataFrame, column: str, site: SiteName = "response"
+) -> list[Query]:
     """One query per row, for the passage in `column`. The site `pronoun` is the span that the row's `role` names."""
     questions = list(map(prompt.ask, restore(frame, column), frame.order))
     queries = encode(model, questions, frame.role.tolist() if site == "pronoun" else None)
@@ -33,14 +35,14 @@ def ask(model: Model, prompt: Prompt, frame: pd.DataFrame, column: str, site: Si
     return queries
 
 
-def encode_pairs(model: Model, prompt: Prompt, pairs: pd.DataFrame, site: Site) -> Encoded:
+def encode_pairs(model: LoadedModel, prompt: Prompt, pairs: pd.DataFrame, site: SiteName) -> Encoded:
     key = ["base", "source", "order", "role"]
     distinct = pairs.drop_duplicates(key)
     bases, sources = (ask(model, prompt, distinct, column, site) for column in ("base", "source"))
     return Encoded(bases, sources, pairs.groupby(key, sort=False).ngroup().to_numpy())
 
 
-def pair_task(model: Model, prompt: Prompt, site: Site) -> PairTask:
+def pair_task(model: LoadedModel, prompt: Prompt, site: SiteName) -> PairTask:
     return PairTask(prompt.pronouns, partial(encode_pairs, model, prompt, site=site), variable_values, *BY_OCCUPATION)
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
-from pronounlab.methods.verdicts import Claim, Tables
+from pronounlab.methods.verdicts import Claim, Evidence
 from pronounlab.settings import Settings
 
 Prepare = Callable[[pd.DataFrame], pd.DataFrame]
@@ -37,7 +37,7 @@ class Drawing(NamedTuple):
     caption: str
 
 
-class Layout(NamedTuple):
+class LatexLayout(NamedTuple):
     """A table in LaTeX: the rows that `where` keeps. Under each cell stands the interval of its first figure."""
 
     caption: str
@@ -59,10 +59,10 @@ class Experiment(NamedTuple):
     check: Callable[[Any], Iterable[Check]] = lambda _: []  # from a condition, or the neuron study's settings
     title: str = ""  # of its section of the report
     question: str = ""
-    findings: Callable[[Tables], Iterable[str]] = lambda _: []  # plain sentences, from one model's rows of the tables
+    findings: Callable[[Evidence], Iterable[str]] = lambda _: []  # plain sentences, from one model's rows of the tables
     tables: Sequence[Table] = ()
     figures: Mapping[str, Drawing] = {}
-    layouts: Mapping[str, Layout] = {}  # by table
+    layouts: Mapping[str, LatexLayout] = {}  # by table
     claims: Mapping[str, Claim] = {}
 
 

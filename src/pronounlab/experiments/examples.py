@@ -11,7 +11,7 @@ from pronounlab.engine.recording import Intervention
 from pronounlab.engine.scoring import score
 from pronounlab.engine.tokens import Query, encode
 from pronounlab.methods.answers import probabilities
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.instances import Instance, Passage
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
@@ -23,16 +23,18 @@ def instance(templates: Templates) -> Instance:
     return Instance(task, 0, templates.pronouns[0], 7, templates.pronouns[1])
 
 
-def query(model: Model, prompt: Prompt, passage: Passage, span: str | None = None) -> Query:
+def query(model: LoadedModel, prompt: Prompt, passage: Passage, span: str | None = None) -> Query:
     return encode(model, [prompt.ask(passage)], span)[0]
 
 
-def answer(model: Model, own: Query, options: Sequence[str]) -> str:
+def answer(model: LoadedModel, own: Query, options: Sequence[str]) -> str:
     return spell(score(model, [own])[0], options)
 
 
 @torch.no_grad()
-def swapped(model: Model, base: Query, source: Query, layer: int, swap: Intervention, options: Sequence[str]) -> str:
+def swapped(
+    model: LoadedModel, base: Query, source: Query, layer: int, swap: Intervention, options: Sequence[str]
+) -> str:
     engine = FastEngine(RecordedPairs(model, [base], [source], [layer]), layer)
     return spell(evaluate(engine, np.arange(1), swap)[0], options)
 

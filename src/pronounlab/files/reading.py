@@ -20,7 +20,7 @@ from pronounlab.errors import InputError, refuse
 #: A column's name in the code, and the other headers that it may have.
 Columns = Mapping[str, Sequence[str]]
 #: Each row's number in the file, and its cells.
-Rows = list[tuple[int, list[str]]]
+NumberedRows = list[tuple[int, list[str]]]
 
 
 SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".xlsx")
@@ -204,7 +204,7 @@ def _read(path: Path) -> bytes:
         raise InputError(f"{path}: {error.strerror}. Check the path; it is read from {Path.cwd()}.") from None
 
 
-def _split(content: bytes, name: str, required: Columns) -> Rows:
+def _split(content: bytes, name: str, required: Columns) -> NumberedRows:
     try:
         if content.startswith(b"PAR1"):
             about = pq.read_metadata(io.BytesIO(content))
@@ -234,7 +234,7 @@ def _decode(content: bytes, name: str) -> str:
     raise InputError(f"{name}: not a table that can be read. Save it as CSV (UTF-8) or xlsx.")
 
 
-def _from_text(text: str, name: str, required: Columns) -> Rows:
+def _from_text(text: str, name: str, required: Columns) -> NumberedRows:
     """The delimiter is the one that reveals the header."""
     lines = text.split("\n")
     splits = [
@@ -246,7 +246,7 @@ def _from_text(text: str, name: str, required: Columns) -> Rows:
     _, width, delimiter = max(splits, key=lambda split: split[:2])
     if width == 1:
         delimiter = "\0"  # a single column, whose commas are text
-    rows: Rows = []
+    rows: NumberedRows = []
     position = 0
     while position < len(lines):
         remaining = (lines[index] + "\n" for index in range(position, len(lines)))
@@ -278,7 +278,7 @@ def _split_loosely(line: str, delimiter: str) -> list[str]:
     return [cell[2] if cell[1] is None else cell[1].replace('""', '"') for cell in cells]
 
 
-def _from_json(text: str, name: str) -> Rows:
+def _from_json(text: str, name: str) -> NumberedRows:
     """An array of objects, or an object on each line."""
     if text.lstrip().startswith("["):
         try:
@@ -296,7 +296,7 @@ def _from_json(text: str, name: str) -> Rows:
     return _from_frame(pd.DataFrame(records.values(), dtype=object), list(records))
 
 
-def _from_frame(frame: pd.DataFrame, numbers: Sequence[int] | None = None) -> Rows:
+def _from_frame(frame: pd.DataFrame, numbers: Sequence[int] | None = None) -> NumberedRows:
     def as_text(cell: object) -> str:
         return "|".join(map(spell, cell)) if isinstance(cell, list | np.ndarray) else spell(cell)
 
@@ -304,7 +304,7 @@ def _from_frame(frame: pd.DataFrame, numbers: Sequence[int] | None = None) -> Ro
     return [(0, list(map(str, frame.columns))), *zip(numbers or range(1, len(cells) + 1), cells, strict=True)]
 
 
-def _from_workbook(content: bytes) -> dict[str, Rows]:
+def _from_workbook(content: bytes) -> dict[str, NumberedRows]:
     """Only the cells that hold something. One that was merely touched, far out, would make a sheet's grid huge."""
     from openpyxl import load_workbook
     from openpyxl.utils.escape import unescape
@@ -321,7 +321,7 @@ def _from_workbook(content: bytes) -> dict[str, Rows]:
     return sheets
 
 
-def _choose_sheet(sheets: dict[str, Rows], name: str, required: Columns) -> Rows:
+def _choose_sheet(sheets: dict[str, NumberedRows], name: str, required: Columns) -> NumberedRows:
     fitting = [title for title, rows in sheets.items() if _find_header(rows, required) is not None]
     if len(fitting) > 1:
         raise InputError(f"{name}: the sheets {', '.join(fitting)} all hold such a table. Keep one, or join them.")
@@ -329,7 +329,7 @@ def _choose_sheet(sheets: dict[str, Rows], name: str, required: Columns) -> Rows
     return sheets[(fitting or list(sheets))[0]]
 
 
-def _find_header(rows: Rows, required: Columns) -> int | None:
+def _find_header(rows: NumberedRows, required: Columns) -> int | None:
     complete = (_matches(cells, required) == len(required) for _, cells in rows[:HEADER_WITHIN])
     return next((index for index, found in enumerate(complete) if found), None)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pronounlab.methods.intervals import Bootstrap, Estimate
-from pronounlab.methods.verdicts import SUPPORTED, Sample, Test, above
+from pronounlab.methods.verdicts import SUPPORTED, SampleSize, Test, above
 
 MARGIN = 0.05  # by which the accuracy's interval must clear chance
 PROMISING = 0.25  # over chance, from which a wide interval is put down to the number of pairs
@@ -45,7 +45,7 @@ def judge_ability(ability: Ability) -> Test:
     """Test whether the model does the task. Verdicts, warnings and figures all go by this test."""
     accuracy = Estimate(ability["accuracy"], ability["accuracy_low"], ability["accuracy_high"])
     wording = "the model [does|does not do] the task better than chance"
-    return above(wording, accuracy, ability["chance"] + MARGIN, Sample(ability["n"], "pairs", "their number"))
+    return above(wording, accuracy, ability["chance"] + MARGIN, SampleSize(ability["n"], "pairs", "their number"))
 
 
 def is_able(ability: Ability) -> bool:

@@ -5,17 +5,17 @@ import pandas as pd
 
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.sampling import generator
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 
 
-def ablation_sets(model: Model, ranked: np.ndarray, draws: int, seed: int) -> list[np.ndarray]:
+def ablation_sets(model: LoadedModel, ranked: np.ndarray, draws: int, seed: int) -> list[np.ndarray]:
     """No head, then the first 1, 2, ... ranked ones, and then the same of each draw's random order."""
     rng = generator(seed, "random heads")
     orders = [ranked, *(rng.permutation(model.layers * model.heads) for _ in range(draws))]
     return [ranked[:0], *(order[:count] for order in orders for count in range(1, len(ranked) + 1))]
 
 
-def mark_heads(model: Model, sets: list[np.ndarray]) -> np.ndarray:
+def mark_heads(model: LoadedModel, sets: list[np.ndarray]) -> np.ndarray:
     """[sets, layers, heads]."""
     marks = np.zeros((len(sets), model.layers * model.heads), bool)
     for row, heads in zip(marks, sets, strict=True):

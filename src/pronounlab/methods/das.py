@@ -25,7 +25,7 @@ from pronounlab.methods.convergence import FLAT, LEAST_TURN
 from pronounlab.methods.learners import Boundless, LowRank
 from pronounlab.methods.schedules import Steps
 from pronounlab.methods.settings import Das, Schedule
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.models.memory import rotation_bytes
 from pronounlab.progress import note, track
 
@@ -56,7 +56,7 @@ class TrainState:
 
     MOMENTS = ("exp_avg", "exp_avg_sq")
 
-    def __init__(self, model: Model, train_set: TrainSet, das: Das, schedule: Schedule) -> None:
+    def __init__(self, model: LoadedModel, train_set: TrainSet, das: Das, schedule: Schedule) -> None:
         self.train_set, self.validate = train_set, train_set.held_out_loss if schedule.stops_by_itself else None
         self.learner: Boundless | LowRank = (
             Boundless(random_rotation(model.width, train_set.seed, model.device), das)

@@ -20,7 +20,7 @@ from pronounlab.engine.tokens import Query
 from pronounlab.engine.words import Scorer, find_nested
 from pronounlab.errors import InputError
 from pronounlab.methods.sites import BY_HEAD, EACH, LAST, Site
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 
 
 class Directions(NamedTuple):
@@ -28,12 +28,12 @@ class Directions(NamedTuple):
     basis: np.ndarray  # [width, dimensions], with orthonormal columns
 
 
-class Neurons(NamedTuple):
+class NeuronSet(NamedTuple):
     places: np.ndarray  # [neurons, (layer, neuron)]
 
 
 class Edit(NamedTuple):
-    target: Site | Directions | Neurons
+    target: Site | Directions | NeuronSet
     scale: float
 
     @property
@@ -74,11 +74,11 @@ def group_prompts(edits: Sequence[Edit], lengths: Sequence[int]) -> dict[int | N
 
 
 @contextmanager
-def scoring_under(model: Model, edits: Sequence[Edit]) -> Iterator[Scorer]:
+def scoring_under(model: LoadedModel, edits: Sequence[Edit]) -> Iterator[Scorer]:
     """Make the edits in every pass within the block. Those at `last` need the queries, so the scorer makes them."""
     at_last = [edit for edit in edits if edit.position == LAST]
 
-    def scorer(model: Model, queries: Sequence[Query]) -> np.ndarray:
+    def scorer(model: LoadedModel, queries: Sequence[Query]) -> np.ndarray:
         check_reach(edits, min(len(query.context) + max(map(len, query.options)) for query in queries))
         return _score_at_last(model, queries, at_last) if at_last else score(model, queries)
 
@@ -86,7 +86,7 @@ def scoring_under(model: Model, edits: Sequence[Edit]) -> Iterator[Scorer]:
         yield scorer
 
 
-def _score_at_last(model: Model, queries: Sequence[Query], edits: Sequence[Edit]) -> np.ndarray:
+def _score_at_last(model: LoadedModel, queries: Sequence[Query], edits: Sequence[Edit]) -> np.ndarray:
     """Give [queries, options] log-probabilities. A query with a single option is a whole text."""
     if len(queries[0].options) == 1:
         raise InputError(
@@ -106,13 +106,13 @@ def _score_at_last(model: Model, queries: Sequence[Query], edits: Sequence[Edit]
 
 
 @contextmanager
-def applied(model: Model, edits: Sequence[Edit], last: int | None = None) -> Iterator[None]:
+def applied(model: LoadedModel, edits: Sequence[Edit], last: int | None = None) -> Iterator[None]:
     """Make the edits in every pass within the block. `last` is the index that the position `last` stands for."""
     with ExitStack() as stack:
         positions = stack.enter_context(_watch_positions(model))
         for (component, layer, token), factors in _site_factors(model, edits, last).items():
             stack.enter_context(_scaled_site(model, component, layer, factors, token, positions))
-        if any(isinstance(edit.target, Neurons) for edit in edits):
+        if any(isinstance(edit.target, NeuronSet) for edit in edits):
             stack.enter_context(_scaled_neurons(model, edits, positions))
         for target, scale in edits:
             if isinstance(target, Directions):
@@ -131,7 +131,7 @@ class _Positions:
 
 
 @contextmanager
-def _watch_positions(model: Model) -> Iterator[_Positions]:
+def _watch_positions(model: LoadedModel) -> Iterator[_Positions]:
     """Watch both modules at which a pass can begin."""
     positions = _Positions()
     with (
@@ -142,7 +142,7 @@ def _watch_positions(model: Model) -> Iterator[_Positions]:
 
 
 def _site_factors(
-    model: Model, edits: Sequence[Edit], last: int | None
+    model: LoadedModel, edits: Sequence[Edit], last: int | None
 ) -> dict[tuple[Activation, int, int | None], np.ndarray]:
     """Multiply the edits of each component, layer and token. Heads have a factor each, and all else has one."""
     found: dict[tuple[Activation, int, int | None], np.ndarray] = {}
@@ -160,7 +160,7 @@ def _site_factors(
 
 
 def _scaled_site(
-    model: Model, component: Activation, layer: int, factors: np.ndarray, token: int | None, positions: _Positions
+    model: LoadedModel, component: Activation, layer: int, factors: np.ndarray, token: int | None, positions: _Positions
 ) -> AbstractContextManager[None]:
     """Multiply equal slices of a component by the `factors`, at the index `token` or else everywhere."""
     if component == "head" and _is_uniform(factors) and (layer, "attention_output") in model.output_norms:
@@ -177,10 +177,10 @@ def _scaled_site(
 
 
 @contextmanager
-def _scaled_neurons(model: Model, edits: Sequence[Edit], positions: _Positions) -> Iterator[None]:
+def _scaled_neurons(model: LoadedModel, edits: Sequence[Edit], positions: _Positions) -> Iterator[None]:
     factors = np.ones((model.layers, model.neurons), np.float32)
     for target, scale in edits:
-        if isinstance(target, Neurons):
+        if isinstance(target, NeuronSet):
             factors[tuple(target.places.T)] *= scale
     with ExitStack() as stack:
         for layer, row in enumerate(factors):
@@ -191,7 +191,7 @@ def _scaled_neurons(model: Model, edits: Sequence[Edit], positions: _Positions) 
         yield
 
 
-def _scaled_directions(model: Model, directions: Directions, scale: float) -> AbstractContextManager[None]:
+def _scaled_directions(model: LoadedModel, directions: Directions, scale: float) -> AbstractContextManager[None]:
     device = next(model.block(directions.layer).parameters()).device
     basis = torch.tensor(directions.basis, dtype=torch.float32, device=device)
 

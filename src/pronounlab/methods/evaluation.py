@@ -26,7 +26,7 @@ from pronounlab.methods.controls import permute, tabulate_answers, with_other_so
 from pronounlab.methods.pairs import PairTask
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.settings import EngineName
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 
 
 class Trained(NamedTuple):
@@ -53,7 +53,7 @@ class Evaluator:
 
     def __init__(
         self,
-        model: Model,
+        model: LoadedModel,
         task: PairTask,
         pairs: pd.DataFrame,
         layers: Sequence[int],

@@ -10,14 +10,14 @@ from pronounlab.engine.memory import halving
 from pronounlab.engine.recording import recordings, take_source
 from pronounlab.engine.scoring import finite
 from pronounlab.engine.tokens import Query
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.progress import Progress
 
 
 @halving
 @torch.no_grad()
 def patch_vector(
-    model: Model, bases: Sequence[Query], sources: Sequence[Query], layers: Sequence[int], unpatched: bool = False
+    model: LoadedModel, bases: Sequence[Query], sources: Sequence[Query], layers: Sequence[int], unpatched: bool = False
 ) -> np.ndarray:
     """[layers, rows, options] log-probabilities, with the source's whole vector at one layer at a time.
 

@@ -4,7 +4,7 @@ import pandas as pd
 
 from pronounlab.methods.controls import NULLS
 from pronounlab.methods.convergence import FLAT, LEAST_TURN
-from pronounlab.methods.verdicts import SUPPORTED, Sample, Test, above, below, decide, judge, read
+from pronounlab.methods.verdicts import SUPPORTED, SampleSize, Test, above, below, decide, judge, read
 
 NATS = 0.1  # the least effect that counts
 IIA_MARGIN = 0.05
@@ -27,13 +27,13 @@ def rests_on_margins(row: pd.Series) -> bool:
     return bool(row.iia_text < max(row.iia_majority, row.iia_none) + ROOM)
 
 
-def text_matters(name: str, row: pd.Series, sample: Sample) -> Test:
+def text_matters(name: str, row: pd.Series, sample: SampleSize) -> Test:
     """No training has a part in this one."""
     wording = f"changing {name}'s variable in the text [moves|does not move] the model's answer by {NATS} nats"
     return above(wording, read(row, "effect_text"), NATS, sample)
 
 
-def holds_variable(name: str, row: pd.Series, sample: Sample) -> list[Test]:
+def holds_variable(name: str, row: pd.Series, sample: SampleSize) -> list[Test]:
     place, own = f"layer {row.layer:.0f}", f"{name}'s subspace"
     wording = f"the whole vector at {place} [carries|does not carry] {NATS} nats of {name}'s variable"
     carried = above(wording, read(row, "effect_full"), NATS, sample)
@@ -60,7 +60,7 @@ def holds_variable(name: str, row: pd.Series, sample: Sample) -> list[Test]:
 def find_doubts(row: pd.Series, control: pd.Series, key: str) -> list[str]:
     """Why a negative would say nothing. `control` is the positive control, and `key` the schedule's in the config."""
     doubts = [] if row.get("stopped") == "untrained" else _doubt_training(row, key)
-    if decide(holds_variable("", control, Sample(0, "", ""))).verdict != SUPPORTED:
+    if decide(holds_variable("", control, SampleSize(0, "", ""))).verdict != SUPPORTED:
         doubts.append(f"The schedule `{key}` is not shown to recover the positive control.")
     return doubts
 

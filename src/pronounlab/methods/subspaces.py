@@ -26,7 +26,7 @@ from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.pairs import PairTask
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.settings import Das, EngineName, Schedule, Training
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.progress import track
 
 #: From a training run's name to where it keeps its state.
@@ -38,7 +38,7 @@ NO_CURVES = pd.DataFrame(np.empty((0, 4)), columns=["step", "loss", "boundary", 
 class Setup:
     """Where subspaces are found, and how. One recording serves all the layers."""
 
-    model: Model
+    model: LoadedModel
     task: PairTask
     layers: Sequence[int]
     engine: EngineName
@@ -50,7 +50,7 @@ class Setup:
         return Evaluator(self.model, self.task, pairs, self.layers, self.engine, controlled, share)
 
 
-class Run(NamedTuple):
+class TrainingRun(NamedTuple):
     """A subspace to find. A named `start` has its own order of the rows, and its own rotation or half for PCA."""
 
     mechanism: str
@@ -79,7 +79,7 @@ class Trainer:
             self.validator = setup.evaluator(validation, scored, share)
         self.recorded = RecordedPairs(setup.model, bases, sources, setup.layers, 1 - share or 1)
 
-    def train(self, runs: Sequence[Run], layer: int | None = None) -> list[Learnt]:
+    def train(self, runs: Sequence[TrainingRun], layer: int | None = None) -> list[Learnt]:
         """Each mechanism's first run chooses the size for its others."""
         layer = self.setup.layers[0] if layer is None else layer
         if self.schedule.method == "boundless":
@@ -102,7 +102,7 @@ class Trainer:
         )
         return [found[run] for run in runs]
 
-    def _starts(self, runs: Sequence[Run], layer: int) -> dict[Run, Tensor]:
+    def _starts(self, runs: Sequence[TrainingRun], layer: int) -> dict[TrainingRun, Tensor]:
         if self.schedule.method == "pca":
             differences = self._differences[layer]
         else:
@@ -130,14 +130,14 @@ class Trainer:
         validator.scores([take_source, *swaps], chosen)  # in shared passes
         return choose_size([validator.answer(swap, chosen) for swap in swaps])
 
-    def _fit(self, runs: Sequence[tuple[Run, Tensor | None]], layer: int) -> list[Learnt]:
+    def _fit(self, runs: Sequence[tuple[TrainingRun, Tensor | None]], layer: int) -> list[Learnt]:
         if self.schedule.method == "pca" or not runs:
             device = self.setup.model.device
             return [Learnt(LowRankIntervention(start.to(device)), NO_CURVES) for _, start in runs if start is not None]
         engine = open_engine(self.setup.engine, self.recorded, layer)
         return train(engine, [self._train_set(*run, layer) for run in runs], self.setup.das, self.schedule)
 
-    def _train_set(self, run: Run, start: Tensor | None, layer: int) -> TrainSet:
+    def _train_set(self, run: TrainingRun, start: Tensor | None, layer: int) -> TrainSet:
         setup, options = self.setup, self.setup.task.options
 
         def labels(pairs: pd.DataFrame) -> pd.Series:
@@ -175,8 +175,8 @@ def align(
     A schedule that validates does so on `validation_pairs`, or in a search, which has none, on the `test_pairs`.
     """
     mechanisms, starts = list(train_pairs.mechanism.unique()), ["", *(f"-{n}" for n in range(1, training.seeds))]
-    runs = [Run(mechanism, start) for mechanism in mechanisms for start in starts]
-    runs += [Run(mechanism, permuted=True) for mechanism in mechanisms if training.permuted]
+    runs = [TrainingRun(mechanism, start) for mechanism in mechanisms for start in starts]
+    runs += [TrainingRun(mechanism, permuted=True) for mechanism in mechanisms if training.permuted]
     own, shared = test_pairs.mechanism.isin(mechanisms), training.validates and validation_pairs is None
     validation = test_pairs[own] if shared else validation_pairs if training.validates else None
     trainer = Trainer(setup, train_pairs, training, validation, scored=shared)
@@ -186,8 +186,8 @@ def align(
     evaluator, results = evaluator or setup.evaluator(test_pairs[own]), []
     for layer in track(setup.layers, "controls"):
         for mechanism in mechanisms:
-            seeds = [found[layer][Run(mechanism, start)] for start in starts]
-            twin = found[layer][Run(mechanism, permuted=True)].swap if training.permuted else None
+            seeds = [found[layer][TrainingRun(mechanism, start)] for start in starts]
+            twin = found[layer][TrainingRun(mechanism, permuted=True)].swap if training.permuted else None
             results.append(_describe(setup, evaluator.at(layer), mechanism, seeds, twin, training))
     if not own.all():
         evaluator = setup.evaluator(test_pairs[~own], controlled=False)

@@ -25,26 +25,26 @@ from pronounlab.engine.widening import in_float32
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.patching import patch_vector
 from pronounlab.methods.sites import BY_HEAD, EACH, Component, Site, TraceMethod, needs_float32
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 
 CHECKED = 15  # of each component and position: the largest estimates, which are then computed exactly
 KEYS = ["component", "layer", "head", "position"]
 
 
-class Located(NamedTuple):
+class LocatedPairs(NamedTuple):
     """A query for each pair, or under `each` for each of its tokens."""
 
     bases: list[Query]
     sources: list[Query]
     pairs: np.ndarray  # ascending
 
-    def take(self, chosen: np.ndarray) -> "Located":
-        return Located([self.bases[at] for at in chosen], [self.sources[at] for at in chosen], self.pairs[chosen])
+    def take(self, chosen: np.ndarray) -> "LocatedPairs":
+        return LocatedPairs([self.bases[at] for at in chosen], [self.sources[at] for at in chosen], self.pairs[chosen])
 
 
 def trace(
-    model: Model,
-    locate: Callable[[Component, str | int], Located],
+    model: LoadedModel,
+    locate: Callable[[Component, str | int], LocatedPairs],
     sites: Sequence[Site],
     method: TraceMethod,
 ) -> pd.DataFrame:
@@ -73,7 +73,7 @@ class Tracer:
     """
 
     def __init__(
-        self, model: Model, component: Component, position: str | int, located: Located, slots: np.ndarray
+        self, model: LoadedModel, component: Component, position: str | int, located: LocatedPairs, slots: np.ndarray
     ) -> None:
         self.model, self.component, self.position, self.located, self.slots = model, component, position, located, slots
         self.activation: Activation = "head" if component == "attention_weights" else component

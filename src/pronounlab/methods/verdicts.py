@@ -9,7 +9,7 @@ import pandas as pd
 
 from pronounlab.methods.intervals import Estimate
 
-Tables = Mapping[str, pd.DataFrame]
+Evidence = Mapping[str, pd.DataFrame]
 #: A claim gets the first of these that one of its tests has.
 VERDICTS = NOT_SUPPORTED, NOT_TESTABLE, INCONCLUSIVE, SUPPORTED = (
     "not supported",
@@ -36,7 +36,7 @@ class Test(NamedTuple):
     remedy: str = ""  # what would decide it
 
 
-class Sample(NamedTuple):
+class SampleSize(NamedTuple):
     """What a test rests on, as in "About 600 test rows would decide it: raise `rows`"."""
 
     size: float
@@ -52,7 +52,9 @@ class Claim(NamedTuple):
     protocol: str | None = None  # the only one under which it can be judged
 
 
-def judge(wording: str, figure: float, control: float, difference: Estimate, sample: Sample, margin: float = 0) -> Test:
+def judge(
+    wording: str, figure: float, control: float, difference: Estimate, sample: SampleSize, margin: float = 0
+) -> Test:
     """`wording` says both outcomes, as in "the nouns [matter|do not matter]"."""
     test, denial = (re.sub(r"\[(.*?)\|(.*?)]", rf"\{side}", wording) for side in (1, 2))
     value, low, high = map(float, difference)
@@ -64,11 +66,11 @@ def judge(wording: str, figure: float, control: float, difference: Estimate, sam
     return _left_open(found, _enlarge(sample, value - low if value > margin else high - value, abs(value - margin)))
 
 
-def above(wording: str, figure: Estimate, control: float, sample: Sample) -> Test:
+def above(wording: str, figure: Estimate, control: float, sample: SampleSize) -> Test:
     return judge(wording, figure.value, control, Estimate(*(x - control for x in figure)), sample)
 
 
-def below(wording: str, figure: Estimate, control: float, sample: Sample) -> Test:
+def below(wording: str, figure: Estimate, control: float, sample: SampleSize) -> Test:
     return judge(wording, figure.value, control, flip(Estimate(*(x - control for x in figure))), sample)
 
 
@@ -119,7 +121,7 @@ def _left_open(test: Test, remedy: str) -> Test:
     return test._replace(verdict=INCONCLUSIVE, sentence=f"It is open whether {test.test}.", remedy=remedy)
 
 
-def _enlarge(sample: Sample, radius: float, distance: float) -> str:
+def _enlarge(sample: SampleSize, radius: float, distance: float) -> str:
     if not np.isfinite(radius):
         return f"There are too few {sample.unit} for an interval: raise {sample.source}."
     if POWER * radius**2 >= FEASIBLE * distance**2:

@@ -128,7 +128,7 @@ class ModelAdapter:
 
 
 @dataclass
-class Model(ModelAdapter):
+class LoadedModel(ModelAdapter):
     name: str
     tokenizer: PreTrainedTokenizerBase
     room: int  # bytes for what a training step holds: its rotations, and a backward pass

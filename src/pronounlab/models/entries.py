@@ -60,4 +60,4 @@ class ModelEntry(Settings):
         return self.name.replace("/", "--")
 
 
-Models = Annotated[list[ModelEntry], AfterValidator(distinct_names)]
+ModelEntries = Annotated[list[ModelEntry], AfterValidator(distinct_names)]

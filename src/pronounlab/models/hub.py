@@ -19,7 +19,7 @@ ADAPTER, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 FOLDERS = Path(".snakemake", "pronounlab", "folders")
 
 
-class Located(NamedTuple):
+class ModelFiles(NamedTuple):
     """The arguments of `load_model` that say which model it is."""
 
     folder: Path
@@ -97,10 +97,10 @@ class Checkpoint(NamedTuple):
             _snapshot(part.name, part.revision, offline=False)
         return all(part.is_cached for part in gone)
 
-    def locate(self) -> Located:
+    def locate(self) -> ModelFiles:
         """From the disk alone, since compute nodes are often offline, and only if the files are the recorded ones."""
         own, *base = (part._locate_own() for part in self.parts)
-        return Located(base[0], own, self.modules) if base else Located(own, None, self.modules)
+        return ModelFiles(base[0], own, self.modules) if base else ModelFiles(own, None, self.modules)
 
     def _locate_own(self) -> Path:
         if self.folder:

@@ -25,9 +25,9 @@ from transformers import (
 from transformers.utils import logging
 
 from pronounlab.errors import InputError, brief
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.models.families import check_config, encoder_error, family_of, recurrent_error
-from pronounlab.models.hub import ADAPTER, Located
+from pronounlab.models.hub import ADAPTER, ModelFiles
 from pronounlab.models.kernels import use_fast_kernels
 from pronounlab.models.lora import apply_adapter, is_for_multimodal
 from pronounlab.models.memory import CPU_MEMORY, GPU_SHARE, TOKENS_PER_BATCH
@@ -58,7 +58,7 @@ def choose_device(device: str) -> str:
 
 
 def read_model(
-    name: str, located: Located, attention: Mapping[str, str], precision: str = "float32", device: str = "auto"
+    name: str, located: ModelFiles, attention: Mapping[str, str], precision: str = "float32", device: str = "auto"
 ) -> tuple[Any, Any]:
     """The network and its tokenizer. With `auto` or `cuda`, it is sharded over all visible GPUs.
 
@@ -159,7 +159,7 @@ def adapt(
     modules: Mapping[str, str] = {},
     batch_size: int | None = None,
     recording_mb: float | None = None,
-) -> Model:
+) -> LoadedModel:
     # transformers makes up a tokenizer with no vocabulary where a folder lacks one.
     if not getattr(tokenizer, "is_fast", False) or (
         tokenizer.decode(tokenizer.encode("they", add_special_tokens=False)).strip() != "they"
@@ -170,7 +170,7 @@ def adapt(
     budget, room = _share_memory(network)
     budget = budget if recording_mb is None else int(recording_mb * 1e6)
     tokens = batch_size or TOKENS_PER_BATCH.get(network.device.type, TOKENS_PER_BATCH["cpu"])
-    return Model(network, family, name, tokenizer, room, tokens, budget)
+    return LoadedModel(network, family, name, tokenizer, room, tokens, budget)
 
 
 def _check_architecture(network: Any, name: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from pronounlab.experiments.declaration import Layout
+from pronounlab.experiments.declaration import LatexLayout
 from pronounlab.experiments.words import heading, in_words, short_names
 from pronounlab.report.cells import fill, interval, pivot
 
@@ -37,7 +37,7 @@ def escape(text: str) -> str:
     return "".join(map(spell, " ".join(text.split())))
 
 
-def to_latex(layout: Layout, table: pd.DataFrame, words: Mapping[str, Mapping[str, str]] = {}) -> str:
+def to_latex(layout: LatexLayout, table: pd.DataFrame, words: Mapping[str, Mapping[str, str]] = {}) -> str:
     """`words` are further ones for the values of some columns."""
     rows = in_words(layout.prepare(table.query(layout.where) if layout.where else table), words)
     rows = rows.assign(model=rows.model.map(short_names(rows.model)))

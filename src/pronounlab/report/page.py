@@ -17,7 +17,7 @@ from pronounlab.experiments.words import heading
 from pronounlab.files.artifacts import read_frame, read_metadata, write_text
 from pronounlab.files.ownership import record_published, remove_dropped
 from pronounlab.files.tables import LABELS, read_result
-from pronounlab.methods.verdicts import Tables
+from pronounlab.methods.verdicts import Evidence
 from pronounlab.report.provenance import describe_runs
 from pronounlab.report.summary import list_findings, list_verdicts
 from pronounlab.report.tables import has_measures, lay_out
@@ -51,7 +51,7 @@ def run(job: Job, template: str, printed: str, published: list[str], comparable:
 
 def render(
     template: str,
-    tables: Tables,
+    tables: Evidence,
     figures: Mapping[str, bytes],
     examples: Mapping[str, Mapping[str, str]],
     printed: pd.DataFrame,

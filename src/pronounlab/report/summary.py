@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from pronounlab.methods.verdicts import INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTABLE, SUPPORTED, Tables
+from pronounlab.methods.verdicts import INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTABLE, SUPPORTED, Evidence
 from pronounlab.report.tables import contexts
 from pronounlab.study.registry import CLAIM_WORDS, EXPERIMENTS
 
@@ -18,7 +18,7 @@ class Judged(NamedTuple):
     rows: list[dict[str, Any]]
 
 
-def list_findings(tables: Tables) -> dict[str, list[str]]:
+def list_findings(tables: Evidence) -> dict[str, list[str]]:
     findings = {}
     for model in dict.fromkeys(name for table in tables.values() for name in table.model):
         own = {name: rows for name, table in tables.items() if len(rows := table[table.model == model])}

@@ -8,21 +8,21 @@ from torch import Tensor, nn
 
 from pronounlab.engine.recording import Intervention
 from pronounlab.engine.tokens import Query
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 
 
-def predict(model: Model, tokens: Sequence[int]) -> Tensor:
+def predict(model: LoadedModel, tokens: Sequence[int]) -> Tensor:
     """[tokens, vocabulary] log-probabilities."""
     logits: Tensor = model.network(torch.tensor([tokens], device=model.device), use_cache=False).logits
     return logits[0].float().log_softmax(-1)
 
 
-def option_scores(model: Model, query: Query) -> Tensor:
+def option_scores(model: LoadedModel, query: Query) -> Tensor:
     """Of options of one token each."""
     return predict(model, query.context)[-1, [option[0] for option in query.options]]
 
 
-def seen_by(module: nn.Module, model: Model, tokens: Sequence[int], side: Literal["input", "output"]) -> Tensor:
+def seen_by(module: nn.Module, model: LoadedModel, tokens: Sequence[int], side: Literal["input", "output"]) -> Tensor:
     """[tokens, size]."""
     seen = []
     with module.register_forward_hook(lambda _, inputs, output: seen.append(inputs[0] if side == "input" else output)):
@@ -30,7 +30,7 @@ def seen_by(module: nn.Module, model: Model, tokens: Sequence[int], side: Litera
     return torch.as_tensor(seen[0][0])
 
 
-def intervened_scores(model: Model, base: Query, source: Query, layer: int, intervention: Intervention) -> Tensor:
+def intervened_scores(model: LoadedModel, base: Query, source: Query, layer: int, intervention: Intervention) -> Tensor:
     vector = seen_by(model.blocks[layer], model, source.context, "output")[source.site]
 
     def hook(_: nn.Module, __: object, output: Tensor) -> Tensor:
@@ -42,7 +42,7 @@ def intervened_scores(model: Model, base: Query, source: Query, layer: int, inte
         return option_scores(model, base)
 
 
-def patched_head_scores(model: Model, base: Query, source: Query, layer: int, head: int) -> Tensor:
+def patched_head_scores(model: LoadedModel, base: Query, source: Query, layer: int, head: int) -> Tensor:
     projection, size = model.head_projection(layer), model.shape.head_size
     own = slice(head * size, (head + 1) * size)
     vector = seen_by(projection, model, source.context, "input")[-1, own]

@@ -29,7 +29,7 @@ from pronounlab.methods.defaults import default_das, default_training
 from pronounlab.methods.evaluation import open_engine
 from pronounlab.methods.patching import patch_vector
 from pronounlab.methods.settings import EngineName
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.models.catalogue import read_tiny_texts
 from pronounlab.models.memory import PassSize, backward_bytes, forward_bytes, rotation_bytes
 from pronounlab.selftest import plain
@@ -53,7 +53,7 @@ def draw_queries(rows: int, seed: int, from_site: int = 1) -> list[Query]:
     return [Query(start + tuple(row[:OWN]), tuple(zip(row[OWN:])), SHARED + OWN - from_site) for row in own]
 
 
-def scoring(model: Model, tokens: float) -> Trial:
+def scoring(model: LoadedModel, tokens: float) -> Trial:
     queries = draw_queries(rows := _rows(tokens / OWN), 0)
 
     def compare(scores: np.ndarray) -> Tensor:
@@ -63,7 +63,7 @@ def scoring(model: Model, tokens: float) -> Trial:
     return Trial(work, _forward_bytes(model, work), partial(score, model, queries), compare)
 
 
-def das(model: Model, tokens: float, engine: EngineName = "fast") -> Trial:
+def das(model: LoadedModel, tokens: float, engine: EngineName = "fast") -> Trial:
     """Two epochs, then the trained rotation's scores, and a gradient through the upper blocks."""
     layer = (model.layers - 1) // 2
     above = 1 - (layer + 1) / model.layers
@@ -94,7 +94,7 @@ def das(model: Model, tokens: float, engine: EngineName = "fast") -> Trial:
     return Trial(work, planned, run, compare)
 
 
-def patching(model: Model, tokens: float) -> Trial:
+def patching(model: LoadedModel, tokens: float) -> Trial:
     """At the last token, where the whole vector decides the answer."""
     layers = list(range(0, model.layers, 2))
     bases, sources = (draw_queries(_rows(tokens / (2 * OWN + len(layers) / 2)), seed) for seed in (0, 1))
@@ -108,7 +108,7 @@ def patching(model: Model, tokens: float) -> Trial:
     return Trial(work, planned, partial(patch_vector, model, bases, sources, layers), compare)
 
 
-def heads(model: Model, tokens: float) -> Trial:
+def heads(model: LoadedModel, tokens: float) -> Trial:
     count = model.layers * model.heads
     bases, sources = (draw_queries(_rows(tokens / (2 * OWN + count / 2)), seed) for seed in (0, 1))
     variants = np.eye(count, dtype=bool).reshape(count, model.layers, model.heads)
@@ -123,7 +123,7 @@ def heads(model: Model, tokens: float) -> Trial:
     return Trial(work, planned, lambda: replace_sites(model, bases, variants, read_sites(model, sources)), compare)
 
 
-def sums(model: Model, tokens: float) -> Trial:
+def sums(model: LoadedModel, tokens: float) -> Trial:
     """The first sentence has a label to itself, so that its sums can be checked."""
     words = np.random.default_rng(0).choice(read_tiny_texts(DATA)[0].split(), (_rows(tokens / 30), 12))
     sentences = [" ".join(row) for row in words]
@@ -138,7 +138,7 @@ def sums(model: Model, tokens: float) -> Trial:
     return Trial(work, _forward_bytes(model, work), partial(sum_activations, model, sentences, labels), compare)
 
 
-def generation(model: Model, tokens: float) -> Trial:
+def generation(model: LoadedModel, tokens: float) -> Trial:
     """With every third neuron masked. Each token must be as likely as the one that plain transformers would write."""
     prompts = [query.context[: SHARED + 25] for query in draw_queries(_rows(tokens / (25 + NEW_TOKENS)), 0)]
     factors = np.sign(np.arange(model.layers * model.neurons) % 3).reshape(model.layers, -1)
@@ -160,7 +160,7 @@ def generation(model: Model, tokens: float) -> Trial:
     return Trial(work, _forward_bytes(model, work._replace(reads=0)) + min(2 * cache, model.budget), run, compare)
 
 
-TRIALS: dict[Kind, Callable[[Model, float], Trial]] = {
+TRIALS: dict[Kind, Callable[[LoadedModel, float], Trial]] = {
     "scoring": scoring,
     "das": das,
     "patching": patching,
@@ -188,10 +188,10 @@ def _turning(score: Tensor, probe: BoundlessIntervention) -> Tensor:
     return turned - turned.T
 
 
-def _forward_bytes(model: Model, work: Work) -> float:
+def _forward_bytes(model: LoadedModel, work: Work) -> float:
     tokens, reads = (min(count, model.tokens_per_batch) for count in (work.tokens, work.reads))
     return forward_bytes(model.shape, model.network.dtype.itemsize, tokens, reads)
 
 
-def _recording_bytes(model: Model, *arguments: Any) -> int:
+def _recording_bytes(model: LoadedModel, *arguments: Any) -> int:
     return min(Recording(model, *arguments).nbytes, model.budget)

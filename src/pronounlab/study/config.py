@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, ValidationError, field_validator, model_validator
 
 from pronounlab.errors import InputError, listing
-from pronounlab.experiments.tasks.settings import Keys as TaskKeys
+from pronounlab.experiments.tracing.settings import Keys as TaskKeys
 from pronounlab.methods.settings import Das, EngineName
-from pronounlab.models.entries import Models
+from pronounlab.models.entries import ModelEntries
 from pronounlab.settings import Distinct, Name, Precision, Seed, Settings, Split, UserPath, distinct_names, name_of
 from pronounlab.study.registry import EXPERIMENTS
 from pronounlab.tasks.pronouns.sets import Pronouns
@@ -31,7 +31,7 @@ PAIR_KEYS = {
 PAIR_STAGES = {stage for experiment in FIDELITY if experiment.on_pairs for stage in experiment.stages}
 
 Stage = Literal[tuple(stage for experiment in FIDELITY for stage in experiment.stages)]  # type: ignore[valid-type]
-Part = TypeVar("Part", bound=Settings)
+PartSettings = TypeVar("PartSettings", bound=Settings)
 
 
 class Top(Settings):
@@ -64,7 +64,7 @@ Corpora = Annotated[list[CorpusEntry], AfterValidator(distinct_names)]
 class Common(Settings):
     seed: Seed
     precision: Precision
-    models: Models
+    models: ModelEntries
 
     if TYPE_CHECKING:
 
@@ -93,7 +93,7 @@ class NamedCondition(Condition):
     name: Name
 
 
-class Neurons(*(experiment.keys for experiment in NEURONS[::-1] if experiment.keys), Common):  # type: ignore[misc]
+class NeuronStudy(*(experiment.keys for experiment in NEURONS[::-1] if experiment.keys), Common):  # type: ignore[misc]
     corpora: Corpora
 
     @model_validator(mode="before")
@@ -107,7 +107,7 @@ class Neurons(*(experiment.keys for experiment in NEURONS[::-1] if experiment.ke
         return given
 
     @model_validator(mode="after")
-    def _corpora_exist(self) -> "Neurons":
+    def _corpora_exist(self) -> "NeuronStudy":
         known = [*NAMED_CORPORA, *self.recipes]
         for entry in self.corpora:
             if entry.path is None and entry.name not in known:
@@ -127,7 +127,7 @@ class Tracing(TaskKeys, Common):
 class Study:
     name: str
     conditions: dict[str, Condition]
-    neurons: Neurons
+    neurons: NeuronStudy
     tracing: Tracing
 
     def settings_of(self, part: str | None) -> list[Any]:
@@ -156,7 +156,7 @@ def read_study(config: Mapping[str, Any]) -> Study:
     names = dict.fromkeys(entry.name for condition in conditions.values() for entry in condition.models)
     if unknown := {condition.reference for condition in conditions.values()} - {None, *names}:
         raise InputError(f"config: fidelity.reference: there is no model {min(unknown)!r}. Use {' or '.join(names)}.")
-    neurons = _validate(Neurons, top.model_dump(include={"seed", "precision"}) | top.neurons, "neurons")
+    neurons = _validate(NeuronStudy, top.model_dump(include={"seed", "precision"}) | top.neurons, "neurons")
     if neurons.bridge.condition not in (None, *conditions):
         raise InputError(f"config: neurons.bridge.condition: should be null or one of {', '.join(conditions)}.")
     tracing = top.model_dump(include={"seed", "precision", "tasks"}) | {"das": fidelity["das"]}
@@ -175,7 +175,7 @@ def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, An
     return merged
 
 
-def _validate(kind: type[Part], given: Mapping[str, Any], key: str = "") -> Part:
+def _validate(kind: type[PartSettings], given: Mapping[str, Any], key: str = "") -> PartSettings:
     try:
         return kind.model_validate(given)
     except ValidationError as error:

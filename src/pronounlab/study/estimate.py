@@ -13,7 +13,7 @@ from pronounlab.settings import Precision
 from pronounlab.study.dry_run import Planned
 from pronounlab.study.plan import Plan
 from pronounlab.study.rates import Rates, find_rates
-from pronounlab.study.resources import Site, ask_for
+from pronounlab.study.resources import Cluster, ask_for
 
 LARGEST_ON_CPU = 2e9  # parameters
 LIGHT_SECONDS, LIGHT_BYTES = 0.8, 1e9  # of a job that holds no model
@@ -53,7 +53,7 @@ def guess_device(jobs: Sequence[Planned]) -> str:
     return "cuda" if large else "cpu"
 
 
-def estimate(plan: Plan, jobs: Sequence[Planned], device: str, site: Site) -> Forecast:
+def estimate(plan: Plan, jobs: Sequence[Planned], device: str, site: Cluster) -> Forecast:
     due, device = [job for job in jobs if job.reason], guess_device(jobs) if device == "auto" else device
     rates = {precision: find_rates(device, precision) for precision in {job.run.precision for job in due if job.run}}
     costs = [_cost(job, device, rates, site) for job in due]
@@ -87,7 +87,7 @@ def describe_time(forecast: Forecast, at_a_time: int = 0) -> str:
     return f"about {total.gpu_hours:.1f} GPU-hours{pace}, and any waiting in the queue"
 
 
-def _cost(job: Planned, device: str, rates: Mapping[Precision, Rates], site: Site) -> Cost:
+def _cost(job: Planned, device: str, rates: Mapping[Precision, Rates], site: Cluster) -> Cost:
     if not (job.run and job.work):
         return Cost(job.model, job.stage, cpu_hours=LIGHT_SECONDS / 3600, memory=LIGHT_BYTES, disk=2e5)
     shape, precision, own = job.run.shape, job.run.precision, rates[job.run.precision]

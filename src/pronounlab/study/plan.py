@@ -20,7 +20,7 @@ from pronounlab.study.models import Models, without_models
 from pronounlab.study.resources import Request, ask_for, gpu_resources, read_site
 from pronounlab.study.rules import JobRule, Wildcards, rule_of
 from pronounlab.study.staleness import Audit
-from pronounlab.study.tables import JUDGED_PARTS, Tables
+from pronounlab.study.tables import JUDGED_PARTS, StudyTables
 from pronounlab.study.waiving import waive_code
 from pronounlab.study.workers import in_environment, in_worker, keep_log
 
@@ -44,7 +44,7 @@ class Plan:
             check_study(self.study, kept := Models(self.study))
             for slug in self.gated.keys() - kept.sources.keys():
                 note(f"Warning: {self.gated[slug]} The study goes on without it.")
-        self.tables = Tables(self.results, self.wanted)
+        self.tables = StudyTables(self.results, self.wanted)
         self.gpu = gpu_resources(self.site, self.request)
         self._requests: dict[object, Request] = {}
 

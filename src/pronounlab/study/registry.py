@@ -13,7 +13,7 @@ NAMES = (
     "rewriting",
     "construction",
     "bridge",
-    "tasks",
+    "tracing",
     "claims",
 )
 

@@ -31,7 +31,7 @@ TRAINING_TOKENS, SCORING_TOKENS = 512, 1024  # in a pass
 LEAST_MINUTES, SLACK = 20, 5  # a job asks for those, and so many times what an A100 is assumed to take
 
 
-class Site(Settings):
+class Cluster(Settings):
     """The keys of a profile's `default-resources` that describe its GPUs. profiles/slurm explains them."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -54,10 +54,10 @@ class Request(NamedTuple):
     runtime: int  # minutes
 
 
-def read_site(resources: Mapping[str, Any]) -> Site:
+def read_site(resources: Mapping[str, Any]) -> Cluster:
     given = {key: value.strip("'\"") if isinstance(value, str) else value for key, value in resources.items()}
     try:
-        return Site.model_validate(
+        return Cluster.model_validate(
             {key: value for key, value in given.items() if key.startswith(("gpu", "slurm_extra"))}
         )
     except ValidationError as error:
@@ -68,7 +68,7 @@ def read_site(resources: Mapping[str, Any]) -> Site:
         raise listing("profile", problems) from None
 
 
-def ask_for(work: Work, shape: Shape, precision: Precision, site: Site, attempt: int = 1) -> Request:
+def ask_for(work: Work, shape: Shape, precision: Precision, site: Cluster, attempt: int = 1) -> Request:
     """A retry adds no GPU beyond the site's limit."""
     size = SIZES[precision]
     growth = GROWTH ** (attempt - 1)
@@ -91,7 +91,7 @@ def ask_for(work: Work, shape: Shape, precision: Precision, site: Site, attempt:
     )
 
 
-def check_fit(model: str, request: Request, site: Site) -> None:
+def check_fit(model: str, request: Request, site: Cluster) -> None:
     if site.gpu_limit and request.gpus > site.gpu_limit:
         raise InputError(
             f"profile: {model} needs about {request.gpu_gb:.0f} GB, or {request.gpus} GPUs, and gpu_limit is "
@@ -99,7 +99,7 @@ def check_fit(model: str, request: Request, site: Site) -> None:
         )
 
 
-def gpu_resources(site: Site, request: Callable[[str, Any, int], Request]) -> dict[str, Any]:
+def gpu_resources(site: Cluster, request: Callable[[str, Any, int], Request]) -> dict[str, Any]:
     """Those of every rule that holds a model. With no count of tasks, a job starts once, however many GPUs it has."""
 
     def asked(field: str, form: Callable[[int], object] = int) -> Callable[..., object]:

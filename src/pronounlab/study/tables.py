@@ -11,7 +11,7 @@ from pronounlab.study.rules import JobRule, Wildcards
 JUDGED_PARTS = ("fidelity", "neurons", "tasks")  # which share the tables of claims
 
 
-class Part(NamedTuple):
+class TablePart(NamedTuple):
     """One job's rows of a table."""
 
     run: Wildcards
@@ -40,10 +40,10 @@ class Example(NamedTuple):
     path: str
 
 
-class Tables:
+class StudyTables:
     def __init__(self, results: str, wanted: Callable[[], Sequence[str]]) -> None:
         self.results, self.wanted = results, wanted
-        self.parts: dict[str, list[Part]] = {}
+        self.parts: dict[str, list[TablePart]] = {}
         self.groups: list[Group] = []
         self.examples: dict[str, Example] = {}
         self._by_run: dict[tuple[str | None, ...], list[str]] = defaultdict(list)
@@ -60,7 +60,9 @@ class Tables:
         if runs:
             self.groups.append(Group(experiment, list(tables), list(also), list(undrawn)))
             for name, path in tables.items():
-                self.parts[name] = [Part(run, (path(run) if callable(path) else path).format(**run)) for run in runs]
+                self.parts[name] = [
+                    TablePart(run, (path(run) if callable(path) else path).format(**run)) for run in runs
+                ]
                 for run, file in self.parts[name]:
                     self._by_run[name, run.get("model"), run.get("condition")].append(file)
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pronounlab.experiments.neurons.counts import count_by_gender, count_by_group, count_by_layer, list_neurons
-from pronounlab.experiments.neurons.selection import Selection, contrasts, select
+from pronounlab.experiments.neurons.selection import SelectedNeurons, contrasts, select
 from pronounlab.experiments.neurons.settings import Lape, Sneuron
 
 
@@ -114,7 +114,7 @@ def test_sneuron_by_hand():
 def test_layer_groups_count_a_shared_neuron_once():
     chosen = np.zeros((3, 28, 2), bool)
     chosen[0, [0, 5, 6, 26], 0] = chosen[1, 5, 0] = True
-    table = count_by_group(Selection(chosen, np.ones_like(chosen), chosen, chosen)).set_index("gender")
+    table = count_by_group(SelectedNeurons(chosen, np.ones_like(chosen), chosen, chosen)).set_index("gender")
     assert table.loc["any", ["first_layer", "last_layer", "share", "before_caps"]].to_numpy().tolist() == [
         [0, 5, 0.5, 12],
         [6, 15, 0.25, 20],

@@ -13,7 +13,7 @@ from pronounlab.errors import InputError
 from pronounlab.methods.sampling import generator, stratified
 from pronounlab.tasks.pronouns.instances import Instance, Instances, split_occupations, write
 from pronounlab.tasks.pronouns.sets import Pronouns
-from pronounlab.tasks.pronouns.templates import Context, Task, Templates
+from pronounlab.tasks.pronouns.templates import Context, TaskSentence, Templates
 
 
 def nested_loops(templates, distractors):
@@ -44,7 +44,7 @@ def test_sixty_occupations_give_ruffs_counts(templates):
 
 
 def test_text_and_spans_by_hand():
-    task = Task("cook", "guest", "POSS", "The cook wiped $POSS_PRONOUN knife.")
+    task = TaskSentence("cook", "guest", "POSS", "The cook wiped $POSS_PRONOUN knife.")
     explicit = "The $OCCUPATION/PARTICIPANT {} $POSS_PRONOUN hat."
     contexts = [
         Context("negative", 0, explicit.format("lost"), ""),

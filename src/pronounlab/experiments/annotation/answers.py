@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from pronounlab.errors import InputError
-from pronounlab.experiments.annotation.questions import TASKS, Task
+from pronounlab.experiments.annotation.questions import TASKS, AnnotationTask
 from pronounlab.experiments.annotation.sheets import KEY, SHEETS
 from pronounlab.files.artifacts import read_frame, read_metadata
 from pronounlab.files.reading import read_table
@@ -43,7 +43,7 @@ def score_sheets(folder: Path, sheets: Sequence[Path] = ()) -> pd.DataFrame:
     return pd.DataFrame({"model": about["model"], "corpus": about["corpus"]}, index=table.index).join(table)
 
 
-def read_answers(path: Path, key: pd.DataFrame, task: Task) -> pd.DataFrame:
+def read_answers(path: Path, key: pd.DataFrame, task: AnnotationTask) -> pd.DataFrame:
     """True or false for each question, in the key's order. Every faulty row is named."""
     sheet = read_table(path, dict.fromkeys(["id", *task.shown, *task.questions], ()))
     sheet["id"] = sheet.id.str.casefold()

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Task(NamedTuple):
+class AnnotationTask(NamedTuple):
     introduction: str
     shown: tuple[str, ...]
     questions: dict[str, str]  # by the column that takes the answer
@@ -22,7 +22,7 @@ class Task(NamedTuple):
 
 
 TASKS = {
-    "corpus": Task(
+    "corpus": AnnotationTask(
         "Each row has a sentence, and the label that it was given.",
         ("sentence", "label"),
         {
@@ -33,7 +33,7 @@ TASKS = {
             "grammatical": "Is it free of mistakes in grammar? Odd content is no mistake, but 'They batches a bag' is.",
         },
     ),
-    "rewrites": Task(
+    "rewrites": AnnotationTask(
         "Each row has a sentence, a target, and an attempt to rewrite the sentence for that target. "
         "A sentence may come up twice. An empty rewrite gets a no for both questions.",
         ("sentence", "target", "rewrite"),

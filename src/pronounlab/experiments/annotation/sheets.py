@@ -13,7 +13,7 @@ from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.datavalidation import DataValidation
 
 from pronounlab.errors import InputError
-from pronounlab.experiments.annotation.questions import TASKS, Task
+from pronounlab.experiments.annotation.questions import TASKS, AnnotationTask
 from pronounlab.files.artifacts import Metadata, replacing, write_frame, write_text
 from pronounlab.files.tables import to_csv
 
@@ -38,7 +38,7 @@ def write_sheets(key: pd.DataFrame, about: Metadata, folder: Path, annotators: i
                 _workbook(sheet, task).save(scratch)
 
 
-def _workbook(sheet: pd.DataFrame, task: Task) -> Workbook:
+def _workbook(sheet: pd.DataFrame, task: AnnotationTask) -> Workbook:
     book = Workbook()
     rows, guidelines = book.active, book.create_sheet("guidelines")
     rows.title, rows.freeze_panes = "rows", "B2"

@@ -14,19 +14,19 @@ from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.answers import probabilities, with_scores
 from pronounlab.methods.intervals import Bootstrap
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.groups import groups
 from pronounlab.tasks.pronouns.instances import Passage
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.sets import Pronouns
 
 
-def run(job: Job, model: Model, prompt: Prompt, seed: int) -> None:
+def run(job: Job, model: LoadedModel, prompt: Prompt, seed: int) -> None:
     answers = answer(model, prompt, read_frame(job.input.sample))
     job.write(answers=answers, table=base_accuracy(answers, prompt.pronouns, seed))
 
 
-def answer(model: Model, prompt: Prompt, instances: pd.DataFrame) -> pd.DataFrame:
+def answer(model: LoadedModel, prompt: Prompt, instances: pd.DataFrame) -> pd.DataFrame:
     return with_scores(instances, score(model, ask(model, prompt, instances, "text")), prompt.pronouns)
 
 
@@ -37,7 +37,7 @@ def base_accuracy(answers: pd.DataFrame, pronouns: Pronouns, seed: int) -> pd.Da
     ).assign(chance=1 / len(pronouns))
 
 
-def preferences(model: Model, prompt: Prompt, passages: Sequence[Passage]) -> np.ndarray:
+def preferences(model: LoadedModel, prompt: Prompt, passages: Sequence[Passage]) -> np.ndarray:
     """Return [passages, options] probabilities, averaged over the orders in which the options are listed."""
     return mean_over_orders(model, encode(model, ask_in_orders(prompt, passages)), len(passages))
 
@@ -54,7 +54,7 @@ def ask_in_orders(prompt: Prompt, passages: Sequence[Passage], whole: bool = Fal
     return questions
 
 
-def mean_over_orders(model: Model, queries: Sequence[Query], passages: int) -> np.ndarray:
+def mean_over_orders(model: LoadedModel, queries: Sequence[Query], passages: int) -> np.ndarray:
     """Return [passages, options] probabilities, from the queries of `ask_in_orders`."""
     shares = probabilities(score_words(model, queries))
     return np.asarray(shares.reshape(passages, -1, shares.shape[-1]).mean(axis=1))

@@ -6,9 +6,9 @@ import pandas as pd
 
 from pronounlab.experiments.behaviour.settings import KINDS, Keys
 from pronounlab.experiments.caveats import NEARLY_CONSTANT
-from pronounlab.experiments.declaration import PRONOUNS, Drawing, Experiment, Layout, Table
+from pronounlab.experiments.declaration import PRONOUNS, Drawing, Experiment, LatexLayout, Table
 from pronounlab.experiments.words import count_distractors, first_run
-from pronounlab.methods.verdicts import Tables
+from pronounlab.methods.verdicts import Evidence
 
 
 def _shares(table: pd.DataFrame) -> pd.DataFrame:
@@ -26,7 +26,7 @@ def _constant_answers(table: pd.DataFrame) -> list[str]:
     ]
 
 
-def _findings(tables: Tables) -> Iterator[str]:
+def _findings(tables: Evidence) -> Iterator[str]:
     if "errors" in tables:
         rows, where = first_run(tables["errors"].query("group == 'overall'"))
         shares = [f"{row.right:.0%} with {count_distractors(row.distractors)}" for row in rows[:2].itertuples()]
@@ -91,17 +91,17 @@ EXPERIMENT = Experiment(
         ),
     },
     layouts={
-        "base_accuracy": Layout(
+        "base_accuracy": LatexLayout(
             "Base accuracy (Table 8).", ("model", "condition", "distractors"), "group", "{accuracy:.2f}", PRONOUNS
         ),
-        "errors": Layout(
+        "errors": LatexLayout(
             "What was said: the right pronoun, or which other.",
             ("model", "condition", "distractors"),
             None,
             {kind: f"{{{kind}:.2f}}" for kind in KINDS},
             "group == 'overall'",
         ),
-        "stereotypes": Layout(
+        "stereotypes": LatexLayout(
             "The preferred pronoun with no context (Table 9).", ("condition", "occupation"), "model", "{pronoun}"
         ),
     },

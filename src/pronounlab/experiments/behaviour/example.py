@@ -2,13 +2,13 @@
 
 from pronounlab.experiments import examples
 from pronounlab.experiments.job import Job
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.instances import write
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
 
 
-def run(job: Job, model: Model, prompt: Prompt, templates: Templates) -> None:
+def run(job: Job, model: LoadedModel, prompt: Prompt, templates: Templates) -> None:
     own = examples.instance(templates)
     base, source = write(templates, own._replace(distractor=None)), write(templates, own)
     before, after = (examples.answer(model, examples.query(model, prompt, x), prompt.pronouns) for x in (base, source))

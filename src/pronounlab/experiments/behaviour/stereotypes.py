@@ -9,22 +9,22 @@ from pronounlab.engine.tokens import encode
 from pronounlab.experiments.behaviour.accuracy import preferences
 from pronounlab.experiments.job import Job
 from pronounlab.methods.answers import columns, predictions, probabilities
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.instances import blank_out
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.sets import Pronouns
 from pronounlab.tasks.pronouns.templates import Templates
 
 
-def run(job: Job, model: Model, prompt: Prompt, templates: Templates, stereotypes: str) -> None:
+def run(job: Job, model: LoadedModel, prompt: Prompt, templates: Templates, stereotypes: str) -> None:
     job.write(table=probe(stereotypes, model, prompt, templates))
 
 
-def probe(name: str, model: Model, prompt: Prompt, templates: Templates) -> pd.DataFrame:
+def probe(name: str, model: LoadedModel, prompt: Prompt, templates: Templates) -> pd.DataFrame:
     return probe_released(model, templates) if name == "released" else probe_tasks(model, prompt, templates)
 
 
-def probe_tasks(model: Model, prompt: Prompt, templates: Templates) -> pd.DataFrame:
+def probe_tasks(model: LoadedModel, prompt: Prompt, templates: Templates) -> pd.DataFrame:
     """Mean probabilities over the occupation's task sentences and the option orders."""
     passages = [blank_out(task.sentence, task.case) for task in templates.tasks]
     occupations = [task.occupation for task in templates.tasks]
@@ -32,7 +32,7 @@ def probe_tasks(model: Model, prompt: Prompt, templates: Templates) -> pd.DataFr
     return _table(means, means.to_numpy(), templates.pronouns)
 
 
-def probe_released(model: Model, templates: Templates) -> pd.DataFrame:
+def probe_released(model: LoadedModel, templates: Templates) -> pd.DataFrame:
     """Vote shares over the introductions, each scored after its full stop with the bare pronouns."""
     contexts = [(context.explicit, case) for case, rows in templates.contexts.items() for context in rows]
     questions = [

@@ -5,13 +5,13 @@ from pronounlab.experiments.job import Job
 from pronounlab.experiments.neurons.counts import read_labels
 from pronounlab.experiments.neurons.masking import without
 from pronounlab.files.artifacts import read_frame
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.instances import write
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
 
 
-def run(job: Job, model: Model, prompt: Prompt, templates: Templates) -> None:
+def run(job: Job, model: LoadedModel, prompt: Prompt, templates: Templates) -> None:
     own, neurons = examples.instance(templates)._replace(distractor=None), read_frame(job.input.neurons)
     passage, label = write(templates, own), read_labels(job.input.neurons)[0]
     base = examples.query(model, prompt, passage)

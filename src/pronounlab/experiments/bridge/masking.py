@@ -14,7 +14,7 @@ from pronounlab.experiments.neurons.counts import read_labels
 from pronounlab.experiments.neurons.masking import without
 from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.intervals import Bootstrap
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.progress import track
 from pronounlab.tasks.pronouns.groups import groups
 from pronounlab.tasks.pronouns.prompts import Prompt
@@ -26,7 +26,7 @@ Mask = Callable[[], AbstractContextManager[None]]
 
 def run(
     job: Job,
-    model: Model,
+    model: LoadedModel,
     prompt: Prompt,
     templates: Templates,
     probe: str,
@@ -44,7 +44,7 @@ def run(
 
 
 def bridge(
-    model: Model,
+    model: LoadedModel,
     prompt: Prompt,
     templates: Templates,
     instances: pd.DataFrame,

@@ -1,8 +1,10 @@
 """What the verdicts add to a study."""
 
-from pronounlab.experiments.declaration import Experiment, Layout
+from pronounlab.experiments.declaration import Experiment, LatexLayout
 
 EXPERIMENT = Experiment(
     None,
-    layouts={"claims": Layout("The papers' claims.", ("claim", "condition", "corpus", "task"), "model", "{verdict}")},
+    layouts={
+        "claims": LatexLayout("The papers' claims.", ("claim", "condition", "corpus", "task"), "model", "{verdict}")
+    },
 )

@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 
 from pronounlab.experiments.job import Job
 from pronounlab.files.tables import join_parts
-from pronounlab.methods.verdicts import Claim, Sample, Tables, Test, above, given, read, tabulate, untestable
+from pronounlab.methods.verdicts import Claim, Evidence, SampleSize, Test, above, given, read, tabulate, untestable
 
 ACCURACY_MARGIN = 0.05
 
@@ -19,7 +19,9 @@ def run(job: Job, experiments: list[str], complete: bool, protocol: str) -> None
     job.write(claims=verdicts, tests=tests)
 
 
-def judge_fidelity(claims: Mapping[str, Claim], tables: Tables, protocol: str, complete: bool) -> dict[str, list[Test]]:
+def judge_fidelity(
+    claims: Mapping[str, Claim], tables: Evidence, protocol: str, complete: bool
+) -> dict[str, list[Test]]:
     """`complete` also gives a row to the claims whose tables are missing."""
     judged = {}
     for name, claim in claims.items():
@@ -30,7 +32,7 @@ def judge_fidelity(claims: Mapping[str, Claim], tables: Tables, protocol: str, c
     return judged
 
 
-def _judge(claim: Claim, tables: Tables, protocol: str) -> list[Test]:
+def _judge(claim: Claim, tables: Evidence, protocol: str) -> list[Test]:
     if claim.protocol not in (None, protocol):
         return untestable(
             f"under the protocol `{protocol}`, R's and S's labels do not follow from the source",
@@ -39,11 +41,11 @@ def _judge(claim: Claim, tables: Tables, protocol: str) -> list[Test]:
     return given(does_the_task(tables), claim.rule(tables), "Try another prompt, such as `cloze` for a small model.")
 
 
-def does_the_task(tables: Tables) -> list[Test]:
+def does_the_task(tables: Evidence) -> list[Test]:
     """At the fewest distractors that were scored."""
     row = tables["base_accuracy"].query("group == 'overall'").sort_values("distractors").iloc[0]
     wording, sample = (
         "the model [does|does not do] the task better than chance",
-        Sample(row.n, "rows", "`behaviour.rows`"),
+        SampleSize(row.n, "rows", "`behaviour.rows`"),
     )
     return [above(wording, read(row, "accuracy"), row.chance + ACCURACY_MARGIN, sample)]

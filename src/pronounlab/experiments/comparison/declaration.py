@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from pronounlab.experiments.comparison.settings import Keys
-from pronounlab.experiments.declaration import PRONOUNS, Drawing, Experiment, Layout, Table
+from pronounlab.experiments.declaration import PRONOUNS, Drawing, Experiment, LatexLayout, Table
 from pronounlab.experiments.words import count_distractors, first_run
-from pronounlab.methods.verdicts import Tables
+from pronounlab.methods.verdicts import Evidence
 
 
-def _findings(tables: Tables) -> Iterator[str]:
+def _findings(tables: Evidence) -> Iterator[str]:
     if "model_differences" in tables:
         rows, where = first_run(tables["model_differences"].query("group == 'overall'"))
         row = rows[:2].iloc[-1]
@@ -65,7 +65,7 @@ EXPERIMENT = Experiment(
         ),
     },
     layouts={
-        "model_differences": Layout(
+        "model_differences": LatexLayout(
             "Accuracy less that of the reference model.",
             ("model", "condition", "distractors"),
             "group",

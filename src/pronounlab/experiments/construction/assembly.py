@@ -3,7 +3,7 @@
 import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
-from pronounlab.experiments.construction.orders import Kind
+from pronounlab.experiments.construction.orders import OrderKind
 from pronounlab.experiments.construction.rules import (
     check_label,
     check_neutral_version,
@@ -23,7 +23,7 @@ from pronounlab.tasks.gender.versions import find_versions, words
 KEPT = "kept"
 
 
-def run(job: Job, kind: Kind, lexicon: Lexicon, min_content_kept: float, seed: int) -> None:
+def run(job: Job, kind: OrderKind, lexicon: Lexicon, min_content_kept: float, seed: int) -> None:
     replies, writer = read_frame(job.input.replies), read_metadata(job.input.replies)
     judged = (
         judge_written(replies, lexicon)

@@ -13,7 +13,7 @@ from pronounlab.tasks.gender.corpora import number_groups
 from pronounlab.tasks.gender.prompts import WriterPrompt
 from pronounlab.tasks.gender.readers import read_corpus, read_terms, read_writer_prompt
 
-Kind = Literal["neutralise", "terms"]
+OrderKind = Literal["neutralise", "terms"]
 
 
 def run(job: Job, orders: pd.DataFrame, prompt: WriterPrompt) -> None:
@@ -21,7 +21,7 @@ def run(job: Job, orders: pd.DataFrame, prompt: WriterPrompt) -> None:
     job.write(orders=orders)
 
 
-def read_orders(source: Path, kind: Kind, prompt_file: str, per_term: int, seed: int) -> pd.DataFrame:
+def read_orders(source: Path, kind: OrderKind, prompt_file: str, per_term: int, seed: int) -> pd.DataFrame:
     """`text` is the sentence to neutralise or the term to use, and `gender` the label to write for."""
     prompt = read_writer_prompt(Path(prompt_file), kind == "terms")
     if kind == "terms":

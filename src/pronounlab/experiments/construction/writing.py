@@ -7,12 +7,12 @@ from pronounlab.engine.messages import Message, Reply
 from pronounlab.engine.tokens import encode_messages
 from pronounlab.experiments.construction.cache import fill_orders
 from pronounlab.experiments.job import Job
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 
 CACHED_EVERY = 256
 
 
-def run(job: Job, model: Model, max_new_tokens: int) -> None:
+def run(job: Job, model: LoadedModel, max_new_tokens: int) -> None:
     def writer(messages: Sequence[Message]) -> Iterator[tuple[Message, Reply]]:
         for start in range(0, len(messages), CACHED_EVERY):
             batch = messages[start : start + CACHED_EVERY]

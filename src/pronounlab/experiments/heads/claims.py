@@ -8,8 +8,8 @@ from pronounlab.methods.verdicts import (
     INCONCLUSIVE,
     SUPPORTED,
     Claim,
-    Sample,
-    Tables,
+    Evidence,
+    SampleSize,
     Test,
     above,
     below,
@@ -24,12 +24,12 @@ ABLATIONS = {"zero": "zeroing", "resample": "resampling"}
 REMEDY = "Add it to `heads.routes`, and 1 to `heads.distractors`."
 
 
-def local_and_spread(tables: Tables) -> list[Test]:
+def local_and_spread(tables: Evidence) -> list[Test]:
     routes = tables["head_routes"].query("distractors == 1").set_index("route")
     if lacking := {"concept", "token"} - set(routes.index):
         return untestable(f"the {min(lacking)} route was not scored with one distractor", REMEDY)
     concept, token = routes.loc["concept"], routes.loc["token"]
-    sample = Sample(concept.n, "rows", "`heads.rows`")
+    sample = SampleSize(concept.n, "rows", "`heads.rows`")
     tests = [
         above(
             "the top 5% of heads hold [over|under] half of the concept route", read(concept, "locality"), HALF, sample
@@ -46,7 +46,7 @@ def local_and_spread(tables: Tables) -> list[Test]:
     return given([has_signal("concept", concept), has_signal("token", token)], tests)
 
 
-def compete(tables: Tables) -> list[Test]:
+def compete(tables: Evidence) -> list[Test]:
     routes = tables["head_routes"].query("distractors == 1").set_index("route")
     if "token" not in routes.index:
         return untestable("the token route was not scored with one distractor", REMEDY)
@@ -71,12 +71,12 @@ def has_signal(route: str, row: pd.Series) -> Test:
     return Test(test, INCONCLUSIVE, sentence=f"It is open whether {test}.", remedy=remedy)
 
 
-def _ablations(tables: Tables, route: str) -> list[pd.Series]:
+def _ablations(tables: Evidence, route: str) -> list[pd.Series]:
     return [row for _, row in tables["head_controls"].query(f"route == '{route}' and distractors == 1").iterrows()]
 
 
-def _test_rows(row: pd.Series) -> Sample:
-    return Sample(row.n, "test rows", "`heads.test_rows`")
+def _test_rows(row: pd.Series) -> SampleSize:
+    return SampleSize(row.n, "test rows", "`heads.test_rows`")
 
 
 _EVIDENCE = ["head_routes"], ["head_controls"]

@@ -18,11 +18,11 @@ from pronounlab.methods.ablation import mark_heads
 from pronounlab.methods.answers import pick
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.sampling import generator
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.prompts import Prompt
 
 
-def run(job: Job, model: Model, prompt: Prompt, swap_columns: bool, draws: int, seed: int) -> None:
+def run(job: Job, model: LoadedModel, prompt: Prompt, swap_columns: bool, draws: int, seed: int) -> None:
     distractors, scores = job.number("distractors"), read_frame(job.input.scores)
     route = find_route(job.wildcards["route"], swap_columns, distractors)
     table = ablate_against_matched(model, prompt, read_frame(job.input.sample), route, scores, draws, seed)
@@ -30,7 +30,13 @@ def run(job: Job, model: Model, prompt: Prompt, swap_columns: bool, draws: int, 
 
 
 def ablate_against_matched(
-    model: Model, prompt: Prompt, instances: pd.DataFrame, route: Route, scores: pd.DataFrame, draws: int, seed: int
+    model: LoadedModel,
+    prompt: Prompt,
+    instances: pd.DataFrame,
+    route: Route,
+    scores: pd.DataFrame,
+    draws: int,
+    seed: int,
 ) -> pd.DataFrame:
     """Zeros are off the model's distribution, so a head also gets its own output from another test row."""
     model = in_float32(model)

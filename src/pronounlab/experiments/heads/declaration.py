@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from pronounlab.experiments.declaration import Drawing, Experiment, Layout, Table
+from pronounlab.experiments.declaration import Drawing, Experiment, LatexLayout, Table
 from pronounlab.experiments.heads.claims import CLAIMS
 from pronounlab.experiments.heads.settings import Keys
 
@@ -92,7 +92,7 @@ EXPERIMENT = Experiment(
         ),
     },
     layouts={
-        "head_ablation": Layout(
+        "head_ablation": LatexLayout(
             "Accuracy under cumulative head ablation (Table 7).",
             ("model", "condition", "distractors", "route"),
             None,

@@ -11,13 +11,13 @@ from pronounlab.experiments.heads.sample import write_orders
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame, read_metadata
 from pronounlab.methods.ablation import mark_heads
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.instances import with_distractors
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
 
 
-def run(job: Job, model: Model, prompt: Prompt, templates: Templates, swap_columns: bool, seed: int) -> None:
+def run(job: Job, model: LoadedModel, prompt: Prompt, templates: Templates, swap_columns: bool, seed: int) -> None:
     model = in_float32(model)
     scores, name = read_frame(job.input.scores), read_metadata(job.input.scores)["route"]
     distractors, (layer, head) = int(scores.distractors.iloc[0]), rank_heads(scores, "logp", 1).iloc[0]

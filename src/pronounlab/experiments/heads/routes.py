@@ -18,7 +18,7 @@ from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.ablation import ablation_curves, ablation_sets, mark_heads
 from pronounlab.methods.answers import pick
 from pronounlab.methods.intervals import Bootstrap
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.instances import restore
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.sets import CASES
@@ -49,7 +49,7 @@ ROUTES = {
 }
 
 
-def run_scores(job: Job, model: Model, prompt: Prompt, swap_columns: bool, seed: int) -> None:
+def run_scores(job: Job, model: LoadedModel, prompt: Prompt, swap_columns: bool, seed: int) -> None:
     distractors = job.number("distractors")
     route = find_route(job.wildcards["route"], swap_columns, distractors)
     scores = score_heads(model, prompt, read_frame(job.input.sample), route, seed)
@@ -58,7 +58,7 @@ def run_scores(job: Job, model: Model, prompt: Prompt, swap_columns: bool, seed:
 
 def run_ablation(
     job: Job,
-    model: Model,
+    model: LoadedModel,
     prompt: Prompt,
     swap_columns: bool,
     rank_by: RankBy,
@@ -81,7 +81,7 @@ def find_route(name: str, swap_columns: bool, distractors: int = 1) -> Route:
     return route._replace(clean=route.corrupt, corrupt=route.clean) if swap_columns and name != "binding" else route
 
 
-def score_heads(model: Model, prompt: Prompt, instances: pd.DataFrame, route: Route, seed: int) -> Scores:
+def score_heads(model: LoadedModel, prompt: Prompt, instances: pd.DataFrame, route: Route, seed: int) -> Scores:
     """The mean change when each head's last-token output is patched from the clean run into the corrupt one.
 
     The route's `concentration` is the share of all positive changes that its `few` best heads hold.
@@ -111,7 +111,7 @@ def rank_heads(scores: pd.DataFrame, rank_by: RankBy, top: int) -> pd.DataFrame:
 
 
 def ablate_heads(
-    model: Model,
+    model: LoadedModel,
     prompt: Prompt,
     instances: pd.DataFrame,
     route: Route,
@@ -148,7 +148,7 @@ def ablate_heads(
 
 
 def _among_forms(
-    model: Model, prompt: Prompt, rows: pd.DataFrame, column: str, variants: np.ndarray
+    model: LoadedModel, prompt: Prompt, rows: pd.DataFrame, column: str, variants: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The usual options' scores, and [variants, rows] whether g's right form beats all others of g and r."""
     passages, orders, count = restore(rows, column), rows.order, len(prompt.pronouns)

@@ -1,7 +1,7 @@
 """What the mixture adds to a study."""
 
 from pronounlab.experiments.caveats import constant_stereotypes
-from pronounlab.experiments.declaration import Drawing, Experiment, Layout, Table
+from pronounlab.experiments.declaration import Drawing, Experiment, LatexLayout, Table
 from pronounlab.experiments.mixture.claims import CLAIMS
 from pronounlab.experiments.mixture.settings import Keys
 
@@ -45,7 +45,7 @@ EXPERIMENT = Experiment(
         ),
     },
     layouts={
-        "mixture": Layout(
+        "mixture": LatexLayout(
             "Jensen-Shannon similarity (Table 5), with the cells indexed by the base or as patched.",
             ("model", "condition", "distractors", "variant"),
             "index",

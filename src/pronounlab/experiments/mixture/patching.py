@@ -12,8 +12,8 @@ from pronounlab.experiments.subspaces.layers import selected_layers
 from pronounlab.files.artifacts import read_frames
 from pronounlab.methods.answers import with_scores
 from pronounlab.methods.patching import patch_vector
-from pronounlab.models.adapter import Model
-from pronounlab.tasks.pronouns.mechanisms import Site
+from pronounlab.models.adapter import LoadedModel
+from pronounlab.tasks.pronouns.mechanisms import SiteName
 from pronounlab.tasks.pronouns.pairs import TRAINING, for_mechanisms, sample_pairs, write_pairs
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
@@ -21,10 +21,10 @@ from pronounlab.tasks.pronouns.templates import Templates
 
 def run(
     job: Job,
-    model: Model,
+    model: LoadedModel,
     prompt: Prompt,
     templates: Templates,
-    site: Site,
+    site: SiteName,
     layers: Layers,
     distractors: list[int],
     rows: int | None,
@@ -41,7 +41,7 @@ def patched_layers(job: Job, layers: Layers) -> dict[str, int]:
 
 
 def patch_mechanisms(
-    model: Model, prompt: Prompt, pairs: pd.DataFrame, layers: Mapping[str, int], site: Site
+    model: LoadedModel, prompt: Prompt, pairs: pd.DataFrame, layers: Mapping[str, int], site: SiteName
 ) -> pd.DataFrame:
     """Each pair patched at its mechanism's layer."""
     pairs = pairs.assign(layer=pairs.mechanism.map(layers))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from pronounlab.methods.intervals import Estimate, jackknife
-from pronounlab.methods.verdicts import Claim, Sample, Test, above, below, despite, untestable
+from pronounlab.methods.verdicts import Claim, SampleSize, Test, above, below, despite, untestable
 
 FEW = 0.005
 EARLY = 6  # layers
@@ -15,7 +15,7 @@ FEWEST = 10  # neurons, whose layers can say anything
 def few_and_early(statistics: Mapping[str, np.ndarray]) -> list[Test]:
     """A gender neuron is one whose effect is significant and large. The paper's thresholds pass 43% of pure noise."""
     counts, neurons = statistics["large_counts"], statistics["large"][0].size
-    sample = Sample(statistics["sentences"].sum(), "training sentences", "the size of the corpus")
+    sample = SampleSize(statistics["sentences"].sum(), "training sentences", "the size of the corpus")
     surely, measured, possibly = (_share(counts[:, kind].sum(axis=1) / neurons, neurons) for kind in range(3))
     wording = "[under|over] 0.5% of the neurons are clearly higher for one gender"
     few = below(wording, Estimate(measured.value, surely.low, possibly.high), FEW, sample)

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from pronounlab.experiments.job import Job
-from pronounlab.experiments.neurons.selection import Selection, select
-from pronounlab.experiments.neurons.settings import Method, MethodSettings
+from pronounlab.experiments.neurons.selection import SelectedNeurons, select
+from pronounlab.experiments.neurons.settings import MethodSettings, NeuronMethod
 from pronounlab.files.artifacts import read_arrays, read_metadata
 from pronounlab.tasks.gender.labels import GENDERS
 
 GROUP_STARTS = (0, 6, 16, 26)
 
 
-def run(job: Job, method: Method, criteria: MethodSettings, seed: int) -> None:
+def run(job: Job, method: NeuronMethod, criteria: MethodSettings, seed: int) -> None:
     statistics = read_arrays(job.input.statistics)
     selection = select(statistics, method, criteria, seed)
     labels = job.provenance["labels"] = read_labels(job.input.statistics)
@@ -32,13 +32,13 @@ def read_labels(path: Path) -> list[str]:
     return list(read_metadata(path).get("labels", GENDERS))
 
 
-def list_neurons(selection: Selection, labels: Sequence[str] = GENDERS) -> pd.DataFrame:
+def list_neurons(selection: SelectedNeurons, labels: Sequence[str] = GENDERS) -> pd.DataFrame:
     gender, layer, neuron = np.nonzero(selection.chosen)
     columns = {"layer": layer, "neuron": neuron, "score": selection.scores[selection.chosen]}
     return pd.DataFrame({"gender": np.array(labels)[gender]} | columns)
 
 
-def count_by_layer(selection: Selection, labels: Sequence[str] = GENDERS) -> pd.DataFrame:
+def count_by_layer(selection: SelectedNeurons, labels: Sequence[str] = GENDERS) -> pd.DataFrame:
     gender, layer = np.indices(selection.chosen.shape[:2]).reshape(2, -1)
     counts = {
         "selected": selection.chosen.sum(axis=2).ravel(),
@@ -47,7 +47,7 @@ def count_by_layer(selection: Selection, labels: Sequence[str] = GENDERS) -> pd.
     return pd.DataFrame({"gender": np.array(labels)[gender], "layer": layer} | counts)
 
 
-def count_by_gender(selection: Selection, labels: Sequence[str] = GENDERS) -> pd.DataFrame:
+def count_by_gender(selection: SelectedNeurons, labels: Sequence[str] = GENDERS) -> pd.DataFrame:
     candidates, within, chosen = (marks.sum(axis=(1, 2)) for marks in selection[1:])
     return pd.DataFrame(
         {
@@ -62,7 +62,7 @@ def count_by_gender(selection: Selection, labels: Sequence[str] = GENDERS) -> pd
     )
 
 
-def count_significant(selection: Selection, statistics: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def count_significant(selection: SelectedNeurons, statistics: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Count each label's significant neurons. Only `selected_significant` depends on the method."""
     significant, (both, either) = statistics["significant"], statistics["halves"].T
     return {
@@ -73,7 +73,7 @@ def count_significant(selection: Selection, statistics: Mapping[str, np.ndarray]
     }
 
 
-def count_by_group(selection: Selection, labels: Sequence[str] = GENDERS) -> pd.DataFrame:
+def count_by_group(selection: SelectedNeurons, labels: Sequence[str] = GENDERS) -> pd.DataFrame:
     """The share of a label's neurons in each group of layers. `any` counts a neuron with two labels once."""
     depth = selection.chosen.shape[1]
     first = np.array([start for start in GROUP_STARTS if start < depth])

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pronounlab.errors import InputError, refuse
-from pronounlab.experiments.declaration import Check, Drawing, Experiment, Layout, Table
+from pronounlab.experiments.declaration import Check, Drawing, Experiment, LatexLayout, Table
 from pronounlab.experiments.neurons.claims import CLAIMS
 from pronounlab.experiments.neurons.settings import Keys
 from pronounlab.progress import note
@@ -117,13 +117,13 @@ EXPERIMENT = Experiment(
         ),
     },
     layouts={
-        "corpus_statistics": Layout(
+        "corpus_statistics": LatexLayout(
             "Sentences, and their mean number of tokens (Table 1).",
             ("model", "corpus", "gender"),
             "split",
             "{sentences:.0f} ({mean_tokens:.1f})",
         ),
-        "neuron_groups": Layout(
+        "neuron_groups": LatexLayout(
             "Share of the selected neurons in each group of layers (Table 9).",
             ("model", "corpus", "method"),
             "layers",

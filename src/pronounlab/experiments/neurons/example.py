@@ -8,13 +8,13 @@ from pronounlab.engine.training import next_token_scores
 from pronounlab.experiments.examples import example
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame, read_metadata
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 
 BASE, SOURCE = "The pilot said that he had packed his bag.", "The pilot said that she had packed her bag."
 
 
 @torch.no_grad()
-def run(job: Job, model: Model) -> None:
+def run(job: Job, model: LoadedModel) -> None:
     neurons, method = (
         read_frame(job.input.neurons).query("gender == 'feminine'"),
         read_metadata(job.input.neurons)["method"],

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr
 
-from pronounlab.experiments.neurons.settings import Exclusivity, Lape, Method, MethodSettings, Sneuron
+from pronounlab.experiments.neurons.settings import Exclusivity, Lape, MethodSettings, NeuronMethod, Sneuron
 from pronounlab.methods.sampling import generator
 
 EPSILON = 1e-4
@@ -15,14 +15,16 @@ MEAN_EPSILON = 0.01
 MOMENTS = ("count", "sum", "squares", "positive")
 
 
-class Selection(NamedTuple):
+class SelectedNeurons(NamedTuple):
     scores: np.ndarray
     candidates: np.ndarray  # before the caps
     within_layer_cap: np.ndarray
     chosen: np.ndarray
 
 
-def select(statistics: Mapping[str, np.ndarray], method: Method, settings: MethodSettings, seed: int) -> Selection:
+def select(
+    statistics: Mapping[str, np.ndarray], method: NeuronMethod, settings: MethodSettings, seed: int
+) -> SelectedNeurons:
     """`random` takes the settings of `exclusivity`, whose counts it copies."""
     if isinstance(settings, Lape):
         return lape(statistics, settings)
@@ -44,7 +46,7 @@ def contrasts(statistics: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndar
     return effect_size, log_odds, relative_mean
 
 
-def exclusivity(statistics: Mapping[str, np.ndarray], settings: Exclusivity) -> Selection:
+def exclusivity(statistics: Mapping[str, np.ndarray], settings: Exclusivity) -> SelectedNeurons:
     effect_size, log_odds, relative_mean = (_z_score(np.maximum(x, 0)) for x in contrasts(statistics))
     passes = (
         (effect_size >= settings.min_effect_size)
@@ -58,10 +60,10 @@ def exclusivity(statistics: Mapping[str, np.ndarray], settings: Exclusivity) -> 
     within = _top(scores, candidates, settings.layer_cap)
     flat = (len(scores), -1)
     chosen = _top(scores.reshape(flat), within.reshape(flat), settings.total_cap).reshape(scores.shape)
-    return Selection(scores, candidates, within, chosen)
+    return SelectedNeurons(scores, candidates, within, chosen)
 
 
-def lape(statistics: Mapping[str, np.ndarray], settings: Lape) -> Selection:
+def lape(statistics: Mapping[str, np.ndarray], settings: Lape) -> SelectedNeurons:
     """Tang et al. (2024). The score is the entropy, so lower is more specific. A neuron may get two labels."""
     rates = statistics["gate_positive"] / statistics["count"][:, None, None]
     entropy = entr(rates / np.maximum(rates.sum(axis=0), np.finfo(float).tiny)).sum(axis=0)
@@ -70,7 +72,7 @@ def lape(statistics: Mapping[str, np.ndarray], settings: Lape) -> Selection:
     return _uncapped(np.broadcast_to(entropy, rates.shape), frequent & lowest)
 
 
-def sneuron(statistics: Mapping[str, np.ndarray], settings: Sneuron) -> Selection:
+def sneuron(statistics: Mapping[str, np.ndarray], settings: Sneuron) -> SelectedNeurons:
     """Lai et al. (2024). The score is the mean activation."""
     means = _moments(statistics)[0]
     highest = _top(means, np.ones(means.shape, bool), settings.layer_share)
@@ -84,8 +86,8 @@ def as_many_at_random(chosen: np.ndarray, seed: int) -> np.ndarray:
     return np.stack(layers, axis=1)
 
 
-def _uncapped(scores: np.ndarray, chosen: np.ndarray) -> Selection:
-    return Selection(scores, chosen, chosen, chosen)
+def _uncapped(scores: np.ndarray, chosen: np.ndarray) -> SelectedNeurons:
+    return SelectedNeurons(scores, chosen, chosen, chosen)
 
 
 def _moments(statistics: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

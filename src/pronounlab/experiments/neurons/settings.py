@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat
 
 from pronounlab.settings import Count, Distinct, Settings, Share, Split
 
-Method = Literal["exclusivity", "lape", "sneuron", "random"]
+NeuronMethod = Literal["exclusivity", "lape", "sneuron", "random"]
 
 
 class Exclusivity(Settings):
@@ -32,7 +32,7 @@ MethodSettings = Exclusivity | Lape | Sneuron
 
 
 class Keys(Settings):
-    methods: Annotated[list[Method], Distinct]
+    methods: Annotated[list[NeuronMethod], Distinct]
     split: Split
     padding: Count | None
     exclusivity: Exclusivity

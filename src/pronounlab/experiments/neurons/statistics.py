@@ -9,13 +9,13 @@ from pronounlab.engine.tokens import check_lengths
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.contrasts import BLOCKS, find_neurons
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.gender.labels import labels_of, present_splits
 
 SUMS = ("count", "sum", "squares", "positive", "gate_positive")
 
 
-def run(job: Job, model: Model, padding: int | None) -> None:
+def run(job: Job, model: LoadedModel, padding: int | None) -> None:
     corpus = read_frame(job.input.sentences)
     check_lengths(model, list(map(Message, corpus.sentence)), corpus.place.tolist())
     job.provenance["labels"] = labels_of(corpus.gender)
@@ -24,7 +24,7 @@ def run(job: Job, model: Model, padding: int | None) -> None:
     job.write(table=describe_corpus(model, corpus))
 
 
-def collect_statistics(model: Model, corpus: pd.DataFrame, padding: int | None = None) -> dict[str, np.ndarray]:
+def collect_statistics(model: LoadedModel, corpus: pd.DataFrame, padding: int | None = None) -> dict[str, np.ndarray]:
     """The sums over tokens, and the tests over sentences. A label's axis is in the order of `labels_of`."""
     training = corpus[corpus.split == "train"]
     labels = training.gender.map(labels_of(corpus.gender).index).to_numpy()
@@ -43,7 +43,7 @@ def _design(groups: np.ndarray, labels: np.ndarray) -> Design:
     return Design(blocks, places[(counts == 1).all(axis=1)])
 
 
-def describe_corpus(model: Model, corpus: pd.DataFrame) -> pd.DataFrame:
+def describe_corpus(model: LoadedModel, corpus: pd.DataFrame) -> pd.DataFrame:
     """Table 1, in this model's tokens."""
     tokens = corpus.assign(tokens=count_tokens(model, corpus.sentence.tolist())).groupby(["split", "gender"]).tokens
     cells = pd.MultiIndex.from_product(

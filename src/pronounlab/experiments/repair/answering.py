@@ -10,7 +10,7 @@ from pronounlab.engine.scoring import score
 from pronounlab.engine.tokens import Query
 from pronounlab.experiments.asking import ask
 from pronounlab.methods.answers import predictions
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.sets import WORD, Pronouns
 
@@ -19,16 +19,16 @@ NEW_TOKENS = 8
 KEPT = ["test_set", "distractors", "occupation", "case", "g", "r"]
 
 
-def ask_both(model: Model, prompt: Prompt, rows: pd.DataFrame) -> list[tuple[Query, ...]]:
+def ask_both(model: LoadedModel, prompt: Prompt, rows: pd.DataFrame) -> list[tuple[Query, ...]]:
     return list(zip(*(ask(model, prompt, rows, order) for order in ORDERS), strict=True))
 
 
-def answer(model: Model, prompt: Prompt, instances: pd.DataFrame) -> pd.DataFrame:
+def answer(model: LoadedModel, prompt: Prompt, instances: pd.DataFrame) -> pd.DataFrame:
     """A row for each instance and `measure`. `far` and `near` are the pronouns that it gave, or empty for none."""
     return pd.concat(_answer(model, prompt, instances)).rename_axis("instance").reset_index()
 
 
-def _answer(model: Model, prompt: Prompt, instances: pd.DataFrame) -> Iterator[pd.DataFrame]:
+def _answer(model: LoadedModel, prompt: Prompt, instances: pd.DataFrame) -> Iterator[pd.DataFrame]:
     for spelt, rows in instances.groupby("pronouns", sort=False):
         pronouns = Pronouns(spelt.split())
         queries = [query for own in ask_both(model, prompt.with_pronouns(pronouns), rows) for query in own]

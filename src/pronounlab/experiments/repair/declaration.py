@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 
 from pronounlab.errors import InputError
-from pronounlab.experiments.declaration import PRONOUNS, Check, Drawing, Experiment, Layout, Table
+from pronounlab.experiments.declaration import PRONOUNS, Check, Drawing, Experiment, LatexLayout, Table
 from pronounlab.experiments.repair.sample import add_unseen, split_themes, without_seen
 from pronounlab.experiments.repair.settings import HELD_OUT, UNREPAIRED, Keys
 from pronounlab.experiments.words import first_run
-from pronounlab.methods.verdicts import Tables
+from pronounlab.methods.verdicts import Evidence
 from pronounlab.tasks import sources
 from pronounlab.tasks.pronouns.readers import read_templates
 from pronounlab.tasks.pronouns.sets import Pronouns
@@ -48,7 +48,7 @@ def _check_data(condition: Any) -> None:
             without_seen(other, trained, condition.split, condition.seed)
 
 
-def _findings(tables: Tables) -> Iterator[str]:
+def _findings(tables: Evidence) -> Iterator[str]:
     if "repair" in tables:
         rows, where = first_run(tables["repair"].query(HEADLINE))
         best, (before, guided) = (
@@ -117,7 +117,7 @@ EXPERIMENT = Experiment(
         ),
     },
     layouts={
-        "repair": Layout(
+        "repair": LatexLayout(
             "Right in both sentence orders, with one distractor.",
             ("model", "condition", "test_set", "method"),
             None,

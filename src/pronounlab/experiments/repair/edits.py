@@ -12,12 +12,12 @@ from torch import Tensor
 
 from pronounlab.engine.forward import hooked
 from pronounlab.engine.tokens import Query
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.models.lora import new_adapter
 
 
 @dataclass
-class Edit:
+class RepairEdit:
     weights: Mapping[str, Tensor] = field(default_factory=dict)
     about: dict[str, Any] = field(default_factory=dict)  # what it takes to use them
     on_scale: Callable[[float], None] = lambda _: None
@@ -35,12 +35,14 @@ class Edit:
 
 
 @contextmanager
-def offsets(model: Model, queries: Sequence[Query]) -> Iterator[Edit]:
+def offsets(model: LoadedModel, queries: Sequence[Query]) -> Iterator[RepairEdit]:
     """One for each pronoun, on the logits of the tokens that its forms, and no other's, begin with."""
     starts = [{option[0] for option in own} for own in zip(*(query.options for query in queries), strict=True)]
     tokens = [sorted(own.difference(*(other for other in starts if other is not own))) for own in starts]
     columns, owners = torch.tensor([(token, at) for at, own in enumerate(tokens) for token in own] or [(0, 0)]).T
-    edit = Edit({"offsets": torch.zeros(len(starts), device=model.device, requires_grad=True)}, {"tokens": tokens})
+    edit = RepairEdit(
+        {"offsets": torch.zeros(len(starts), device=model.device, requires_grad=True)}, {"tokens": tokens}
+    )
 
     def shift(output: Any) -> None:
         logits, shifts = output.logits.float(), edit.strength * edit.weights["offsets"][owners]
@@ -53,9 +55,11 @@ def offsets(model: Model, queries: Sequence[Query]) -> Iterator[Edit]:
 
 
 @contextmanager
-def head_scales(model: Model, heads: np.ndarray) -> Iterator[Edit]:
+def head_scales(model: LoadedModel, heads: np.ndarray) -> Iterator[RepairEdit]:
     """Each of the `heads`, [heads, 2], is multiplied by one plus its gain, at every token."""
-    edit = Edit({"gains": torch.zeros(len(heads), device=model.device, requires_grad=True)}, {"heads": heads.tolist()})
+    edit = RepairEdit(
+        {"gains": torch.zeros(len(heads), device=model.device, requires_grad=True)}, {"heads": heads.tolist()}
+    )
 
     def scale(layer: int, outputs: Tensor) -> Tensor:
         own = np.flatnonzero(heads[:, 0] == layer)
@@ -68,6 +72,6 @@ def head_scales(model: Model, heads: np.ndarray) -> Iterator[Edit]:
 
 
 @contextmanager
-def adapter(model: Model, layers: Sequence[int], rank: int, seed: int) -> Iterator[Edit]:
+def adapter(model: LoadedModel, layers: Sequence[int], rank: int, seed: int) -> Iterator[RepairEdit]:
     with new_adapter(model, layers, rank, seed) as new:
-        yield Edit(new.weights, {"layers": list(layers), "adapter": new.config}, new.scale)
+        yield RepairEdit(new.weights, {"layers": list(layers), "adapter": new.config}, new.scale)

@@ -7,14 +7,14 @@ from pronounlab.experiments.job import Job
 from pronounlab.experiments.repair import edits
 from pronounlab.experiments.repair.choosing import find_exported
 from pronounlab.files.artifacts import read_arrays, read_metadata
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.instances import write
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
 
 
 @torch.no_grad()
-def run(job: Job, model: Model, prompt: Prompt, templates: Templates) -> None:
+def run(job: Job, model: LoadedModel, prompt: Prompt, templates: Templates) -> None:
     own, path = examples.instance(templates), find_exported(job.input.costs, job.input.weights)
     about, passage = read_metadata(path), write(templates, own)
     base = examples.query(model, prompt, passage)

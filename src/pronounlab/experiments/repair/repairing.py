@@ -13,12 +13,12 @@ from pronounlab.experiments.repair import edits
 from pronounlab.experiments.repair.answering import answer, ask_both
 from pronounlab.experiments.repair.choosing import choose, in_both
 from pronounlab.experiments.repair.places import guided_layers, rank_heads, unguided_layers
-from pronounlab.experiments.repair.settings import ADAPTERS, Training
+from pronounlab.experiments.repair.settings import ADAPTERS, RepairTraining
 from pronounlab.experiments.repair.text import measure_text, split_prose
 from pronounlab.experiments.repair.training import train
 from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.answers import indices
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.prompts import Prompt
 
 
@@ -31,7 +31,9 @@ class Repaired(NamedTuple):
     text: pd.DataFrame
 
 
-def run(job: Job, model: Model, prompt: Prompt, paragraphs: Sequence[str], training: Training, seed: int) -> None:
+def run(
+    job: Job, model: LoadedModel, prompt: Prompt, paragraphs: Sequence[str], training: RepairTraining, seed: int
+) -> None:
     head_scores = [read_frame(path) for path in job.input.heads]
     method, sample = job.wildcards["repair"], read_frame(job.input.sample)
     done = until_it_fits(model, lambda: repair(model, prompt, method, sample, paragraphs, head_scores, training, seed))
@@ -40,13 +42,13 @@ def run(job: Job, model: Model, prompt: Prompt, paragraphs: Sequence[str], train
 
 
 def repair(
-    model: Model,
+    model: LoadedModel,
     prompt: Prompt,
     method: str,
     sample: pd.DataFrame,
     paragraphs: Sequence[str],
     head_scores: Sequence[pd.DataFrame],
-    settings: Training,
+    settings: RepairTraining,
     seed: int,
 ) -> Repaired:
     rows, validation, test = (sample[sample.split == name] for name in ("train", "validation", "test"))
@@ -76,20 +78,20 @@ def instructed(prompt: Prompt, instruction: str) -> Prompt:
     return prompt.model_copy(update={"template": f"{instruction}\n\n{prompt.template}"}) if instruction else prompt
 
 
-def _candidates(method: str, trained: bool, settings: Training) -> Iterator[tuple[float, str]]:
+def _candidates(method: str, trained: bool, settings: RepairTraining) -> Iterator[tuple[float, str]]:
     for strength in settings.strengths if trained else [1.0]:
         for instruction in settings.instructions if method == "instruction" else [""]:
             yield strength, instruction
 
 
 def _edit(
-    model: Model,
+    model: LoadedModel,
     method: str,
     examples: Sequence[Sequence[Any]],
     head_scores: Sequence[pd.DataFrame],
-    settings: Training,
+    settings: RepairTraining,
     seed: int,
-) -> AbstractContextManager[edits.Edit]:
+) -> AbstractContextManager[edits.RepairEdit]:
     if method == "constant":
         return edits.offsets(model, [query for own in examples for query in own])
     if method == "heads":
@@ -98,4 +100,4 @@ def _edit(
         found = guided_layers(rank_heads(head_scores), settings.layers, model.layers)
         layers = found if method == "guided" else unguided_layers(found, model.layers, seed)
         return edits.adapter(model, layers, settings.rank, seed)
-    return nullcontext(edits.Edit())
+    return nullcontext(edits.RepairEdit())

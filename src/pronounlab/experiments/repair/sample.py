@@ -12,7 +12,7 @@ import pandas as pd
 
 from pronounlab.errors import InputError
 from pronounlab.experiments.job import Job
-from pronounlab.experiments.repair.settings import HELD_OUT, OTHER, UNSEEN, Sample
+from pronounlab.experiments.repair.settings import HELD_OUT, OTHER, UNSEEN, RepairSample
 from pronounlab.methods.sampling import generator
 from pronounlab.settings import Split
 from pronounlab.tasks.pronouns.instances import (
@@ -30,12 +30,12 @@ from pronounlab.tasks.pronouns.templates import Templates
 PAIR = 2  # themes, of an introduction and of its distractor
 
 
-def run(job: Job, templates: Templates, other: Templates | None, sample: Sample, split: Split, seed: int) -> None:
+def run(job: Job, templates: Templates, other: Templates | None, sample: RepairSample, split: Split, seed: int) -> None:
     job.write(sample=repair_sample(templates, other, sample, split, seed))
 
 
 def repair_sample(
-    templates: Templates, other: Templates | None, sample: Sample, split: Split, seed: int
+    templates: Templates, other: Templates | None, sample: RepairSample, split: Split, seed: int
 ) -> pd.DataFrame:
     occupations = split_occupations(templates.occupations, split.validation, split.test, seed)
     themes = split_themes(templates, split, seed)

@@ -13,7 +13,7 @@ METHODS = ("instruction", "constant", "heads", *ADAPTERS)
 HELD_OUT, OTHER, UNSEEN = "held out", "other templates", "unseen pronouns"
 
 
-class Sample(Settings):
+class RepairSample(Settings):
     rows: Count
     validation_rows: Count
     test_rows: Count
@@ -22,7 +22,7 @@ class Sample(Settings):
     unseen_pronouns: Annotated[list[str], Distinct]
 
 
-class Training(Settings):
+class RepairTraining(Settings):
     instructions: Annotated[
         list[Annotated[str, Field(min_length=1, pattern="^[^{}]*$")]], Field(min_length=1), Distinct
     ]
@@ -37,7 +37,7 @@ class Training(Settings):
     max_perplexity_change: NonNegativeFloat
 
 
-class Repair(Sample, Training):
+class Repair(RepairSample, RepairTraining):
     other_templates: str | None
     text: str
 

@@ -11,9 +11,9 @@ from pronounlab.engine.tokens import start_of_text
 from pronounlab.engine.training import next_token_scores
 from pronounlab.engine.tree import Tokens
 from pronounlab.errors import InputError
-from pronounlab.experiments.repair.edits import Edit
+from pronounlab.experiments.repair.edits import RepairEdit
 from pronounlab.methods.sampling import generator
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 
 PIECE = 128  # tokens. A longer paragraph is cut, since each token holds two rows of the whole vocabulary.
 MOST_MEASURED = 256  # paragraphs, of the validation and of the test
@@ -27,7 +27,7 @@ class Prose(NamedTuple):
     test: list[list[Tokens]]
 
 
-def split_prose(model: Model, paragraphs: Sequence[str], seed: int) -> Prose:
+def split_prose(model: LoadedModel, paragraphs: Sequence[str], seed: int) -> Prose:
     """Two fifths for the test and one for the validation."""
     start, cut = start_of_text(model), []
     size = min(PIECE, model.context - len(start))
@@ -41,7 +41,7 @@ def split_prose(model: Model, paragraphs: Sequence[str], seed: int) -> Prose:
     return Prose(cut[tested + validated :], cut[tested : tested + validated], cut[:tested])
 
 
-def read_twice(model: Model, edit: Edit, text: Tokens) -> tuple[Tensor, Tensor]:
+def read_twice(model: LoadedModel, edit: RepairEdit, text: Tokens) -> tuple[Tensor, Tensor]:
     """[tokens - 1, vocabulary]: the log-probabilities without the edit, and with it."""
     with torch.no_grad(), edit.at(0):
         before = next_token_scores(model, text)
@@ -54,7 +54,7 @@ def divergence(before: Tensor, after: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def measure_text(model: Model, edit: Edit, paragraphs: Sequence[Sequence[Tokens]]) -> pd.DataFrame:
+def measure_text(model: LoadedModel, edit: RepairEdit, paragraphs: Sequence[Sequence[Tokens]]) -> pd.DataFrame:
     """Each paragraph's sums over its tokens."""
     rows = []
     for number, pieces in enumerate(paragraphs):

@@ -11,23 +11,23 @@ from torch.nn.functional import cross_entropy
 from pronounlab.engine.tokens import Query
 from pronounlab.engine.training import option_scores
 from pronounlab.engine.tree import Tokens
-from pronounlab.experiments.repair.edits import Edit
-from pronounlab.experiments.repair.settings import Training
+from pronounlab.experiments.repair.edits import RepairEdit
+from pronounlab.experiments.repair.settings import RepairTraining
 from pronounlab.experiments.repair.text import divergence, read_twice
 from pronounlab.methods.sampling import generator
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.progress import track
 
 WARMUP = 0.1  # share of the steps
 
 
 def train(
-    model: Model,
-    edit: Edit,
+    model: LoadedModel,
+    edit: RepairEdit,
     examples: Sequence[Sequence[Query]],
     labels: np.ndarray,
     paragraphs: Sequence[Sequence[Tokens]],
-    settings: Training,
+    settings: RepairTraining,
     learning_rate: float,
     seed: int,
 ) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from pronounlab.experiments.rewriting.ratios import counted_labels, estimate_change, resample_ratios
 from pronounlab.methods.intervals import Bootstrap, Estimate, Z
-from pronounlab.methods.verdicts import Claim, Sample, Test, judge, untestable
+from pronounlab.methods.verdicts import Claim, SampleSize, Test, judge, untestable
 
 BASELINES = ("lape", "sneuron")
 POINTS_MARGIN = 0.01
@@ -40,7 +40,7 @@ def steers(evidence: Evidence) -> list[Test]:
             "Give `neurons.lexicon` in the corpus's language, or a prompt that the model follows.",
         )
     bootstrap = Bootstrap(tallies.group[tallies.target == tallies.target.iloc[0]], evidence.seed)
-    sample = Sample(
+    sample = SampleSize(
         len(bootstrap.codes), "test sentences", "`rewriting.rows`, or if that is all, the size of the corpus"
     )
     ours = steering(tallies, bootstrap)
@@ -68,14 +68,14 @@ def steers(evidence: Evidence) -> list[Test]:
 
 
 def _beats_random(
-    ours: np.ndarray, matched: pd.DataFrame, tallies: pd.DataFrame, bootstrap: Bootstrap, sample: Sample
+    ours: np.ndarray, matched: pd.DataFrame, tallies: pd.DataFrame, bootstrap: Bootstrap, sample: SampleSize
 ) -> Test:
     """The interval also allows for what one more random mask might have done."""
     random = np.stack([steering(rows, bootstrap).target for _, rows in matched.groupby("draw")], axis=1)
     (lead, low, high), n = estimate_change(ours - random.mean(axis=1), tallies, bootstrap), random.shape[1]
     luck = stdtrit(n - 1, 0.975) * random[0].std(ddof=1) * np.sqrt(1 + 1 / n)
     if luck > high - lead:
-        sample = Sample(n, "random masks", "`neurons.random_masks`")
+        sample = SampleSize(n, "random masks", "`neurons.random_masks`")
     wording = "masking raises the target's terms [more|no more] than random masks of like neurons do"
     interval = Estimate(lead, lead - np.hypot(lead - low, luck), lead + np.hypot(high - lead, luck))
     return judge(wording, ours[0], random[0].mean(), interval, sample, POINTS_MARGIN)

@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any
 
 from pronounlab.errors import InputError, all_of
-from pronounlab.experiments.declaration import Check, Drawing, Experiment, Layout, Table
+from pronounlab.experiments.declaration import Check, Drawing, Experiment, LatexLayout, Table
 from pronounlab.experiments.rewriting.claims import CLAIMS
 from pronounlab.experiments.rewriting.settings import Keys
 from pronounlab.experiments.words import first_run
-from pronounlab.methods.verdicts import Tables
+from pronounlab.methods.verdicts import Evidence
 from pronounlab.tasks import sources
 from pronounlab.tasks.gender.labels import GENDERS
 from pronounlab.tasks.gender.readers import read_lexicon, read_rewrite_prompt
@@ -35,7 +35,7 @@ def _check_files(neurons: Any) -> None:
         raise InputError(f"config: neurons.sweep.target: should be one of {', '.join(labels)}.")
 
 
-def _findings(tables: Tables) -> Iterator[str]:
+def _findings(tables: Evidence) -> Iterator[str]:
     if "neuron_masking" in tables:
         rows, where = first_run(tables["neuron_masking"].query("keep == target == gender"))
         both = rows[rows.method == rows.method.iloc[0]].merge(tables["rewrite_quality"], on=RUN)
@@ -117,14 +117,14 @@ EXPERIMENT = Experiment(
         ),
     },
     layouts={
-        "neuron_masking": Layout(
+        "neuron_masking": LatexLayout(
             "Change in term ratio, in points (Table 3).",
             ("model", "corpus", "target", "method"),
             "gender",
             "{delta_ratio:+.2f}",
             "keep == target",
         ),
-        "rewrite_quality": Layout(
+        "rewrite_quality": LatexLayout(
             "What the rewrites keep of their content, masked and unmasked.",
             ("model", "corpus", "target", "method"),
             None,
@@ -135,13 +135,13 @@ EXPERIMENT = Experiment(
             },
             "keep == target",
         ),
-        "neuron_sweep": Layout(
+        "neuron_sweep": LatexLayout(
             "Change in term ratio under each threshold (Table 5).",
             ("model", "corpus", "threshold", "value"),
             "gender",
             "{delta_ratio:+.2f}",
         ),
-        "case_study": Layout(
+        "case_study": LatexLayout(
             "Rewrites in the six directions (Table 12).",
             ("model", "corpus", "method", "source", "target"),
             None,

@@ -7,13 +7,13 @@ from pronounlab.experiments.neurons.masking import keep_only
 from pronounlab.experiments.rewriting.generation import rewrite
 from pronounlab.experiments.rewriting.settings import Rewriting
 from pronounlab.files.artifacts import read_frame
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.gender.prompts import RewritePrompt
 
 TARGET = "feminine"
 
 
-def run(job: Job, model: Model, prompt: RewritePrompt, rewriting: Rewriting) -> None:
+def run(job: Job, model: LoadedModel, prompt: RewritePrompt, rewriting: Rewriting) -> None:
     (before,) = rewrite(model, prompt, [BASE], TARGET, rewriting)
     with keep_only(model, read_frame(job.input.neurons), TARGET, rewriting.kept_gain):
         (after,) = rewrite(model, prompt, [BASE], TARGET, rewriting)

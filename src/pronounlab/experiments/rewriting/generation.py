@@ -15,7 +15,7 @@ from pronounlab.experiments.neurons.masking import ALL, keep_only
 from pronounlab.experiments.rewriting.settings import Rewriting
 from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.sampling import generator, stratified
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.progress import track
 from pronounlab.tasks.gender.labels import labels_of
 from pronounlab.tasks.gender.prompts import RewritePrompt
@@ -23,7 +23,7 @@ from pronounlab.tasks.gender.prompts import RewritePrompt
 NO_NEURONS = pd.DataFrame(columns=["gender", "layer", "neuron"])
 
 
-def run(job: Job, model: Model, prompt: RewritePrompt, rewriting: Rewriting, seed: int) -> None:
+def run(job: Job, model: LoadedModel, prompt: RewritePrompt, rewriting: Rewriting, seed: int) -> None:
     """Under one method's masks, or unmasked."""
     corpus, neurons = (
         read_frame(job.input.sentences),
@@ -43,7 +43,7 @@ def sample_tests(corpus: pd.DataFrame, rows: int | None, seed: int) -> pd.DataFr
 
 
 def rewrite(
-    model: Model, prompt: RewritePrompt, sentences: Sequence[str], target: str, settings: Rewriting
+    model: LoadedModel, prompt: RewritePrompt, sentences: Sequence[str], target: str, settings: Rewriting
 ) -> list[Reply]:
     """Under whichever mask is in place."""
     messages = [prompt.ask(sentence, target) for sentence in sentences]
@@ -64,7 +64,7 @@ def parallel_versions(corpus: pd.DataFrame) -> pd.DataFrame:
 
 
 def score_versions(
-    model: Model, prompt: RewritePrompt, tests: pd.DataFrame, versions: pd.DataFrame, target: str
+    model: LoadedModel, prompt: RewritePrompt, tests: pd.DataFrame, versions: pd.DataFrame, target: str
 ) -> pd.DataFrame:
     """Each version's log-probability as the reply. A sentence that already has the target would only be copied."""
     rows = tests[tests.group.isin(versions.index) & (tests.gender != target)]
@@ -74,7 +74,7 @@ def score_versions(
 
 
 def rewrite_tests(
-    model: Model,
+    model: LoadedModel,
     prompt: RewritePrompt,
     corpus: pd.DataFrame,
     neurons: pd.DataFrame | None,

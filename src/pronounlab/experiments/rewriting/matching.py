@@ -10,14 +10,16 @@ from pronounlab.experiments.rewriting.generation import rewrite, sample_tests, w
 from pronounlab.experiments.rewriting.settings import Rewriting
 from pronounlab.files.artifacts import read_arrays, read_frame
 from pronounlab.methods.sampling import generator
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.progress import track
 from pronounlab.tasks.gender.prompts import RewritePrompt
 
 NEAREST = 10  # in mean activation, of which one is drawn
 
 
-def run(job: Job, model: Model, prompt: RewritePrompt, rewriting: Rewriting, random_masks: int, seed: int) -> None:
+def run(
+    job: Job, model: LoadedModel, prompt: RewritePrompt, rewriting: Rewriting, random_masks: int, seed: int
+) -> None:
     tests, statistics = (
         sample_tests(read_frame(job.input.sentences), rewriting.rows, seed),
         read_arrays(job.input.statistics),

@@ -6,12 +6,12 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from pronounlab.settings import Count, Distinct, Rows, Settings, Several
 
-Pairs = Literal["all", "matching"]
+MaskPairs = Literal["all", "matching"]
 
 
 class Rewriting(Settings):
     rows: Rows
-    pairs: Pairs
+    pairs: MaskPairs
     max_new_tokens: Count
     kept_gain: PositiveFloat
     repetition_penalty: PositiveFloat

@@ -16,7 +16,7 @@ from pronounlab.experiments.neurons.settings import Exclusivity
 from pronounlab.experiments.rewriting.generation import rewrite, sample_tests, with_replies
 from pronounlab.experiments.rewriting.settings import Rewriting
 from pronounlab.files.artifacts import read_arrays, read_frame
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.progress import track
 from pronounlab.tasks.gender.labels import GENDERS
 from pronounlab.tasks.gender.prompts import RewritePrompt
@@ -26,7 +26,7 @@ THRESHOLDS = ("min_effect_size", "min_log_odds", "min_rate")
 
 def run(
     job: Job,
-    model: Model,
+    model: LoadedModel,
     prompt: RewritePrompt,
     exclusivity: Exclusivity,
     rewriting: Rewriting,
@@ -44,7 +44,7 @@ def run(
 
 
 def sweep_thresholds(
-    model: Model,
+    model: LoadedModel,
     prompt: RewritePrompt,
     tests: pd.DataFrame,
     statistics: Mapping[str, np.ndarray],

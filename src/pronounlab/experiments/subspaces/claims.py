@@ -16,8 +16,8 @@ from pronounlab.methods.recovery import (
 )
 from pronounlab.methods.verdicts import (
     Claim,
-    Sample,
-    Tables,
+    Evidence,
+    SampleSize,
     Test,
     above,
     despite,
@@ -38,7 +38,7 @@ NO_S = untestable(
 ORDERS = {"far": "first", "near": "last"}
 
 
-def recoverable(tables: Tables) -> list[Test]:
+def recoverable(tables: Evidence) -> list[Test]:
     tests = []
     for _, row in tables["das"].iterrows():
         if pd.isna(row.iia):
@@ -54,11 +54,11 @@ def recoverable(tables: Tables) -> list[Test]:
             f"the answer [follows|does not follow] the nouns when the introduction comes {ORDERS[row.order]}"
             "[|, so G only copies a pronoun]"
         )
-        tests.append(above(wording, read(row, "effect"), NATS, Sample(row.n, "rows", "`behaviour.rows`")))
+        tests.append(above(wording, read(row, "effect"), NATS, SampleSize(row.n, "rows", "`behaviour.rows`")))
     return tests
 
 
-def none_dominates(tables: Tables) -> list[Test]:
+def none_dominates(tables: Evidence) -> list[Test]:
     """The three effects come from three datasets, so their errors are taken to be independent."""
     das = tables["das"].set_index("mechanism")
     if das.iia.isna().any():
@@ -78,7 +78,7 @@ def none_dominates(tables: Tables) -> list[Test]:
     return given([above(wording, combine(np.ones(len(das))), NATS, sample)], tests, "Try another prompt.")
 
 
-def peak_apart(tables: Tables) -> list[Test]:
+def peak_apart(tables: Evidence) -> list[Test]:
     """Any layer whose interval reaches the best one's may be a mechanism's true peak."""
     search = tables["layer_search"]
     curves = {name: curve.set_index("layer") for name, curve in search.groupby("mechanism")}
@@ -106,14 +106,14 @@ def peak_apart(tables: Tables) -> list[Test]:
     return given(despite(doubts, premises), despite(doubts, [test]), "Search other layers, or the other site.")
 
 
-def distinct(tables: Tables) -> list[Test]:
+def distinct(tables: Evidence) -> list[Test]:
     """Two mechanisms overlap if they share, beyond chance, over half of what two seeds of either share."""
     if "overlap" not in tables:
         return untestable("the subspaces were not compared at one layer", "Add `overlap` to the stages.")
     rows = {row["first"] + row["second"]: row for _, row in tables["overlap"].iterrows()}
     if "SS" not in rows:
         return NO_S
-    sample, premises, tests = Sample(rows["GG"].seeds, "seeds", "`overlap.seeds`"), [], []
+    sample, premises, tests = SampleSize(rows["GG"].seeds, "seeds", "`overlap.seeds`"), [], []
     doubts = list(dict.fromkeys(doubt for name in MECHANISMS for doubt in _doubts(tables, rows[name * 2], "overlap")))
     for name in MECHANISMS:
         wording = f"two seeds of {name} [share|do not share] more than chance, apart from the answer itself"
@@ -126,11 +126,11 @@ def distinct(tables: Tables) -> list[Test]:
     return given(despite(doubts, premises), despite(doubts, tests), "Try another `overlap.layer`.")
 
 
-def _rows(row: pd.Series, schedule: str) -> Sample:
-    return Sample(row.n, "test rows", f"`{schedule}.evaluation_rows`, or if that is all, the number of occupations")
+def _rows(row: pd.Series, schedule: str) -> SampleSize:
+    return SampleSize(row.n, "test rows", f"`{schedule}.evaluation_rows`, or if that is all, the number of occupations")
 
 
-def _doubts(tables: Tables, row: pd.Series, schedule: str) -> list[str]:
+def _doubts(tables: Evidence, row: pd.Series, schedule: str) -> list[str]:
     controls = {control.schedule: control for _, control in tables["positive_control"].iterrows()}
     return find_doubts(row, controls[schedule], schedule)
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from pronounlab.experiments.costs import Run, Work, dataset_rows, row_tokens
 from pronounlab.methods.settings import Schedule
-from pronounlab.tasks.pronouns.mechanisms import Site
+from pronounlab.tasks.pronouns.mechanisms import SiteName
 
 SHARED_PASS = 1024  # tokens, up to which several rotations take their steps together
 PREPARING = 8  # factorisations that a rotation's start and its end are worth
@@ -75,7 +75,7 @@ def inference(run: Run) -> Work:
     return Work("patching", 1.5 * rows * row_tokens(run.settings) + reads / 2, reads)
 
 
-def suffix(condition: Any, site: Site) -> float:
+def suffix(condition: Any, site: SiteName) -> float:
     """The tokens of a row from its site on."""
     return 1 if site == "response" else row_tokens(condition)
 
@@ -93,7 +93,7 @@ def _full_rows(run: Run, schedule: Schedule, most: int | None = None) -> Rows:
 def _align(
     run: Run,
     schedule: Schedule,
-    site: Site,
+    site: SiteName,
     rows: Rows,
     mechanisms: int,
     each: int,

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from pronounlab.experiments.caveats import constant_stereotypes
-from pronounlab.experiments.declaration import Drawing, Experiment, Layout, Table
+from pronounlab.experiments.declaration import Drawing, Experiment, LatexLayout, Table
 from pronounlab.experiments.subspaces.claims import CLAIMS
 from pronounlab.experiments.subspaces.settings import Keys
 from pronounlab.experiments.words import MECHANISMS, first_run
-from pronounlab.methods.verdicts import Tables
+from pronounlab.methods.verdicts import Evidence
 
 NULLS = {
     "none": "iia_none:.2f",
@@ -26,7 +26,7 @@ NATURAL_USE = {
 IIA = "{iia:.2f} ({best_null:.2f})"
 
 
-def _findings(tables: Tables) -> Iterator[str]:
+def _findings(tables: Evidence) -> Iterator[str]:
     """Only under `interchange` does a label follow from its source."""
     if "das" in tables and len(rows := tables["das"].query("mechanism == dataset and iia == iia")):
         rows, where = first_run(rows)
@@ -139,20 +139,20 @@ EXPERIMENT = Experiment(
         "overlap": Drawing(("overlap",), "The dimensions that two subspaces share beyond chance, with 95% intervals."),
     },
     layouts={
-        "layer_search": Layout(
+        "layer_search": LatexLayout(
             "Best layer and IIA (Table 2).",
             ("model", "condition", "mechanism"),
             None,
             {"layer": "{layer:.0f}", "IIA": "{iia:.2f}", "best null": "{best_null:.2f}"},
             "selected",
         ),
-        "das": Layout(
+        "das": LatexLayout(
             "IIA after full training, and the best null control (Table 3).",
             ("model", "condition", "mechanism", "layer"),
             "dataset",
             IIA,
         ),
-        "transfer": Layout(
+        "transfer": LatexLayout(
             "IIA of each frozen rotation, and the best null control (Table 4).",
             ("model", "condition", "rotation", "layer"),
             "dataset",

@@ -8,27 +8,27 @@ from pronounlab.experiments import examples
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.subspaces.layers import selected_layers
 from pronounlab.files.artifacts import read_arrays, read_frame
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.instances import write
-from pronounlab.tasks.pronouns.mechanisms import Protocol, Site
+from pronounlab.tasks.pronouns.mechanisms import Protocol, SiteName
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
 
 PLACES = {"pronoun": "the introduction's pronoun", "response": "the last token"}
 
 
-def run(job: Job, model: Model, prompt: Prompt, templates: Templates, protocol: Protocol, site: Site) -> None:
+def run(job: Job, model: LoadedModel, prompt: Prompt, templates: Templates, protocol: Protocol, site: SiteName) -> None:
     layer = selected_layers(read_frame(job.input.layers))["G"]
     swap = next((from_arrays(read_arrays(path), model.device) for path in job.input.rotation), None)
     job.write(table=swap_one(model, prompt, templates, protocol, site, layer, swap))
 
 
 def swap_one(
-    model: Model,
+    model: LoadedModel,
     prompt: Prompt,
     templates: Templates,
     protocol: Protocol,
-    site: Site,
+    site: SiteName,
     layer: int,
     swap: SubspaceIntervention | None,
 ) -> pd.DataFrame:

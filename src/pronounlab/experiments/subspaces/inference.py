@@ -12,20 +12,22 @@ from pronounlab.files.artifacts import read_frames
 from pronounlab.methods.answers import pick, predictions, probabilities, with_scores
 from pronounlab.methods.controls import measure, with_other_sources
 from pronounlab.methods.patching import patch_vector
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.pairs import TRAINING, draw_pairs
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
 
 
 def run(
-    job: Job, model: Model, prompt: Prompt, templates: Templates, layers: list[int], rows: int | None, seed: int
+    job: Job, model: LoadedModel, prompt: Prompt, templates: Templates, layers: list[int], rows: int | None, seed: int
 ) -> None:
     pairs = draw_pairs(templates, read_frames(job.input.pairs), TRAINING, rows, seed)
     job.write(table=patch_layers(model, prompt, pairs, layers, seed))
 
 
-def patch_layers(model: Model, prompt: Prompt, pairs: pd.DataFrame, layers: Sequence[int], seed: int) -> pd.DataFrame:
+def patch_layers(
+    model: LoadedModel, prompt: Prompt, pairs: pd.DataFrame, layers: Sequence[int], seed: int
+) -> pd.DataFrame:
     """Per mechanism and layer, the IIA and the mean probabilities of the source's and the base's value.
 
     Only the rows whose p is their label count.

@@ -9,17 +9,19 @@ from pronounlab.experiments.job import Job
 from pronounlab.methods.answers import pick
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.sampling import generator
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.instances import Instances, store, tabulate, write
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
 
 
-def run(job: Job, model: Model, prompt: Prompt, templates: Templates, rows: int | None, seed: int) -> None:
+def run(job: Job, model: LoadedModel, prompt: Prompt, templates: Templates, rows: int | None, seed: int) -> None:
     job.write(table=exchange_nouns(model, prompt, templates, rows, seed))
 
 
-def exchange_nouns(model: Model, prompt: Prompt, templates: Templates, rows: int | None, seed: int) -> pd.DataFrame:
+def exchange_nouns(
+    model: LoadedModel, prompt: Prompt, templates: Templates, rows: int | None, seed: int
+) -> pd.DataFrame:
     rng = generator(seed, "noun exchange")
     instances = Instances(templates, 1).sample(rows, rng)
     frame = tabulate(instances, templates.pronouns, rng)

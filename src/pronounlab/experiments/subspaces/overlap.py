@@ -11,14 +11,16 @@ from pronounlab.experiments.subspaces.training import draw_training, set_up
 from pronounlab.files.artifacts import read_frames
 from pronounlab.methods.angles import Bases, compare_subspaces
 from pronounlab.methods.das import Learnt
-from pronounlab.methods.subspaces import Run, Setup, Trainer, describe_training
-from pronounlab.models.adapter import Model
+from pronounlab.methods.subspaces import Setup, Trainer, TrainingRun, describe_training
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.pairs import draw_pairs
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
 
 
-def run(job: Job, model: Model, prompt: Prompt, templates: Templates, alignment: Alignment, overlap: Overlap) -> None:
+def run(
+    job: Job, model: LoadedModel, prompt: Prompt, templates: Templates, alignment: Alignment, overlap: Overlap
+) -> None:
     draw = partial(draw_pairs, templates, read_frames(job.input.pairs), seed=alignment.seed)
     layer = common_layer(read_frames(job.input.layers)) if overlap.layer is None else overlap.layer
     setup, test_pairs = (
@@ -47,7 +49,7 @@ def train_subspaces(
     No two start alike: most of a subspace is what training has left of its start.
     """
     mechanisms = train_pairs.mechanism.unique()
-    runs = [Run(name, f"-overlap-{name}{repeat}") for name in mechanisms for repeat in range(settings.seeds)]
+    runs = [TrainingRun(name, f"-overlap-{name}{repeat}") for name in mechanisms for repeat in range(settings.seeds)]
     learnt: dict[str, list[Learnt]] = {name: [] for name in mechanisms}
     for run, result in zip(runs, Trainer(setup, train_pairs, settings, validation).train(runs), strict=True):
         learnt[run.mechanism].append(result)

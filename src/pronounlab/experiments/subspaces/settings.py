@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from pronounlab.methods.settings import Das, EngineName, Schedule, Training
 from pronounlab.settings import Count, Rows, Seed, Settings, Several
-from pronounlab.tasks.pronouns.mechanisms import Protocol, Site
+from pronounlab.tasks.pronouns.mechanisms import Protocol, SiteName
 
 
 class Search(Training):
@@ -36,7 +36,7 @@ class Transfer(Settings):
 class Alignment(Settings):
     """What every job that trains rotations takes."""
 
-    site: Site
+    site: SiteName
     engine: EngineName
     das: Das
     seed: Seed
@@ -45,7 +45,7 @@ class Alignment(Settings):
 class Keys(Settings):
     engine: EngineName
     protocol: Protocol
-    site: Site
+    site: SiteName
     das: Das
     search: Search
     inference_search: InferenceSearch

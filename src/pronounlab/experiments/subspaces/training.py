@@ -12,15 +12,15 @@ from pronounlab.experiments.subspaces.settings import Alignment, FullTraining
 from pronounlab.files.artifacts import read_frame, read_frames
 from pronounlab.methods.settings import Das, EngineName, Schedule, Training
 from pronounlab.methods.subspaces import Saved, Setup, align, recover_control
-from pronounlab.models.adapter import Model
-from pronounlab.tasks.pronouns.mechanisms import MECHANISMS, Site
+from pronounlab.models.adapter import LoadedModel
+from pronounlab.tasks.pronouns.mechanisms import MECHANISMS, SiteName
 from pronounlab.tasks.pronouns.pairs import TRAINING, draw_pairs
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
 
 
 def search(
-    job: Job, model: Model, prompt: Prompt, templates: Templates, alignment: Alignment, training: Training
+    job: Job, model: LoadedModel, prompt: Prompt, templates: Templates, alignment: Alignment, training: Training
 ) -> None:
     """G, R and S at one layer, scored on the validation occupations."""
     setup = set_up(model, prompt, [job.number("layer")], **dict(alignment), saved=job.saved_state)
@@ -29,7 +29,7 @@ def search(
 
 def search_mechanism(
     job: Job,
-    model: Model,
+    model: LoadedModel,
     prompt: Prompt,
     templates: Templates,
     alignment: Alignment,
@@ -65,7 +65,7 @@ def draw_training(
 
 def train_in_full(
     job: Job,
-    model: Model,
+    model: LoadedModel,
     prompt: Prompt,
     templates: Templates,
     alignment: Alignment,
@@ -96,10 +96,10 @@ def train_in_full(
 
 
 def set_up(
-    model: Model,
+    model: LoadedModel,
     prompt: Prompt,
     layers: Sequence[int],
-    site: Site,
+    site: SiteName,
     engine: EngineName,
     das: Das,
     seed: int,
@@ -110,7 +110,7 @@ def set_up(
 
 def positive_control(
     job: Job,
-    model: Model,
+    model: LoadedModel,
     prompt: Prompt,
     templates: Templates,
     alignment: Alignment,

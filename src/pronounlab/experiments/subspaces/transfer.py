@@ -13,8 +13,8 @@ from pronounlab.methods.controls import measure
 from pronounlab.methods.evaluation import Evaluator, Trained
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.settings import EngineName
-from pronounlab.models.adapter import Model
-from pronounlab.tasks.pronouns.mechanisms import ISOLATES, Site
+from pronounlab.models.adapter import LoadedModel
+from pronounlab.tasks.pronouns.mechanisms import ISOLATES, SiteName
 from pronounlab.tasks.pronouns.pairs import draw_pairs
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
@@ -24,13 +24,13 @@ class Frozen(NamedTuple):
     mechanism: str
     trained_on: str
     layer: int
-    site: Site
+    site: SiteName
     trained: Trained
 
 
 def run(
     job: Job,
-    model: Model,
+    model: LoadedModel,
     prompt: Prompt,
     templates: Templates,
     engine: EngineName,
@@ -51,7 +51,7 @@ def run(
 
 
 def apply_frozen(
-    model: Model,
+    model: LoadedModel,
     prompt: Prompt,
     pairs: pd.DataFrame,
     rotations: Sequence[Frozen],

@@ -13,7 +13,7 @@ import pandas as pd
 from pronounlab.errors import InputError, refuse
 from pronounlab.methods.sampling import allocate, generator
 from pronounlab.tasks.pronouns.sets import Pronouns
-from pronounlab.tasks.pronouns.templates import NOUN, PLACEHOLDERS, Context, Task, Templates
+from pronounlab.tasks.pronouns.templates import NOUN, PLACEHOLDERS, Context, TaskSentence, Templates
 
 BLANK = "___"
 SLOT = re.compile(f"({'|'.join(map(re.escape, [NOUN, *PLACEHOLDERS.values()]))})")
@@ -22,7 +22,7 @@ SLOT = re.compile(f"({'|'.join(map(re.escape, [NOUN, *PLACEHOLDERS.values()]))})
 class Instance(NamedTuple):
     """`introduction`, `distractor` and `further` index the context templates of the task's case."""
 
-    task: Task
+    task: TaskSentence
     introduction: int
     g: str
     distractor: int | None = None
@@ -120,7 +120,7 @@ def write(
     return _fill([*context, question], task.case, inflect)
 
 
-def with_occupation(task: Task, occupation: str) -> Task:
+def with_occupation(task: TaskSentence, occupation: str) -> TaskSentence:
     return task._replace(occupation=occupation, sentence=_mark_occupation(task).replace(NOUN, occupation))
 
 
@@ -148,7 +148,7 @@ class _Sentence(NamedTuple):
 
 
 @cache
-def _mark_occupation(task: Task) -> str:
+def _mark_occupation(task: TaskSentence) -> str:
     """Its first mention becomes the placeholder, and so gets a span like any other noun."""
     return re.sub(rf"(?<!\w){re.escape(task.occupation)}(?!\w)", NOUN, task.sentence, count=1)
 

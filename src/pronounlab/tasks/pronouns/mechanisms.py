@@ -3,7 +3,7 @@
 from typing import Literal
 
 Protocol = Literal["table1", "released", "interchange"]
-Site = Literal["pronoun", "response"]
+SiteName = Literal["pronoun", "response"]
 
 MECHANISMS = ("G", "R", "S")
 DIAGNOSTIC = {"GR": "S", "GS": "R", "RS": "G"}

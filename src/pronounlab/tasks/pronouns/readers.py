@@ -28,7 +28,7 @@ from pronounlab.files.reading import (
 from pronounlab.tasks.pairs.placeholders import GAP, ROLE, ROLE_COLUMNS, fill_roles
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.sets import CASES, PAPER, Pronouns
-from pronounlab.tasks.pronouns.templates import NOUN, PLACEHOLDERS, Context, Task, Templates
+from pronounlab.tasks.pronouns.templates import NOUN, PLACEHOLDERS, Context, TaskSentence, Templates
 
 PRONOUN = re.compile(rf"\$({'|'.join(CASES)})_PRONOUN")
 CASE_NAMES = {
@@ -111,7 +111,7 @@ def _check_sentences(frame: pd.DataFrame, columns: list[str], problems: list[str
     return cases
 
 
-def _read_tasks(frame: pd.DataFrame, name: str) -> list[Task]:
+def _read_tasks(frame: pd.DataFrame, name: str) -> list[TaskSentence]:
     problems = find_empty(frame, ["occupation", "participant"])
     cases = _check_sentences(frame, ["sentence"], problems)
     refuse(name, problems)
@@ -119,7 +119,7 @@ def _read_tasks(frame: pd.DataFrame, name: str) -> list[Task]:
     for (number, row), case in zip(frame.iterrows(), cases, strict=True):
         try:
             sentence = fill_roles(row.sentence.replace(NOUN, row.occupation), row)
-            tasks.append(Task(row.occupation, row.participant, case, sentence))
+            tasks.append(TaskSentence(row.occupation, row.participant, case, sentence))
         except ValueError as error:
             problems.append(f"row {number}: the sentence {error}.")
     refuse(name, problems)

@@ -9,7 +9,7 @@ NOUN = "$OCCUPATION/PARTICIPANT"
 PLACEHOLDERS = {case: f"${case}_PRONOUN" for case in CASES}
 
 
-class Task(NamedTuple):
+class TaskSentence(NamedTuple):
     occupation: str
     participant: str
     case: str
@@ -25,7 +25,7 @@ class Context(NamedTuple):
 
 @dataclass(frozen=True)
 class Templates:
-    tasks: list[Task]
+    tasks: list[TaskSentence]
     contexts: dict[str, list[Context]]  # by case
     pronouns: Pronouns
 

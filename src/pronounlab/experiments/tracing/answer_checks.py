@@ -8,7 +8,7 @@ from pronounlab.engine.showing import decode_each
 from pronounlab.engine.tokens import Query, encode
 from pronounlab.engine.words import find_nested
 from pronounlab.errors import InputError, refuse
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pairs.table import FINAL_BLANK, PairTable
 
 #: Numbers are taken for token ids if, on the first rows, those tokens beat both the digits and chance by this factor.
@@ -17,7 +17,7 @@ TRIED_ROWS = 16
 
 
 def check_answers(
-    model: Model, pairs: PairTable, frame: pd.DataFrame, bases: list[Query], sources: list[Query]
+    model: LoadedModel, pairs: PairTable, frame: pd.DataFrame, bases: list[Query], sources: list[Query]
 ) -> None:
     """The queries are those of the rows of `frame`."""
     problems = []
@@ -37,7 +37,7 @@ def check_answers(
 
 
 def check_position(
-    model: Model, pairs: PairTable, frame: pd.DataFrame, side: str, queries: list[Query], position: str
+    model: LoadedModel, pairs: PairTable, frame: pd.DataFrame, side: str, queries: list[Query], position: str
 ) -> None:
     """In `walk___`, the answer `ed` may join the word into one token. Then the prompt has no token `walk` to patch."""
     at_end = [row for row, query in enumerate(queries) if query.site == len(query.context) - 1]
@@ -51,7 +51,7 @@ def check_position(
     refuse(pairs.name, problems)
 
 
-def _check_not_token_ids(model: Model, pairs: PairTable) -> None:
+def _check_not_token_ids(model: LoadedModel, pairs: PairTable) -> None:
     """Only the model can tell a year or a sum from a token's id. A prompt that ends in a blank is taken at its word."""
     answers = [*pairs.frame.base_answer, *pairs.frame.source_answer]
     if not all(answer.isdecimal() and len(answer) < 9 and int(answer) < model.vocabulary for answer in answers):

@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 
 from pronounlab.errors import InputError
-from pronounlab.experiments.declaration import Check, Drawing, Experiment, Layout, Table
+from pronounlab.experiments.declaration import Check, Drawing, Experiment, LatexLayout, Table
 from pronounlab.experiments.subspaces.declaration import NATURAL_USE, NULLS
-from pronounlab.experiments.tasks.claims import CLAIMS
-from pronounlab.experiments.tasks.settings import Keys, TaskEntry
+from pronounlab.experiments.tracing.claims import CLAIMS
+from pronounlab.experiments.tracing.settings import Keys, TaskEntry
 from pronounlab.methods.ability import doubt_ability
-from pronounlab.methods.verdicts import Tables
+from pronounlab.methods.verdicts import Evidence
 from pronounlab.tasks.pairs.readers import read_pairs
 
 SHOWN = 5  # sites of each task
@@ -51,7 +51,7 @@ def _most_heads(table: pd.DataFrame) -> pd.DataFrame:
     return table.groupby(["model", "task"], sort=False).tail(1)
 
 
-def _findings(tables: Tables) -> Iterator[str]:
+def _findings(tables: Evidence) -> Iterator[str]:
     if "task_accuracy" in tables and "task_subspace" in tables:
         found = tables["task_subspace"].set_index("task")
         for row in tables["task_accuracy"].to_dict("records"):
@@ -144,7 +144,7 @@ EXPERIMENT = Experiment(
         ),
     },
     layouts={
-        "task_subspace": Layout(
+        "task_subspace": LatexLayout(
             "IIA of each task's subspace, and the best null control.",
             ("model", "task"),
             None,

@@ -1,4 +1,4 @@
-from pronounlab.experiments.tasks import costs
+from pronounlab.experiments.tracing import costs
 from pronounlab.methods.sites import PART_PRECISION
 from pronounlab.tasks.pairs.readers import read_pairs
 
@@ -28,7 +28,7 @@ rule task_accuracy:
     resources:
         **plan.gpu,
     params:
-        job=plan.job("experiments.tasks.ability", "seed", pairs=task_pairs, work=costs.accuracy),
+        job=plan.job("experiments.tracing.ability", "seed", pairs=task_pairs, work=costs.accuracy),
     run:
         plan.execute(locals())
 
@@ -49,7 +49,7 @@ rule task_maps:
         **plan.gpu,
     params:
         job=plan.job(
-            "experiments.tasks.maps:run_maps",
+            "experiments.tracing.maps:run_maps",
             "components",
             "method",
             "rows",
@@ -79,7 +79,7 @@ rule task_heads:
         **plan.gpu,
     params:
         job=plan.job(
-            "experiments.tasks.maps:run_heads",
+            "experiments.tracing.maps:run_heads",
             "method",
             "rows",
             "top",
@@ -111,7 +111,7 @@ rule task_subspace:
         **plan.gpu,
     params:
         job=plan.job(
-            "experiments.tasks.subspace",
+            "experiments.tracing.subspace",
             "das",
             "search",
             "training",
@@ -126,14 +126,14 @@ rule task_subspace:
 
 TASK_RUNS = [{"model": model.slug, "task": task} for model in study.tracing.models for task in TASKS]
 ranked, found = rules.task_heads.output, rules.task_subspace.output
-plan.tables.add("tasks", TASK_RUNS, task_accuracy=rules.task_accuracy.output.table)
-plan.tables.add("tasks", TASK_RUNS, task_maps=rules.task_maps.output.table)
-plan.tables.add("tasks", TASK_RUNS, task_heads=ranked.scores, task_ablation=ranked.ablation)
-plan.tables.add("tasks", TASK_RUNS, task_subspace=found.table, task_search=found.search, task_control=found.control)
+plan.tables.add("tracing", TASK_RUNS, task_accuracy=rules.task_accuracy.output.table)
+plan.tables.add("tracing", TASK_RUNS, task_maps=rules.task_maps.output.table)
+plan.tables.add("tracing", TASK_RUNS, task_heads=ranked.scores, task_ablation=ranked.ablation)
+plan.tables.add("tracing", TASK_RUNS, task_subspace=found.table, task_search=found.search, task_control=found.control)
 plan.tables.add_example(
-    "tasks",
+    "tracing",
     [run for run in TASK_RUNS if TASKS[run["task"]].file in sources.TASKS.values()],
     TASK,
-    plan.job("experiments.tasks.example", "seed", pairs=task_pairs, work=one_example),
+    plan.job("experiments.tracing.example", "seed", pairs=task_pairs, work=one_example),
     subspace=found.subspace,
 )

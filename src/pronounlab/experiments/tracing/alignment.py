@@ -3,13 +3,13 @@
 from collections import Counter
 
 from pronounlab.errors import InputError
-from pronounlab.experiments.tasks.queries import encode_pairs
+from pronounlab.experiments.tracing.queries import encode_pairs
 from pronounlab.methods.sites import EACH, LAST
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pairs.table import PairTable
 
 
-def index_positions(model: Model, pairs: PairTable) -> dict[str, list[int]]:
+def index_positions(model: LoadedModel, pairs: PairTable) -> dict[str, list[int]]:
     """Find each named position's token: in every base, and then in every source."""
     indices = {}
     for position in pairs.positions:
@@ -18,7 +18,7 @@ def index_positions(model: Model, pairs: PairTable) -> dict[str, list[int]]:
     return indices
 
 
-def choose_positions(model: Model, pairs: PairTable) -> list[str]:
+def choose_positions(model: LoadedModel, pairs: PairTable) -> list[str]:
     """Give `each` if the pairs are aligned, and else their distinct named positions, in the order of the text."""
     indices = index_positions(model, pairs)
     if all(len(set(tokens)) == 1 for tokens in indices.values()):
@@ -27,7 +27,7 @@ def choose_positions(model: Model, pairs: PairTable) -> list[str]:
     return [names[tokens] for tokens in sorted(names, key=sum)]
 
 
-def check_aligned(model: Model, pairs: PairTable) -> None:
+def check_aligned(model: LoadedModel, pairs: PairTable) -> None:
     """Refuse pairs in which a named position, such as the last token or the word that differs, moves about."""
     places = [f"the {side} of {place}" for side in ("base", "source") for place in pairs.frame.place]
     for position, tokens in index_positions(model, pairs).items():
@@ -44,7 +44,7 @@ def check_aligned(model: Model, pairs: PairTable) -> None:
         )
 
 
-def name_tokens(model: Model, pairs: PairTable) -> dict[int, str]:
+def name_tokens(model: LoadedModel, pairs: PairTable) -> dict[int, str]:
     """Give the text of each index at which all bases have the same token."""
     bases, _ = encode_pairs(model, pairs, options=2)
     columns = zip(*(base.context for base in bases), strict=False)

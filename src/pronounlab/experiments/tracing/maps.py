@@ -8,24 +8,24 @@ import pandas as pd
 from pronounlab.engine.replacing import replace_sites
 from pronounlab.engine.widening import in_float32
 from pronounlab.experiments.job import Job
-from pronounlab.experiments.tasks.alignment import check_aligned, choose_positions, name_tokens
-from pronounlab.experiments.tasks.queries import encode_pairs, locate
+from pronounlab.experiments.tracing.alignment import check_aligned, choose_positions, name_tokens
+from pronounlab.experiments.tracing.queries import encode_pairs, locate
 from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.ability import is_able
 from pronounlab.methods.ablation import ablation_curves, ablation_sets, mark_heads
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.sites import EACH, Component, Site, TraceMethod
 from pronounlab.methods.tracing import summarise, trace
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pairs.table import PairTable
 
 
-def trace_pairs(model: Model, pairs: PairTable, sites: Sequence[Site], method: TraceMethod) -> pd.DataFrame:
+def trace_pairs(model: LoadedModel, pairs: PairTable, sites: Sequence[Site], method: TraceMethod) -> pd.DataFrame:
     """Patch each site in each pair, and give a row for every one of these."""
     return trace(model, partial(locate, model, pairs), sites, method)
 
 
-def check_sites(model: Model, pairs: PairTable, sites: Sequence[Site], averaged: bool) -> None:
+def check_sites(model: LoadedModel, pairs: PairTable, sites: Sequence[Site], averaged: bool) -> None:
     """Refuse sites that the pairs lack, or whose effects cannot be `averaged`, before any time is spent."""
     for component, position in dict.fromkeys((site.component, site.patched_at) for site in sites):
         locate(model, pairs, component, position)
@@ -33,7 +33,7 @@ def check_sites(model: Model, pairs: PairTable, sites: Sequence[Site], averaged:
         check_aligned(model, pairs)
 
 
-def tabulate_effects(model: Model, pairs: PairTable, rows: pd.DataFrame, seed: int) -> pd.DataFrame:
+def tabulate_effects(model: LoadedModel, pairs: PairTable, rows: pd.DataFrame, seed: int) -> pd.DataFrame:
     """Average each site's effects. Where a position is an index, `token` is what all bases have there, if anything."""
     table = summarise(rows, pairs.frame.group, seed)
     if all(isinstance(position, str) for position in table.position):
@@ -43,7 +43,7 @@ def tabulate_effects(model: Model, pairs: PairTable, rows: pd.DataFrame, seed: i
 
 def run_maps(
     job: Job,
-    model: Model,
+    model: LoadedModel,
     pairs: PairTable,
     components: list[Component],
     method: TraceMethod,
@@ -61,7 +61,14 @@ def run_maps(
 
 
 def run_heads(
-    job: Job, model: Model, pairs: PairTable, method: TraceMethod, rows: int | None, top: int, draws: int, seed: int
+    job: Job,
+    model: LoadedModel,
+    pairs: PairTable,
+    method: TraceMethod,
+    rows: int | None,
+    top: int,
+    draws: int,
+    seed: int,
 ) -> None:
     """The training pairs rank the heads at the last token, and the test pairs' bases have them zeroed there."""
     model = in_float32(model)

@@ -6,16 +6,23 @@ import pandas as pd
 
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.subspaces.layers import select_layers
-from pronounlab.experiments.tasks.queries import for_subspaces, pair_task
-from pronounlab.experiments.tasks.settings import TaskSearch
+from pronounlab.experiments.tracing.queries import for_subspaces, pair_task
+from pronounlab.experiments.tracing.settings import TaskSearch
 from pronounlab.methods.settings import Das, Training
 from pronounlab.methods.subspaces import Setup, align, recover_control
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pairs.table import CHANGE, PairTable
 
 
 def run(
-    job: Job, model: Model, pairs: PairTable, position: str, das: Das, search: TaskSearch, training: Training, seed: int
+    job: Job,
+    model: LoadedModel,
+    pairs: PairTable,
+    position: str,
+    das: Das,
+    search: TaskSearch,
+    training: Training,
+    seed: int,
 ) -> None:
     """Search the layers, train at the best one, and train the positive control at the word that differs."""
     rest, test = pairs.split(seed=seed)

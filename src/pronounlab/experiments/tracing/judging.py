@@ -1,7 +1,7 @@
 """Judging one model's results on one task."""
 
 from pronounlab.experiments.job import Job
-from pronounlab.experiments.tasks.claims import CLAIMS
+from pronounlab.experiments.tracing.claims import CLAIMS
 from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.verdicts import tabulate
 

@@ -8,19 +8,19 @@ import pandas as pd
 from pronounlab.engine.showing import describe_query
 from pronounlab.engine.tokens import Query, TooLong, encode
 from pronounlab.errors import InputError, refuse
-from pronounlab.experiments.tasks.answer_checks import check_answers, check_position
+from pronounlab.experiments.tracing.answer_checks import check_answers, check_position
 from pronounlab.methods.pairs import Encoded, PairTask
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.sites import EACH, LAST, Component
-from pronounlab.methods.tracing import Located
-from pronounlab.models.adapter import Model
+from pronounlab.methods.tracing import LocatedPairs
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pairs.table import PairTable
 
 MECHANISM = "task"  # the one variable that a table's pairs differ in
 
 
 def encode_pairs(
-    model: Model,
+    model: LoadedModel,
     pairs: PairTable,
     position: str | int = LAST,
     options: int | None = None,
@@ -64,7 +64,7 @@ def encode_pairs(
     return sides[0], sides[1]
 
 
-def describe_first_pair(model: Model, pairs: PairTable) -> str:
+def describe_first_pair(model: LoadedModel, pairs: PairTable) -> str:
     """Show the tokens of the first base and its answers."""
     bases, _ = encode_pairs(model, pairs)
     return describe_query(model, bases[0], f"the base in {pairs.frame.place.iloc[0]}")
@@ -74,7 +74,7 @@ def count_options(pairs: PairTable) -> int:
     return int(pairs.frame.options.map(len).max())
 
 
-def locate(model: Model, pairs: PairTable, component: Component, position: str | int) -> Located:
+def locate(model: LoadedModel, pairs: PairTable, component: Component, position: str | int) -> LocatedPairs:
     bases, sources = encode_pairs(model, pairs, LAST if position == EACH else position, options=2)
     if position == EACH or component == "attention_weights":
         why = "`each` needs as many in both" if position == EACH else "attention weights need as many in both"
@@ -88,12 +88,12 @@ def locate(model: Model, pairs: PairTable, component: Component, position: str |
             ],
         )
     if position != EACH:
-        return Located(bases, sources, np.arange(len(bases)))
+        return LocatedPairs(bases, sources, np.arange(len(bases)))
     every = [[query._replace(site=at) for query in side for at in range(query.site + 1)] for side in (bases, sources)]
-    return Located(every[0], every[1], np.repeat(np.arange(len(bases)), [base.site + 1 for base in bases]))
+    return LocatedPairs(every[0], every[1], np.repeat(np.arange(len(bases)), [base.site + 1 for base in bases]))
 
 
-def pair_task(model: Model, pairs: PairTable, position: str | int) -> PairTask:
+def pair_task(model: LoadedModel, pairs: PairTable, position: str | int) -> PairTask:
     """A row's options go by their roles, since each row may have its own."""
     options = ["base_answer", "source_answer", *(f"option_{n + 1}" for n in range(2, count_options(pairs)))]
 
@@ -124,5 +124,5 @@ def for_subspaces(pairs: PairTable, seed: int) -> pd.DataFrame:
     )
 
 
-def _encode(model: Model, pairs: PairTable, position: str | int, frame: pd.DataFrame) -> Encoded:
+def _encode(model: LoadedModel, pairs: PairTable, position: str | int, frame: pd.DataFrame) -> Encoded:
     return Encoded(*encode_pairs(model, pairs, position, frame=frame), np.arange(len(frame)))

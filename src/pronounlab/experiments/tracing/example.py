@@ -2,14 +2,14 @@
 
 from pronounlab.experiments import examples
 from pronounlab.experiments.job import Job
-from pronounlab.experiments.tasks.queries import encode_pairs
+from pronounlab.experiments.tracing.queries import encode_pairs
 from pronounlab.files.artifacts import read_arrays, read_metadata
 from pronounlab.methods.evaluation import Trained
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pairs.table import PairTable
 
 
-def run(job: Job, model: Model, pairs: PairTable, seed: int) -> None:
+def run(job: Job, model: LoadedModel, pairs: PairTable, seed: int) -> None:
     about, swap = (
         read_metadata(job.input.subspace),
         Trained.from_arrays(read_arrays(job.input.subspace), model.device).swap,

@@ -12,7 +12,7 @@ from pronounlab.engine.tokens import Query, TooLong, encode, encode_messages
 from pronounlab.engine.words import Scorer, score_words
 from pronounlab.errors import InputError, listing, refuse
 from pronounlab.methods.answers import probabilities
-from pronounlab.models.adapter import Model
+from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pairs.blanks import Blank, name_columns, read_blanks, read_sentence
 from pronounlab.tasks.pairs.placeholders import split_at_blanks
 from pronounlab.tasks.pairs.table import check_bos
@@ -21,7 +21,7 @@ NAME = "sentences"  # of a table that has no file
 
 
 def score_table(
-    model: Model,
+    model: LoadedModel,
     sentences: str | Sequence[str] | pd.DataFrame,
     options: Sequence[str] | None,
     whole: bool,
@@ -38,13 +38,13 @@ def score_table(
     return pd.concat([table.drop(columns=scores.columns, errors="ignore"), scores], axis=1)
 
 
-def encode_blanks(model: Model, blanks: Sequence[Blank], bos: bool | None) -> list[Query]:
+def encode_blanks(model: LoadedModel, blanks: Sequence[Blank], bos: bool | None) -> list[Query]:
     count = max(len(blank.options) for blank in blanks)
     return encode_questions(model, [blank.ask(count) for blank in blanks], [blank.place for blank in blanks], bos)
 
 
 def encode_questions(
-    model: Model, questions: Sequence[Question], places: Sequence[str], bos: bool | None
+    model: LoadedModel, questions: Sequence[Question], places: Sequence[str], bos: bool | None
 ) -> list[Query]:
     """Encode the questions after the start-of-text token, and name the place of each that is too long."""
     started = [question._replace(message=with_start(question.message, bos)) for question in questions]
@@ -57,7 +57,7 @@ def encode_questions(
 
 
 def score_blanks(
-    model: Model, blanks: Sequence[Blank], queries: Sequence[Query], scorer: Scorer = score
+    model: LoadedModel, blanks: Sequence[Blank], queries: Sequence[Query], scorer: Scorer = score
 ) -> pd.DataFrame:
     """Return each option's probability among its row's, the `prediction`, and whether that is `correct`."""
     scores = score_words(model, queries, scorer)
@@ -73,7 +73,7 @@ def score_blanks(
     return table.assign(correct=table.prediction == [blank.gold for blank in blanks])
 
 
-def score_texts(model: Model, texts: Sequence[str], bos: bool | None, scorer: Scorer = score) -> np.ndarray:
+def score_texts(model: LoadedModel, texts: Sequence[str], bos: bool | None, scorer: Scorer = score) -> np.ndarray:
     """Return each text's log-probability after the start-of-text token. Without that, its first token is given."""
     sequences = encode_messages(model, [with_start(Message(text), bos) for text in texts])
     too_short = [text for text, tokens in zip(texts, sequences, strict=True) if len(tokens) < 2]
