@@ -1,8 +1,12 @@
+# Does the model keep to a pronoun, and which pronoun does it prefer for each occupation?
+
 from pronounlab.experiments.behaviour import costs
+from pronounlab.files.records import Source
+from pronounlab.tasks import sources
 from pronounlab.tasks.pronouns.readers import read_stereotypes_for
 
 
-rule instances:
+use rule job as instances with:
     """Count the instances, and sample those for base accuracy."""
     input:
         ruff=ruff,
@@ -11,15 +15,11 @@ rule instances:
         counts=f"{DATA}/instance_counts.parquet",
     log:
         f"{DATA}/logs/instances.log",
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job("experiments.behaviour.sample", "behaviour", "seed", templates=templates),
-    run:
-        plan.execute(locals())
 
 
-rule base_accuracy:
+use rule job_with_model as base_accuracy with:
     """Table 8: accuracy with no intervention."""
     input:
         checkpoint=CHECKPOINT,
@@ -29,18 +29,11 @@ rule base_accuracy:
         answers=f"{RUN}/answers.parquet",
     log:
         f"{RUN}/logs/base_accuracy.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job("experiments.behaviour.accuracy", "seed", prompt=prompt, work=costs.accuracy),
-    run:
-        plan.execute(locals())
 
 
-rule stereotypes:
+use rule job_with_model as stereotypes with:
     """Table 9: the pronoun that the model prefers for each occupation."""
     input:
         checkpoint=CHECKPOINT,
@@ -49,11 +42,6 @@ rule stereotypes:
         table=f"{RUN}/stereotypes.parquet",
     log:
         f"{RUN}/logs/stereotypes.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job(
             "experiments.behaviour.stereotypes",
@@ -62,17 +50,16 @@ rule stereotypes:
             templates=templates,
             work=costs.stereotypes,
         ),
-    run:
-        plan.execute(locals())
 
 
 def given_table(wildcards):
-    condition = settings(wildcards)
+    """Return the source of the user's table of stereotypes, which must cover the templates' occupations."""
+    condition = plan.condition(wildcards)
     path = sources.locate(condition.stereotypes)
     return Source.of(read_stereotypes_for, path, templates(wildcards).path, tuple(condition.pronouns))
 
 
-rule given_stereotypes:
+use rule job as given_stereotypes with:
     """The user's table in place of a probe."""
     input:
         checkpoint=CHECKPOINT,
@@ -82,20 +69,11 @@ rule given_stereotypes:
     log:
         f"{RUN}/logs/given_stereotypes.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job("experiments.behaviour.given", given=given_table),
-    run:
-        plan.execute(locals())
 
 
-def stereotype_table(wildcards):
-    probed = settings(wildcards).stereotypes in sources.PROBES
-    return (rules.stereotypes if probed else rules.given_stereotypes).output.table.format(**wildcards)
-
-
-rule errors:
+use rule job as errors with:
     """What the model said in place of the right pronoun."""
     input:
         checkpoint=CHECKPOINT,
@@ -106,15 +84,13 @@ rule errors:
     log:
         f"{RUN}/logs/errors.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job("experiments.behaviour.errors", "seed"),
-    run:
-        plan.execute(locals())
 
 
-plan.tables.add("behaviour", plan.runs("behaviour"), errors=rules.errors.output.table)
-plan.tables.add("behaviour", plan.runs("behaviour"), base_accuracy=rules.base_accuracy.output.table)
-plan.tables.add("behaviour", plan.runs("behaviour"), stereotypes=stereotype_table)
-plan.tables.add_example("behaviour", plan.runs("behaviour"), RUN, pronoun_example("behaviour"))
+BEHAVIOUR_RUNS = plan.runs("behaviour")
+
+plan.tables.add("behaviour", BEHAVIOUR_RUNS, errors=rules.errors.output.table)
+plan.tables.add("behaviour", BEHAVIOUR_RUNS, base_accuracy=rules.base_accuracy.output.table)
+plan.tables.add("behaviour", BEHAVIOUR_RUNS, stereotypes=stereotype_table)
+plan.tables.add_example("behaviour", BEHAVIOUR_RUNS, RUN, pronoun_example("behaviour"))

@@ -1,9 +1,21 @@
+# What do the gender neurons do to pronoun fidelity?
+
 from pronounlab.experiments.bridge import costs
 
+# These jobs belong to a corpus. They take their prompt and templates from the condition that the config names.
 BRIDGED = {"condition": study.neurons.bridge.condition}
 
 
-rule bridge_papers:
+def bridged_prompt(wildcards):
+    return prompt(BRIDGED)
+
+
+def bridged_probe(wildcards):
+    """Return the probe of the stereotypes. A user's table cannot respond to a mask, so the task's probe stands in."""
+    return "released" if plan.condition(BRIDGED).stereotypes == "released" else "task"
+
+
+use rule job_with_model as bridge_papers with:
     """Mask each label's neurons, and measure pronoun fidelity and the stereotypes, against random neurons."""
     input:
         checkpoint=CHECKPOINT,
@@ -14,36 +26,31 @@ rule bridge_papers:
         stereotypes=f"{CORPUS}/bridge/stereotypes.parquet",
     log:
         f"{CORPUS}/logs/bridge.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job(
             "experiments.bridge.masking",
             "bridge.distractors",
             "bridge.rows",
             "seed",
-            probe=lambda wildcards: "released" if settings(BRIDGED).stereotypes == "released" else "task",
-            prompt=lambda wildcards: prompt(BRIDGED),
+            probe=bridged_probe,
+            prompt=bridged_prompt,
             templates=lambda wildcards: templates(BRIDGED),
             work=costs.bridge,
         ),
-    run:
-        plan.execute(locals())
 
 
 # A study with one part only has nothing to bridge.
-if BRIDGED["condition"] and settings(BRIDGED).models:
-    bridged = rules.bridge_papers.output
+if BRIDGED["condition"] and plan.condition(BRIDGED).models:
     plan.tables.add(
-        "bridge", plan.corpus_runs(), bridge_accuracy=bridged.accuracy, bridge_stereotypes=bridged.stereotypes
+        "bridge",
+        plan.corpus_runs(),
+        bridge_accuracy=rules.bridge_papers.output.accuracy,
+        bridge_stereotypes=rules.bridge_papers.output.stereotypes,
     )
     plan.tables.add_example(
         "bridge",
         plan.corpus_runs(),
         CORPUS,
-        pronoun_example("bridge", condition=lambda wildcards: BRIDGED),
+        pronoun_example("bridge", prompt=bridged_prompt, templates=lambda wildcards: builtin_templates(BRIDGED)),
         neurons=f"{CORPUS}/exclusivity/neurons.parquet",
     )

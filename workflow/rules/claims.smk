@@ -1,23 +1,48 @@
-CLAIMING = {name: own for name, own in EXPERIMENTS.items() if own.part == "fidelity" and own.claims}
-JUDGED = [table for own in CLAIMING.values() for claim in own.claims.values() for table in (*claim.needs, *claim.reads)]
+# Do the papers' claims hold? These rules read the other experiments' tables, so this file is included after theirs.
+
+from pronounlab.study.registry import EXPERIMENTS
+
+FIDELITY_CLAIMS = {
+    name: experiment.claims
+    for name, experiment in EXPERIMENTS.items()
+    if experiment.part == "fidelity" and experiment.claims
+}
+EVIDENCE_TABLES = []
+for claims in FIDELITY_CLAIMS.values():
+    for claim in claims.values():
+        EVIDENCE_TABLES += [*claim.needs, *claim.reads]
 
 
 def evidence(run):
-    """The parts that a run's claims rest on, by table. All claims presume that the model does the task."""
-    return {"base_accuracy": [rules.base_accuracy.output.table.format(**run)]} | plan.tables.of_run(run, JUDGED)
+    """Return the files that a run's claims rest on, by table. All claims presume that the model does the task."""
+    base_accuracy = rules.base_accuracy.output.table.format(**run)
+    return {"base_accuracy": [base_accuracy]} | plan.tables.of_run(run, EVIDENCE_TABLES)
 
 
 def is_judged(run):
-    return len(evidence(run)) > 1 or (run["condition"] == "main" and "behaviour" in settings(run).stages)
+    """Return whether a run has claims to judge. Base accuracy alone is enough only in the main condition."""
+    if len(evidence(run)) > 1:
+        return True
+    return run["condition"] == "main" and "behaviour" in plan.condition(run).stages
 
 
-def judge(run):
-    return (
-        rules.judge_fidelity if "condition" in run else rules.judge_task if "task" in run else rules.judge_neurons
-    ).output
+def matched_tallies(wildcards):
+    """Return the counts under random masks, which exist only for the method that they are matched to."""
+    if "exclusivity" not in study.neurons.methods:
+        return []
+    return [rules.matched_ratios.output.tallies.format(**wildcards)]
 
 
-rule judge_fidelity:
+def verdict_files(run):
+    """Return the outputs of the rule that judges this kind of run."""
+    if "condition" in run:
+        return rules.judge_fidelity.output
+    if "task" in run:
+        return rules.judge_task.output
+    return rules.judge_neurons.output
+
+
+use rule job as judge_fidelity with:
     """Judge the pronoun paper's claims."""
     input:
         unpack(evidence),
@@ -28,26 +53,22 @@ rule judge_fidelity:
     log:
         f"{RUN}/logs/claims.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job(
             "experiments.claims.judging",
             "protocol",
-            experiments=list(CLAIMING),
+            experiments=list(FIDELITY_CLAIMS),
             complete=lambda wildcards: wildcards.condition == "main",
-            code=[f"experiments.{name}.claims" for name in CLAIMING],
+            code=[f"experiments.{name}.claims" for name in FIDELITY_CLAIMS],
         ),
-    run:
-        plan.execute(locals())
 
 
-rule judge_neurons:
+use rule job as judge_neurons with:
     """Judge the neuron paper's claims."""
     input:
         checkpoint=CHECKPOINT,
         tallies=lambda wildcards: expand(rules.ratios.output.tallies, method=study.neurons.methods, **wildcards),
-        matched=[rules.matched_ratios.output.tallies] * ("exclusivity" in study.neurons.methods),
+        matched=matched_tallies,
         statistics=rules.neuron_statistics.output.statistics,
     output:
         claims=f"{CORPUS}/claims.parquet",
@@ -55,15 +76,11 @@ rule judge_neurons:
     log:
         f"{CORPUS}/logs/claims.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job("experiments.claims.neurons", "seed"),
-    run:
-        plan.execute(locals())
 
 
-rule judge_task:
+use rule job as judge_task with:
     """Judge whether a task's subspace holds its variable."""
     input:
         checkpoint=CHECKPOINT,
@@ -76,17 +93,13 @@ rule judge_task:
     log:
         f"{TASK}/logs/claims.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job("experiments.tracing.judging"),
-    run:
-        plan.execute(locals())
 
 
 plan.tables.add(
     "claims",
-    [*filter(is_judged, plan.runs()), *plan.corpus_runs(), *TASK_RUNS],
-    claims=lambda run: judge(run).claims,
-    claim_tests=lambda run: judge(run).tests,
+    [*filter(is_judged, plan.runs()), *plan.corpus_runs(), *plan.task_runs()],
+    claims=lambda run: verdict_files(run).claims,
+    claim_tests=lambda run: verdict_files(run).tests,
 )

@@ -1,49 +1,81 @@
+# How does each model differ from its condition's reference model?
+
+from pronounlab.errors import reported
+from pronounlab.tasks.pronouns.mechanisms import MECHANISMS
+
 COMPARISON = f"{RUN}/comparison"
 
 
-def reference_of(wildcards):
-    """The condition's first model, unless it has the one that `reference` names."""
-    condition = settings(wildcards)
-    return next((entry for entry in condition.models if entry.name == condition.reference), condition.models[0])
+def reference_of(run):
+    """Return the entry of the model that `reference` names if the condition has it, and else of its first model."""
+    condition = plan.condition(run)
+    for entry in condition.models:
+        if entry.name == condition.reference:
+            return entry
+    return condition.models[0]
 
 
-def step_of_model(wildcards):
-    return next((entry.step for entry in settings(wildcards).models if entry.slug == wildcards["model"]), None)
+def reference_run(run):
+    """Return the same run with the reference model in place of its own."""
+    return dict(run.items()) | {"model": reference_of(run).slug}
 
 
-def of_reference(files):
-    return lambda wildcards: files(dict(wildcards.items()) | {"model": reference_of(wildcards).slug})
+def step_of_model(run):
+    """Return the training step of the run's model, if it is a checkpoint of a series."""
+    for entry in plan.condition(run).models:
+        if entry.slug == run["model"]:
+            return entry.step
+    return None
+
+
+def of_reference(find_files):
+    """Turn a function that gives a run's files into one that gives the reference model's."""
+    return lambda wildcards: find_files(reference_run(wildcards))
+
+
+def answer_file(run):
+    return rules.base_accuracy.output.answers.format(**run)
 
 
 def frozen_files(run):
     return expand(rules.freeze.output.frozen, mechanism=MECHANISMS, **run)
 
 
-def against_reference(stage, *alike):
-    """The runs of a stage but the reference's, whose models have its shape in the ways named."""
-    runs = plan.runs(stage, trained=bool(alike))
-    return [
-        run
-        for run in runs
-        if (reference := reference_of(run).slug) != run["model"]
-        and run | {"model": reference} in runs
-        and all(getattr(models.shape(reference), key) == getattr(models.shape(run["model"]), key) for key in alike)
-    ]
+def behaviour_example(run):
+    return f"{RUN}/examples/behaviour.parquet".format(**run)
 
 
-rule compare_answers:
+def comparable(runs, same=()):
+    """Return those of the runs that can be compared with the reference model's, which must be among them.
+
+    `same` names the fields of a model's shape, such as `width`, in which the two models must agree.
+    """
+    kept = []
+    for run in runs:
+        reference = reference_run(run)
+        if reference == run or reference not in runs:
+            continue
+        if all(size_of(run, field) == size_of(reference, field) for field in same):
+            kept.append(run)
+    return kept
+
+
+def size_of(run, field):
+    with reported():
+        return getattr(models.shape(run["model"]), field)
+
+
+use rule job as compare_answers with:
     """Paired differences in accuracy."""
     input:
         checkpoint=CHECKPOINT,
         answers=rules.base_accuracy.output.answers,
-        reference=of_reference(lambda run: rules.base_accuracy.output.answers.format(**run)),
+        reference=of_reference(answer_file),
     output:
         table=f"{COMPARISON}/differences.parquet",
     log:
         f"{RUN}/logs/compare_answers.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job(
             "experiments.comparison.answers",
@@ -51,11 +83,9 @@ rule compare_answers:
             step=step_of_model,
             reference_step=lambda wildcards: reference_of(wildcards).step,
         ),
-    run:
-        plan.execute(locals())
 
 
-rule compare_heads:
+use rule job as compare_heads with:
     """The correlation of the head scores."""
     input:
         checkpoint=CHECKPOINT,
@@ -66,15 +96,11 @@ rule compare_heads:
     log:
         f"{RUN}/logs/compare_heads.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job("experiments.comparison.heads"),
-    run:
-        plan.execute(locals())
 
 
-rule compare_subspaces:
+use rule job as compare_subspaces with:
     """The angles between the frozen subspaces."""
     input:
         checkpoint=CHECKPOINT,
@@ -85,34 +111,28 @@ rule compare_subspaces:
     log:
         f"{RUN}/logs/compare_subspaces.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job("experiments.comparison.subspaces", "seed"),
-    run:
-        plan.execute(locals())
 
 
-def behaviour_example(run):
-    return f"{RUN}/examples/behaviour.parquet".format(**run)
+ANSWER_COMPARISONS = comparable(plan.runs("behaviour"))
+HEAD_COMPARISONS = [
+    run for run in comparable(plan.runs("heads", trained=True), same=("layers", "heads")) if head_score_files(run)
+]
+SUBSPACE_COMPARISONS = comparable(plan.runs("das", trained=True), same=("width",))
+HAS_CHECKPOINTS = any(step_of_model(run) is not None for run in ANSWER_COMPARISONS)
 
-
-COMPARED = against_reference("behaviour")
-with reported():
-    ALIKE = [run for run in against_reference("heads", "layers", "heads") if settings(run).heads.runs]
-    plan.tables.add(
-        "comparison",
-        COMPARED,
-        undrawn=[] if any(step_of_model(run) is not None for run in COMPARED) else ["checkpoints"],
-        model_differences=rules.compare_answers.output.table,
-    )
-    plan.tables.add("comparison", ALIKE, head_agreement=rules.compare_heads.output.table)
-    plan.tables.add(
-        "comparison", against_reference("das", "width"), subspace_angles=rules.compare_subspaces.output.table
-    )
+plan.tables.add(
+    "comparison",
+    ANSWER_COMPARISONS,
+    undrawn=[] if HAS_CHECKPOINTS else ["checkpoints"],
+    model_differences=rules.compare_answers.output.table,
+)
+plan.tables.add("comparison", HEAD_COMPARISONS, head_agreement=rules.compare_heads.output.table)
+plan.tables.add("comparison", SUBSPACE_COMPARISONS, subspace_angles=rules.compare_subspaces.output.table)
 plan.tables.add_example(
     "comparison",
-    COMPARED,
+    ANSWER_COMPARISONS,
     RUN,
     plan.job("experiments.comparison.example"),
     own=behaviour_example,

@@ -1,5 +1,8 @@
+# Having a model write a corpus, by the recipes under `neurons.construction` (neuron paper, section 4).
+
 from pronounlab.experiments.construction import costs
 from pronounlab.experiments.construction.declaration import orders_of
+from pronounlab.files.records import Source
 from pronounlab.tasks.gender.readers import read_writer_prompt
 
 BUILT = f"{RESULTS}/data/built/{{corpus}}"
@@ -7,11 +10,12 @@ WRITER = study.neurons.construction.model
 
 
 def writer_prompt(wildcards):
+    """Return the source of the prompt that the corpus's recipe gives the writer."""
     recipe = study.neurons.recipes[wildcards.corpus]
     return Source.of(read_writer_prompt, recipe.prompt_file, recipe.kind == "terms")
 
 
-rule order_sentences:
+use rule job as order_sentences with:
     """List what the writer of a corpus will be asked for."""
     output:
         orders=f"{BUILT}/orders.parquet",
@@ -20,22 +24,18 @@ rule order_sentences:
     wildcard_constraints:
         corpus=one_of(study.neurons.recipes),
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job(
             "experiments.construction.orders",
             orders=lambda wildcards: orders_of(study.neurons, wildcards.corpus),
             prompt=writer_prompt,
         ),
-    run:
-        plan.execute(locals())
 
 
 # The writer's cache is no output, because Snakemake deletes those when a job fails.
 if WRITER:
 
-    rule ask_model:
+    use rule job_with_model as ask_model with:
         """Have a local model write the sentences."""
         input:
             checkpoint=CHECKPOINT.format(model=WRITER.slug),
@@ -44,19 +44,12 @@ if WRITER:
             replies=f"{BUILT}/replies.parquet",
         log:
             f"{BUILT}/logs/replies.log",
-        conda:
-            ENVIRONMENT
-        threads: MODEL_THREADS
-        resources:
-            **plan.gpu,
         params:
             job=plan.job("experiments.construction.writing", "construction.max_new_tokens", work=costs.write),
-        run:
-            plan.execute(locals())
 
 else:
 
-    rule ask_endpoint:
+    use rule job as ask_endpoint with:
         """Have an OpenAI-compatible server write the sentences."""
         input:
             orders=rules.order_sentences.output.orders,
@@ -65,15 +58,11 @@ else:
         log:
             f"{BUILT}/logs/replies.log",
         localrule: True
-        conda:
-            ENVIRONMENT
         params:
             job=plan.job("experiments.construction.endpoint", "construction.endpoint", "construction.max_new_tokens"),
-        run:
-            plan.execute(locals())
 
 
-rule build_corpus:
+use rule job as build_corpus with:
     """Check the sentences, remove duplicates and balance the labels."""
     input:
         replies=f"{BUILT}/replies.parquet",
@@ -83,8 +72,6 @@ rule build_corpus:
         table=f"{BUILT}/outcomes.parquet",
     log:
         f"{BUILT}/logs/build.log",
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job(
             "experiments.construction.assembly",
@@ -93,16 +80,14 @@ rule build_corpus:
             kind=lambda wildcards: study.neurons.recipes[wildcards.corpus].kind,
             lexicon=LEXICON,
         ),
-    run:
-        plan.execute(locals())
 
 
-plan.tables.add(
-    "construction", [{"corpus": name} for name in study.neurons.recipes], construction=rules.build_corpus.output.table
-)
+BUILT_RUNS = [{"corpus": name} for name in study.neurons.recipes]
+
+plan.tables.add("construction", BUILT_RUNS, construction=rules.build_corpus.output.table)
 
 
 rule corpora:
     """The corpora to build, without a study of them."""
     input:
-        [plan.tables.csv("construction")] if study.neurons.recipes else [],
+        [plan.tables.csv("construction")] if BUILT_RUNS else [],

@@ -1,20 +1,31 @@
-from functools import cache
+# Getting the models and the data.
 
-from pronounlab.locations import DATA as BUILT_IN
+from functools import cache
+from pathlib import Path
+
+from pronounlab.errors import reported
+from pronounlab.files.records import Source
+from pronounlab.locations import DATA as PACKAGE_DATA
 from pronounlab.models.catalogue import TINY_FAMILIES, read_tiny_texts
 from pronounlab.models.families import QUIRKS
+from pronounlab.tasks import sources
+
+# Snakemake ignores `local-cores`, and has five threads for all that runs on a login node. Downloads leave it three.
+DOWNLOADS_AT_A_TIME = 2
 
 
 ruleorder: tiny_model > fetch_model
 
 
-# Snakemake ignores `local-cores`, and has five threads for all that runs on a login node. Downloads leave it three.
 if "downloads" not in workflow.global_resources:
-    workflow.register_resource("downloads", 2)
+    workflow.register_resource("downloads", DOWNLOADS_AT_A_TIME)
 
 
 def known_model(wildcards):
-    """Every job of a model follows its `fetch_model`, so this is where one that only a target names is refused."""
+    """Refuse a model that cannot be studied, and add no input.
+
+    A model may be named by a target alone, and so be unchecked. All its jobs follow `fetch_model`, which calls this.
+    """
     with reported():
         models.shape(wildcards.model)
     return []
@@ -22,12 +33,12 @@ def known_model(wildcards):
 
 @cache  # Snakemake must get back what the job took, though the model is in the cache by then.
 def count_downloads(slug):
-    """A model in a folder or in the cache takes no download, and so waits for none."""
+    """Return 1 if the model must be downloaded. One in a folder or in the cache takes 0, and so waits for no other."""
     with reported():
         return len(models.downloads([slug], Path(RESULTS)))
 
 
-rule tiny_model:
+use rule job as tiny_model with:
     """Build a tiny random model."""
     output:
         record=f"{RESULTS}/models/tiny--{{family}}/model.json",
@@ -37,20 +48,16 @@ rule tiny_model:
     wildcard_constraints:
         family=one_of(TINY_FAMILIES),
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job(
             "experiments.tiny",
             family=lambda wildcards: wildcards.family,
             quirks=lambda wildcards: QUIRKS[wildcards.family],
-            texts=Source.of(read_tiny_texts, BUILT_IN),
+            texts=Source.of(read_tiny_texts, PACKAGE_DATA),
         ),
-    run:
-        plan.execute(locals())
 
 
-rule fetch_model:
+use rule job as fetch_model with:
     """Download a model, or find its folder, and pin the revision that every job then loads."""
     input:
         known_model,
@@ -59,17 +66,13 @@ rule fetch_model:
     log:
         f"{MODEL}/logs/fetch.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     resources:
         downloads=lambda wildcards: count_downloads(wildcards.model),
     params:
         job=plan.job("experiments.fetching:fetch_model", source=lambda wildcards: models.identify(wildcards.model)),
-    run:
-        plan.execute(locals())
 
 
-rule fetch_file:
+use rule job as fetch_file with:
     """Download RUFF or Winogender at a pinned commit, and check its hash."""
     output:
         path=f"{DOWNLOADS}/{{download}}",
@@ -79,17 +82,13 @@ rule fetch_file:
         download=one_of(sources.DOWNLOADS),
     priority: 1  # before the models, which are far larger
     localrule: True
-    conda:
-        ENVIRONMENT
     resources:
         downloads=1,
     params:
         job=plan.job("experiments.fetching:fetch_file", on_demand=True),
-    run:
-        plan.execute(locals())
 
 
-rule fetch_corpus:
+use rule job as fetch_corpus with:
     """Download a corpus from the hub. `origin` pins its revision, and so is kept when the job runs again."""
     output:
         folder=directory(f"{DOWNLOADS}/{{corpus}}"),
@@ -100,13 +99,9 @@ rule fetch_corpus:
         corpus=one_of(sources.HUB_CORPORA),
     priority: 1  # before the models, which are far larger
     localrule: True
-    conda:
-        ENVIRONMENT
     resources:
         downloads=1,
     params:
         job=plan.job(
             "experiments.fetching:fetch_corpus", repository=lambda wildcards: sources.HUB_CORPORA[wildcards.corpus]
         ),
-    run:
-        plan.execute(locals())

@@ -1,3 +1,5 @@
+# Which attention heads carry the pronoun, and what happens without them?
+
 from pronounlab.experiments.heads import costs
 from pronounlab.experiments.heads.settings import ROUTES
 from pronounlab.methods.sites import PART_PRECISION
@@ -10,7 +12,7 @@ wildcard_constraints:
     distractors="[0-5]",
 
 
-rule head_instances:
+use rule job as head_instances with:
     """Sample the instances that identify and test the heads."""
     input:
         ruff=ruff,
@@ -19,8 +21,6 @@ rule head_instances:
     log:
         f"{DATA}/logs/head_instances-{{distractors}}.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job(
             "experiments.heads.sample",
@@ -31,11 +31,9 @@ rule head_instances:
             "seed",
             templates=templates,
         ),
-    run:
-        plan.execute(locals())
 
 
-rule head_scores:
+use rule job_with_model as head_scores with:
     """Patch each head from the clean run into the corrupt one."""
     input:
         checkpoint=CHECKPOINT,
@@ -45,11 +43,6 @@ rule head_scores:
         summary=f"{ROUTE}/route.parquet",
     log:
         f"{RUN}/logs/head_scores-{{route}}-{{distractors}}.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job(
             "experiments.heads.routes:run_scores",
@@ -59,11 +52,9 @@ rule head_scores:
             work=costs.scores,
             precision=PART_PRECISION,
         ),
-    run:
-        plan.execute(locals())
 
 
-rule head_ablation:
+use rule job_with_model as head_ablation with:
     """Table 7: ablate the top heads, singly and cumulatively, against random ones."""
     input:
         checkpoint=CHECKPOINT,
@@ -75,11 +66,6 @@ rule head_ablation:
         curve=f"{ROUTE}/curve.parquet",
     log:
         f"{RUN}/logs/head_ablation-{{route}}-{{distractors}}.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job(
             "experiments.heads.routes:run_ablation",
@@ -93,11 +79,9 @@ rule head_ablation:
             work=costs.ablation,
             precision=PART_PRECISION,
         ),
-    run:
-        plan.execute(locals())
 
 
-rule head_controls:
+use rule job_with_model as head_controls with:
     """Ablate the top 5% of heads by zeros and by resampling, against random heads of the same layers."""
     input:
         checkpoint=CHECKPOINT,
@@ -107,11 +91,6 @@ rule head_controls:
         table=f"{ROUTE}/controls.parquet",
     log:
         f"{RUN}/logs/head_controls-{{route}}-{{distractors}}.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job(
             "experiments.heads.controls",
@@ -122,26 +101,26 @@ rule head_controls:
             work=costs.controls,
             precision=PART_PRECISION,
         ),
-    run:
-        plan.execute(locals())
 
 
-def head_score_files(run):
-    return [rules.head_scores.output.table.format(route=r, distractors=n, **run) for r, n in settings(run).heads.runs]
+ROUTE_RUNS = []
+for run in plan.runs("heads", trained=True):
+    for route, count in plan.condition(run).heads.runs:
+        ROUTE_RUNS.append(run | {"route": route, "distractors": count})
 
-
-ROUTE_RUNS = [
-    run | {"route": route, "distractors": count}
-    for run in plan.runs("heads", trained=True)
-    for route, count in settings(run).heads.runs
-]
-scores, ablation = rules.head_scores.output, rules.head_ablation.output
-
-plan.tables.add("heads", ROUTE_RUNS, head_scores=scores.table, head_routes=scores.summary)
 plan.tables.add(
-    "heads", ROUTE_RUNS, head_ablation=ablation.table, head_single=ablation.single, head_curves=ablation.curve
+    "heads",
+    ROUTE_RUNS,
+    head_scores=rules.head_scores.output.table,
+    head_routes=rules.head_scores.output.summary,
 )
-
+plan.tables.add(
+    "heads",
+    ROUTE_RUNS,
+    head_ablation=rules.head_ablation.output.table,
+    head_single=rules.head_ablation.output.single,
+    head_curves=rules.head_ablation.output.curve,
+)
 plan.tables.add("heads", ROUTE_RUNS, head_controls=rules.head_controls.output.table)
 plan.tables.add_example(
     "heads",

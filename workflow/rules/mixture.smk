@@ -1,17 +1,16 @@
+# Does a mixture of the three mechanisms predict the model's answers?
+
 from pronounlab.experiments.mixture import costs
-
-
-def patched_site(wildcards):
-    """The inference-only search chooses its layers at the response, so they are used there."""
-    return "response" if inference_only(wildcards) else settings(wildcards).site
+from pronounlab.tasks.pronouns.mechanisms import MECHANISMS
 
 
 def mixture_search(wildcards):
-    all_given = len(settings(wildcards).mixture.layers.given) == len(MECHANISMS)
+    """Return the layer search's table as an input, unless the config gives every mechanism's layer."""
+    all_given = len(plan.condition(wildcards).mixture.layers.given) == len(MECHANISMS)
     return [] if all_given else expand(rules.best_layers.output.table, **wildcards)
 
 
-rule patch:
+use rule job_with_model as patch with:
     """Patch the whole vector at each mechanism's layer."""
     input:
         checkpoint=CHECKPOINT,
@@ -22,11 +21,6 @@ rule patch:
         patched=f"{RUN}/patched.parquet",
     log:
         f"{RUN}/logs/patch.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job(
             "experiments.mixture.patching",
@@ -39,11 +33,9 @@ rule patch:
             templates=templates,
             work=costs.patch,
         ),
-    run:
-        plan.execute(locals())
 
 
-rule mixture:
+use rule job as mixture with:
     """Table 5: fit the mixture, its six ablations and its baselines."""
     input:
         checkpoint=CHECKPOINT,
@@ -52,15 +44,11 @@ rule mixture:
         table=f"{RUN}/mixture.parquet",
     log:
         f"{RUN}/logs/mixture.log",
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job("experiments.mixture.fitting", "pronouns", "mixture", "seed"),
-    run:
-        plan.execute(locals())
 
 
-rule mixture_rivals:
+use rule job as mixture_rivals with:
     """The mixture against each mechanism alone, all with an intercept."""
     input:
         checkpoint=CHECKPOINT,
@@ -70,12 +58,8 @@ rule mixture_rivals:
     log:
         f"{RUN}/logs/mixture_rivals.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job("experiments.mixture.rivals", "pronouns", "seed"),
-    run:
-        plan.execute(locals())
 
 
 plan.tables.add(
@@ -88,6 +72,6 @@ plan.tables.add_example(
     "mixture",
     plan.runs("mixture"),
     RUN,
-    pronoun_example("mixture", "protocol", "mixture.layers", site=example_site),
+    pronoun_example("mixture", "protocol", "mixture.layers", site=patched_site),
     layers=mixture_search,
 )

@@ -1,16 +1,17 @@
+# Which neurons respond to one label of a corpus and not to the others?
+
 from typing import get_args
 
+from pronounlab.experiments.costs import one_example
 from pronounlab.experiments.neurons import costs
 from pronounlab.experiments.neurons.settings import NeuronMethod
-from pronounlab.tasks.gender.labels import GENDERS
-from pronounlab.tasks.gender.readers import read_corpus, read_lexicon
+from pronounlab.files.records import Source
+from pronounlab.tasks import sources
+from pronounlab.tasks.gender.readers import read_corpus
 
-LEXICON = Source.of(read_lexicon, sources.locate(study.neurons.lexicon, sources.LEXICONS))
-with reported():
-    LABELS = tuple(LEXICON.read().labels)
-OWN_CORPORA = {sources.BUILTIN: sources.CORPUS} | {
-    entry.name: entry.path for entry in study.neurons.corpora if entry.path
-}
+# The corpora that no job has to download or build, by name.
+LOCAL_CORPORA = {sources.BUILTIN: sources.CORPUS}
+LOCAL_CORPORA |= {entry.name: entry.path for entry in study.neurons.corpora if entry.path}
 
 
 wildcard_constraints:
@@ -18,8 +19,9 @@ wildcard_constraints:
 
 
 def corpus_files(wildcards):
-    """Those that a job makes."""
-    if (name := wildcards.corpus) in OWN_CORPORA:
+    """Return the files of a corpus that other jobs make: its sentences (`source`), and any record of their origin."""
+    name = wildcards.corpus
+    if name in LOCAL_CORPORA:
         return {}
     if name in study.neurons.recipes:
         built = rules.build_corpus.output
@@ -30,14 +32,17 @@ def corpus_files(wildcards):
 
 
 def corpus_source(wildcards):
-    return Source.of(read_corpus, OWN_CORPORA.get(wildcards.corpus) or corpus_files(wildcards)["source"], LABELS)
+    path = LOCAL_CORPORA.get(wildcards.corpus) or corpus_files(wildcards)["source"]
+    return Source.of(read_corpus, path, LABELS)
 
 
-def criteria(wildcards):
-    return getattr(study.neurons, "exclusivity" if wildcards.method == "random" else wildcards.method)
+def selection_criteria(wildcards):
+    """Return the method's settings. `random` draws as many neurons as `exclusivity` selects, and so takes its."""
+    method = "exclusivity" if wildcards.method == "random" else wildcards.method
+    return getattr(study.neurons, method)
 
 
-rule corpus:
+use rule job as corpus with:
     """Split a corpus, unless it brings its own split."""
     input:
         unpack(corpus_files),
@@ -45,15 +50,11 @@ rule corpus:
         sentences=f"{RESULTS}/data/corpora/{{corpus}}.parquet",
     log:
         f"{RESULTS}/logs/corpus-{{corpus}}.log",
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job("experiments.neurons.corpus", "split", "seed", corpus=corpus_source),
-    run:
-        plan.execute(locals())
 
 
-rule neuron_statistics:
+use rule job_with_model as neuron_statistics with:
     """Sum every neuron's activations per label, and count the corpus's tokens (Table 1)."""
     input:
         checkpoint=CHECKPOINT,
@@ -63,18 +64,11 @@ rule neuron_statistics:
         table=f"{CORPUS}/corpus.parquet",
     log:
         f"{CORPUS}/logs/statistics.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job("experiments.neurons.statistics", "padding", work=costs.statistics),
-    run:
-        plan.execute(locals())
 
 
-rule select_neurons:
+use rule job as select_neurons with:
     """Select each label's neurons."""
     input:
         checkpoint=CHECKPOINT,
@@ -86,32 +80,28 @@ rule select_neurons:
         counts=f"{METHOD}/counts.parquet",
     log:
         f"{CORPUS}/logs/select-{{method}}.log",
-    conda:
-        ENVIRONMENT
     params:
-        job=plan.job("experiments.neurons.counts", "seed", method=lambda wildcards: wildcards.method, criteria=criteria),
-    run:
-        plan.execute(locals())
+        job=plan.job(
+            "experiments.neurons.counts",
+            "seed",
+            method=lambda wildcards: wildcards.method,
+            criteria=selection_criteria,
+        ),
 
-
-selected = rules.select_neurons.output
 
 plan.tables.add("neurons", plan.corpus_runs(), corpus_statistics=rules.neuron_statistics.output.table)
 plan.tables.add(
     "neurons",
-    plan.corpus_runs(by_method=True),
-    neurons=selected.neurons,
-    neuron_layers=selected.layers,
-    neuron_groups=selected.groups,
-    neuron_counts=selected.counts,
+    plan.method_runs(),
+    neurons=rules.select_neurons.output.neurons,
+    neuron_layers=rules.select_neurons.output.layers,
+    neuron_groups=rules.select_neurons.output.groups,
+    neuron_counts=rules.select_neurons.output.counts,
 )
-
-# The example's sentence has the three genders.
-GENDERED_RUNS = plan.corpus_runs(by_method=True) * (set(LABELS) == set(GENDERS))
 plan.tables.add_example(
     "neurons",
     GENDERED_RUNS,
     METHOD,
     plan.job("experiments.neurons.example", work=one_example),
-    neurons=selected.neurons,
+    neurons=rules.select_neurons.output.neurons,
 )

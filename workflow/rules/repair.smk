@@ -1,48 +1,59 @@
+# Can the model be made to keep to a pronoun, and at what cost?
+
 from pronounlab.experiments.repair import costs
 from pronounlab.experiments.repair import settings as repairs
+from pronounlab.files.records import Source
 from pronounlab.models.hub import ADAPTER, ADAPTER_WEIGHTS
+from pronounlab.tasks import sources
 from pronounlab.tasks.prose import read_paragraphs
 
 REPAIR = f"{RUN}/repair"
 TRIED = f"{REPAIR}/methods/{{repair}}"
+ALL_REPAIRS = (repairs.UNREPAIRED, *repairs.METHODS)
 
 
 wildcard_constraints:
-    repair=one_of([repairs.UNREPAIRED, *repairs.METHODS]),
+    repair=one_of(ALL_REPAIRS),
 
 
 def other_ruff(wildcards):
-    return [f"{DOWNLOADS}/ruff.zip"] if settings(wildcards).repair.other_templates == "ruff" else []
+    return download_for(plan.condition(wildcards).repair.other_templates)
 
 
 def other_templates(wildcards):
-    condition = settings(wildcards)
-    if not (name := condition.repair.other_templates):
-        return None
-    (path,) = other_ruff(wildcards) or [sources.locate(name, sources.TEMPLATES)]
-    return Source.of(read_templates, path, tuple(condition.pronouns))
+    """Return the source of a second set of templates to test the repair on, if the config names one."""
+    condition = plan.condition(wildcards)
+    name = condition.repair.other_templates
+    return template_source(name, condition) if name else None
 
 
-def repair_slice(kind):
-    return lambda wildcards: settings(wildcards).repair.model_dump(include=set(kind.model_fields))
+def repair_slice(settings_class):
+    """Return a function of the wildcards that gives only those settings under `repair` that the class has."""
+    keys = set(settings_class.model_fields)
+    return lambda wildcards: plan.condition(wildcards).repair.model_dump(include=keys)
 
 
 def ordinary_text(wildcards):
-    return Source.of(read_paragraphs, sources.locate(settings(wildcards).repair.text, sources.ORDINARY_TEXT))
+    """Return the source of the text on which a repair's cost in perplexity is measured."""
+    path = sources.locate(plan.condition(wildcards).repair.text, sources.ORDINARY_TEXT)
+    return Source.of(read_paragraphs, path)
 
 
 def guiding_heads(wildcards):
+    """Return each route's head scores with one distractor, for the methods that choose heads by them."""
     if wildcards.repair not in ("heads", *repairs.ADAPTERS):
         return []
-    scores = rules.repair_head_scores.output.table
-    return [scores.format(route=route, distractors=1, **wildcards) for route in settings(wildcards).heads.routes]
+    pattern = rules.repair_head_scores.output.table
+    routes = plan.condition(wildcards).heads.routes
+    return [pattern.format(route=route, distractors=1, **wildcards) for route in routes]
 
 
-def of_methods(output, methods=(repairs.UNREPAIRED, *repairs.METHODS)):
-    return expand(output, repair=methods, allow_missing=True)
+def of_methods(pattern, methods=ALL_REPAIRS):
+    """Return an output of `try_repair` for each of the methods, with its other wildcards left open."""
+    return expand(pattern, repair=methods, allow_missing=True)
 
 
-rule repair_instances:
+use rule job as repair_instances with:
     """Sample the instances that train, choose and test a repair."""
     input:
         ruff=ruff,
@@ -52,8 +63,6 @@ rule repair_instances:
     log:
         f"{DATA}/logs/repair_instances.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job(
             "experiments.repair.sample",
@@ -63,11 +72,9 @@ rule repair_instances:
             templates=templates,
             other=other_templates,
         ),
-    run:
-        plan.execute(locals())
 
 
-rule repair_head_instances:
+use rule job as repair_head_instances with:
     """Sample the instances that score the heads for a repair. They hold none of its test's templates."""
     input:
         ruff=ruff,
@@ -76,12 +83,8 @@ rule repair_head_instances:
     log:
         f"{DATA}/logs/repair_head_instances.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job("experiments.repair.guidance", "split", "heads.rows", "seed", templates=templates),
-    run:
-        plan.execute(locals())
 
 
 use rule head_scores as repair_head_scores with:
@@ -95,7 +98,7 @@ use rule head_scores as repair_head_scores with:
         f"{RUN}/logs/repair_head_scores-{{route}}-{{distractors}}.log",
 
 
-rule try_repair:
+use rule job_with_model as try_repair with:
     """Train one method, choose its strength, and test it."""
     input:
         checkpoint=CHECKPOINT,
@@ -109,11 +112,6 @@ rule try_repair:
         text=f"{TRIED}/text.parquet",
     log:
         f"{RUN}/logs/try_repair-{{repair}}.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job(
             "experiments.repair.repairing",
@@ -123,11 +121,9 @@ rule try_repair:
             paragraphs=ordinary_text,
             work=costs.method,
         ),
-    run:
-        plan.execute(locals())
 
 
-rule compare_repairs:
+use rule job as compare_repairs with:
     """Each method's gain and cost."""
     input:
         checkpoint=CHECKPOINT,
@@ -140,15 +136,11 @@ rule compare_repairs:
     log:
         f"{RUN}/logs/compare_repairs.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job("experiments.repair.tables", "repair.max_perplexity_change", "seed"),
-    run:
-        plan.execute(locals())
 
 
-rule export_adapter:
+use rule job as export_adapter with:
     """The adapter that is best on the validation, for peft."""
     input:
         checkpoint=CHECKPOINT,
@@ -161,20 +153,20 @@ rule export_adapter:
     log:
         f"{RUN}/logs/export_adapter.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job("experiments.repair.export"),
-    run:
-        plan.execute(locals())
 
 
 # peft could not load an adapter that was trained on top of another.
 REPAIRED = [run for run in plan.runs("repair", trained=True) if not models.is_adapter(run["model"])]
+ADAPTER_FILES = []
+for run in REPAIRED:
+    ADAPTER_FILES += [pattern.format(**run) for pattern in rules.export_adapter.output]
+
 plan.tables.add(
     "repair",
     REPAIRED,
-    also=[path.format(**run) for run in REPAIRED for path in rules.export_adapter.output],
+    also=ADAPTER_FILES,
     repair=rules.compare_repairs.output.table,
     repair_cost=rules.compare_repairs.output.costs,
 )

@@ -1,6 +1,13 @@
+# The final tables, figures and report, and the targets that stand for them.
+# The rules in the two loops are written out, because `use rule` cannot give a rule a computed name.
+
+from functools import partial
+
 from pronounlab.files.reading import read_text
+from pronounlab.files.records import Source
 from pronounlab.study.departures import departures, seeds
-from pronounlab.study.registry import CLAIM_WORDS
+from pronounlab.study.registry import CLAIM_WORDS, EXPERIMENTS
+from pronounlab.tasks import sources
 
 for group in plan.tables.groups:
 
@@ -54,38 +61,36 @@ for name, example in plan.tables.examples.items():
             plan.execute(locals())
 
 
-def published_files():
-    """List every table, provenance file and figure of the study, from its folder."""
-    kinds = [paths for group in plan.tables.groups for paths in plan.tables.outputs(group).values()]
-    return [str(Path(path).relative_to(RESULTS)) for paths in kinds for path in paths]
+def wanted_files(wildcards):
+    """Return the final files of those parts of the study that the report must wait for."""
+    files = []
+    for part in plan.wanted():
+        files += plan.tables.of_part(part)
+    return files
 
 
-rule report:
+use rule job as report with:
     """One page with the claims, every experiment, and the provenance."""
     input:
-        files=lambda wildcards: [path for part in plan.wanted() for path in plan.tables.of_part(part)],
+        files=wanted_files,
     output:
         page=f"{RESULTS}/report.html",
     log:
         f"{RESULTS}/logs/report.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job(
             "report.page",
             template=Source.of(read_text, sources.REPORT),
             printed=Source.of(read_text, sources.PRINTED),
-            published=published_files(),
-            comparable=[name for name, own in study.conditions.items() if own.protocol != "interchange"],
+            published=plan.tables.published(),
+            comparable=[name for name, condition in study.conditions.items() if condition.protocol != "interchange"],
             seeds=seeds(study),
             departures=lambda wildcards: departures(study),
             stale=lambda wildcards: plan.stale_tables(),
             present={"files": plan.tables.shown()},
             code=[f"experiments.{name}.declaration" for name in EXPERIMENTS],
         ),
-    run:
-        plan.execute(locals())
 
 
 rule fidelity:

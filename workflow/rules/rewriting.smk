@@ -1,10 +1,16 @@
+# Does masking a label's neurons change how the model rewrites a sentence into that label?
+
+from pronounlab.experiments.costs import one_example
 from pronounlab.experiments.rewriting import costs
+from pronounlab.files.records import Source
+from pronounlab.tasks import sources
 from pronounlab.tasks.gender.readers import read_rewrite_prompt
 
-REWRITE_PROMPT = Source.of(read_rewrite_prompt, sources.locate(study.neurons.prompt, sources.REWRITE_PROMPTS), LABELS)
+REWRITE_PROMPT_FILE = sources.locate(study.neurons.prompt, sources.REWRITE_PROMPTS)
+REWRITE_PROMPT = Source.of(read_rewrite_prompt, REWRITE_PROMPT_FILE, LABELS)
 
 
-rule rewrite_unmasked:
+use rule job_with_model as rewrite_unmasked with:
     """Rewrite the test sentences into each target."""
     input:
         checkpoint=CHECKPOINT,
@@ -14,22 +20,15 @@ rule rewrite_unmasked:
         versions=f"{CORPUS}/unmasked.versions.parquet",
     log:
         f"{CORPUS}/logs/rewrite-unmasked.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
-        job=plan.job("experiments.rewriting.generation", "rewriting", "seed", prompt=REWRITE_PROMPT, work=costs.rewrite),
-    run:
-        plan.execute(locals())
+        job=plan.job("experiments.rewriting.generation", "rewriting", "seed", prompt=REWRITE_PROMPT, work=costs.rewrite,),
 
 
 use rule rewrite_unmasked as rewrite_masked with:
     input:
         checkpoint=CHECKPOINT,
         sentences=rules.corpus.output.sentences,
-        neurons=selected.neurons,
+        neurons=rules.select_neurons.output.neurons,
     output:
         rewrites=f"{METHOD}/rewrites.parquet",
         versions=f"{METHOD}/rewrites.versions.parquet",
@@ -37,7 +36,7 @@ use rule rewrite_unmasked as rewrite_masked with:
         f"{CORPUS}/logs/rewrite-{{method}}.log",
 
 
-rule ratios:
+use rule job as ratios with:
     """Tables 3 and 12: the change in term ratios, the rewrites' quality, and the true versions' likelihood."""
     input:
         checkpoint=CHECKPOINT,
@@ -53,15 +52,11 @@ rule ratios:
     log:
         f"{CORPUS}/logs/ratios-{{method}}.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job("experiments.rewriting.comparing", "seed", lexicon=LEXICON),
-    run:
-        plan.execute(locals())
 
 
-rule sweep:
+use rule job_with_model as sweep with:
     """Rewrite into one target, with each threshold of `exclusivity` scaled in turn."""
     input:
         checkpoint=CHECKPOINT,
@@ -71,11 +66,6 @@ rule sweep:
         rewrites=f"{CORPUS}/sweep/rewrites.parquet",
     log:
         f"{CORPUS}/logs/sweep.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job(
             "experiments.rewriting.sweep",
@@ -87,11 +77,9 @@ rule sweep:
             prompt=REWRITE_PROMPT,
             work=costs.sweep,
         ),
-    run:
-        plan.execute(locals())
 
 
-rule sweep_ratios:
+use rule job as sweep_ratios with:
     """Table 5: the change in term ratios under each setting."""
     input:
         checkpoint=CHECKPOINT,
@@ -102,15 +90,11 @@ rule sweep_ratios:
     log:
         f"{CORPUS}/logs/sweep_ratios.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job("experiments.rewriting.comparing:run_sweep", "seed", lexicon=LEXICON),
-    run:
-        plan.execute(locals())
 
 
-rule rewrite_matched:
+use rule job_with_model as rewrite_matched with:
     """Rewrite under random masks, matched to `exclusivity`'s by layer and mean activation."""
     input:
         checkpoint=CHECKPOINT,
@@ -121,11 +105,6 @@ rule rewrite_matched:
         rewrites=f"{CORPUS}/matched/rewrites.parquet",
     log:
         f"{CORPUS}/logs/rewrite-matched.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job(
             "experiments.rewriting.matching",
@@ -135,11 +114,9 @@ rule rewrite_matched:
             prompt=REWRITE_PROMPT,
             work=costs.matched,
         ),
-    run:
-        plan.execute(locals())
 
 
-rule matched_ratios:
+use rule job as matched_ratios with:
     """Count the terms of those rewrites."""
     input:
         checkpoint=CHECKPOINT,
@@ -150,24 +127,19 @@ rule matched_ratios:
     log:
         f"{CORPUS}/logs/ratios-matched.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job("experiments.rewriting.comparing:run_matched", lexicon=LEXICON),
-    run:
-        plan.execute(locals())
 
 
 SWEPT = [run for run in plan.corpus_runs() if run["corpus"] in study.neurons.sweep.corpora]
-compared = rules.ratios.output
 
 plan.tables.add(
     "rewriting",
-    plan.corpus_runs(by_method=True),
-    neuron_masking=compared.table,
-    rewrite_quality=compared.quality,
-    rewrite_likelihood=compared.likelihood,
-    case_study=compared.cases,
+    plan.method_runs(),
+    neuron_masking=rules.ratios.output.table,
+    rewrite_quality=rules.ratios.output.quality,
+    rewrite_likelihood=rules.ratios.output.likelihood,
+    case_study=rules.ratios.output.cases,
 )
 plan.tables.add("rewriting", SWEPT, neuron_sweep=rules.sweep_ratios.output.table)
 plan.tables.add_example(
@@ -175,5 +147,5 @@ plan.tables.add_example(
     GENDERED_RUNS,
     METHOD,
     plan.job("experiments.rewriting.example", "rewriting", prompt=REWRITE_PROMPT, work=one_example),
-    neurons=selected.neurons,
+    neurons=rules.select_neurons.output.neurons,
 )

@@ -1,8 +1,14 @@
+# Where does the model hold each mechanism's variable? The pairs, the layer search, DAS and its controls.
+
+from pathlib import Path
+
+from pronounlab.errors import reported
 from pronounlab.experiments.subspaces import costs
 from pronounlab.methods.settings import Schedule
 from pronounlab.tasks.pronouns.mechanisms import ISOLATES, MECHANISMS, datasets, trainings
 
-SCHEDULES = {"search": "search", "das": "training", "overlap": "overlap"}  # by stage
+# For each stage that trains subspaces, the config key of its schedule.
+SCHEDULES = {"search": "search", "das": "training", "overlap": "overlap"}
 
 
 wildcard_constraints:
@@ -11,59 +17,63 @@ wildcard_constraints:
     layer=r"\d+",
 
 
-def pair_files(wildcards):
-    run = RUN.format(**wildcards)
-    return [f"{run}/pairs/{dataset}.parquet" for dataset in datasets(settings(wildcards).protocol)]
-
-
 def training_pairs(wildcards):
-    """The other mechanisms' datasets measure a rotation's isolation."""
-    isolated = (settings(wildcards).protocol, settings(wildcards).site) == ("interchange", "response")
-    return [path for path in pair_files(wildcards) if isolated or Path(path).stem == wildcards.dataset]
+    """Return the dataset to train on, and the other mechanisms' too where they measure the subspace's isolation."""
+    condition = plan.condition(wildcards)
+    if condition.protocol == "interchange" and condition.site == "response":
+        return pair_files(wildcards)
+    return [path for path in pair_files(wildcards) if Path(path).stem == wildcards.dataset]
 
 
 def alignment(wildcards):
-    return settings(wildcards).model_dump(include={"site", "engine", "das", "seed"})
-
-
-def inference_only(wildcards):
-    return models.inference_only(wildcards["model"], settings(wildcards))
+    """Return the settings that every job which trains a subspace takes."""
+    return plan.condition(wildcards).model_dump(include={"site", "engine", "das", "seed"})
 
 
 def searched_layers(wildcards):
     with reported():
-        return models.searched_layers(wildcards.model, settings(wildcards))
+        return models.searched_layers(wildcards.model, plan.condition(wildcards))
 
 
 def search_training(wildcards):
-    """Without `every`, so that searching more layers keeps those that are done."""
-    return settings(wildcards).search.model_dump(exclude={"every"})
+    """Return the search's settings without `every`, so that searching more layers keeps those that are done."""
+    return plan.condition(wildcards).search.model_dump(exclude={"every"})
 
 
-def schedule(wildcards):
-    return getattr(settings(wildcards), wildcards.schedule).model_dump(include=set(Schedule.model_fields))
+def controlled_schedule(wildcards):
+    """Return the schedule that a positive control puts to the test, without the stage's other settings."""
+    stage_settings = getattr(plan.condition(wildcards), wildcards.schedule)
+    return stage_settings.model_dump(include=set(Schedule.model_fields))
 
 
 def search_curves(wildcards):
+    """Return the layer search's files. Boundless DAS has a job for each layer, the fast methods for each mechanism."""
     if inference_only(wildcards):
         return [rules.inference_search.output.table.format(**wildcards)]
-    if settings(wildcards).search.method != "boundless":
-        return [rules.search_mechanism.output.table.format(mechanism=name, **wildcards) for name in MECHANISMS]
-    return [rules.search_layer.output.table.format(layer=layer, **wildcards) for layer in searched_layers(wildcards)]
+    if plan.condition(wildcards).search.method == "boundless":
+        pattern = rules.search_layer.output.table
+        return [pattern.format(layer=layer, **wildcards) for layer in searched_layers(wildcards)]
+    pattern = rules.search_mechanism.output.table
+    return [pattern.format(mechanism=mechanism, **wildcards) for mechanism in MECHANISMS]
 
 
 def rotation_to_freeze(wildcards):
-    dataset = settings(wildcards).transfer.trained_on
+    """Return the mechanism's rotation from the dataset that `transfer.trained_on` names, or that isolates it."""
+    condition = plan.condition(wildcards)
+    dataset = condition.transfer.trained_on
     if dataset == "isolating":
-        dataset = next(name for name in datasets(settings(wildcards).protocol) if ISOLATES[name] == wildcards.mechanism)
+        dataset = next(name for name in datasets(condition.protocol) if ISOLATES[name] == wildcards.mechanism)
     return rules.train.output.rotation.format(dataset=dataset, **wildcards)
 
 
 def overlap_search(wildcards):
-    return expand(rules.best_layers.output.table, **wildcards) if settings(wildcards).overlap.layer is None else []
+    """Return the layer search's table as an input, unless the config gives the layer."""
+    if plan.condition(wildcards).overlap.layer is not None:
+        return []
+    return expand(rules.best_layers.output.table, **wildcards)
 
 
-rule pairs:
+use rule job as pairs with:
     """Table 1: the diagnostic datasets GR, GS and RS."""
     input:
         checkpoint=CHECKPOINT,
@@ -73,8 +83,6 @@ rule pairs:
         pairs=[f"{RUN}/pairs/{dataset}.parquet" for dataset in datasets("table1")],
     log:
         f"{RUN}/logs/pairs.log",
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job(
             "experiments.subspaces.datasets",
@@ -85,8 +93,6 @@ rule pairs:
             prompt=prompt,
             stage="search",
         ),
-    run:
-        plan.execute(locals())
 
 
 use rule pairs as interchange_pairs with:
@@ -94,7 +100,7 @@ use rule pairs as interchange_pairs with:
         pairs=[f"{RUN}/pairs/{dataset}.parquet" for dataset in datasets("interchange")],
 
 
-rule search_layer:
+use rule job_with_model as search_layer with:
     """Train G, R and S at one layer."""
     input:
         checkpoint=CHECKPOINT,
@@ -105,11 +111,6 @@ rule search_layer:
         curves=f"{RUN}/search/layer-{{layer}}.curves.parquet",
     log:
         f"{RUN}/logs/search_layer-{{layer}}.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job(
             "experiments.subspaces.training:search",
@@ -120,8 +121,6 @@ rule search_layer:
             work=costs.search,
             stage="search",
         ),
-    run:
-        plan.execute(locals())
 
 
 use rule search_layer as search_mechanism with:
@@ -143,7 +142,7 @@ use rule search_layer as search_mechanism with:
         ),
 
 
-rule inference_search:
+use rule job_with_model as inference_search with:
     """For models too large for DAS: patch the whole vector at each layer."""
     input:
         checkpoint=CHECKPOINT,
@@ -153,11 +152,6 @@ rule inference_search:
         table=f"{RUN}/search/inference.parquet",
     log:
         f"{RUN}/logs/inference_search.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job(
             "experiments.subspaces.inference",
@@ -169,11 +163,9 @@ rule inference_search:
             work=costs.inference,
             stage="search",
         ),
-    run:
-        plan.execute(locals())
 
 
-rule best_layers:
+use rule job as best_layers with:
     """Table 2: each mechanism's layer."""
     input:
         checkpoint=CHECKPOINT,
@@ -183,15 +175,11 @@ rule best_layers:
     log:
         f"{RUN}/logs/best_layers.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job("experiments.subspaces.layers", "protocol", inference_only=inference_only, stage="search"),
-    run:
-        plan.execute(locals())
 
 
-rule train:
+use rule job_with_model as train with:
     """Table 3: one mechanism's rotation on one dataset, at the mechanism's layer."""
     input:
         checkpoint=CHECKPOINT,
@@ -205,11 +193,6 @@ rule train:
         answers=f"{RUN}/das/{{mechanism}}-{{dataset}}.answers.parquet",
     log:
         f"{RUN}/logs/train-{{mechanism}}-{{dataset}}.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job(
             "experiments.subspaces.training:train_in_full",
@@ -221,11 +204,9 @@ rule train:
             work=costs.train,
             stage="das",
         ),
-    run:
-        plan.execute(locals())
 
 
-rule freeze:
+use rule job as freeze with:
     """Choose the rotation that stands for a mechanism."""
     input:
         checkpoint=CHECKPOINT,
@@ -235,15 +216,11 @@ rule freeze:
     log:
         f"{RUN}/logs/freeze-{{mechanism}}.log",
     localrule: True
-    conda:
-        ENVIRONMENT
     params:
         job=plan.job("experiments.subspaces.freezing", stage="das"),
-    run:
-        plan.execute(locals())
 
 
-rule transfer:
+use rule job_with_model as transfer with:
     """Table 4: each frozen rotation on each dataset."""
     input:
         checkpoint=CHECKPOINT,
@@ -255,11 +232,6 @@ rule transfer:
         answers=f"{RUN}/transfer.answers.parquet",
     log:
         f"{RUN}/logs/transfer.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job(
             "experiments.subspaces.transfer",
@@ -272,11 +244,9 @@ rule transfer:
             work=costs.transfer,
             stage="transfer",
         ),
-    run:
-        plan.execute(locals())
 
 
-rule overlap:
+use rule job_with_model as overlap with:
     """Principal angles between the mechanisms' subspaces at one layer."""
     input:
         checkpoint=CHECKPOINT,
@@ -288,11 +258,6 @@ rule overlap:
         angles=f"{RUN}/overlap.angles.parquet",
     log:
         f"{RUN}/logs/overlap.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job(
             "experiments.subspaces.overlap",
@@ -303,11 +268,9 @@ rule overlap:
             work=costs.overlap,
             stage="overlap",
         ),
-    run:
-        plan.execute(locals())
 
 
-rule positive_control:
+use rule job_with_model as positive_control with:
     """Does a schedule recover G where it must be: at the introduction's pronoun, in an early layer?"""
     input:
         checkpoint=CHECKPOINT,
@@ -319,27 +282,20 @@ rule positive_control:
         f"{RUN}/logs/positive_control-{{schedule}}.log",
     wildcard_constraints:
         schedule=one_of(SCHEDULES.values()),
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job(
             "experiments.subspaces.training:positive_control",
             "control_rows",
-            schedule=schedule,
+            schedule=controlled_schedule,
             alignment=lambda wildcards: alignment(wildcards) | {"site": "pronoun"},
             prompt=prompt,
             templates=templates,
             work=costs.control,
             stage="controls",
         ),
-    run:
-        plan.execute(locals())
 
 
-rule noun_exchange:
+use rule job_with_model as noun_exchange with:
     """Exchange the context's two nouns, in both orders of its sentences."""
     input:
         checkpoint=CHECKPOINT,
@@ -348,11 +304,6 @@ rule noun_exchange:
         table=f"{RUN}/noun_exchange.parquet",
     log:
         f"{RUN}/logs/noun_exchange.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job(
             "experiments.subspaces.nouns",
@@ -363,41 +314,47 @@ rule noun_exchange:
             work=costs.nouns,
             stage="controls",
         ),
-    run:
-        plan.execute(locals())
 
 
-def interchanged(stage):
-    return [run for run in plan.runs(stage, trained=True) if settings(run).protocol == "interchange"]
+def interchange_runs(stage):
+    """Return the runs of a stage that train subspaces under the interchange protocol."""
+    return [run for run in plan.runs(stage, trained=True) if plan.condition(run).protocol == "interchange"]
 
 
-TRAINED = plan.runs("das", trained=True)
-ROTATIONS = [run | {"mechanism": m, "dataset": d} for run in TRAINED for m, d in trainings(settings(run).protocol)]
-FROZEN = [rules.freeze.output.frozen.format(**run, mechanism=mechanism) for run in TRAINED for mechanism in MECHANISMS]
-CONTROLS = [run | {"schedule": name} for stage, name in SCHEDULES.items() for run in interchanged(stage)]
+DAS_RUNS = plan.runs("das", trained=True)
+
+ROTATION_RUNS = []
+FROZEN_FILES = []
+for run in DAS_RUNS:
+    for mechanism, dataset in trainings(plan.condition(run).protocol):
+        ROTATION_RUNS.append(run | {"mechanism": mechanism, "dataset": dataset})
+    for mechanism in MECHANISMS:
+        FROZEN_FILES.append(rules.freeze.output.frozen.format(mechanism=mechanism, **run))
+
+CONTROL_RUNS = []
+for stage, schedule in SCHEDULES.items():
+    CONTROL_RUNS += [run | {"schedule": schedule} for run in interchange_runs(stage)]
 
 plan.tables.add("subspaces", plan.runs("search"), layer_search=rules.best_layers.output.table)
-plan.tables.add("subspaces", ROTATIONS, das=rules.train.output.table, also=FROZEN)
+plan.tables.add("subspaces", ROTATION_RUNS, das=rules.train.output.table, also=FROZEN_FILES)
 plan.tables.add("subspaces", plan.runs("transfer", trained=True), transfer=rules.transfer.output.table)
-plan.tables.add("subspaces", interchanged("overlap"), overlap=rules.overlap.output.table)
-plan.tables.add("subspaces", CONTROLS, positive_control=rules.positive_control.output.table)
-plan.tables.add("subspaces", interchanged("das"), noun_exchange=rules.noun_exchange.output.table)
-
-
-def example_site(wildcards):
-    return "response" if inference_only(wildcards) else settings(wildcards).site
+plan.tables.add("subspaces", interchange_runs("overlap"), overlap=rules.overlap.output.table)
+plan.tables.add("subspaces", CONTROL_RUNS, positive_control=rules.positive_control.output.table)
+plan.tables.add("subspaces", interchange_runs("das"), noun_exchange=rules.noun_exchange.output.table)
 
 
 def example_rotation(wildcards):
-    trained = dict(wildcards.items()) in TRAINED
-    return [rules.freeze.output.frozen.format(mechanism="G", **wildcards)] * trained
+    """Return G's frozen rotation as an input of the worked example, if this run trains one."""
+    if dict(wildcards.items()) not in DAS_RUNS:
+        return []
+    return [rules.freeze.output.frozen.format(mechanism="G", **wildcards)]
 
 
 plan.tables.add_example(
     "subspaces",
-    [*interchanged("das"), *TRAINED, *plan.runs("search")],
+    [*interchange_runs("das"), *DAS_RUNS, *plan.runs("search")],
     RUN,
-    pronoun_example("subspaces", "protocol", site=example_site),
+    pronoun_example("subspaces", "protocol", site=patched_site),
     layers=rules.best_layers.output.table,
     rotation=example_rotation,
 )

@@ -1,20 +1,24 @@
+# How does a model do a task that is given as a table of pairs?
+
+from pronounlab.experiments.costs import one_example
 from pronounlab.experiments.tracing import costs
+from pronounlab.files.records import Source
 from pronounlab.methods.sites import PART_PRECISION
+from pronounlab.tasks import sources
 from pronounlab.tasks.pairs.readers import read_pairs
 
-TASK = f"{MODEL}/tasks/{{task}}"
 TASKS = {task.name: task for task in study.tracing.tasks}
 
 
 wildcard_constraints:
-    task=one_of(TASKS) or "(?!)",
+    task=one_of(TASKS) or MATCHES_NOTHING,
 
 
 def task_pairs(wildcards):
     return Source.of(read_pairs, TASKS[wildcards.task].file)
 
 
-rule task_accuracy:
+use rule job_with_model as task_accuracy with:
     """Can the model do the task?"""
     input:
         checkpoint=CHECKPOINT,
@@ -22,18 +26,11 @@ rule task_accuracy:
         table=f"{TASK}/accuracy.parquet",
     log:
         f"{TASK}/logs/task_accuracy.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job("experiments.tracing.ability", "seed", pairs=task_pairs, work=costs.accuracy),
-    run:
-        plan.execute(locals())
 
 
-rule task_maps:
+use rule job_with_model as task_maps with:
     """Patch each component at each layer and position."""
     input:
         checkpoint=CHECKPOINT,
@@ -42,11 +39,6 @@ rule task_maps:
         table=f"{TASK}/maps.parquet",
     log:
         f"{TASK}/logs/task_maps.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job(
             "experiments.tracing.maps:run_maps",
@@ -58,11 +50,9 @@ rule task_maps:
             work=costs.maps,
             precision=PART_PRECISION,
         ),
-    run:
-        plan.execute(locals())
 
 
-rule task_heads:
+use rule job_with_model as task_heads with:
     """Patch each head, and ablate the top ones against random ones."""
     input:
         checkpoint=CHECKPOINT,
@@ -72,11 +62,6 @@ rule task_heads:
         ablation=f"{TASK}/ablation.parquet",
     log:
         f"{TASK}/logs/task_heads.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job(
             "experiments.tracing.maps:run_heads",
@@ -89,11 +74,9 @@ rule task_heads:
             work=costs.heads,
             precision=PART_PRECISION,
         ),
-    run:
-        plan.execute(locals())
 
 
-rule task_subspace:
+use rule job_with_model as task_subspace with:
     """Search the layers, and find a subspace at the best one, with all its controls."""
     input:
         checkpoint=CHECKPOINT,
@@ -104,11 +87,6 @@ rule task_subspace:
         subspace=f"{TASK}/subspace.safetensors",
     log:
         f"{TASK}/logs/task_subspace.log",
-    conda:
-        ENVIRONMENT
-    threads: MODEL_THREADS
-    resources:
-        **plan.gpu,
     params:
         job=plan.job(
             "experiments.tracing.subspace",
@@ -120,20 +98,31 @@ rule task_subspace:
             pairs=task_pairs,
             work=costs.subspace,
         ),
-    run:
-        plan.execute(locals())
 
 
-TASK_RUNS = [{"model": model.slug, "task": task} for model in study.tracing.models for task in TASKS]
-ranked, found = rules.task_heads.output, rules.task_subspace.output
+TASK_RUNS = plan.task_runs()
+# Only a built-in task gives a worked example, since a user's sentences may not be published.
+BUILTIN_TASK_RUNS = [run for run in TASK_RUNS if TASKS[run["task"]].file in sources.TASKS.values()]
+
 plan.tables.add("tracing", TASK_RUNS, task_accuracy=rules.task_accuracy.output.table)
 plan.tables.add("tracing", TASK_RUNS, task_maps=rules.task_maps.output.table)
-plan.tables.add("tracing", TASK_RUNS, task_heads=ranked.scores, task_ablation=ranked.ablation)
-plan.tables.add("tracing", TASK_RUNS, task_subspace=found.table, task_search=found.search, task_control=found.control)
+plan.tables.add(
+    "tracing",
+    TASK_RUNS,
+    task_heads=rules.task_heads.output.scores,
+    task_ablation=rules.task_heads.output.ablation,
+)
+plan.tables.add(
+    "tracing",
+    TASK_RUNS,
+    task_subspace=rules.task_subspace.output.table,
+    task_search=rules.task_subspace.output.search,
+    task_control=rules.task_subspace.output.control,
+)
 plan.tables.add_example(
     "tracing",
-    [run for run in TASK_RUNS if TASKS[run["task"]].file in sources.TASKS.values()],
+    BUILTIN_TASK_RUNS,
     TASK,
     plan.job("experiments.tracing.example", "seed", pairs=task_pairs, work=one_example),
-    subspace=found.subspace,
+    subspace=rules.task_subspace.output.subspace,
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import product
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from pronounlab.experiments.costs import Run
 from pronounlab.files.ownership import keep_users_files
 from pronounlab.progress import note
 from pronounlab.study.checks import check_config_file, check_study
-from pronounlab.study.config import read_study
+from pronounlab.study.config import Condition, read_study
 from pronounlab.study.launch import prepare
 from pronounlab.study.models import Models, without_models
 from pronounlab.study.resources import Request, ask_for, gpu_resources, read_site
@@ -54,6 +55,9 @@ class Plan:
         name = wildcards.get("condition")
         return self.study.neurons if name is None else self.study.conditions[name]
 
+    def condition(self, wildcards: Wildcards) -> Condition:
+        return self.study.conditions[wildcards["condition"]]
+
     def job(self, function: str, *keys: str, **arguments: Any) -> JobRule:
         """`keys` are settings such as `seed` or `heads.top`. The other arguments are the function's, or a JobRule's."""
         options = {name: arguments.pop(name) for name in JobRule.__annotations__ if name in arguments}
@@ -84,10 +88,21 @@ class Plan:
             and not (trained and self.models.inference_only(entry.slug, condition))
         ]
 
-    def corpus_runs(self, by_method: bool = False) -> list[dict[str, str]]:
+    def corpus_runs(self) -> list[dict[str, str]]:
+        """Return the wildcards of each model and corpus of the neuron study."""
         neurons = self.study.neurons
-        runs = [{"model": model.slug, "corpus": corpus.name} for model in neurons.models for corpus in neurons.corpora]
-        return [run | {"method": method} for run in runs for method in neurons.methods] if by_method else runs
+        return [
+            {"model": model.slug, "corpus": corpus.name} for model, corpus in product(neurons.models, neurons.corpora)
+        ]
+
+    def method_runs(self) -> list[dict[str, str]]:
+        """Return the wildcards of each model, corpus and method of selecting neurons."""
+        return [run | {"method": method} for run, method in product(self.corpus_runs(), self.study.neurons.methods)]
+
+    def task_runs(self) -> list[dict[str, str]]:
+        """Return the wildcards of each model and task of the study's own tables of pairs."""
+        tracing = self.study.tracing
+        return [{"model": model.slug, "task": task.name} for model, task in product(tracing.models, tracing.tasks)]
 
     def asked(self) -> list[str]:
         """The parts that the targets name."""

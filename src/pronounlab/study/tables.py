@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from pronounlab.study.registry import EXPERIMENTS
@@ -105,6 +106,11 @@ class StudyTables:
         groups = [group for group in self.groups if part in self._targets(group)]
         examples = [own.path for name, own in self.examples.items() if EXPERIMENTS[name].part == part]
         return [path for group in groups for path in chain(*self.outputs(group).values(), group.also)] + examples
+
+    def published(self) -> list[str]:
+        """List every table, provenance file and figure of the study, from its folder."""
+        kinds = [paths for group in self.groups for paths in self.outputs(group).values()]
+        return [str(Path(path).relative_to(self.results)) for paths in kinds for path in paths]
 
     def shown(self) -> list[str]:
         """The files that the report shows."""
