@@ -21,7 +21,13 @@ use rule job_with_model as rewrite_unmasked with:
     log:
         f"{CORPUS}/logs/rewrite-unmasked.log",
     params:
-        job=plan.job("experiments.rewriting.generation", "rewriting", "seed", prompt=REWRITE_PROMPT, work=costs.rewrite,),
+        job=plan.job(
+            "experiments.rewriting.generation",
+            "rewriting",
+            "seed",
+            prompt=REWRITE_PROMPT,
+            work=costs.rewrite,
+        ),
 
 
 use rule rewrite_unmasked as rewrite_masked with:
