@@ -2,6 +2,7 @@ import pytest
 
 from pronounlab.errors import InputError
 from pronounlab.study.config import merge, read_study
+from pronounlab.study.registry import EXPERIMENTS
 
 
 @pytest.mark.parametrize(
@@ -70,3 +71,10 @@ def test_a_condition_does_not_repeat_a_stage_that_it_cannot_change(config, chang
         merge(config, {"fidelity": {"stages": ["das", "heads"], "conditions": [{"name": "b", **change}]}})
     )
     assert study.conditions["b"].stages == stages
+
+
+def test_each_experiments_keys_are_among_the_settings_of_its_part(config):
+    study = read_study(config)
+    for experiment in EXPERIMENTS.values():
+        if experiment.keys:
+            assert all(isinstance(settings, experiment.keys) for settings in study.settings_of(experiment.part))

@@ -9,7 +9,7 @@ from pronounlab.locations import PROJECT
 
 
 @pytest.mark.slow
-def test_an_experiment_takes_its_folder_its_rules_its_defaults_and_one_line(project, wheel):
+def test_an_experiment_takes_its_folder_its_rules_its_defaults_its_name_and_its_keys(project, wheel):
     project.install(wheel)
     page, package = (PROJECT / "docs" / "architecture.md").read_text(), project.package
     (package / "experiments" / "confidence").mkdir()
@@ -19,6 +19,10 @@ def test_an_experiment_takes_its_folder_its_rules_its_defaults_and_one_line(proj
     defaults = re.search("`(confidence: .*?)`", page)[1]
     edits = {
         "study/registry.py": ('"heads",', '"heads", "confidence",'),
+        "study/config.py": (
+            "class Condition(",
+            "from pronounlab.experiments.confidence.declaration import Keys\nclass Condition(Keys, ",
+        ),
         "project/config.yaml": ("\nfidelity:\n", f"\nfidelity:\n  {defaults}\n"),
     }
     for name, (old, new) in edits.items():

@@ -1,7 +1,9 @@
-"""The whole config, validated. Jobs never import this, so that it is in no job's fingerprint."""
+"""Validating the whole config, and turning it into a `Study`.
 
-from collections.abc import Mapping
-from contextlib import suppress
+Jobs never import this module, so that it is in no job's fingerprint.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
@@ -9,32 +11,40 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, ValidationError, field_validator, model_validator
 
 from pronounlab.errors import InputError, listing
+from pronounlab.experiments.behaviour.settings import Keys as BehaviourKeys
+from pronounlab.experiments.bridge.settings import Keys as BridgeKeys
+from pronounlab.experiments.comparison.settings import Keys as ComparisonKeys
+from pronounlab.experiments.construction.settings import Keys as ConstructionKeys
+from pronounlab.experiments.heads.settings import Keys as HeadKeys
+from pronounlab.experiments.mixture.settings import Keys as MixtureKeys
+from pronounlab.experiments.neurons.settings import Keys as NeuronKeys
+from pronounlab.experiments.repair.settings import Keys as RepairKeys
+from pronounlab.experiments.rewriting.settings import Keys as RewritingKeys
+from pronounlab.experiments.subspaces.settings import Keys as SubspaceKeys
 from pronounlab.experiments.tracing.settings import Keys as TaskKeys
 from pronounlab.methods.settings import Das, EngineName
 from pronounlab.models.entries import ModelEntries
 from pronounlab.settings import Distinct, Name, Precision, Seed, Settings, Split, UserPath, distinct_names, name_of
-from pronounlab.study.registry import EXPERIMENTS
+from pronounlab.study.registry import FIDELITY_EXPERIMENTS, FIDELITY_STAGES
 from pronounlab.tasks.pronouns.sets import Pronouns
 from pronounlab.tasks.sources import NAMED_CORPORA
 
+#: The condition that the keys directly under `fidelity` describe.
 MAIN = "main"
-# Folders that stand beside the conditions' own.
+#: No further condition may have these names, because folders of these names stand beside the conditions' own.
 RESERVED = (MAIN, "neurons", "weights", "corpora", "downloads", "built")
 
-FIDELITY, NEURONS = (
-    [x for x in EXPERIMENTS.values() if x.part in parts] for parts in (["fidelity"], ["neurons", "bridge"])
-)
-#: A condition that changes no more than these keys would only repeat the main one's other stages.
-PAIR_KEYS = {
-    key for experiment in FIDELITY if experiment.on_pairs and experiment.keys for key in experiment.keys.model_fields
-}
-PAIR_STAGES = {stage for experiment in FIDELITY if experiment.on_pairs for stage in experiment.stages}
+if TYPE_CHECKING:
+    Stage = str
+else:
+    Stage = Literal[FIDELITY_STAGES]
 
-Stage = Literal[tuple(stage for experiment in FIDELITY for stage in experiment.stages)]  # type: ignore[valid-type]
-PartSettings = TypeVar("PartSettings", bound=Settings)
+SettingsType = TypeVar("SettingsType", bound=Settings)
 
 
-class Top(Settings):
+class TopLevel(Settings):
+    """The config's outermost keys. Each section is validated later, once it has inherited its keys from here."""
+
     study: Name
     seed: Seed
     precision: Precision
@@ -46,144 +56,206 @@ class Top(Settings):
 
 
 class CorpusEntry(Settings):
+    """A corpus of the neuron study. One without a path is built in, downloaded, or written by a model."""
+
     name: Name
     path: UserPath | None = None
 
     @model_validator(mode="wrap")
     @classmethod
     def _from_text(cls, given: Any, validate: Any) -> Any:
+        """A bare text is the name of a known corpus, or else a path, whose stem becomes the name."""
         if not isinstance(given, str):
             return validate(given)
-        named = given in NAMED_CORPORA
-        return validate({"name": given} if named else {"name": name_of(Path(given).stem), "path": given})
-
-
-Corpora = Annotated[list[CorpusEntry], AfterValidator(distinct_names)]
+        if given in NAMED_CORPORA:
+            return validate({"name": given})
+        return validate({"name": name_of(Path(given).stem), "path": given})
 
 
 class Common(Settings):
+    """The settings that every part of a study has."""
+
     seed: Seed
     precision: Precision
     models: ModelEntries
 
-    if TYPE_CHECKING:
 
-        def __getattr__(self, key: str) -> Any: ...  # each experiment adds its own keys
+# Each experiment adds its keys as a base class. Pydantic takes the fields from the last base to the first, and the
+# report lists them in that order.
+class Condition(ComparisonKeys, RepairKeys, HeadKeys, MixtureKeys, SubspaceKeys, BehaviourKeys, Common):
+    """All settings of the pronoun-fidelity study under one condition."""
 
-
-class Condition(*(experiment.keys for experiment in FIDELITY[::-1] if experiment.keys), Common):  # type: ignore[misc]
     templates: str
     pronouns: list[str]
     prompt: str
-    stages: Annotated[list[Stage], Distinct]  # type: ignore[valid-type]
+    stages: Annotated[list[Stage], Distinct]
     split: Split
 
     @field_validator("pronouns")
     @classmethod
     def _are_sets(cls, given: list[str]) -> list[str]:
-        Pronouns(given)
+        Pronouns(given)  # which refuses what is no pronoun set
         return given
 
 
-class Fidelity(Condition):
+class MainCondition(Condition):
+    """The section `fidelity`: the main condition, and what each further condition changes in it."""
+
     conditions: list[dict[str, Any]]
 
 
 class NamedCondition(Condition):
+    """An entry of `fidelity.conditions`, completed with the main condition's settings."""
+
     name: Name
 
 
-class NeuronStudy(*(experiment.keys for experiment in NEURONS[::-1] if experiment.keys), Common):  # type: ignore[misc]
-    corpora: Corpora
+class NeuronStudy(BridgeKeys, ConstructionKeys, RewritingKeys, NeuronKeys, Common):
+    """All settings of the gender-neuron study and of the bridge: the section `neurons`."""
+
+    corpora: Annotated[list[CorpusEntry], AfterValidator(distinct_names)]
 
     @model_validator(mode="before")
     @classmethod
     def _name_built_corpora(cls, given: Any) -> Any:
-        """Any other bare name is a path."""
-        with suppress(KeyError, TypeError):  # validation will say what is malformed
-            built = [recipe["name"] for recipe in given["construction"]["corpora"]]
-            if isinstance(given["corpora"], list):
-                return given | {"corpora": [{"name": entry} if entry in built else entry for entry in given["corpora"]]}
-        return given
+        """Mark the bare names in `corpora` that name a corpus to build, since they would be taken for paths."""
+        try:
+            built_names = [recipe["name"] for recipe in given["construction"]["corpora"]]
+            entries = given["corpora"]
+        except (KeyError, TypeError):
+            return given  # validation will say what is malformed
+        if not isinstance(entries, list):
+            return given
+        return given | {"corpora": [{"name": entry} if entry in built_names else entry for entry in entries]}
 
     @model_validator(mode="after")
     def _corpora_exist(self) -> "NeuronStudy":
-        known = [*NAMED_CORPORA, *self.recipes]
+        need_no_path = {*NAMED_CORPORA, *self.recipes}
         for entry in self.corpora:
-            if entry.path is None and entry.name not in known:
+            if entry.path is None and entry.name not in need_no_path:
                 raise ValueError(f"the corpus {entry.name!r} needs a `path`")
             if entry.path and entry.name in self.recipes:
                 raise ValueError(f"{entry.name!r} names both a file and a corpus to build. Rename one")
-        if unknown := set(self.sweep.corpora) - {*known, *(entry.name for entry in self.corpora)}:
+
+        listed = {entry.name for entry in self.corpora}
+        unknown = set(self.sweep.corpora) - need_no_path - listed
+        if unknown:
             raise ValueError(f"sweep.corpora has {min(unknown)!r}, which is no corpus. Use a name from `corpora`")
         return self
 
 
 class Tracing(TaskKeys, Common):
+    """All settings of the study's own tables of pairs: the key `tasks` and the section `tracing`."""
+
     das: Das
+
+
+#: The settings that one job takes its slice from.
+PartSettings = Condition | NeuronStudy | Tracing
 
 
 @dataclass(frozen=True)
 class Study:
+    """A validated config, in which every part and every condition has all of its settings."""
+
     name: str
     conditions: dict[str, Condition]
     neurons: NeuronStudy
     tracing: Tracing
 
-    def settings_of(self, part: str | None) -> list[Any]:
-        return (
-            list(self.conditions.values())
-            if part == "fidelity"
-            else [self.tracing if part == "tasks" else self.neurons]
-        )
+    def settings_of(self, part: str | None) -> Sequence[PartSettings]:
+        """Return the settings that a part runs under: one for each condition of `fidelity`, and else just one."""
+        if part == "fidelity":
+            return list(self.conditions.values())
+        if part == "tasks":
+            return [self.tracing]
+        return [self.neurons]
 
 
 def read_study(config: Mapping[str, Any]) -> Study:
-    top = _validate(Top, config)
-    fidelity = top.model_dump(include={"seed", "precision", "engine"}) | top.fidelity
-    main = _validate(Fidelity, fidelity, "fidelity")
-    del fidelity["conditions"]
-    conditions: dict[str, Condition] = {MAIN: main}
-    for index, overrides in enumerate(main.conditions):
-        key = f"fidelity.conditions[{index}]"
-        condition = _validate(NamedCondition, merge(fidelity, overrides), key)
-        if condition.name in (*conditions, *RESERVED):
-            raise InputError(f"config: {key}.name: {condition.name!r} is taken. Choose another name.")
-        if set(overrides) - {"name"} <= PAIR_KEYS:
-            stages = [stage for stage in condition.stages if stage in PAIR_STAGES]
-            condition = condition.model_copy(update={"stages": stages})
-        conditions[condition.name] = condition
-    names = dict.fromkeys(entry.name for condition in conditions.values() for entry in condition.models)
-    if unknown := {condition.reference for condition in conditions.values()} - {None, *names}:
-        raise InputError(f"config: fidelity.reference: there is no model {min(unknown)!r}. Use {' or '.join(names)}.")
+    """Validate a config that has every key of config.yaml. A mistake raises an InputError that names its key."""
+    top = _validate(TopLevel, config)
+    conditions = _read_conditions(top)
+    _check_references(conditions)
+
     neurons = _validate(NeuronStudy, top.model_dump(include={"seed", "precision"}) | top.neurons, "neurons")
     if neurons.bridge.condition not in (None, *conditions):
         raise InputError(f"config: neurons.bridge.condition: should be null or one of {', '.join(conditions)}.")
-    tracing = top.model_dump(include={"seed", "precision", "tasks"}) | {"das": fidelity["das"]}
-    tracing = merge(tracing, top.tracing) | (
-        {} if top.tracing.get("models") is not None else {"models": fidelity["models"]}
-    )
-    return Study(top.study, conditions, neurons, _validate(Tracing, tracing, "tracing"))
+
+    return Study(top.study, conditions, neurons, _read_tracing(top))
 
 
 def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """As Snakemake layers config files: mappings key by key, and anything else whole."""
+    """Lay `overrides` over `base` as Snakemake layers config files: mappings key by key, and anything else whole."""
     merged = dict(base)
     for key, value in overrides.items():
-        nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        merged[key] = merge(base[key], value) if nested else value
+        both_are_mappings = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        merged[key] = merge(base[key], value) if both_are_mappings else value
     return merged
 
 
-def _validate(kind: type[PartSettings], given: Mapping[str, Any], key: str = "") -> PartSettings:
+def _read_conditions(top: TopLevel) -> dict[str, Condition]:
+    """Return the main condition and each further one, which inherits all that it does not name."""
+    section = top.model_dump(include={"seed", "precision", "engine"}) | top.fidelity
+    main = _validate(MainCondition, section, "fidelity")
+    inherited = {key: value for key, value in section.items() if key != "conditions"}
+
+    conditions: dict[str, Condition] = {MAIN: main}
+    for index, overrides in enumerate(main.conditions):
+        key = f"fidelity.conditions[{index}]"
+        condition = _validate(NamedCondition, merge(inherited, overrides), key)
+        if condition.name in (*conditions, *RESERVED):
+            raise InputError(f"config: {key}.name: {condition.name!r} is taken. Choose another name.")
+        conditions[condition.name] = _without_repeated_stages(condition, changed_keys=set(overrides) - {"name"})
+    return conditions
+
+
+def _without_repeated_stages(condition: Condition, changed_keys: set[str]) -> Condition:
+    """Keep only the stages that run on pairs, if the condition changes no keys but theirs.
+
+    Its other stages would only repeat the main condition's.
+    """
+    pair_keys: set[str] = set()
+    pair_stages: set[str] = set()
+    for experiment in FIDELITY_EXPERIMENTS:
+        if experiment.on_pairs:
+            pair_stages.update(experiment.stages)
+            pair_keys.update(experiment.keys.model_fields if experiment.keys else ())
+
+    if not changed_keys <= pair_keys:
+        return condition
+    stages = [stage for stage in condition.stages if stage in pair_stages]
+    return condition.model_copy(update={"stages": stages})
+
+
+def _check_references(conditions: Mapping[str, Condition]) -> None:
+    """Refuse a `reference` that names a model which no condition has."""
+    listed = [entry.name for condition in conditions.values() for entry in condition.models]
+    names = list(dict.fromkeys(listed))
+    references = {condition.reference for condition in conditions.values() if condition.reference is not None}
+    unknown = references - set(names)
+    if unknown:
+        raise InputError(f"config: fidelity.reference: there is no model {min(unknown)!r}. Use {' or '.join(names)}.")
+
+
+def _read_tracing(top: TopLevel) -> Tracing:
+    """Return the settings of `tracing`, which takes `das`, and `models` if it names none, from `fidelity`."""
+    inherited = top.model_dump(include={"seed", "precision", "tasks"}) | {"das": top.fidelity["das"]}
+    section = merge(inherited, top.tracing)
+    if section.get("models") is None:
+        section["models"] = top.fidelity["models"]
+    return _validate(Tracing, section, "tracing")
+
+
+def _validate(settings_class: type[SettingsType], given: Mapping[str, Any], section: str = "") -> SettingsType:
     try:
-        return kind.model_validate(given)
+        return settings_class.model_validate(given)
     except ValidationError as error:
-        raise listing("config", [_explain(key, problem) for problem in error.errors()]) from None
+        raise listing("config", [_explain(section, problem) for problem in error.errors()]) from None
 
 
-def _explain(key: str, problem: Mapping[str, Any]) -> str:
-    key += "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
+def _explain(section: str, problem: Mapping[str, Any]) -> str:
+    """Word one of pydantic's errors, after the full key that it is about, such as `fidelity.models[0].name`."""
     if problem["type"] == "value_error":
         message = str(problem["ctx"]["error"])
     elif problem["type"] == "missing":
@@ -192,5 +264,9 @@ def _explain(key: str, problem: Mapping[str, Any]) -> str:
         message = f"should be a mapping like the one in config.yaml, not {problem['input']!r}"
     else:
         message = f"{problem['msg'].removeprefix('Input ')}, not {problem['input']!r}"
-    key = key.replace("tracing.tasks", "tasks")
+
+    key = section
+    for step in problem["loc"]:
+        key += f"[{step}]" if isinstance(step, int) else f".{step}"
+    key = key.replace("tracing.tasks", "tasks")  # which the user writes at the top level
     return f"{key.lstrip('.')}: {message}." if key else f"{message}."

@@ -15,7 +15,7 @@ from pronounlab.experiments.costs import Run
 from pronounlab.files.ownership import keep_users_files
 from pronounlab.progress import note
 from pronounlab.study.checks import check_config_file, check_study
-from pronounlab.study.config import Condition, read_study
+from pronounlab.study.config import Condition, PartSettings, read_study
 from pronounlab.study.launch import prepare
 from pronounlab.study.models import Models, without_models
 from pronounlab.study.resources import Request, ask_for, gpu_resources, read_site
@@ -49,7 +49,7 @@ class Plan:
         self.gpu = gpu_resources(self.site, self.request)
         self._requests: dict[object, Request] = {}
 
-    def settings(self, wildcards: Wildcards) -> Any:
+    def settings(self, wildcards: Wildcards) -> PartSettings:
         if wildcards.get("task"):
             return self.study.tracing
         name = wildcards.get("condition")
@@ -69,7 +69,12 @@ class Plan:
         return Run(self.study, settings, wildcards, self.models.shape(slug), rule.precision or settings.precision)
 
     def model_of(self, wildcards: Wildcards) -> str:
-        return wildcards.get("model") or str(self.study.neurons.construction.model.slug)
+        """Return the slug of a job's model. The one job that holds a model and has no such wildcard writes a corpus."""
+        if wildcards.get("model"):
+            return wildcards["model"]
+        writer = self.study.neurons.construction.model
+        assert writer is not None
+        return writer.slug
 
     def request(self, name: str, wildcards: Wildcards, attempt: int = 1) -> Request:
         if (key := (name, attempt, *wildcards.items())) not in self._requests:
@@ -164,14 +169,13 @@ class Plan:
 
     def _left_out(self) -> list[str]:
         """Why each gated model is missing from the parts of the study that were asked for."""
-        reasons = [
-            self.gated[entry.slug]
-            for name in set(JUDGED_PARTS) & set(self.asked())
-            for whole, kept in zip(self.whole_study.settings_of(name), self.study.settings_of(name), strict=True)
-            for entry in whole.models
-            if entry not in kept.models and (name != "tasks" or whole.tasks)
-        ]
-        return sorted(set(reasons))
+        reasons = set()
+        for part in set(JUDGED_PARTS) & set(self.asked()):
+            if part == "tasks" and not self.study.tracing.tasks:
+                continue
+            for whole, kept in zip(self.whole_study.settings_of(part), self.study.settings_of(part), strict=True):
+                reasons |= {self.gated[entry.slug] for entry in whole.models if entry not in kept.models}
+        return sorted(reasons)
 
     def _setting(self, key: str, wildcards: Wildcards) -> Any:
         return attrgetter(key)(self.settings(wildcards))

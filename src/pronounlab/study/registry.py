@@ -18,4 +18,11 @@ NAMES = (
 )
 
 EXPERIMENTS = {name: find_experiment(name) for name in NAMES}
-CLAIM_WORDS = {name: claim.sentence for declared in EXPERIMENTS.values() for name, claim in declared.claims.items()}
+FIDELITY_EXPERIMENTS = [experiment for experiment in EXPERIMENTS.values() if experiment.part == "fidelity"]
+NEURON_EXPERIMENTS = [experiment for experiment in EXPERIMENTS.values() if experiment.part in ("neurons", "bridge")]
+
+#: The stages that a condition may list.
+FIDELITY_STAGES = tuple(stage for experiment in FIDELITY_EXPERIMENTS for stage in experiment.stages)
+
+#: Each claim as a sentence, by the claim's name.
+CLAIM_WORDS = {name: claim.sentence for experiment in EXPERIMENTS.values() for name, claim in experiment.claims.items()}
