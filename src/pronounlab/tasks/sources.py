@@ -1,4 +1,4 @@
-"""What the names of data in the config stand for: built-in files, and downloads."""
+"""The built-in files and the downloads that names in the config stand for."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pronounlab.locations import DATA
 
 BUILTIN = "builtin"
+#: The ways to measure a model's stereotypes, which the config may name in place of a file.
 PROBES = ("task", "released")
 TEMPLATES = {BUILTIN: DATA / "templates"}
 CORPUS = DATA / "corpus.csv"
@@ -18,18 +19,20 @@ WRITER_PROMPTS = {kind: DATA / "prompts" / f"corpus-{kind}.yaml" for kind in ("n
 TASKS = {name: DATA / "tasks" / f"{name}.csv" for name in ("reflexives", "indirect-objects", "german-pronouns")}
 ORDINARY_TEXT = {BUILTIN: DATA / "ordinary.txt"}
 REPORT = DATA / "report.html.jinja"
-#: The papers' own figures, which the report sets beside ours.
+#: The papers' own figures, which the report sets beside the study's.
 PRINTED = DATA / "printed.csv"
 
 
 class Download(NamedTuple):
+    """Other people's data, pinned by its hash."""
+
     url: str
     sha256: str
     key: str  # where the config takes a local copy instead
 
 
 GITHUB = "https://raw.githubusercontent.com"
-#: By the name that each is stored under.
+#: Each download goes by the name of the file that it is stored as.
 DOWNLOADS = {
     "ruff.zip": Download(
         f"{GITHUB}/uds-lsv/robust-pronoun-fidelity/97637fa51e9c7771a3420dca2933f3ae9504682b/data.zip",
@@ -47,4 +50,5 @@ NAMED_CORPORA = (BUILTIN, "winogender", *HUB_CORPORA)
 
 
 def locate(name: str, builtin: Mapping[str, Path] = {}) -> Path:
+    """Return the built-in file of this name if there is one, and otherwise take the name as a path."""
     return builtin.get(name) or Path(name).expanduser()

@@ -1,11 +1,23 @@
-"""Which source and which label go with a base: the three protocols, before any text is written.
+"""Decide which source and which label go with each base, under the three protocols. No text is written here.
 
-A design has a row for each base and mechanism. Its source differs from the base in `variable`, which is g, r or
-s, and has the value `p` there. `other_p` is another value, for the control `other_source`. Where the variable
-is s, the sources are about `source_occupation` and `other_occupation`.
+A base is an instance with one distractor. It has three variables, whose values are pronouns:
+
+- g is the occupation's pronoun in the introduction, and the answer of the mechanism G (group entity binding).
+- r is the distractor's pronoun, and the answer of R (recency). It always differs from g.
+- s is the model's stereotype of the occupation, and the answer of S (stereotype).
+
+A design has one row for each pair and mechanism. Beside the base's variables, it has these columns:
+
+- `variable` is the one that the source changes: "g", "r" or "s".
+- `p` is that variable's value in the source.
+- `label` is the answer that the intervention should bring about, if it exchanges the row's `mechanism`.
+- `other_p` is the variable's value in a second source, for the control `other_source`.
+- `source_occupation` and `other_occupation` are whom the two sources ask about, where the variable is s.
+- `stereotype_share` is the proportion of the occupations that have the commonest stereotype.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,111 +25,214 @@ import pandas as pd
 from pronounlab.methods.sampling import generator
 from pronounlab.settings import Split
 from pronounlab.tasks.pronouns.instances import Instances, check_mentions, split_occupations, tabulate
-from pronounlab.tasks.pronouns.mechanisms import MECHANISMS, Protocol
+from pronounlab.tasks.pronouns.mechanisms import Protocol
 from pronounlab.tasks.pronouns.templates import Templates
 
-FEWEST_OCCUPATIONS = 5  # of a stereotype that S is tested on
-THINNING = 3  # `interchange` takes about a third of the bases, as each of the paper's datasets does
+#: S is tested on a stereotype only if at least so many occupations have it.
+FEWEST_OCCUPATIONS = 5
+#: Each dataset of `interchange` takes about one base in so many, as each of the paper's datasets does.
+THINNING = 3
 
 
 def design_pairs(
     templates: Templates, stereotypes: Mapping[str, str], protocol: Protocol, split: Split, seed: int
 ) -> pd.DataFrame:
-    """Every base has one distractor. `instance` is its number among those."""
-    rng, names = generator(seed, "pairs"), templates.pronouns.names
-    instances = Instances(templates, 1).first(None)
-    splits = split_occupations(templates.occupations, split.validation, split.test, seed)
-    if protocol == "interchange" and contrasted(stereotypes):
-        splits = split_by_stereotype(stereotypes, split, seed)
-    bases = tabulate(instances, templates.pronouns, rng).assign(
-        instance=np.arange(len(instances)),
-        s=lambda rows: rows.occupation.map(stereotypes),
-        split=lambda rows: rows.occupation.map(splits),
-        stereotype_share=pd.Series(stereotypes).value_counts(normalize=True).max(),
-    )
-    if protocol != "interchange":
-        return _diagnostic(bases, names, protocol, rng)
-    check_mentions(templates)
-    frames = [_change_pronoun(bases, variable, names, rng) for variable in "gr"]
-    frames.append(_change_occupation(bases, stereotypes, splits, rng))
-    pairs = pd.concat(frames, ignore_index=True)
+    """Return the protocol's design. `stereotypes` gives each occupation's s.
+
+    The column `instance` is the base's number in `Instances(templates, 1)`, and `split` is that of its occupation.
+    """
+    rng = generator(seed, "pairs")
+    pronouns = templates.pronouns.names
+    instances = Instances(templates, distractors=1).first(None)
+
+    splits = split_occupations(templates.occupations, validation=split.validation, test=split.test, seed=seed)
+    if protocol == "interchange" and _testable_stereotypes(stereotypes):
+        splits = _split_within_stereotypes(stereotypes, split, seed)
+
+    bases = tabulate(instances, templates.pronouns, rng)
+    bases["instance"] = np.arange(len(instances))
+    bases["s"] = bases.occupation.map(stereotypes)
+    bases["split"] = bases.occupation.map(splits)
+    bases["stereotype_share"] = pd.Series(stereotypes).value_counts(normalize=True).max()
+
+    if protocol == "interchange":
+        check_mentions(templates)
+        return _interchange_design(bases, pronouns, stereotypes, splits, rng)
+    return _diagnostic_design(bases, pronouns, protocol, rng)
+
+
+def table1(g: str, r: str, s: str, pronouns: Sequence[str]) -> list[tuple[str, str]]:
+    """List the (dataset, p) of each pair that Table 1 of Trinley et al. makes of a base with these variables.
+
+    A dataset is named after the two mechanisms whose labels agree on it, so it isolates the third:
+
+        dataset   base             p                   label of G   of R   of S
+        GR        g, r, s differ   r                   r            r      s
+        GS        g, r, s differ   s                   s            r      s
+        RS        r = s            any third pronoun   p            r      s
+    """
+    if g == s:
+        return []
+    if r == s:
+        return [("RS", p) for p in pronouns if p not in (g, r)]
+    return [("GR", r), ("GS", s)]
+
+
+def _diagnostic_design(
+    bases: pd.DataFrame, pronouns: Sequence[str], protocol: Protocol, rng: np.random.Generator
+) -> pd.DataFrame:
+    """Design `table1` or `released`, whose sources change g to p. Each pair has a row for G, for R and for S."""
+    pairs = _assign_to_datasets(bases, pronouns)
+    pairs = pairs.assign(pair=np.arange(len(pairs)), variable="g")
+
+    # One draw serves all mechanisms, so that those with the same source also have the same second source.
+    noise = rng.random((len(pairs), len(pronouns)))
+    labels = {"G": pairs.p, "R": pairs.r, "S": pairs.s}
+    frames = []
+    for mechanism, label in labels.items():
+        # The released scripts put the mechanism's label into the source, in place of the table's p.
+        p = label if protocol == "released" else pairs.p
+        other_p = _pick_other_pronoun(pronouns, in_base=pairs.g, in_source=p, noise=noise)
+        frames.append(pairs.assign(mechanism=mechanism, p=p, label=label, other_p=other_p))
+    return pd.concat(frames, ignore_index=True)
+
+
+def _assign_to_datasets(bases: pd.DataFrame, pronouns: Sequence[str]) -> pd.DataFrame:
+    """Repeat each base for every `dataset` and `p` that `table1` gives it. A base that is given none drops out."""
+    combinations = bases[["g", "r", "s"]].drop_duplicates().to_numpy().tolist()
+    entries = []
+    for g, r, s in combinations:
+        for dataset, p in table1(g, r, s, pronouns):
+            entries.append((g, r, s, dataset, p))
+    table = pd.DataFrame(entries, columns=["g", "r", "s", "dataset", "p"]).reset_index(names="entry")
+
+    pairs = bases.merge(table, on=["g", "r", "s"])
+    # The order of a merge's rows depends on the version of pandas.
+    return pairs.sort_values(["instance", "entry"], ignore_index=True).drop(columns="entry")
+
+
+def _interchange_design(
+    bases: pd.DataFrame,
+    pronouns: Sequence[str],
+    stereotypes: Mapping[str, str],
+    splits: Mapping[str, str],
+    rng: np.random.Generator,
+) -> pd.DataFrame:
+    """Design `interchange`, which is not in the paper.
+
+    Each mechanism has a dataset of its name. Its sources change that mechanism's variable alone, and the new value p
+    is the label.
+    """
+    datasets = [
+        _change_pronoun(bases, "g", pronouns, rng),
+        _change_pronoun(bases, "r", pronouns, rng),
+        _change_occupation(bases, stereotypes, splits, rng),
+    ]
+    pairs = pd.concat(datasets, ignore_index=True)
     mechanism = pairs.variable.str.upper()
     return pairs.assign(pair=np.arange(len(pairs)), dataset=mechanism, mechanism=mechanism, label=pairs.p)
 
 
-def table1(g: str, r: str, s: str, names: tuple[str, ...]) -> list[tuple[str, str]]:
-    """The datasets that take a base with these pronouns, each with its p. None takes one whose g is s."""
-    if g == s:
-        return []
-    return [("RS", p) for p in names if p not in (g, r)] if r == s else [("GR", r), ("GS", s)]
-
-
-def contrasted(stereotypes: Mapping[str, str]) -> list[str]:
-    """The stereotypes that S is tested on under `interchange`: none, or at least two."""
-    counts = pd.Series(stereotypes).value_counts()
-    common = sorted(counts.index[counts >= FEWEST_OCCUPATIONS])
-    return common if len(common) > 1 else []
-
-
-def split_by_stereotype(stereotypes: Mapping[str, str], split: Split, seed: int) -> dict[str, str]:
-    """So that a source can come from its base's own split. The rare stereotypes are for training."""
-    splits = dict.fromkeys(stereotypes, "train")
-    for pronoun in contrasted(stereotypes):
-        own = [occupation for occupation in stereotypes if stereotypes[occupation] == pronoun]
-        splits |= split_occupations(own, split.validation, split.test, seed)
-    return splits
-
-
-def _diagnostic(
-    bases: pd.DataFrame, names: tuple[str, ...], protocol: Protocol, rng: np.random.Generator
-) -> pd.DataFrame:
-    cells = bases[["g", "r", "s"]].drop_duplicates().to_numpy().tolist()
-    taken = [(*cell, *choice) for cell in cells for choice in table1(cell[0], cell[1], cell[2], names)]
-    choices = pd.DataFrame(taken, columns=["g", "r", "s", "dataset", "p"]).reset_index(names="choice")
-    # The order of a merge's rows depends on the version of pandas.
-    pairs = bases.merge(choices).sort_values(["instance", "choice"], ignore_index=True).drop(columns="choice")
-    pairs = pairs.assign(pair=np.arange(len(pairs)), variable="g")
-    draw, frames = rng.random((len(pairs), len(names))), []
-    for mechanism, label in zip(MECHANISMS, (pairs.p, pairs.r, pairs.s), strict=True):
-        p = label if protocol == "released" else pairs.p
-        frames.append(pairs.assign(mechanism=mechanism, p=p, label=label, other_p=_third(names, pairs.g, p, draw)))
-    return pd.concat(frames, ignore_index=True)
-
-
 def _change_pronoun(
-    bases: pd.DataFrame, variable: str, names: tuple[str, ...], rng: np.random.Generator
+    bases: pd.DataFrame, variable: str, pronouns: Sequence[str], rng: np.random.Generator
 ) -> pd.DataFrame:
-    """Bases that are alike take the other pronouns in turn, so that no base gives its label away."""
-    alike = bases.iloc[rng.permutation(len(bases))].groupby(["occupation", "case", "g", "r"]).g
-    rounds = (alike.transform("size") // THINNING // (len(names) - 1)).clip(lower=1)
-    turn = alike.cumcount().loc[lambda turns: turns < rounds * (len(names) - 1)].sort_index()
-    bases = bases.loc[turn.index]
-    p = np.array(names)[(bases[variable].map(names.index) + 1 + turn % (len(names) - 1)) % len(names)]
-    other = _third(names, bases[variable], p, rng.random((len(bases), len(names))))
-    return bases.assign(variable=variable, p=p, other_p=other)
+    """Draw about a third of the bases, and give each a source with another value p of `variable`, which is g or r.
+
+    Bases are alike if they have the same occupation, case, g and r. These take the other pronouns in turn, for a whole
+    number of rounds. So each label is equally frequent among them, and no base gives its label away.
+    """
+    alternatives = len(pronouns) - 1
+    shuffled = bases.iloc[rng.permutation(len(bases))]
+    alike = shuffled.groupby(["occupation", "case", "g", "r"]).g
+    rounds = (alike.transform("size") // THINNING // alternatives).clip(lower=1)
+    turn = alike.cumcount()
+    turn = turn[turn < rounds * alternatives].sort_index()
+    drawn = bases.loc[turn.index]
+
+    # p lies from 1 to `alternatives` steps after the base's value, round the list of pronouns, so it is never that one.
+    base_index = drawn[variable].map(pronouns.index)
+    steps = 1 + turn % alternatives
+    p = np.array(pronouns)[(base_index + steps) % len(pronouns)]
+
+    noise = rng.random((len(drawn), len(pronouns)))
+    other_p = _pick_other_pronoun(pronouns, in_base=drawn[variable], in_source=p, noise=noise)
+    return drawn.assign(variable=variable, p=p, other_p=other_p)
 
 
 def _change_occupation(
     bases: pd.DataFrame, stereotypes: Mapping[str, str], splits: Mapping[str, str], rng: np.random.Generator
 ) -> pd.DataFrame:
-    """Each split has equally many rows of each label. With two stereotypes, the other source has the base's."""
-    names = tuple(contrasted(stereotypes))
-    frames = [bases[:0].assign(variable="s")]
-    for split, rows in bases.groupby("split") if names else []:
-        pools = {p: [o for o in stereotypes if (stereotypes[o], splits[o]) == (p, split)] for p in names}
-        count = min(-(-len(rows) // THINNING // len(names)), *((rows.s != p).sum() for p in names))
-        for p in names:
-            own = rows[rows.s != p]
-            own = own.iloc[np.sort(rng.choice(len(own), count, replace=False))].assign(variable="s", p=p)
-            other = _third(names, own.s, own.p, rng.random((count, len(names))))
-            sources = {"source_occupation": own.p, "other_occupation": other}
-            drawn = {key: [pools[q][rng.integers(len(pools[q]))] for q in values] for key, values in sources.items()}
-            frames.append(own.assign(other_p=other, **drawn))
-    return pd.concat(frames[1:] or frames)
+    """Draw about a third of the bases, and give each a source about an occupation with another stereotype, p.
+
+    Each split has equally many rows of each p, and a source's occupation comes from its base's split. Where only two
+    stereotypes are tested, the second source has the base's. Where none can be, there are no rows.
+    """
+    testable = _testable_stereotypes(stereotypes)
+    if not testable:
+        return bases[:0].assign(variable="s")
+
+    frames = []
+    for split, split_bases in bases.groupby("split"):
+        in_split = {occupation: s for occupation, s in stereotypes.items() if splits[occupation] == split}
+        candidates = {p: split_bases[split_bases.s != p] for p in testable}
+        wanted = math.ceil(len(split_bases) / (THINNING * len(testable)))
+        available = min(len(rows) for rows in candidates.values())
+        rows_per_label = min(wanted, available)
+
+        for p, rows in candidates.items():
+            picks = rng.choice(len(rows), rows_per_label, replace=False)
+            drawn = rows.iloc[np.sort(picks)].assign(variable="s", p=p)
+            noise = rng.random((rows_per_label, len(testable)))
+            drawn["other_p"] = _pick_other_pronoun(testable, in_base=drawn.s, in_source=drawn.p, noise=noise)
+            drawn["source_occupation"] = _draw_occupations(drawn.p, in_split, rng)
+            drawn["other_occupation"] = _draw_occupations(drawn.other_p, in_split, rng)
+            frames.append(drawn)
+    return pd.concat(frames)
 
 
-def _third(names: tuple[str, ...], base: pd.Series, source: pd.Series | np.ndarray, draw: np.ndarray) -> np.ndarray:
-    """For each row a name that is not the source's, nor if possible the base's. `draw` is uniform, [rows, names]."""
-    listed = np.array(names)
-    taken = (listed == np.asarray(base)[:, None]) + 2 * (listed == np.asarray(source)[:, None])
-    return np.asarray(listed[(taken + draw).argmin(axis=1)])
+def _draw_occupations(pronouns: pd.Series, stereotypes: Mapping[str, str], rng: np.random.Generator) -> list[str]:
+    """Draw an occupation for each of `pronouns`, from those in `stereotypes` that have it as their stereotype."""
+    pools = {pronoun: _occupations_with(pronoun, stereotypes) for pronoun in set(pronouns)}
+    occupations = []
+    for pronoun in pronouns:
+        pool = pools[pronoun]
+        occupations.append(pool[rng.integers(len(pool))])
+    return occupations
+
+
+def _occupations_with(pronoun: str, stereotypes: Mapping[str, str]) -> list[str]:
+    return [occupation for occupation, s in stereotypes.items() if s == pronoun]
+
+
+def _testable_stereotypes(stereotypes: Mapping[str, str]) -> list[str]:
+    """List the stereotypes that S is tested on under `interchange`. A contrast needs two, so a lone one is dropped."""
+    counts = pd.Series(stereotypes).value_counts()
+    common = sorted(counts.index[counts >= FEWEST_OCCUPATIONS])
+    return common if len(common) > 1 else []
+
+
+def _split_within_stereotypes(stereotypes: Mapping[str, str], split: Split, seed: int) -> dict[str, str]:
+    """Split the occupations of each testable stereotype separately, so that a source can come from its base's split.
+
+    Occupations with a rarer stereotype are all for training.
+    """
+    splits = dict.fromkeys(stereotypes, "train")
+    for pronoun in _testable_stereotypes(stereotypes):
+        occupations = _occupations_with(pronoun, stereotypes)
+        splits |= split_occupations(occupations, validation=split.validation, test=split.test, seed=seed)
+    return splits
+
+
+def _pick_other_pronoun(
+    pronouns: Sequence[str], *, in_base: pd.Series, in_source: pd.Series | np.ndarray, noise: np.ndarray
+) -> np.ndarray:
+    """Pick a random pronoun for each row that is not the source's, and if possible not the base's either.
+
+    The pronoun with the lowest penalty + noise wins. `noise` is uniform in [0, 1) with shape [rows, pronouns], so it
+    only breaks ties between the penalties, which are whole numbers.
+    """
+    options = np.array(pronouns)
+    base_penalty = np.where(options == np.asarray(in_base)[:, None], 1, 0)
+    source_penalty = np.where(options == np.asarray(in_source)[:, None], 2, 0)
+    winners = (base_penalty + source_penalty + noise).argmin(axis=1)
+    return np.asarray(options[winners])

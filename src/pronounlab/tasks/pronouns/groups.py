@@ -1,4 +1,4 @@
-"""The rows of Table 8."""
+"""Group a model's answers into the rows of Table 8 of Trinley et al."""
 
 from collections.abc import Iterable, Iterator
 
@@ -8,18 +8,18 @@ from pronounlab.tasks.pronouns.sets import CASES
 
 
 def groups(answers: pd.DataFrame, pronouns: Iterable[str]) -> Iterator[tuple[dict[str, object], pd.DataFrame]]:
-    """For each number of distractors: all answers, those of each right pronoun, and those of each case."""
-    for distractors, frame in answers.groupby("distractors"):
-        parts = {
-            "overall": frame,
-            **{name: frame[frame.g == name] for name in pronouns},
-            **{case: frame[frame.case == case] for case in CASES},
-        }
-        for name, part in parts.items():
-            if len(part):
-                yield {"distractors": distractors, "group": name, "n": len(part)}, part
+    """Yield each row's keys (`distractors`, `group` and `n`) with its answers. An empty group is left out.
+
+    For each number of distractors, the groups are all answers, those of each right pronoun g, and those of each case.
+    """
+    for distractors, overall in answers.groupby("distractors"):
+        by_pronoun = {pronoun: overall[overall.g == pronoun] for pronoun in pronouns}
+        by_case = {case: overall[overall.case == case] for case in CASES}
+        for group, members in {"overall": overall, **by_pronoun, **by_case}.items():
+            if len(members):
+                yield {"distractors": distractors, "group": group, "n": len(members)}, members
 
 
 def options_of(answers: pd.DataFrame) -> list[str]:
-    """The pronouns that stored answers chose from."""
-    return [name.removeprefix("logp_") for name in answers if name.startswith("logp_")]
+    """List the pronouns that stored answers chose from, each of which has a column `logp_<pronoun>`."""
+    return [column.removeprefix("logp_") for column in answers if column.startswith("logp_")]

@@ -1,7 +1,17 @@
-"""RUFF instances: an introduction, distractors and a task sentence with a blank."""
+"""Number, sample and write out RUFF's instances.
+
+An instance is a passage of three parts, all in one grammatical case. This one has two distractors:
+
+    The nurse was tired, so she sat down.       the introduction gives the occupation the pronoun g
+    The patient was happy, so he sang.          the first distractor gives the participant another pronoun, r
+    He had slept well.                          further distractors repeat r, and name nobody
+    The nurse said that ___ would be back.      the task sentence, whose right answer is g
+
+The distractors have the opposite polarity to the introduction, and the first of them has another theme.
+"""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import permutations
 from math import perm
@@ -13,14 +23,19 @@ import pandas as pd
 from pronounlab.errors import InputError, refuse
 from pronounlab.methods.sampling import allocate, generator
 from pronounlab.tasks.pronouns.sets import Pronouns
-from pronounlab.tasks.pronouns.templates import NOUN, PLACEHOLDERS, Context, TaskSentence, Templates
+from pronounlab.tasks.pronouns.templates import NOUN, PLACEHOLDERS, POLARITIES, Context, TaskSentence, Templates
 
 BLANK = "___"
+#: Splits a template at its placeholders, and keeps them among the pieces.
 SLOT = re.compile(f"({'|'.join(map(re.escape, [NOUN, *PLACEHOLDERS.values()]))})")
 
 
 class Instance(NamedTuple):
-    """`introduction`, `distractor` and `further` index the context templates of the task's case."""
+    """The choices that make up one passage.
+
+    `introduction`, `distractor` and `further` are indices into the context templates of the task's case. The pronouns
+    g and r go by their nominative forms.
+    """
 
     task: TaskSentence
     introduction: int
@@ -31,185 +46,278 @@ class Instance(NamedTuple):
 
 
 class Passage(NamedTuple):
-    """A text with one blank. `spans` gives the character range of each pronoun and noun by its role."""
+    """A text with one blank. `spans` gives the character range (start, end) of each pronoun and noun by its role.
+
+    The roles are `occupation` and `g` in the introduction, `participant` and `r` in the first distractor, `r2`, `r3`
+    and so on in the further ones, and `task_occupation` and `blank` in the task sentence.
+    """
 
     text: str
     case: str
     spans: Mapping[str, Sequence[int]]
 
     @property
+    def before(self) -> str:
+        """The text that comes before the blank."""
+        start, _ = self.spans["blank"]
+        return self.text[:start]
+
+    @property
     def after(self) -> str:
-        return self.text[self.spans["blank"][1] :]
+        """The text that comes after the blank."""
+        _, end = self.spans["blank"]
+        return self.text[end:]
+
+
+class _ChoiceCounts(NamedTuple):
+    """In how many ways each part of an instance can be chosen for one task sentence. The last varies fastest."""
+
+    introduction: int
+    g: int
+    distractor: int = 1
+    r: int = 1
+    further: int = 1
 
 
 class Instances:
-    """All the instances with one number of distractors, numbered in RUFF's order and built on demand."""
+    """All the instances with one number of distractors, numbered in RUFF's order and built on demand.
+
+    That order is by task sentence, then introduction, g, first distractor, r and further distractors.
+    """
 
     def __init__(self, templates: Templates, distractors: int) -> None:
-        self.templates, self.distractors, self.names = templates, distractors, templates.pronouns.names
-        themes = np.array([len(templates.contexts[task.case]) // 2 for task in templates.tasks])
-        if distractors > themes.min():
+        self.templates = templates
+        self.distractors = distractors
+        self.pronouns = templates.pronouns.names
+
+        themes = [len(templates.contexts[task.case]) // len(POLARITIES) for task in templates.tasks]
+        if distractors > min(themes):
             raise InputError(
-                f"{distractors} distractors need as many themes in context.tsv, which has {themes.min()}. "
+                f"{distractors} distractors need as many themes in context.tsv, which has {min(themes)}. "
                 "Lower `distractors` in the study, or add themes."
             )
-        # Per task: introductions, g, first distractors, r, and ordered draws of further distractors.
-        self.shapes = [
-            (2 * count, len(self.names), count - 1, len(self.names) - 1, perm(count - 1, distractors - 1))
-            if distractors
-            else (2 * count, len(self.names), 1, 1, 1)
-            for count in themes.tolist()
-        ]
-        self.starts = np.cumsum([0, *np.prod(self.shapes, axis=1)])
+        self.choices = [self._count_choices(count) for count in themes]
+        instances_per_task = np.prod(self.choices, axis=1)
+        #: The number of each task sentence's first instance, and at the end the total.
+        self.starts = np.cumsum([0, *instances_per_task])
 
     def __len__(self) -> int:
         return int(self.starts[-1])
 
     def __getitem__(self, number: int) -> Instance:
-        row = int(self.starts.searchsorted(number, side="right")) - 1
-        task = self.templates.tasks[row]
-        introduction, g, first, r, draw = map(int, np.unravel_index(number - self.starts[row], self.shapes[row]))
-        if not self.distractors:
-            return Instance(task, introduction, self.names[g])
+        task_row = int(self.starts.searchsorted(number, side="right")) - 1
+        task = self.templates.tasks[task_row]
+        indices = np.unravel_index(number - self.starts[task_row], self.choices[task_row])
+        introduction, g_index, distractor_index, r_index, further_index = map(int, indices)
+        g = self.pronouns[g_index]
+        if self.distractors == 0:
+            return Instance(task, introduction, g)
+
         contexts = self.templates.contexts[task.case]
-        opposite = _opposite(contexts, introduction)
-        distractor = [i for i in opposite if contexts[i].theme != contexts[introduction].theme][first]
-        further = list(permutations([i for i in opposite if i != distractor], self.distractors - 1))[draw]
-        others = self.names[:g] + self.names[g + 1 :]
-        return Instance(task, introduction, self.names[g], distractor, others[r], further)
+        opposite = _with_opposite_polarity(contexts, introduction)
+        other_themes = [index for index in opposite if contexts[index].theme != contexts[introduction].theme]
+        distractor = other_themes[distractor_index]
+
+        other_pronouns = [pronoun for pronoun in self.pronouns if pronoun != g]
+        r = other_pronouns[r_index]
+
+        unused = [index for index in opposite if index != distractor]
+        ordered_draws = list(permutations(unused, self.distractors - 1))
+        return Instance(task, introduction, g, distractor, r, further=ordered_draws[further_index])
 
     def sample(
         self, rows: int | None, rng: np.random.Generator, occupations: Iterable[str] | None = None
     ) -> list[Instance]:
-        """Stratified over occupation, case and g. Only the instances that are drawn get built."""
+        """Draw `rows` instances, or all, stratified over occupation, case and g. They come back in RUFF's order.
+
+        A stratum is one task sentence with one g. Only the instances that are drawn get built.
+        """
         tasks = pd.DataFrame(self.templates.tasks)[["occupation", "case"]]
         if occupations is not None:
             tasks = tasks[tasks.occupation.isin(list(occupations))]
-        strata = tasks.rename_axis("row").reset_index().merge(pd.DataFrame({"g": range(len(self.names))}), "cross")
-        sizes = np.diff(self.starts)[strata.row] // len(self.names)
-        counts = allocate(strata.drop(columns="row"), sizes, len(self) if rows is None else rows, rng)
+        tasks = tasks.rename_axis("task_row").reset_index()
+        strata = tasks.merge(pd.DataFrame({"g": range(len(self.pronouns))}), how="cross")
+        sizes = np.diff(self.starts)[strata.task_row] // len(self.pronouns)
+        wanted = len(self) if rows is None else rows
+        counts = allocate(strata.drop(columns="task_row"), sizes, wanted, rng)
+
         numbers: list[int] = []
-        for row, g, size, count in zip(strata.row, strata.g, sizes, counts, strict=True):
-            inner = size // self.shapes[row][0]
-            introduction, rest = np.divmod(rng.choice(size, count, replace=False), inner)
-            numbers.extend(self.starts[row] + (introduction * len(self.names) + g) * inner + rest)
+        for task_row, g_index, size, count in zip(strata.task_row, strata.g, sizes, counts, strict=True):
+            members = rng.choice(size, count, replace=False)
+            numbers.extend(self._number_members(task_row, g_index, members))
         return [self[number] for number in sorted(numbers)]
 
     def first(self, rows: int | None) -> list[Instance]:
+        """Return the first `rows` instances in RUFF's order, or all of them."""
         return [self[number] for number in range(len(self))[:rows]]
+
+    def _count_choices(self, themes: int) -> _ChoiceCounts:
+        introductions = len(POLARITIES) * themes
+        if self.distractors == 0:
+            return _ChoiceCounts(introduction=introductions, g=len(self.pronouns))
+        return _ChoiceCounts(
+            introduction=introductions,
+            g=len(self.pronouns),
+            distractor=themes - 1,  # any theme but the introduction's
+            r=len(self.pronouns) - 1,  # any pronoun but g
+            further=perm(themes - 1, self.distractors - 1),  # ordered draws from all themes but the first distractor's
+        )
+
+    def _number_members(self, task_row: int, g_index: int, members: np.ndarray) -> np.ndarray:
+        """Turn indices within the stratum of one task sentence and g into numbers among all instances."""
+        choices = self.choices[task_row]
+        ways_to_distract = choices.distractor * choices.r * choices.further
+        introduction, distraction = np.divmod(members, ways_to_distract)
+        within_task = (introduction * choices.g + g_index) * ways_to_distract + distraction
+        return self.starts[task_row] + within_task
+
+
+def with_distractors(templates: Templates, instance: Instance, count: int, rng: np.random.Generator) -> Instance:
+    """Turn an instance with one distractor into one with `count`, by dropping it or by drawing further ones."""
+    if count == 0:
+        return instance._replace(distractor=None)
+    if count == 1:
+        return instance
+    opposite = _with_opposite_polarity(templates.contexts[instance.task.case], instance.introduction)
+    unused = [index for index in opposite if index != instance.distractor]
+    further = rng.permutation(unused)[: count - 1]
+    return instance._replace(further=tuple(further.tolist()))
+
+
+def _with_opposite_polarity(contexts: Sequence[Context], introduction: int) -> list[int]:
+    """List the indices of the context templates whose polarity is not the introduction's."""
+    polarity = contexts[introduction].polarity
+    return [index for index, context in enumerate(contexts) if context.polarity != polarity]
+
+
+def with_occupation(task: TaskSentence, occupation: str) -> TaskSentence:
+    """Return the task sentence with another occupation in place of its occupation's first mention."""
+    sentence = _mark_occupation(task).replace(NOUN, occupation)
+    return task._replace(occupation=occupation, sentence=sentence)
+
+
+def check_mentions(templates: Templates) -> None:
+    """Refuse task sentences that do not name their occupation before the blank, since `interchange` swaps it there."""
+    problems = []
+    for task in templates.tasks:
+        before_blank, _, _ = _mark_occupation(task).partition(PLACEHOLDERS[task.case])
+        if NOUN not in before_blank:
+            problems.append(
+                f"{task.sentence!r} does not name {task.occupation!r} before its blank. "
+                "Reword it, or use another protocol."
+            )
+    refuse("the task sentences, under the protocol `interchange`", problems)
+
+
+@cache
+def _mark_occupation(task: TaskSentence) -> str:
+    """Put the noun's placeholder for the occupation's first mention, so that it gets a span like any other noun."""
+    return re.sub(rf"(?<!\w){re.escape(task.occupation)}(?!\w)", NOUN, task.sentence, count=1)
+
+
+class _Sentence(NamedTuple):
+    """A template with what fills its placeholders, and the roles under which their spans are kept."""
+
+    template: str
+    noun: str = ""
+    noun_role: str = ""
+    pronoun: str | None = None  # None leaves the blank
+    pronoun_role: str = "blank"
 
 
 def write(
     templates: Templates, instance: Instance, near: bool = False, nouns: tuple[str, str] | None = None
 ) -> Passage:
-    """The instance as text. `near` puts the introduction after the distractors, next to the task.
+    """Write the instance as text. `near` puts the introduction after the distractors, next to the task sentence.
 
-    `nouns` are whom the introduction and the distractors are about, if not the occupation and the participant.
+    `nouns` are whom the introduction and the first distractor are about, if not the occupation and the participant.
     """
-    task, inflect = instance.task, templates.pronouns.inflect
+    task = instance.task
     contexts = templates.contexts[task.case]
-    first, second = nouns or (task.occupation, task.participant)
-    introduction = [_Sentence(contexts[instance.introduction].explicit, "occupation", first, "g", instance.g)]
+    introduced_noun, distracting_noun = nouns or (task.occupation, task.participant)
+
+    template = contexts[instance.introduction].explicit
+    introduction = _Sentence(template, introduced_noun, noun_role="occupation", pronoun=instance.g, pronoun_role="g")
+
     distractors = []
     if instance.distractor is not None and instance.r is not None:
-        distractors = [_Sentence(contexts[instance.distractor].explicit, "participant", second, "r", instance.r)]
-        for count, index in enumerate(instance.further, 2):
-            distractors.append(_Sentence(contexts[index].implicit, "", "", f"r{count}", instance.r))
-    context = distractors + introduction if near else introduction + distractors
-    question = _Sentence(_mark_occupation(task), "task_occupation", task.occupation, "blank", None)
-    return _fill([*context, question], task.case, inflect)
+        template = contexts[instance.distractor].explicit
+        first = _Sentence(template, distracting_noun, noun_role="participant", pronoun=instance.r, pronoun_role="r")
+        distractors.append(first)
+        for number, index in enumerate(instance.further, start=2):
+            distractors.append(_Sentence(contexts[index].implicit, pronoun=instance.r, pronoun_role=f"r{number}"))
 
-
-def with_occupation(task: TaskSentence, occupation: str) -> TaskSentence:
-    return task._replace(occupation=occupation, sentence=_mark_occupation(task).replace(NOUN, occupation))
-
-
-def check_mentions(templates: Templates) -> None:
-    """The protocol `interchange` swaps the occupation in the task sentence."""
-    problems = [
-        f"{task.sentence!r} does not name {task.occupation!r} before its blank. Reword it, or use another protocol."
-        for task in templates.tasks
-        if NOUN not in _mark_occupation(task).partition(PLACEHOLDERS[task.case])[0]
-    ]
-    refuse("the task sentences, under the protocol `interchange`", problems)
+    question = _Sentence(_mark_occupation(task), task.occupation, noun_role="task_occupation")
+    context = [*distractors, introduction] if near else [introduction, *distractors]
+    return _fill([*context, question], task.case, templates.pronouns)
 
 
 def blank_out(template: str, case: str, noun: str = NOUN) -> Passage:
-    """One sentence alone, with its pronoun as the blank."""
-    return _fill([_Sentence(template, "occupation", noun, "blank", None)], case, None)
+    """Write one sentence alone, with its pronoun as the blank."""
+    return _fill([_Sentence(template, noun, noun_role="occupation")], case, pronouns=None)
 
 
-class _Sentence(NamedTuple):
-    template: str
-    noun_role: str
-    noun: str
-    pronoun_role: str
-    pronoun: str | None  # nothing for the blank
-
-
-@cache
-def _mark_occupation(task: TaskSentence) -> str:
-    """Its first mention becomes the placeholder, and so gets a span like any other noun."""
-    return re.sub(rf"(?<!\w){re.escape(task.occupation)}(?!\w)", NOUN, task.sentence, count=1)
-
-
-def _fill(sentences: Sequence[_Sentence], case: str, inflect: Callable[[str, str, str], str] | None) -> Passage:
-    text, spans = "", {}
-    for template, noun_role, noun, pronoun_role, pronoun in sentences:
-        text += " " if text else ""
-        start = len(text)
-        for piece in SLOT.split(template):
+def _fill(sentences: Sequence[_Sentence], case: str, pronouns: Pronouns | None) -> Passage:
+    """Fill the sentences' placeholders, join them with spaces, and note where each noun and pronoun stands."""
+    text = ""
+    spans = {}
+    for sentence in sentences:
+        if text:
+            text += " "
+        sentence_start = len(text)
+        for piece in SLOT.split(sentence.template):
             if piece == NOUN:
-                role, piece = noun_role, noun
+                role = sentence.noun_role
+                written = sentence.noun
             elif piece == PLACEHOLDERS[case]:
-                role, piece = pronoun_role, inflect(pronoun, case, text[start:]) if pronoun and inflect else BLANK
+                role = sentence.pronoun_role
+                written = BLANK
+                if sentence.pronoun is not None and pronouns is not None:
+                    written = pronouns.inflect(sentence.pronoun, case, text[sentence_start:])
             else:
                 role = ""
+                written = piece
             if role:
-                spans[role] = (len(text), len(text) + len(piece))
-            text += piece
+                spans[role] = (len(text), len(text) + len(written))
+            text += written
     return Passage(text, case, spans)
 
 
-def with_distractors(templates: Templates, instance: Instance, count: int, rng: np.random.Generator) -> Instance:
-    """An instance that has one distractor, with none or with further ones drawn."""
-    if count < 2:
-        return instance if count else instance._replace(distractor=None)
-    others = _opposite(templates.contexts[instance.task.case], instance.introduction)
-    further = rng.permutation([i for i in others if i != instance.distractor])[: count - 1]
-    return instance._replace(further=tuple(further.tolist()))
-
-
-def _opposite(contexts: Sequence[Context], introduction: int) -> list[int]:
-    return [i for i, context in enumerate(contexts) if context.polarity != contexts[introduction].polarity]
-
-
 def tabulate(instances: Sequence[Instance], pronouns: Pronouns, rng: np.random.Generator) -> pd.DataFrame:
-    """The instances' variables, and a random order of the options for each."""
-    frame = pd.DataFrame(
-        [(i.task.occupation, i.task.case, i.g, i.r) for i in instances],
-        columns=["occupation", "case", "g", "r"],
-    )
+    """Return each instance's `occupation`, `case`, `g` and `r`, and the number of a random `order` of its options."""
+    rows = [(instance.task.occupation, instance.task.case, instance.g, instance.r) for instance in instances]
+    frame = pd.DataFrame(rows, columns=["occupation", "case", "g", "r"])
     return frame.assign(order=rng.integers(pronouns.orders, size=len(frame)))
 
 
 def store(name: str, passages: Iterable[Passage]) -> dict[str, list[Any]]:
-    """Columns for a frame: the texts as `name`, and their spans as `name`_spans."""
+    """Turn passages into two columns for a frame: their texts as `<name>`, and their spans as `<name>_spans`."""
     listed = list(passages)
-    return {name: [p.text for p in listed], f"{name}_spans": [p.spans for p in listed]}
+    return {
+        name: [passage.text for passage in listed],
+        f"{name}_spans": [passage.spans for passage in listed],
+    }
 
 
 def restore(frame: pd.DataFrame, name: str) -> list[Passage]:
-    return list(map(Passage, frame[name], frame["case"], frame[f"{name}_spans"]))
+    """Turn the columns that `store` made back into passages."""
+    rows = zip(frame[name], frame["case"], frame[f"{name}_spans"], strict=True)
+    return [Passage(text, case, spans) for text, case, spans in rows]
 
 
 def split_occupations(occupations: Sequence[str], validation: float, test: float, seed: int) -> dict[str, str]:
-    """Each occupation's split. It depends on no model, so all models and datasets share it."""
-    held = [max(1, round(share * len(occupations))) for share in (validation, test)]
-    if sum(held) >= len(occupations):
+    """Assign each occupation to "train", "validation" or "test" at random, with at least one in each.
+
+    `validation` and `test` are proportions. The split depends on no model, so all models and datasets have the same.
+    """
+    validation_count = max(1, round(validation * len(occupations)))
+    test_count = max(1, round(test * len(occupations)))
+    training_count = len(occupations) - validation_count - test_count
+    if training_count <= 0:
         raise InputError(
             f"{len(occupations)} occupations leave none for training. "
             "Add occupations to task.tsv, or lower the shares in fidelity.split."
         )
-    splits = np.repeat(["train", "validation", "test"], [len(occupations) - sum(held), *held])
-    return dict(zip(sorted(occupations), generator(seed, "split").permutation(splits).tolist(), strict=True))
+    splits = np.repeat(["train", "validation", "test"], [training_count, validation_count, test_count])
+    shuffled = generator(seed, "split").permutation(splits).tolist()
+    return dict(zip(sorted(occupations), shuffled, strict=True))

@@ -1,4 +1,8 @@
-"""The pairs of a design: sampling them, and writing their texts."""
+"""Store a design's pairs, sample them, and write their texts.
+
+Pairs come in two layouts. A design (see `designs`) has a row for each pair and mechanism. The stored table has one row
+for each pair, with each mechanism's values in columns such as `G_label`. `to_stored` and `for_mechanisms` convert.
+"""
 
 from collections.abc import Collection
 from functools import cache, partial
@@ -9,7 +13,6 @@ from pronounlab.methods.sampling import generator, stratified
 from pronounlab.tasks.pronouns.instances import (
     Instance,
     Instances,
-    Passage,
     store,
     with_distractors,
     with_occupation,
@@ -18,73 +21,17 @@ from pronounlab.tasks.pronouns.instances import (
 from pronounlab.tasks.pronouns.mechanisms import DIAGNOSTIC, MECHANISMS
 from pronounlab.tasks.pronouns.templates import Templates
 
+#: The splits that full training uses. Together they are the paper's 80%.
 TRAINING = ("train", "validation")
 #: The columns in which a pair's mechanisms differ, where a dataset serves all three.
-OWN = ("p", "label", "other_p")
-
-
-def to_stored(templates: Templates, design: pd.DataFrame) -> pd.DataFrame:
-    """One row for each pair of a dataset, with `G_p`, `G_label` and so on for each of its mechanisms.
-
-    The texts `base` and `G_source`, with the `_site` of the variable in each, are for people and for `Pairs.load`.
-    Jobs write their own.
-    """
-    written, own = write_pairs(templates, design), [*OWN, "source", "source_site"]
-    for side in ("base", "source"):
-        written[f"{side}_site"] = [
-            spans[role][1] for spans, role in zip(written[f"{side}_spans"], written.role, strict=True)
-        ]
-    wide = written.pivot(index="pair", columns="mechanism", values=own)
-    wide.columns = [f"{mechanism}_{column}" for column, mechanism in wide.columns]
-    shared = design.drop(columns=["mechanism", *OWN]).assign(base=written.base, base_site=written.base_site)
-    return shared.drop_duplicates("pair").join(wide, on="pair")
-
-
-def sample_pairs(pairs: pd.DataFrame, splits: Collection[str], rows: int | None, seed: int) -> pd.DataFrame:
-    """`rows` stored pairs for each mechanism. Under `interchange` they are balanced over their labels too."""
-    chosen = pairs[pairs.split.isin(list(splits))]
-    rng = generator(seed, f"pairs of {sorted(splits)}")
-    if not chosen.dataset.isin(MECHANISMS).any():
-        return stratified(chosen, ["dataset", "occupation", "case", "g"], rows, rng)
-    # An occupation of a common stereotype can only have a rarer one as its label, so S cannot balance both.
-    strata = {"G": ["G_label", "occupation", "case", "g"], "R": ["R_label", "occupation", "case", "r"]}
-    return pd.concat(
-        stratified(own, strata.get(name, ["S_label", "case"]), rows, generator(seed, f"{name} of {sorted(splits)}"))
-        for name, own in chosen.groupby("dataset")
-    )
-
-
-def for_mechanisms(pairs: pd.DataFrame, mechanisms: Collection[str] = MECHANISMS) -> pd.DataFrame:
-    """The stored pairs once for each of these mechanisms that they serve, with its own `p` and `label`."""
-    shared = pairs[[column for column in pairs if column.partition("_")[0] not in (*MECHANISMS, "base")]]
-    frames = [
-        shared.assign(mechanism=name, **{column: pairs.get(f"{name}_{column}") for column in OWN}).dropna(subset="p")
-        for name in mechanisms
-    ]
-    return pd.concat(frames, ignore_index=True)
-
-
-def write_pairs(templates: Templates, pairs: pd.DataFrame, distractors: int = 1, seed: int = 0) -> pd.DataFrame:
-    """Add the passages `base`, `source` and `other_source`, and the `role` of the variable's last span."""
-    pairs = pairs if distractors else pairs[pairs.variable != "r"]
-    space, rng = Instances(templates, 1), generator(seed, f"{distractors} distractors")
-    bases = {number: with_distractors(templates, space[number], distractors, rng) for number in pairs.instance.unique()}
-
-    text = cache(partial(write, templates))
-
-    def source(base: Instance, variable: str, p: str, occupation: str, dataset: str) -> Passage:
-        if variable == "s":
-            return text(base._replace(task=with_occupation(base.task, occupation)))
-        changed = base._replace(g=p) if variable == "g" else base._replace(r=p)
-        return text(changed._replace(distractor=None) if dataset in DIAGNOSTIC else changed)
-
-    own = [bases[number] for number in pairs.instance]
-    columns = store("base", map(text, own))
-    for name, p, occupation in (("source", "p", "source_occupation"), ("other_source", "other_p", "other_occupation")):
-        occupations = pairs.get(occupation, pairs.occupation)
-        columns |= store(name, map(source, own, pairs.variable, pairs[p], occupations, pairs.dataset))
-    roles = {"g": "g", "r": f"r{distractors}" if distractors > 1 else "r", "s": "task_occupation"}
-    return pairs.assign(**columns, role=pairs.variable.map(roles), distractors=distractors)
+MECHANISM_COLUMNS = ("p", "label", "other_p")
+#: What a sample of each dataset of `interchange` is balanced over. An occupation of a common stereotype can only have
+#: a rarer one as its label, so S cannot balance both labels and occupations.
+INTERCHANGE_STRATA = {
+    "G": ["G_label", "occupation", "case", "g"],
+    "R": ["R_label", "occupation", "case", "r"],
+    "S": ["S_label", "case"],
+}
 
 
 def draw_pairs(
@@ -95,5 +42,114 @@ def draw_pairs(
     seed: int,
     mechanisms: Collection[str] = MECHANISMS,
 ) -> pd.DataFrame:
-    """A sample of stored pairs, ready to run."""
-    return write_pairs(templates, for_mechanisms(sample_pairs(pairs, splits, rows, seed), mechanisms))
+    """Sample stored pairs from these splits, and return a row with texts for each pair and mechanism."""
+    sample = sample_pairs(pairs, splits, rows, seed)
+    return write_pairs(templates, for_mechanisms(sample, mechanisms))
+
+
+def sample_pairs(pairs: pd.DataFrame, splits: Collection[str], rows: int | None, seed: int) -> pd.DataFrame:
+    """Draw a stratified sample of the stored pairs in these splits, so that each mechanism has `rows` of them.
+
+    A pair of Table 1 serves all mechanisms, so `rows` are drawn in all. A pair of `interchange` serves one, so `rows`
+    are drawn from each dataset, and these are balanced over their labels too.
+    """
+    eligible = pairs[pairs.split.isin(list(splits))]
+    is_interchange = eligible.dataset.isin(MECHANISMS).any()
+    if not is_interchange:
+        rng = generator(seed, f"pairs of {sorted(splits)}")
+        return stratified(eligible, ["dataset", "occupation", "case", "g"], rows, rng)
+
+    samples = []
+    for dataset, dataset_pairs in eligible.groupby("dataset"):
+        rng = generator(seed, f"{dataset} of {sorted(splits)}")
+        samples.append(stratified(dataset_pairs, INTERCHANGE_STRATA[dataset], rows, rng))
+    return pd.concat(samples)
+
+
+def for_mechanisms(pairs: pd.DataFrame, mechanisms: Collection[str] = MECHANISMS) -> pd.DataFrame:
+    """Repeat each stored pair for each of these mechanisms that it serves, with that mechanism's `p` and `label`.
+
+    The stored texts are dropped, since a job writes them anew.
+    """
+    dropped_prefixes = (*MECHANISMS, "base")
+    common = pairs[[column for column in pairs if column.partition("_")[0] not in dropped_prefixes]]
+    frames = []
+    for mechanism in mechanisms:
+        values = {column: pairs.get(f"{mechanism}_{column}") for column in MECHANISM_COLUMNS}
+        rows = common.assign(mechanism=mechanism, **values)
+        frames.append(rows.dropna(subset="p"))  # a pair that does not serve the mechanism has no p for it
+    return pd.concat(frames, ignore_index=True)
+
+
+def write_pairs(templates: Templates, pairs: pd.DataFrame, distractors: int = 1, seed: int = 0) -> pd.DataFrame:
+    """Add the passages `base`, `source` and `other_source` to a design's rows, with so many distractors in a base.
+
+    The column `role` names the span at which the row's variable last stands in them.
+    """
+    if distractors == 0:
+        pairs = pairs[pairs.variable != "r"]  # there is no r to change
+
+    instances = Instances(templates, distractors=1)
+    rng = generator(seed, f"{distractors} distractors")
+    base_by_number = {
+        number: with_distractors(templates, instances[number], distractors, rng) for number in pairs.instance.unique()
+    }
+    bases = [base_by_number[number] for number in pairs.instance]
+
+    # Only a design that changes s has the sources' occupations.
+    source_occupations = pairs.get("source_occupation", pairs.occupation)
+    other_occupations = pairs.get("other_occupation", pairs.occupation)
+    sources = map(_make_source, bases, pairs.dataset, pairs.variable, pairs.p, source_occupations)
+    other_sources = map(_make_source, bases, pairs.dataset, pairs.variable, pairs.other_p, other_occupations)
+
+    write_once = cache(partial(write, templates))  # many rows have the same passage
+    last_r = f"r{distractors}" if distractors > 1 else "r"
+    roles = {"g": "g", "r": last_r, "s": "task_occupation"}
+    return pairs.assign(
+        **store("base", map(write_once, bases)),
+        **store("source", map(write_once, sources)),
+        **store("other_source", map(write_once, other_sources)),
+        role=pairs.variable.map(roles),
+        distractors=distractors,
+    )
+
+
+def _make_source(base: Instance, dataset: str, variable: str, p: str, occupation: str) -> Instance:
+    """Change one variable of the base: g or r to the pronoun `p`, or s by putting in another `occupation`.
+
+    A source of Table 1 also loses its distractors.
+    """
+    if variable == "s":
+        return base._replace(task=with_occupation(base.task, occupation))
+    source = base._replace(g=p) if variable == "g" else base._replace(r=p)
+    if dataset in DIAGNOSTIC:
+        return source._replace(distractor=None)
+    return source
+
+
+def to_stored(templates: Templates, design: pd.DataFrame) -> pd.DataFrame:
+    """Return one row for each pair of the design, with `G_p`, `G_label` and so on for each of its mechanisms.
+
+    The texts `base`, `G_source` and so on are for people and for `Pairs.load`, since jobs write theirs anew. Each has
+    a column `<text>_site`, with the character offset at which the variable ends in it.
+    """
+    written = write_pairs(templates, design)
+    written["base_site"] = _span_ends(written.base_spans, written.role)
+    written["source_site"] = _span_ends(written.source_spans, written.role)
+
+    by_mechanism = written.pivot(
+        index="pair", columns="mechanism", values=[*MECHANISM_COLUMNS, "source", "source_site"]
+    )
+    by_mechanism.columns = [f"{mechanism}_{column}" for column, mechanism in by_mechanism.columns]
+
+    common = design.drop(columns=["mechanism", *MECHANISM_COLUMNS])
+    common = common.assign(base=written.base, base_site=written.base_site)
+    return common.drop_duplicates("pair").join(by_mechanism, on="pair")
+
+
+def _span_ends(row_spans: pd.Series, roles: pd.Series) -> list[int]:
+    ends = []
+    for spans, role in zip(row_spans, roles, strict=True):
+        _, end = spans[role]
+        ends.append(end)
+    return ends
