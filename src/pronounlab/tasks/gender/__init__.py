@@ -1,1 +1,1 @@
-"""Gendered language: labelled sentences, terms and rewrite prompts."""
+"""The gendered-language task of You et al.: labelled sentences, gendered terms and prompts for rewrites."""

@@ -1,11 +1,12 @@
-"""The labels of a corpus's sentences. Tables call a label `gender`, whatever it stands for."""
+"""The labels and splits of a corpus's sentences. Tables call a label `gender`, whatever it stands for."""
 
 from collections.abc import Iterable
 
 GENDERS = ("masculine", "feminine", "neutral")
 SPLITS = ("train", "validation", "test")
-SPLIT_NAMES = dict(zip(SPLITS, [("training",), ("valid", "val", "dev"), ("testing",)], strict=True))
-#: In place of the split of a test sentence that is not tested on, because it or a version of it is trained on.
+#: The other ways in which a table or a file's name may spell each split.
+SPLIT_NAMES = {"train": ("training",), "validation": ("valid", "val", "dev"), "test": ("testing",)}
+#: The split of a test sentence that is not tested on, because it or a version of it is trained on.
 LEFT_OUT = "left out"
 
 
@@ -15,6 +16,7 @@ def present_splits(splits: Iterable[str]) -> list[str]:
 
 
 def labels_of(cells: Iterable[str]) -> list[str]:
-    """In the order of every array's axis: the genders, and then the others by the alphabet."""
-    found = set(cells)
-    return [label for label in GENDERS if label in found] + sorted(found - set(GENDERS))
+    """List the distinct labels in the order of every array's label axis: the genders, then others by the alphabet."""
+    labels = set(cells)
+    genders = [gender for gender in GENDERS if gender in labels]
+    return genders + sorted(labels - set(GENDERS))

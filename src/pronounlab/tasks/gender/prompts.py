@@ -9,20 +9,22 @@ from pronounlab.tasks.prompts import PromptFile
 
 
 class RewritePrompt(PromptFile):
-    """Asks for a rewrite. `targets` says what {target} stands for, if not the label's own name."""
+    """A prompt that asks for a rewrite. `targets` says what {target} stands for, if not the label's own name."""
 
     targets: dict[str, str] = Field(default={})
 
     def ask(self, sentence: str, target: str, **fields: str) -> Message:
+        """Fill the prompt with the sentence as {text}, and the words for the label `target` as {target}."""
         return self.fill(text=sentence, target=self.targets.get(target, target), **fields)
 
     def offer(self, sentence: str, target: str, replies: Sequence[str]) -> Question:
-        """The same request, with replies to score. Each is set off from the prompt's last word."""
-        gap = " " if self.ending[-1:].strip() else ""
-        return Question(self.ask(sentence, target), tuple(gap + reply for reply in replies), {})
+        """Make the request of `ask`, with replies to score. Each is set off from the prompt's last word."""
+        needs_space = bool(self.ending) and not self.ending[-1].isspace()
+        options = tuple(f" {reply}" if needs_space else reply for reply in replies)
+        return Question(self.ask(sentence, target), options, {})
 
 
 class WriterPrompt(RewritePrompt):
-    """Asks for a sentence of a corpus, about {text}: a sentence to make neutral, or a term to use."""
+    """A prompt that asks for a sentence of a corpus. Its {text} is a sentence to make neutral, or a term to use."""
 
     topics: list[str] = Field(default=[])

@@ -1,9 +1,9 @@
-"""Words, and what the masculine, feminine and neutral versions of one sentence have in common."""
+"""Find the masculine, feminine and neutral versions of one sentence in a corpus, by the words they have in common."""
 
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, chain
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -19,27 +19,35 @@ AGREEING = frozenset(
 )
 # Chinese and Japanese put no spaces between words, so their sentences are compared by characters.
 UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]")
-FEWEST_SHARED = 2  # stems, that versions must have in common if they differ in any
+# The endings in which "carries" and "carry", or "likes" and "like", differ. Two letters always stay.
+AGREEING_ENDING = re.compile(r"(?<=..)(ie|e|y)?s?$")
+# Versions that differ in any stem must have at least so many in common.
+FEWEST_SHARED = 2
+# A word's root is so many of its first letters.
 ROOT_LETTERS = 5
+# A frame's gap is one or two stems long.
+GAP_LENGTHS = (1, 2)
 
 Stems = tuple[str, ...]
 
 
 def words(text: str) -> list[str]:
+    """List the text's words, in lower case."""
     return WORD.findall(text.casefold())
 
 
 def normalise(term: str) -> str:
+    """Return the words in lower case, without punctuation and with one space between them."""
     return " ".join(words(term))
 
 
 def find_stems(text: str) -> list[str]:
-    """The words that do not show gender, without the endings that agreement changes."""
-    return [re.sub(r"(?<=..)(ie|e|y)?s?$", "", word) for word in words(text) if word not in AGREEING]
+    """List the words that do not show gender, without the endings that agreement changes."""
+    return [AGREEING_ENDING.sub("", word) for word in words(text) if word not in AGREEING]
 
 
 class Filling(NamedTuple):
-    """One sentence's way to fill the gap of a frame."""
+    """One sentence's way to fill a frame, which is a sentence with a gap, such as "The ___ left early"."""
 
     row: int
     label: str
@@ -48,7 +56,8 @@ class Filling(NamedTuple):
 
 def find_versions(corpus: pd.DataFrame) -> np.ndarray:
     """Number the groups of sentences that differ only in pronouns, agreement and the words that carry their label."""
-    sentences = [tuple(find_stems(UNSPACED.sub(r" \g<0> ", sentence))) for sentence in corpus.sentence]
+    spaced = [UNSPACED.sub(r" \g<0> ", sentence) for sentence in corpus.sentence]
+    sentences = [tuple(find_stems(sentence)) for sentence in spaced]
     labels = corpus.gender.tolist()
     groups = DisjointSet(range(len(corpus)))
 
@@ -61,11 +70,18 @@ def find_versions(corpus: pd.DataFrame) -> np.ndarray:
     frames = _find_frames(sentences, labels)
     join(_filled_once_by_each_label(frames, sentences))
     join(_filled_by_role_nouns(frames, two_word_rows=set()))
-    # A neutral noun is often two words. So is a noun with its neighbour, which would join unrelated sentences.
-    unmatched = {row for rows in groups.subsets() if len({labels[row] for row in rows}) == 1 for row in rows}
-    join(_filled_by_role_nouns(frames, two_word_rows=unmatched))
+    # A neutral noun is often two words. So is a noun with its neighbour, which would join unrelated sentences. So
+    # only the sentences that have no version yet may have a role noun of two words.
+    without_version: set[int] = set()
+    for rows in groups.subsets():
+        if len({labels[row] for row in rows}) == 1:
+            without_version.update(rows)
+    join(_filled_by_role_nouns(frames, two_word_rows=without_version))
     join(_alike_without_label_words(sentences, labels))
-    return pd.factorize(np.array([groups[row] for row in range(len(corpus))]))[0]
+
+    representatives = np.array([groups[row] for row in range(len(corpus))])
+    numbers, _ = pd.factorize(representatives)
+    return numbers
 
 
 def _rows_by_key(keys: Iterable[Stems]) -> dict[Stems, list[int]]:
@@ -77,22 +93,31 @@ def _rows_by_key(keys: Iterable[Stems]) -> dict[Stems, list[int]]:
 
 def _find_frames(sentences: Sequence[Stems], labels: Sequence[str]) -> list[list[Filling]]:
     """List the frames, which are sentences with a gap of one or two stems, that more than one label fills."""
-    # A frame is the numbers of what stands before and after its gap. That keeps the work linear in a text's length.
+    # A frame goes by the ids of what stands before and after its gap. That keeps the work linear in a text's length.
     frames: dict[tuple[int, int], list[Filling]] = defaultdict(list)
-    runs: dict[tuple[int, str], int] = {}
-
-    def number(stems: Stems) -> list[int]:
-        return list(accumulate(stems, lambda before, stem: runs.setdefault((before, stem), len(runs) + 1), initial=0))
-
+    known_prefixes: dict[tuple[int, str], int] = {}
     for row, stems in enumerate(sentences):
-        before = number(stems)
-        after = number(stems[::-1])[::-1]
-        for length in (1, 2):
-            if len(stems) - length >= FEWEST_SHARED:
-                for start in range(len(stems) - length + 1):
-                    end = start + length
-                    frames[before[start], after[end]].append(Filling(row, labels[row], stems[start:end]))
+        before = _identify_prefixes(stems, known_prefixes)  # before[i] stands for stems[:i]
+        after = _identify_prefixes(stems[::-1], known_prefixes)[::-1]  # after[i] stands for stems[i:]
+        for length in GAP_LENGTHS:
+            if len(stems) - length < FEWEST_SHARED:
+                continue
+            for start in range(len(stems) - length + 1):
+                end = start + length
+                frames[before[start], after[end]].append(Filling(row, labels[row], filler=stems[start:end]))
     return [frame for frame in frames.values() if len(frame) > 1 and _has_several_labels(frame)]
+
+
+def _identify_prefixes(stems: Stems, known: dict[tuple[int, str], int]) -> list[int]:
+    """Return an id for each prefix of the stems, beginning with 0 for the empty one. Equal prefixes get equal ids.
+
+    `known` maps a prefix's id and the next stem to the longer prefix's id. New prefixes are added to it.
+    """
+    ids = [0]
+    for stem in stems:
+        unused_id = len(known) + 1
+        ids.append(known.setdefault((ids[-1], stem), unused_id))
+    return ids
 
 
 def _filled_once_by_each_label(frames: Iterable[list[Filling]], sentences: Sequence[Stems]) -> Iterator[list[int]]:
@@ -101,8 +126,9 @@ def _filled_once_by_each_label(frames: Iterable[list[Filling]], sentences: Seque
     That is a weaker sign than a role noun, so they must share a stem more.
     """
     for frame in frames:
-        shared = len(sentences[frame[0].row]) - len(frame[0].filler)
-        if shared > FEWEST_SHARED and len({filling.label for filling in frame}) == len(frame):
+        shared_stems = len(sentences[frame[0].row]) - len(frame[0].filler)
+        labels = {filling.label for filling in frame}
+        if shared_stems > FEWEST_SHARED and len(labels) == len(frame):
             yield [filling.row for filling in frame]
 
 
@@ -131,16 +157,23 @@ def _alike_without_label_words(sentences: Sequence[Stems], labels: Sequence[str]
     This needs no English, and finds versions that differ in several words, such as a king's son and a queen's daughter.
     Words count by their first letters, since many languages mark gender by an ending.
     """
-    roots = [[stem[:ROOT_LETTERS] for stem in stems] for stems in sentences]
+    roots = [_roots_of(stems) for stems in sentences]
     labels_by_root = defaultdict(set)
-    for sentence, label in zip(roots, labels, strict=True):
-        for root in sentence:
+    for sentence_roots, label in zip(roots, labels, strict=True):
+        for root in sentence_roots:
             labels_by_root[root].add(label)
-    remainders = (tuple(root for root in sentence if len(labels_by_root[root]) > 1) for sentence in roots)
+
+    remainders = []
+    for sentence_roots in roots:
+        remainders.append(tuple(root for root in sentence_roots if len(labels_by_root[root]) > 1))
     for remainder, rows in _rows_by_key(remainders).items():
-        mostly_shared = [row for row in rows if 2 * len(remainder) >= len(sentences[row])]
+        mostly_shared = [row for row in rows if len(remainder) >= len(sentences[row]) / 2]
         if len(remainder) >= FEWEST_SHARED and len({labels[row] for row in mostly_shared}) > 1:
             yield mostly_shared
+
+
+def _roots_of(stems: Stems) -> list[str]:
+    return [stem[:ROOT_LETTERS] for stem in stems]
 
 
 def _labels_by_filler(fillings: Iterable[Filling]) -> dict[Stems, set[str]]:
@@ -151,6 +184,7 @@ def _labels_by_filler(fillings: Iterable[Filling]) -> dict[Stems, set[str]]:
 
 
 def _of_one_label(fillings: Iterable[Filling], labels_by_filler: Mapping[Stems, set[str]]) -> list[Filling]:
+    """Keep the fillings whose filler occurs with one label only."""
     return [filling for filling in fillings if len(labels_by_filler[filling.filler]) == 1]
 
 

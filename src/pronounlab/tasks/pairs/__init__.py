@@ -1,1 +1,1 @@
-"""A user's task, as a table of pairs."""
+"""A user's task, which is a table of pairs or of sentences with a blank."""

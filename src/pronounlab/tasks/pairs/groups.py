@@ -1,4 +1,4 @@
-"""Which pairs must stay together, so that no test prompt is also trained on."""
+"""Find the pairs that must stay together, so that no test prompt is also trained on."""
 
 import numpy as np
 import pandas as pd
@@ -13,14 +13,18 @@ def link_pairs(frame: pd.DataFrame) -> pd.Series:
 
     The sets are numbered from 0, in the order of their first rows.
     """
-    groups, names = pd.factorize(frame.group)
-    prompts, texts = pd.factorize(_list_prompts(frame).prompt)
-    # The graph has a node for each group and each prompt. A pair joins its group to its two prompts.
-    nodes = len(names) + len(texts)
-    edges = (np.tile(groups, 2), len(names) + prompts)
-    graph = coo_matrix((np.ones(len(prompts)), edges), shape=(nodes, nodes))
-    _, components = connected_components(graph, directed=False)
-    return pd.Series(pd.factorize(components[groups])[0], frame.index)
+    # The graph has a node for each group, and after those one for each prompt. A pair joins its group to its two
+    # prompts. The prompts are listed as all bases and then all sources, so the groups are listed twice.
+    group_nodes, distinct_groups = pd.factorize(frame.group)
+    prompt_numbers, distinct_prompts = pd.factorize(_list_prompts(frame).prompt)
+    prompt_nodes = len(distinct_groups) + prompt_numbers
+    node_count = len(distinct_groups) + len(distinct_prompts)
+    edges = (np.tile(group_nodes, 2), prompt_nodes)
+    graph = coo_matrix((np.ones(len(prompt_nodes)), edges), shape=(node_count, node_count))
+
+    _, component_of_node = connected_components(graph, directed=False)
+    set_numbers, _ = pd.factorize(component_of_node[group_nodes])
+    return pd.Series(set_numbers, frame.index)
 
 
 def default_groups(frame: pd.DataFrame) -> pd.Series:
@@ -29,6 +33,7 @@ def default_groups(frame: pd.DataFrame) -> pd.Series:
     Where that would put most pairs into one group, as one source for all does, no interval could be drawn. Then only a
     pair and its reverse are a group.
     """
+    # A pair and its reverse get the same name.
     with_reverse = frame[["base", "source"]].apply(lambda pair: "\n".join(sorted(pair)), axis=1)
     linked = link_pairs(frame.assign(group=with_reverse))
     if linked.value_counts().max() > len(frame) / 2:
@@ -52,10 +57,17 @@ def find_parted(frame: pd.DataFrame) -> list[str]:
 def _list_prompts(frame: pd.DataFrame) -> pd.DataFrame:
     """Return the rows twice, with their bases and then their sources as `prompt`, without capitals or spacing."""
     both = pd.concat([frame.assign(prompt=frame.base), frame.assign(prompt=frame.source)], ignore_index=True)
-    return both.assign(prompt=both.prompt.map(lambda text: " ".join(GAP.sub(" ", text).casefold().split())))
+    return both.assign(prompt=both.prompt.map(_normalise))
+
+
+def _normalise(prompt: str) -> str:
+    words = GAP.sub(" ", prompt).casefold().split()
+    return " ".join(words)
 
 
 def _rows_in_two_splits(frame: pd.DataFrame, column: str) -> list[str]:
-    firsts = frame.drop_duplicates([column, "split"])
-    parted = firsts[firsts.duplicated(column, keep=False)]
-    return list(dict.fromkeys(parted.groupby(column, sort=False).place.agg(" and ".join)))
+    """For each value of the column that stands in several splits, name its first row in each: "row 2 and row 7"."""
+    first_rows = frame.drop_duplicates([column, "split"])
+    parted = first_rows[first_rows.duplicated(column, keep=False)]
+    descriptions = parted.groupby(column, sort=False).place.agg(" and ".join)
+    return list(dict.fromkeys(descriptions))

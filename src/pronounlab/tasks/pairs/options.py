@@ -1,4 +1,4 @@
-"""Reading a row's options."""
+"""Read the options in a cell, however their writer set them apart."""
 
 import ast
 import re
@@ -25,17 +25,18 @@ def split_options(cell: Any) -> list[str]:
 
 def match_option(typed: str, options: Sequence[str]) -> str:
     """Return the option that was meant. Capitals do not matter, unless two options differ in nothing else."""
-    found = [option for option in options if option.casefold() == typed.strip().casefold()]
-    return found[0] if len(found) == 1 else typed.strip()
+    matches = [option for option in options if option.casefold() == typed.strip().casefold()]
+    return matches[0] if len(matches) == 1 else typed.strip()
 
 
 def _split_text(text: str) -> list[Any]:
     if not text:
         return []
     if PYTHON_LIST.fullmatch(text):
+        # NumPy prints a list without commas, which Python would read as one long string.
+        with_commas = re.sub(r"(['\"])\s+(['\"])", r"\1, \2", text)
         try:
-            # Without its commas, as NumPy prints it, Python would read one long string.
-            return list(ast.literal_eval(re.sub(r"(['\"])\s+(['\"])", r"\1, \2", text)))
+            return list(ast.literal_eval(with_commas))
         except (ValueError, SyntaxError):
             raise ValueError(f"the options {text!r} are no list that can be read. Set them apart with |") from None
     for separator in "|;":

@@ -1,4 +1,4 @@
-"""What stands for something else in a user's sentence: its blank, and its roles."""
+"""Find the placeholders in a user's sentence: its blank, and roles such as $OCCUPATION."""
 
 import re
 from collections.abc import Mapping
@@ -19,6 +19,7 @@ OTHER_GAPS = re.compile(
 ROLE = re.compile(r"\$(OCCUPATION/PARTICIPANT|OCCUPATION|PARTICIPANT)\b", re.IGNORECASE)
 #: The columns that fill the roles, and Winogender's headers for them.
 ROLE_COLUMNS = {"occupation": ("occupation(0)",), "participant": ("other-participant(1)",)}
+#: A text's final full stop, with any closing marks after it. An ellipsis is none.
 FULL_STOP = re.compile(r"(?<!\.)\.[\"'\u2019\u201d)]* *\Z")
 
 
@@ -30,13 +31,13 @@ def split_at_blanks(text: str) -> list[str]:
 def fill_roles(text: str, row: Mapping[str, Any]) -> str:
     """Put the row's nouns in place of $OCCUPATION and $PARTICIPANT, or raise a ValueError that says which it lacks."""
 
-    def noun(role: re.Match[str]) -> str:
+    def noun_for(role: re.Match[str]) -> str:
         column = role[1].lower()
         if column not in ROLE_COLUMNS:
             raise ValueError(f"still has {role[0]}. Put a noun in its place")
-        found = spell(row.get(column)).strip()
-        if not found:
+        noun = spell(row.get(column)).strip()
+        if not noun:
             raise ValueError(f"still has {role[0]}. Put a noun in its place, or in a column `{column}`")
-        return found
+        return noun
 
-    return ROLE.sub(noun, text)
+    return ROLE.sub(noun_for, text)

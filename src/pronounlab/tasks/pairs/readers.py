@@ -1,4 +1,4 @@
-"""Reading a user's table of pairs."""
+"""Read a user's table of pairs."""
 
 from pathlib import Path
 
@@ -11,8 +11,10 @@ from pronounlab.tasks.pairs.table import COLUMNS, SIDES, PairTable
 
 
 def read_rows(path: Path) -> pd.DataFrame:
+    """Read the table's cells as text, with its prompts exactly as they were written."""
+    required = dict.fromkeys(COLUMNS, ())
     optional = {"options": (), "group": (), "split": (), **ROLE_COLUMNS}
-    rows = read_table(path, dict.fromkeys(COLUMNS, ()), optional, prompts=SIDES)
+    rows = read_table(path, required, optional, prompts=SIDES)
     refuse(path, find_empty(rows, COLUMNS))
     return rows
 

@@ -1,4 +1,4 @@
-"""Whether written language has a space between a prompt and its answer."""
+"""Decide whether written language has a space between a prompt and its answer."""
 
 import re
 
@@ -35,6 +35,7 @@ CLINGING_END = re.compile(
 )
 #: A prompt that ends in one of these ways clings to a digit: $, 17, 3., 10: and 1+1=.
 NUMBER_GOES_ON = re.compile(r"([$\u00a3\u20ac\u00a5#]|\d[.:]?|\S[=+*^<>])\Z")
+#: A prompt that ends in two numbers, such as "1 2", is counting, so the next number is set apart too.
 COUNTING = re.compile(r"\d \d+\Z")
 
 
@@ -50,7 +51,7 @@ def needs_space(prompt: str, answer: str) -> bool:
 
 
 def _closes_quotation(prompt: str, answer: str) -> bool:
-    """These marks can also open a quotation, so the prompt decides."""
+    """Say whether the answer starts by closing a quotation. These marks can also open one, so the prompt decides."""
     if answer[0] == '"':
         return prompt.count('"') % 2 == 1
     if answer[0] == "\u201c":
@@ -61,15 +62,20 @@ def _closes_quotation(prompt: str, answer: str) -> bool:
 
 
 def _ends_in_elision(prompt: str) -> bool:
-    """The apostrophe of `dell'` or `don'` is within a word. That of `the dogs'` or `said 'no'` ends one."""
+    """Say whether the prompt ends in an apostrophe within a word: `dell'` or `don'`, but not `dogs'` or `'no'`."""
     if not re.search(rf"[^\W\ds][{APOSTROPHES}]\Z", prompt):
         return False
-    return not re.search(r"(^|\s)['\u2018]\w", prompt)
+    opens_quotation = re.search(r"(^|\s)['\u2018]\w", prompt)
+    return not opens_quotation
 
 
 def _is_unspaced(prompt: str, answer: str) -> bool:
-    """A Chinese word that is quoted in an English sentence still has spaces around it."""
-    if not re.search(f"[{UNSPACED}]", prompt.split()[-1]):
+    """Say whether the prompt ends in a script without spaces, and the answer goes on in that way.
+
+    A Chinese word that is quoted in an English sentence still has spaces around it.
+    """
+    last_word = prompt.split()[-1]
+    if not re.search(f"[{UNSPACED}]", last_word):
         return False
     last_line = prompt.splitlines()[-1].strip()
     return bool(re.match(f"[{UNSPACED}]", answer)) or " " not in last_line

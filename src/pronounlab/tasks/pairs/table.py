@@ -1,4 +1,4 @@
-"""Pairs of a base and a source, each with its answer."""
+"""Check, split and ask a user's table of pairs. A pair is two prompts, a base and a source, each with its answer."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,7 +18,7 @@ from pronounlab.tasks.gender.labels import SPLIT_NAMES
 from pronounlab.tasks.pairs.groups import default_groups, find_parted, link_pairs
 from pronounlab.tasks.pairs.options import split_options
 from pronounlab.tasks.pairs.placeholders import FULL_STOP, GAP, OTHER_GAPS, fill_roles, split_at_blanks
-from pronounlab.tasks.pairs.positions import WORD, Span, find_change, place
+from pronounlab.tasks.pairs.positions import WORD, PairSpans, find_change, locate_position
 from pronounlab.tasks.pairs.spacing import needs_space
 
 SIDES = ("base", "source")
@@ -26,6 +26,10 @@ ANSWERS = ("base_answer", "source_answer")
 COLUMNS = (*SIDES, *ANSWERS)
 #: A position that all pairs have: the last word in which base and source differ.
 CHANGE = "change"
+#: The proportion of the training groups that is held out for validation.
+VALIDATION_SHARE = 0.25
+#: A column such as `at_subject` gives the position `subject`.
+POSITION_COLUMN = re.compile(r"at[_ ](?=.)", re.IGNORECASE)
 FINAL_BLANK = re.compile(rf"(?:{GAP.pattern}|{OTHER_GAPS.pattern})[ ]*\Z", OTHER_GAPS.flags)
 #: How tokenizers' vocabularies spell a word's leading space.
 TOKEN_SPELLING = re.compile("[\u0120\u2581][a-zA-Z]")
@@ -34,7 +38,12 @@ TOKEN_SPELLING = re.compile("[\u0120\u2581][a-zA-Z]")
 class PairTable:
     """A checked table of pairs.
 
-    `frame` has the four columns, and `options`, `group`, `place`, `base_spans` and `source_spans`. It may have `split`.
+    `frame` has the four COLUMNS, the user's other columns, perhaps `split`, and these:
+
+    - `options` lists the base's answer, the source's, and then any others.
+    - `group` is the same for pairs that are not independent of each other.
+    - `base_spans` and `source_spans` give each named position's range of characters.
+    - `place` names the row in messages.
     """
 
     def __init__(
@@ -49,26 +58,15 @@ class PairTable:
         self.name = name
         self.is_verbatim = framing is not None
 
-        rows = []
-        problems = []
-        for number, row in zip(frame.index, frame.to_dict("records"), strict=True):
-            try:
-                rows.append(self._read_row(row) | {"place": f"row {number}"})
-            except ValueError as error:
-                problems += [f"row {number}: {problem}." for problem in error.args]
-        splits = recode(frame.split.map(str), SPLIT_NAMES, "split", problems) if "split" in frame else None
-        refuse(name, problems)
-
-        checked = pd.DataFrame(rows)
-        if splits is not None:
-            checked["split"] = splits.to_numpy()
+        checked = self._read_rows(frame)
         if "group" not in frame:
             # While each pair is a group of its own, a message speaks of prompts, and not of groups that nobody gave.
             checked["group"] = range(len(checked))
-        if splits is not None and not self.is_verbatim:
+        if "split" in frame and not self.is_verbatim:
             refuse(name, find_parted(checked))
         if "group" not in frame:
             checked["group"] = default_groups(checked)
+
         other_columns = frame.drop(columns=checked.columns, errors="ignore").reset_index(drop=True)
         self.frame = checked.join(other_columns)
         self.framing = framing or Message("", bos=_choose_start(checked, bos))
@@ -99,6 +97,7 @@ class PairTable:
 
     @property
     def positions(self) -> list[str]:
+        """The names of the positions that every pair has."""
         return [LAST, *self.frame.base_spans.iloc[0]]
 
     def sample(self, rows: int | None, seed: int = 0) -> Self:
@@ -106,7 +105,8 @@ class PairTable:
         if rows is not None:
             check_count("rows", rows, least=1)
         check_count("seed", seed, least=0)
-        return self[np.sort(generator(seed, "task rows").permutation(len(self))[:rows])]
+        shuffled = generator(seed, "task rows").permutation(len(self))
+        return self[np.sort(shuffled[:rows])]
 
     def split(self, test: float = 0.25, seed: int = 0) -> tuple[Self, Self]:
         """Return the pairs to train on and those to test on.
@@ -122,54 +122,103 @@ class PairTable:
         """Part training pairs into those to train on and those to validate on. One linked set validates itself."""
         if link_pairs(self.frame).nunique() == 1:
             return self, self
-        return self._hold_out("validation", 0.25, seed)
+        return self._hold_out("validation", VALIDATION_SHARE, seed)
 
     def ask(self, frame: pd.DataFrame, column: str, options: int) -> list[Question]:
-        """Ask with so many options: the base's answer, the source's and the others. The first fills any gap."""
+        """Turn the rows' `base` or `source` into questions with so many options.
+
+        The options are the base's answer, the source's and then the others. The first stands in for missing ones.
+        """
         questions = []
         for text, answers, spans in zip(frame[column], frame.options, frame[f"{column}_spans"], strict=True):
             prompt = self._without_final_blank(text)
+            # A final blank shows where the answer starts, so no space is added then.
             is_exact = self.is_verbatim or prompt != text
             written = answers if is_exact else with_spaces(prompt, answers)
             questions.append(Question(self.framing._replace(text=prompt), pad(written, options), spans))
         return questions
 
     def _hold_out(self, split: str, share: float, seed: int) -> tuple[Self, Self]:
+        """Return the other pairs and those of `split`. If none is marked as such, a `share` of the groups is drawn."""
         check_count("seed", seed, least=0)
-        held = self.frame.split == split if "split" in self.frame else np.zeros(len(self), bool)
-        if held.all():
+        is_held = self.frame.split == split if "split" in self.frame else np.zeros(len(self), bool)
+        if is_held.all():
             raise InputError(f"{self.name}: every pair is marked `{split}`. Mark some as `train`.")
-        if not held.any():
-            linked = link_pairs(self.frame)
-            drawn = generator(seed, f"{split} groups").permutation(linked.unique())
-            if len(drawn) < 2:
-                raise InputError(
-                    f"{self.name}: too few groups of pairs to hold some out for {split}, since pairs that share a "
-                    "prompt or a group stay together. Add pairs with prompts of their own."
-                )
-            count = np.clip(round(share * len(drawn)), 1, len(drawn) - 1)
-            held = linked.isin(drawn[:count])
-        return self[~held], self[held]
+        if not is_held.any():
+            is_held = self._draw_linked_sets(split, share, seed)
+        return self[~is_held], self[is_held]
+
+    def _draw_linked_sets(self, split: str, share: float, seed: int) -> pd.Series:
+        """Mark the pairs of a random `share` of the linked sets. At least one set is drawn, and at least one is not."""
+        linked = link_pairs(self.frame)
+        shuffled = generator(seed, f"{split} groups").permutation(linked.unique())
+        if len(shuffled) < 2:
+            raise InputError(
+                f"{self.name}: too few groups of pairs to hold some out for {split}, since pairs that share a "
+                "prompt or a group stay together. Add pairs with prompts of their own."
+            )
+        count = np.clip(round(share * len(shuffled)), 1, len(shuffled) - 1)
+        return linked.isin(shuffled[:count])
 
     def _without_final_blank(self, text: str) -> str:
         return text if self.is_verbatim else FINAL_BLANK.sub("", text)
 
+    def _read_rows(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Read every row and its split, or raise one error with the problems of them all."""
+        rows = []
+        problems = []
+        for number, row in zip(frame.index, frame.to_dict("records"), strict=True):
+            try:
+                rows.append(self._read_row(row) | {"place": f"row {number}"})
+            except ValueError as error:
+                problems += [f"row {number}: {problem}." for problem in error.args]
+        splits = recode(frame.split.map(str), SPLIT_NAMES, "split", problems) if "split" in frame else None
+        refuse(self.name, problems)
+
+        checked = pd.DataFrame(rows)
+        if splits is not None:
+            checked["split"] = splits.to_numpy()
+        return checked
+
     def _read_row(self, row: dict[str, Any]) -> dict[str, Any]:
         """Return the row as it stands in `frame`, or raise a ValueError whose arguments are its problems."""
         _raise_any(_check_cells(row))
-        base, source = (spell(row[side]) if self.is_verbatim else _read_prompt(row, side) for side in SIDES)
-        answers = [spell(row[column]).strip() for column in ANSWERS]
-        listed = split_options(row.get("options"))
-        prompts = [self._without_final_blank(text) for text in (base, source)]
-        _raise_any(_check_contrast(prompts, answers, listed))
-        spans = _read_spans(row, *prompts)
+        base = self._read_prompt(row, "base")
+        source = self._read_prompt(row, "source")
+        base_answer = spell(row["base_answer"]).strip()
+        source_answer = spell(row["source_answer"]).strip()
+        listed_options = split_options(row.get("options"))
+
+        base_prompt = self._without_final_blank(base)
+        source_prompt = self._without_final_blank(source)
+        problems = _check_prompts(base_prompt, source_prompt)
+        problems += _check_answers(base_answer, source_answer, listed_options)
+        _raise_any(problems)
+
+        positions = _read_positions(row, base_prompt, source_prompt)
         return {
-            **dict(zip(COLUMNS, (base, source, *answers), strict=True)),
-            "options": list(dict.fromkeys([*answers, *listed])),
+            "base": base,
+            "source": source,
+            "base_answer": base_answer,
+            "source_answer": source_answer,
+            "options": list(dict.fromkeys([base_answer, source_answer, *listed_options])),
             "group": spell(row.get("group")),
-            "base_spans": {name: in_base for name, (in_base, _) in spans.items()},
-            "source_spans": {name: in_source for name, (_, in_source) in spans.items()},
+            "base_spans": {name: spans.base for name, spans in positions.items()},
+            "source_spans": {name: spans.source for name, spans in positions.items()},
         }
+
+    def _read_prompt(self, row: dict[str, Any], side: str) -> str:
+        """Return the row's base or source with its roles filled, or raise a ValueError that says what is wrong."""
+        text = spell(row[side])
+        if self.is_verbatim:
+            return text
+        try:
+            text = fill_roles(text, row)
+        except ValueError as error:
+            raise ValueError(f"the {side} {error}") from None
+        if FULL_STOP.search(text) and len(split_at_blanks(text)) > 1:
+            raise ValueError(f"the {side} has a blank, but its answer would follow the full stop. End it at the blank")
+        return text
 
 
 def with_spaces(prompt: str, answers: Sequence[str]) -> list[str]:
@@ -179,7 +228,8 @@ def with_spaces(prompt: str, answers: Sequence[str]) -> list[str]:
 
 def pad(options: Sequence[str], count: int) -> tuple[str, ...]:
     """Return exactly so many options. The first stands in for any that are lacking."""
-    return (*options, *[options[0]] * count)[:count]
+    stand_ins = [options[0]] * (count - len(options))
+    return (*options[:count], *stand_ins)
 
 
 def check_bos(bos: object) -> None:
@@ -237,48 +287,46 @@ def _check_cells(row: dict[str, Any]) -> list[str]:
     return problems
 
 
-def _read_prompt(row: dict[str, Any], side: str) -> str:
-    try:
-        text = fill_roles(spell(row[side]), row)
-    except ValueError as error:
-        raise ValueError(f"the {side} {error}") from None
-    if FULL_STOP.search(text) and len(split_at_blanks(text)) > 1:
-        raise ValueError(f"the {side} has a blank, but its answer would follow the full stop. End it at the blank")
-    return text
-
-
-def _check_contrast(prompts: list[str], answers: list[str], listed: list[str]) -> list[str]:
+def _check_prompts(base: str, source: str) -> list[str]:
     problems = []
-    if not all(prompt.strip() for prompt in prompts):
+    if not base.strip() or not source.strip():
         problems.append("nothing comes before the blank. Write the prompt there")
-    if prompts[0].rstrip(" ") == prompts[1].rstrip(" "):
+    if base.rstrip(" ") == source.rstrip(" "):
         problems.append("the base equals its source, so there is nothing to patch. Change one")
-    if answers[0] == answers[1]:
+    return problems
+
+
+def _check_answers(base_answer: str, source_answer: str, options: list[str]) -> list[str]:
+    problems = []
+    if base_answer == source_answer:
         problems.append("the two answers are the same, so no patch has an effect. Change one")
-    if "" in listed:
+    if "" in options:
         problems.append("one of the options is empty, so it has no token to score. Write what follows, or remove it")
-    for answer in answers:
-        if listed and answer not in listed:
+    for answer in (base_answer, source_answer):
+        if options and answer not in options:
             problems.append(f"the answer {answer!r} is not among its options. Set them apart with |")
     return problems
 
 
-def _read_spans(row: dict[str, Any], base: str, source: str) -> dict[str, tuple[Span, Span]]:
-    """Find each named position in the base and in the source."""
-    spans = {CHANGE: find_change(base, source)}
-    for name, span in row.get("base_spans", {}).items():
-        spans[name] = (tuple(span), tuple(row["source_spans"][name]))
+def _read_positions(row: dict[str, Any], base: str, source: str) -> dict[str, PairSpans]:
+    """Locate CHANGE, the positions that the row has located already, and those that its `at_` columns give."""
+    positions = {CHANGE: find_change(base, source)}
+    for name, base_span in row.get("base_spans", {}).items():
+        positions[name] = PairSpans(tuple(base_span), tuple(row["source_spans"][name]))
+
     problems = []
     for column in row:
-        if not re.match(r"at[_ ].", str(column), re.IGNORECASE):
+        prefix = POSITION_COLUMN.match(str(column))
+        if not prefix:
             continue
-        name = column[3:]
+        name = column[prefix.end() :]
         if name in (LAST, EACH) or name.isdigit():
             problems.append(f"{column} names a position that every pair has already. Rename the column")
             continue
         try:
-            spans[name] = place(fill_roles(spell(row[column]), row), base, source)
+            cell = fill_roles(spell(row[column]), row)
+            positions[name] = locate_position(cell, base, source)
         except ValueError as error:
             problems.append(f"{column} {error}")
     _raise_any(problems)
-    return spans
+    return positions
