@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from pronounlab.experiments.subspaces.costs import state_bytes
+from pronounlab.experiments.work import state_bytes
 from pronounlab.files.resuming import SavedState
 from pronounlab.methods.das import TrainSet, train
 from pronounlab.methods.defaults import default_das, default_training

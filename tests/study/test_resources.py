@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pronounlab.errors import InputError
-from pronounlab.experiments.costs import Kind, Run, Work
+from pronounlab.experiments.costs import Kind, Pass, Run, Work
 from pronounlab.locations import PROJECT
 from pronounlab.models.catalogue import CATALOGUE
 from pronounlab.study.estimate import estimate
@@ -19,7 +19,7 @@ LARGE = CATALOGUE["meta-llama/Llama-3.1-70B-Instruct"]
 
 
 def request(kind, *arguments):
-    return ask_for(Work(kind, tokens=3e6), *arguments)
+    return ask_for(Work(kind, [Pass(rows=1, tokens=3e6)]), *arguments)
 
 
 @given(st.sampled_from(list(CATALOGUE.values())), st.sampled_from(get_args(Kind)), st.sampled_from([40, 80]))
@@ -44,7 +44,7 @@ def test_the_count_follows_the_model_the_card_the_precision_and_the_work():
 def test_the_estimate_counts_the_saved_states_of_the_jobs_that_run_at_once():
     profile = yaml.safe_load((PROJECT / "profiles" / "slurm" / "config.yaml").read_text())
     run = Run(None, None, {}, CATALOGUE["Qwen/Qwen2.5-7B"], "bfloat16")
-    work = Work("das", tokens=1, stored=0, saved=1e9)
+    work = Work("das", [Pass(rows=1)], stored=0, saved=1e9)
     job = SimpleNamespace(reason="due", rule="train", stage="das", slug=None, model=None, run=run, work=work)
     plan = SimpleNamespace(models=SimpleNamespace(downloads=lambda *_: {}), results="results")
     assert estimate(plan, [job] * 3, "cuda", Cluster()).total.disk == 3e9

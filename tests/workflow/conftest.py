@@ -61,6 +61,13 @@ class Project:
         with (self.package / f"{module}.py").open("a") as file:
             file.write(f"\n{code}\n")
 
+    def count_work(self):
+        """Make the installed copy's worker count each job's tokens."""
+        shutil.copy(PROJECT / "tests" / "counting.py", self.package.parent)
+        worker = self.package / "experiments" / "worker.py"
+        wrapping = "import counting\nrun = counting.counted(run)\n"
+        worker.write_text(worker.read_text().replace("if __name__", f"{wrapping}if __name__"))
+
     def site(self, **changes):
         """The Slurm profile, filled in. The private cluster's GPUs are names only, so its jobs use the CPU."""
         profile = yaml.safe_load((PROJECT / "profiles" / "slurm" / "config.yaml").read_text())
@@ -179,6 +186,7 @@ def smoke(tmp_path_factory, wheel):
     """The finished smoke study, from the wheel and `pronounlab init`."""
     finished = Project(tmp_path_factory.mktemp("project") / "smoke")
     finished.install(wheel)
+    finished.count_work()
     (finished.folder / "Snakefile").unlink()
     finished.command("init", ".", "--from", "smoke")
     finished.succeed("--configfile", "study.yaml", smoke=False, profile=finished.folder / "profiles" / "local")

@@ -1,6 +1,6 @@
 # Does the model keep to a pronoun, and which pronoun does it prefer for each occupation?
 
-from pronounlab.experiments.behaviour import costs
+from pronounlab.experiments import work
 from pronounlab.files.records import Source
 from pronounlab.tasks import sources
 from pronounlab.tasks.pronouns.readers import read_stereotypes_for
@@ -30,7 +30,7 @@ use rule job_with_model as base_accuracy with:
     log:
         f"{RUN}/logs/base_accuracy.log",
     params:
-        job=plan.job("experiments.behaviour.accuracy", "seed", prompt=prompt, work=costs.accuracy),
+        job=plan.job("experiments.behaviour.accuracy", "seed", prompt=prompt, work=work.accuracy),
 
 
 use rule job_with_model as stereotypes with:
@@ -48,7 +48,7 @@ use rule job_with_model as stereotypes with:
             "stereotypes",
             prompt=prompt,
             templates=templates,
-            work=costs.stereotypes,
+            work=work.stereotypes,
         ),
 
 

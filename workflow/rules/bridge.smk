@@ -1,6 +1,6 @@
 # What do the gender neurons do to pronoun fidelity?
 
-from pronounlab.experiments.bridge import costs
+from pronounlab.experiments import work
 
 # These jobs belong to a corpus. They take their prompt and templates from the condition that the config names.
 BRIDGED = {"condition": study.neurons.bridge.condition}
@@ -35,7 +35,7 @@ use rule job_with_model as bridge_papers with:
             probe=bridged_probe,
             prompt=bridged_prompt,
             templates=lambda wildcards: templates(BRIDGED),
-            work=costs.bridge,
+            work=work.bridge,
         ),
 
 

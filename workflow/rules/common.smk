@@ -8,7 +8,7 @@ import gc
 import re
 
 from pronounlab.errors import reported
-from pronounlab.experiments.costs import one_example
+from pronounlab.experiments import work
 from pronounlab.files.records import Source
 from pronounlab.locations import PROJECT
 from pronounlab.settings import NAME
@@ -151,7 +151,7 @@ def head_score_files(run):
 def pronoun_example(experiment, *keys, prompt=prompt, templates=builtin_templates, **arguments):
     """Return the job of a worked example. Its sentences are built in, since others may not be published."""
     function = f"experiments.{experiment}.example"
-    return plan.job(function, *keys, prompt=prompt, templates=templates, work=one_example, **arguments)
+    return plan.job(function, *keys, prompt=prompt, templates=templates, work=work.example, **arguments)
 
 
 # ---- Gender neurons ----

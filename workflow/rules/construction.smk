@@ -1,6 +1,6 @@
 # Having a model write a corpus, by the recipes under `neurons.construction` (neuron paper, section 4).
 
-from pronounlab.experiments.construction import costs
+from pronounlab.experiments import work
 from pronounlab.experiments.construction.declaration import orders_of
 from pronounlab.files.records import Source
 from pronounlab.tasks.gender.readers import read_writer_prompt
@@ -45,7 +45,7 @@ if WRITER:
         log:
             f"{BUILT}/logs/replies.log",
         params:
-            job=plan.job("experiments.construction.writing", "construction.max_new_tokens", work=costs.write),
+            job=plan.job("experiments.construction.writing", "construction.max_new_tokens", work=work.write_corpus),
 
 else:
 

@@ -1,6 +1,6 @@
 # Which attention heads carry the pronoun, and what happens without them?
 
-from pronounlab.experiments.heads import costs
+from pronounlab.experiments import work
 from pronounlab.experiments.heads.settings import ROUTES
 from pronounlab.methods.sites import PART_PRECISION
 
@@ -49,7 +49,7 @@ use rule job_with_model as head_scores with:
             "heads.swap_columns",
             "seed",
             prompt=prompt,
-            work=costs.scores,
+            work=work.head_scores,
             precision=PART_PRECISION,
         ),
 
@@ -76,7 +76,7 @@ use rule job_with_model as head_ablation with:
             "heads.draws",
             "seed",
             prompt=prompt,
-            work=costs.ablation,
+            work=work.head_ablation,
             precision=PART_PRECISION,
         ),
 
@@ -98,7 +98,7 @@ use rule job_with_model as head_controls with:
             "heads.draws",
             "seed",
             prompt=prompt,
-            work=costs.controls,
+            work=work.head_controls,
             precision=PART_PRECISION,
         ),
 

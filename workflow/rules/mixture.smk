@@ -1,6 +1,6 @@
 # Does a mixture of the three mechanisms predict the model's answers?
 
-from pronounlab.experiments.mixture import costs
+from pronounlab.experiments import work
 from pronounlab.tasks.pronouns.mechanisms import MECHANISMS
 
 
@@ -31,7 +31,7 @@ use rule job_with_model as patch with:
             site=patched_site,
             prompt=prompt,
             templates=templates,
-            work=costs.patch,
+            work=work.mixture,
         ),
 
 

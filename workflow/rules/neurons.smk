@@ -2,8 +2,7 @@
 
 from typing import get_args
 
-from pronounlab.experiments.costs import one_example
-from pronounlab.experiments.neurons import costs
+from pronounlab.experiments import work
 from pronounlab.experiments.neurons.settings import NeuronMethod
 from pronounlab.files.records import Source
 from pronounlab.tasks import sources
@@ -65,7 +64,7 @@ use rule job_with_model as neuron_statistics with:
     log:
         f"{CORPUS}/logs/statistics.log",
     params:
-        job=plan.job("experiments.neurons.statistics", "padding", work=costs.statistics),
+        job=plan.job("experiments.neurons.statistics", "padding", work=work.statistics),
 
 
 use rule job as select_neurons with:
@@ -102,6 +101,6 @@ plan.tables.add_example(
     "neurons",
     GENDERED_RUNS,
     METHOD,
-    plan.job("experiments.neurons.example", work=one_example),
+    plan.job("experiments.neurons.example", work=work.example),
     neurons=rules.select_neurons.output.neurons,
 )

@@ -1,6 +1,6 @@
 # Can the model be made to keep to a pronoun, and at what cost?
 
-from pronounlab.experiments.repair import costs
+from pronounlab.experiments import work
 from pronounlab.experiments.repair import settings as repairs
 from pronounlab.files.records import Source
 from pronounlab.models.hub import ADAPTER, ADAPTER_WEIGHTS
@@ -119,7 +119,7 @@ use rule job_with_model as try_repair with:
             training=repair_slice(repairs.RepairTraining),
             prompt=prompt,
             paragraphs=ordinary_text,
-            work=costs.method,
+            work=work.repair,
         ),
 
 

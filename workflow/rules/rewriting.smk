@@ -1,7 +1,6 @@
 # Does masking a label's neurons change how the model rewrites a sentence into that label?
 
-from pronounlab.experiments.costs import one_example
-from pronounlab.experiments.rewriting import costs
+from pronounlab.experiments import work
 from pronounlab.files.records import Source
 from pronounlab.tasks import sources
 from pronounlab.tasks.gender.readers import read_rewrite_prompt
@@ -26,7 +25,7 @@ use rule job_with_model as rewrite_unmasked with:
             "rewriting",
             "seed",
             prompt=REWRITE_PROMPT,
-            work=costs.rewrite,
+            work=work.rewrite,
         ),
 
 
@@ -81,7 +80,7 @@ use rule job_with_model as sweep with:
             "sweep.factors",
             "seed",
             prompt=REWRITE_PROMPT,
-            work=costs.sweep,
+            work=work.sweep,
         ),
 
 
@@ -118,7 +117,7 @@ use rule job_with_model as rewrite_matched with:
             "random_masks",
             "seed",
             prompt=REWRITE_PROMPT,
-            work=costs.matched,
+            work=work.random_masks,
         ),
 
 
@@ -152,6 +151,6 @@ plan.tables.add_example(
     "rewriting",
     GENDERED_RUNS,
     METHOD,
-    plan.job("experiments.rewriting.example", "rewriting", prompt=REWRITE_PROMPT, work=one_example),
+    plan.job("experiments.rewriting.example", "rewriting", prompt=REWRITE_PROMPT, work=work.example),
     neurons=rules.select_neurons.output.neurons,
 )

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pronounlab.errors import reported
-from pronounlab.experiments.subspaces import costs
+from pronounlab.experiments import work
 from pronounlab.methods.settings import Schedule
 from pronounlab.tasks.pronouns.mechanisms import ISOLATES, MECHANISMS, datasets, trainings
 
@@ -118,7 +118,7 @@ use rule job_with_model as search_layer with:
             training=search_training,
             prompt=prompt,
             templates=templates,
-            work=costs.search,
+            work=work.search_layer,
             stage="search",
         ),
 
@@ -137,7 +137,7 @@ use rule search_layer as search_mechanism with:
             layers=searched_layers,
             prompt=prompt,
             templates=templates,
-            work=costs.search_mechanism,
+            work=work.search_mechanism,
             stage="search",
         ),
 
@@ -160,7 +160,7 @@ use rule job_with_model as inference_search with:
             layers=searched_layers,
             prompt=prompt,
             templates=templates,
-            work=costs.inference,
+            work=work.inference_search,
             stage="search",
         ),
 
@@ -201,7 +201,7 @@ use rule job_with_model as train with:
             alignment=alignment,
             prompt=prompt,
             templates=templates,
-            work=costs.train,
+            work=work.train,
             stage="das",
         ),
 
@@ -241,7 +241,7 @@ use rule job_with_model as transfer with:
             "seed",
             prompt=prompt,
             templates=templates,
-            work=costs.transfer,
+            work=work.transfer,
             stage="transfer",
         ),
 
@@ -265,7 +265,7 @@ use rule job_with_model as overlap with:
             alignment=lambda wildcards: alignment(wildcards) | {"site": "response"},
             prompt=prompt,
             templates=templates,
-            work=costs.overlap,
+            work=work.overlap,
             stage="overlap",
         ),
 
@@ -290,7 +290,7 @@ use rule job_with_model as positive_control with:
             alignment=lambda wildcards: alignment(wildcards) | {"site": "pronoun"},
             prompt=prompt,
             templates=templates,
-            work=costs.control,
+            work=work.positive_control,
             stage="controls",
         ),
 
@@ -311,7 +311,7 @@ use rule job_with_model as noun_exchange with:
             "seed",
             prompt=prompt,
             templates=templates,
-            work=costs.nouns,
+            work=work.noun_exchange,
             stage="controls",
         ),
 

@@ -1,7 +1,6 @@
 # How does a model do a task that is given as a table of pairs?
 
-from pronounlab.experiments.costs import one_example
-from pronounlab.experiments.tracing import costs
+from pronounlab.experiments import work
 from pronounlab.files.records import Source
 from pronounlab.methods.sites import PART_PRECISION
 from pronounlab.tasks import sources
@@ -27,7 +26,7 @@ use rule job_with_model as task_accuracy with:
     log:
         f"{TASK}/logs/task_accuracy.log",
     params:
-        job=plan.job("experiments.tracing.ability", "seed", pairs=task_pairs, work=costs.accuracy),
+        job=plan.job("experiments.tracing.ability", "seed", pairs=task_pairs, work=work.task_ability),
 
 
 use rule job_with_model as task_maps with:
@@ -47,7 +46,7 @@ use rule job_with_model as task_maps with:
             "rows",
             "seed",
             pairs=task_pairs,
-            work=costs.maps,
+            work=work.task_maps,
             precision=PART_PRECISION,
         ),
 
@@ -71,7 +70,7 @@ use rule job_with_model as task_heads with:
             "draws",
             "seed",
             pairs=task_pairs,
-            work=costs.heads,
+            work=work.task_heads,
             precision=PART_PRECISION,
         ),
 
@@ -96,7 +95,7 @@ use rule job_with_model as task_subspace with:
             "seed",
             position=lambda wildcards: TASKS[wildcards.task].position,
             pairs=task_pairs,
-            work=costs.subspace,
+            work=work.task_subspace,
         ),
 
 
@@ -123,6 +122,6 @@ plan.tables.add_example(
     "tracing",
     BUILTIN_TASK_RUNS,
     TASK,
-    plan.job("experiments.tracing.example", "seed", pairs=task_pairs, work=one_example),
+    plan.job("experiments.tracing.example", "seed", pairs=task_pairs, work=work.example),
     subspace=rules.task_subspace.output.subspace,
 )

@@ -1,4 +1,4 @@
-"""Running the trials on one device, and keeping its rates for `estimate`."""
+"""Running the trials on one device, and finding its rates for `estimate`."""
 
 import gc
 import resource
@@ -21,99 +21,139 @@ from pronounlab.selftest.trials import NEW_TOKENS, TRIALS, Trial, das, scoring
 from pronounlab.settings import Precision
 from pronounlab.study.rates import ASSUMED, Rates
 
-SECONDS = 5  # that a trial would take at the assumed rate
+TRIAL_SECONDS = 5  # that a trial would take at the assumed rate
 MOST_TOKENS = {"cpu": 4000, "cuda": 100_000}  # of a trial
 #: The largest error that passes. In bfloat16 it only shows gross faults, so a GPU is tried in float32 too.
 LIMITS = {"float32": 1e-3, "bfloat16": 0.25}
-BATCH_FACTORS = (0.25, 0.5, 1, 2, 4)
+BATCH_FACTORS = (0.25, 0.5, 1, 2, 4)  # times the usual tokens in a pass
 SMALLEST_TIMED = 1e8  # parameters. A smaller shape's rates are mostly Python's.
 
 
 class Outcome(NamedTuple):
+    """How a trial went."""
+
     kind: str
-    error: float
+    error: float  # the largest difference from plain transformers
     passed: bool
     seconds: float
     work: Work
-    peak: float  # bytes, with the weights
-    planned: float
+    peak: float  # bytes that it held, with the weights
+    planned: float  # bytes that it was expected to hold
+
+
+class BatchSpeed(NamedTuple):
+    tried: int  # tokens in a pass
+    fitted: int  # those that were left once the passes fitted in memory
+    tokens_per_second: float
 
 
 def describe_device(device: str) -> str:
     if device == "cpu":
-        return f"{torch.cpu.get_capabilities().get('cpu_name', 'CPU')}, {torch.get_num_threads()} threads"
+        name = torch.cpu.get_capabilities().get("cpu_name", "CPU")
+        return f"{name}, {torch.get_num_threads()} threads"
     cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
     return ", ".join(f"{card.name} ({card.total_memory / 2**30:.0f} GB)" for card in cards)
 
 
 class Bench:
-    """A loaded model's trials."""
+    """A loaded model, on which trials are run and timed."""
 
     def __init__(self, name: str, folder: Path, device: str, precision: Precision) -> None:
-        self.idle = _memory(device, reset=True) if device == "cpu" else 0  # the libraries' own
-        self.model, self.device, self.precision = load_model(name, folder, precision, device), device, precision
+        self.device = device
+        self.precision = precision
+        self.library_bytes = 0
+        if device == "cpu":
+            _reset_peak(device)
+            self.library_bytes = _peak_bytes(device)
+        self.model = load_model(name, folder, precision, device)
+
+        #: Rates are those of one core, or of one card at a time.
         self.units = torch.get_num_threads() if device == "cpu" else 1
         self.assumed = ASSUMED[device, precision]
-        affordable = SECONDS * self.units * self.assumed.operations["scoring"] / (2 * self.model.shape.parameters)
-        self.tokens = min(affordable, MOST_TOKENS[device])
+        operations = TRIAL_SECONDS * self.units * self.assumed.operations["scoring"]
+        self.trial_tokens = min(operations / (2 * self.model.shape.parameters), MOST_TOKENS[device])
 
     def run(self, trial: Trial) -> Outcome:
-        _memory(self.device, reset=True)
+        """Time a trial, and then hold its result to plain transformers."""
+        _reset_peak(self.device)
         started = time.perf_counter()
         result = trial.run()  # which ends in an array, and so has waited for the device
-        seconds, peak = time.perf_counter() - started, _memory(self.device) - self.idle
+        seconds = time.perf_counter() - started
+        peak = _peak_bytes(self.device) - self.library_bytes
+
         with own_attention(self.model), torch.no_grad():
             error = float(trial.compare(result).abs().max())
         weights = self.model.shape.parameters * SIZES[self.precision]
-        passed = error < LIMITS[self.precision]
-        return Outcome(trial.work.kind, error, passed, seconds, trial.work, peak, weights + trial.planned)
+        return Outcome(
+            kind=trial.work.kind,
+            error=error,
+            passed=error < LIMITS[self.precision],
+            seconds=seconds,
+            work=trial.work,
+            peak=peak,
+            planned=weights + trial.planned,
+        )
 
     def run_all(self) -> Iterator[Outcome]:
-        for make in TRIALS.values():
+        for make_trial in TRIALS.values():
             if self.device == "cuda":
-                make(self.model, 0).run()  # a card loads each kernel when it first needs it
-            yield self.run(make(self.model, self.tokens))
+                make_trial(self.model, 0).run()  # a card loads each kernel when it first needs it
+            yield self.run(make_trial(self.model, self.trial_tokens))
 
     def time_pyvene(self) -> tuple[Outcome, Outcome] | None:
-        """Ours and pyvene's, on the same few rows."""
+        """Run DAS on the same few rows in our engine and then in pyvene, if that is installed."""
         if not find_spec("pyvene"):
             return None
         das(self.model, 0, "pyvene").run()  # which imports it
-        ours, theirs = (self.run(das(self.model, self.tokens / 2, engine)) for engine in ("fast", "pyvene"))
+        ours = self.run(das(self.model, self.trial_tokens / 2, "fast"))
+        theirs = self.run(das(self.model, self.trial_tokens / 2, "pyvene"))
         return ours, theirs
 
-    def time_batches(self) -> Iterator[tuple[int, int, float]]:
-        """The tokens in a pass that were tried, those that fitted, and the tokens per second of scoring."""
+    def time_batches(self) -> Iterator[BatchSpeed]:
+        """Time scoring with smaller and larger passes than usual."""
         for factor in BATCH_FACTORS:
-            model = replace(self.model, tokens_per_batch=(tried := int(factor * self.model.tokens_per_batch)))
-            outcome = self.run(scoring(model, self.tokens))
-            yield tried, model.tokens_per_batch, outcome.work.tokens / outcome.seconds
+            tried = int(factor * self.model.tokens_per_batch)
+            model = replace(self.model, tokens_per_batch=tried)
+            outcome = self.run(scoring(model, self.trial_tokens))
+            yield BatchSpeed(tried, model.tokens_per_batch, outcome.work.tokens / outcome.seconds)
 
     def find_rates(self, outcomes: Sequence[Outcome]) -> Rates:
-        """A kind's rate is that of the time which empty passes and rotations do not explain, but at least a third."""
-        shape, started = self.model.shape, time.perf_counter()
-        ((reply, _),) = generate_tokens(self.model, [(2, 3)], NEW_TOKENS)
-        bandwidth = shape.block_parameters * SIZES[self.precision] * (len(reply) + 1) / (time.perf_counter() - started)
-        origin = f"measured by selftest on {describe_device(self.device)}, in the shape of {self.model.name}"
-        rates = self.assumed._replace(origin=origin, bandwidth=bandwidth / self.units, budget=self.model.budget)
+        """Derive each kind's rate from the time that steps and rotations do not explain, but at least a third."""
+        shape = self.model.shape
+        rates = self.assumed._replace(
+            origin=f"measured by selftest on {describe_device(self.device)}, in the shape of {self.model.name}",
+            bandwidth=self._measure_bandwidth() / self.units,
+            budget=self.model.budget,
+        )
         operations = {}
         for outcome in outcomes:
             seconds = outcome.seconds * self.units
-            explained = rates.seconds(outcome.work._replace(tokens=0, reads=0), shape, self.precision)
-            operations[outcome.kind] = outcome.work.operations(shape) / max(seconds - explained, seconds / 3)
+            unexplained = seconds - rates.other_seconds(outcome.work, shape, self.precision)
+            operations[outcome.kind] = outcome.work.operations(shape) / max(unexplained, seconds / 3)
         return rates._replace(operations=operations)
 
+    def _measure_bandwidth(self) -> float:
+        """Measure the bytes of weights read per second while a single short prompt is continued."""
+        started = time.perf_counter()
+        ((reply, _),) = generate_tokens(self.model, [(2, 3)], NEW_TOKENS)
+        seconds = time.perf_counter() - started
+        passes = len(reply) + 1
+        return passes * self.model.shape.block_parameters * SIZES[self.precision] / seconds
 
-def _memory(device: str, reset: bool = False) -> int:
-    """The most bytes held since the last reset. Outside Linux, a CPU's is never reset."""
-    if reset:
-        gc.collect()
+
+def _reset_peak(device: str) -> None:
+    """Make `_peak_bytes` start anew. Outside Linux, a CPU's peak cannot be reset."""
+    gc.collect()
     if device == "cuda":
-        cards = range(torch.cuda.device_count())
-        for card in cards if reset else ():
+        for card in range(torch.cuda.device_count()):
             torch.cuda.reset_peak_memory_stats(card)
-        return sum(map(torch.cuda.max_memory_allocated, cards))
-    if reset:
+    else:
         with suppress(OSError):
             Path("/proc/self/clear_refs").write_text("5")
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def _peak_bytes(device: str) -> int:
+    if device == "cuda":
+        return sum(map(torch.cuda.max_memory_allocated, range(torch.cuda.device_count())))
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

@@ -1,4 +1,7 @@
-"""A small job of each kind, on random tokens in rows as long as a study's."""
+"""A small job of each kind, on random tokens in rows as long as a study's.
+
+Each function takes the model and the tokens that the trial should cost, and draws as many rows as that allows.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -22,7 +25,8 @@ from pronounlab.engine.sites import read_sites
 from pronounlab.engine.subspaces import BoundlessIntervention
 from pronounlab.engine.tokens import Query, encode_messages
 from pronounlab.engine.tree import PrefixTree
-from pronounlab.experiments.costs import Kind, Work
+from pronounlab.experiments.costs import Kind, Pass, Work
+from pronounlab.experiments.work import HALFWAY, PREPARING_FACTORISATIONS
 from pronounlab.locations import DATA
 from pronounlab.methods.das import TrainSet, train
 from pronounlab.methods.defaults import default_das, default_training
@@ -34,113 +38,175 @@ from pronounlab.models.catalogue import read_tiny_texts
 from pronounlab.models.memory import PassSize, backward_bytes, forward_bytes, rotation_bytes
 from pronounlab.selftest import plain
 
-SHARED, OWN, FROM_SITE = 25, 65, 57  # a row's tokens: those of all rows, its own, and those from its site on
+# The tokens of a row.
+SHARED = 25  # that all rows begin with
+UNSHARED = 65  # that follow
+FROM_SITE = 57  # of those, from the site of DAS on
+UNSHARED_IN_PROMPT = 25  # in place of UNSHARED, where the row is continued
+NEW_TOKENS = 12  # by which it is continued
+
+FIRST_TOKEN = 2  # lower ids may be special
+TOKEN_LIMIT = 1000  # every vocabulary has the ids below this
 OPTIONS = 3
 CHECKED = 2  # rows that are held to plain transformers
-NEW_TOKENS = 12
+EPOCHS = 2
+EXAMPLES_PER_STEP = 64
+SENTENCE_WORDS = 12
+SENTENCE_TOKENS = 30  # that so many words take
 
 
 class Trial(NamedTuple):
+    """A job that is ready to run, with its check."""
+
     work: Work
     planned: float  # bytes beside the weights
     run: Callable[[], Any]
-    compare: Callable[[Any], Tensor]  # from what `run` gave to its errors, in nats or as shares of an activation
+    compare: Callable[[Any], Tensor]  # from what `run` gave to its errors, in nats or relative to an activation
+
+
+class DasResult(NamedTuple):
+    trained: BoundlessIntervention
+    scores: np.ndarray  # [CHECKED, OPTIONS]
+    gradient: Tensor  # [width, width], of the first row's first score
 
 
 def draw_queries(rows: int, seed: int, from_site: int = 1) -> list[Query]:
-    own = np.random.default_rng(seed).integers(2, 1000, (rows, OWN + OPTIONS)).tolist()
-    start = tuple(range(2, 2 + SHARED))
-    return [Query(start + tuple(row[:OWN]), tuple(zip(row[OWN:])), SHARED + OWN - from_site) for row in own]
+    """Draw rows of random tokens, each with options of one token, and with `from_site` tokens from its site on."""
+    drawn = np.random.default_rng(seed).integers(FIRST_TOKEN, TOKEN_LIMIT, (rows, UNSHARED + OPTIONS)).tolist()
+    start = tuple(range(FIRST_TOKEN, FIRST_TOKEN + SHARED))
+    site = SHARED + UNSHARED - from_site
+    queries = []
+    for tokens in drawn:
+        options = tuple((token,) for token in tokens[UNSHARED:])
+        queries.append(Query(start + tuple(tokens[:UNSHARED]), options, site))
+    return queries
 
 
 def scoring(model: LoadedModel, tokens: float) -> Trial:
-    queries = draw_queries(rows := _rows(tokens / OWN), 0)
+    """Score each row's options."""
+    queries = draw_queries(_count_rows(tokens / UNSHARED), seed=0)
 
     def compare(scores: np.ndarray) -> Tensor:
-        return _less(scores[:CHECKED], [plain.option_scores(model, query) for query in queries[:CHECKED]])
+        expected = [plain.option_scores(model, query) for query in queries[:CHECKED]]
+        return _differences(scores[:CHECKED], expected)
 
-    work = Work("scoring", rows * OWN, rows)
-    return Trial(work, _forward_bytes(model, work), partial(score, model, queries), compare)
+    work = Work("scoring", [Pass(len(queries), UNSHARED)])
+    return Trial(work, _forward_bytes(model, work.tokens, work.reads), partial(score, model, queries), compare)
 
 
 def das(model: LoadedModel, tokens: float, engine: EngineName = "fast") -> Trial:
-    """Two epochs, then the trained rotation's scores, and a gradient through the upper blocks."""
+    """Train a rotation at the middle layer, and then check its scores and a gradient through the upper blocks."""
     layer = (model.layers - 1) // 2
     above = 1 - (layer + 1) / model.layers
-    rows = np.arange(_rows(tokens / (OWN + 4 * FROM_SITE * above)))
-    bases, sources = (draw_queries(len(rows), seed, FROM_SITE) for seed in (0, 1))
-    settings, schedule = default_das(), default_training(epochs=2, examples_per_step=min(64, len(rows)))
+    count = _count_rows(tokens / (UNSHARED + 2 * EPOCHS * FROM_SITE * above))
+    rows = np.arange(count)
+    bases = draw_queries(count, seed=0, from_site=FROM_SITE)
+    sources = draw_queries(count, seed=1, from_site=FROM_SITE)
+    settings = default_das()
+    schedule = default_training(epochs=EPOCHS, examples_per_step=min(EXAMPLES_PER_STEP, count))
 
-    def run() -> tuple[BoundlessIntervention, np.ndarray, Tensor]:
+    def run() -> DasResult:
         opened = open_engine(engine, RecordedPairs(model, bases, sources, [layer]), layer)
-        trained = train(opened, [TrainSet(rows, rows % OPTIONS, 0)], settings, schedule)[0].swap
+        (learnt,) = train(opened, [TrainSet(rows, rows % OPTIONS, 0)], settings, schedule)
+        trained = learnt.swap
         assert isinstance(trained, BoundlessIntervention)
-        ((_, scores),) = opened.run(rows[:1], probe := _with_gradient(trained))
-        return trained, evaluate(opened, rows[:CHECKED], trained), _turning(scores[0, 0], probe)
+        probe = _with_gradient(trained)
+        ((_, probed),) = opened.run(rows[:1], probe)
+        return DasResult(trained, evaluate(opened, rows[:CHECKED], trained), _turning(probed[0, 0], probe))
 
-    def compare(result: tuple[BoundlessIntervention, np.ndarray, Tensor]) -> Tensor:
-        probe = _with_gradient(result[0])
+    def compare(result: DasResult) -> Tensor:
+        probe = _with_gradient(result.trained)
         with torch.enable_grad():
             scores = [plain.intervened_scores(model, bases[row], sources[row], layer, probe) for row in range(CHECKED)]
             gradient = _turning(scores[0][0], probe)
-        return torch.cat([_less(result[1], scores), ((result[2] - gradient).norm() / gradient.norm()).cpu()[None]])
+        gradient_error = (result.gradient - gradient).norm() / gradient.norm()
+        return torch.cat([_differences(result.scores, scores), gradient_error.cpu()[None]])
 
-    resumed, steps = 4 * len(rows) + 2 + CHECKED, 2 * math.ceil(len(rows) / schedule.examples_per_step)
-    recording = len(rows) * (OWN + (OWN - FROM_SITE) - FROM_SITE * above)
-    work = Work("das", recording + resumed * FROM_SITE * above, resumed, 2 * above * steps, steps + 8)
+    steps = EPOCHS * math.ceil(count / schedule.examples_per_step)
+    passes = [
+        Pass(2 * count, UNSHARED - FROM_SITE, reads=0),  # the bases and the sources, up to their sites
+        Pass(count, FROM_SITE, 1 - above, reads=0),
+        Pass(count, FROM_SITE, above, times=EPOCHS, backward=True, steps=steps),
+        Pass(1, FROM_SITE, above, backward=True),
+        Pass(CHECKED, FROM_SITE, above),
+    ]
+    work = Work("das", passes, factorisations=steps + PREPARING_FACTORISATIONS)
+
     batch = PassSize.usual(min(schedule.examples_per_step * FROM_SITE, model.tokens_per_batch))
-    held = backward_bytes(model.shape, model.network.dtype.itemsize, model.layers - 1 - layer, batch)
-    planned = min(held, model.room) + rotation_bytes(model.shape) + _recording_bytes(model, bases, [layer], sources)
+    for_gradient = backward_bytes(model.shape, model.network.dtype.itemsize, model.layers - 1 - layer, batch)
+    for_recording = _recording_bytes(model, bases, [layer], sources)
+    planned = min(for_gradient, model.room) + rotation_bytes(model.shape) + for_recording
     return Trial(work, planned, run, compare)
 
 
 def patching(model: LoadedModel, tokens: float) -> Trial:
-    """At the last token, where the whole vector decides the answer."""
+    """Patch the whole vector at every second layer, at the last token, where it decides the answer."""
     layers = list(range(0, model.layers, 2))
-    bases, sources = (draw_queries(_rows(tokens / (2 * OWN + len(layers) / 2)), seed) for seed in (0, 1))
+    count = _count_rows(tokens / (2 * UNSHARED + HALFWAY * len(layers)))
+    bases = draw_queries(count, seed=0)
+    sources = draw_queries(count, seed=1)
 
     def compare(scores: np.ndarray) -> Tensor:
-        ends = [plain.intervened_scores(model, bases[0], sources[0], layers[at], take_source) for at in (0, -1)]
-        return _less(scores[[0, -1], 0], ends)
+        ends = [0, -1]
+        expected = [plain.intervened_scores(model, bases[0], sources[0], layers[end], take_source) for end in ends]
+        return _differences(scores[ends, 0], expected)
 
-    work = Work("patching", len(bases) * (2 * OWN + len(layers) / 2), len(bases) * len(layers))
-    planned = _forward_bytes(model, work._replace(reads=len(bases))) + _recording_bytes(model, bases, layers, sources)
+    work = Work("patching", [Pass(2 * count, UNSHARED, reads=0), Pass(count, depth=HALFWAY, times=len(layers))])
+    planned = _forward_bytes(model, work.tokens, reads=count) + _recording_bytes(model, bases, layers, sources)
     return Trial(work, planned, partial(patch_vector, model, bases, sources, layers), compare)
 
 
 def heads(model: LoadedModel, tokens: float) -> Trial:
-    count = model.layers * model.heads
-    bases, sources = (draw_queries(_rows(tokens / (2 * OWN + count / 2)), seed) for seed in (0, 1))
-    variants = np.eye(count, dtype=bool).reshape(count, model.layers, model.heads)
+    """Patch each head in turn, at the last token."""
+    all_heads = model.layers * model.heads
+    count = _count_rows(tokens / (2 * UNSHARED + HALFWAY * all_heads))
+    bases = draw_queries(count, seed=0)
+    sources = draw_queries(count, seed=1)
+    variants = np.eye(all_heads, dtype=bool).reshape(all_heads, model.layers, model.heads)
+
+    def run() -> np.ndarray:
+        return replace_sites(model, bases, variants, read_sites(model, sources))
 
     def compare(scores: np.ndarray) -> Tensor:
-        chosen = [1, count // 2, count - 1]
-        patched = [plain.patched_head_scores(model, bases[0], sources[0], *divmod(at, model.heads)) for at in chosen]
-        return _less(scores[chosen, 0], patched)
+        checked = [1, all_heads // 2, all_heads - 1]
+        expected = []
+        for number in checked:
+            layer, head = divmod(number, model.heads)
+            expected.append(plain.patched_head_scores(model, bases[0], sources[0], layer, head))
+        return _differences(scores[checked, 0], expected)
 
-    work = Work("heads", len(bases) * (2 * OWN + count / 2), len(bases) * count)
-    planned = _forward_bytes(model, work) + _recording_bytes(model, bases, [EMBEDDINGS])
-    return Trial(work, planned, lambda: replace_sites(model, bases, variants, read_sites(model, sources)), compare)
+    work = Work("heads", [Pass(2 * count, UNSHARED, reads=0), Pass(count, depth=HALFWAY, times=all_heads)])
+    planned = _forward_bytes(model, work.tokens, work.reads) + _recording_bytes(model, bases, [EMBEDDINGS])
+    return Trial(work, planned, run, compare)
 
 
 def sums(model: LoadedModel, tokens: float) -> Trial:
-    """The first sentence has a label to itself, so that its sums can be checked."""
-    words = np.random.default_rng(0).choice(read_tiny_texts(DATA)[0].split(), (_rows(tokens / 30), 12))
+    """Sum the neurons' activations by label. The first sentence has a label to itself, so that it can be checked."""
+    count = _count_rows(tokens / SENTENCE_TOKENS)
+    vocabulary = read_tiny_texts(DATA)[0].split()
+    words = np.random.default_rng(0).choice(vocabulary, (count, SENTENCE_WORDS))
     sentences = [" ".join(row) for row in words]
+    labels = np.sign(np.arange(count))
     encoded = encode_messages(model, list(map(Message, sentences)))
 
     def compare(summed: dict[str, np.ndarray]) -> Tensor:
-        seen = plain.seen_by(model.neuron_projection(model.layers - 1), model, encoded[0], "input").float().cpu()
-        expected = seen[[token not in model.tokenizer.all_special_ids for token in encoded[0]]].sum(0)
-        return _less(summed["sum"][:1, -1], [expected]).square().mean().sqrt()[None] / expected.std()
+        last_projection = model.neuron_projection(model.layers - 1)
+        activations = plain.seen_by(last_projection, model, encoded[0], "input").float().cpu()
+        is_text = [token not in model.tokenizer.all_special_ids for token in encoded[0]]
+        expected = activations[is_text].sum(0)
+        root_mean_square = _differences(summed["sum"][:1, -1], [expected]).square().mean().sqrt()
+        return root_mean_square[None] / expected.std()
 
-    work, labels = Work("sums", len(PrefixTree(encoded))), np.sign(np.arange(len(sentences)))
-    return Trial(work, _forward_bytes(model, work), partial(sum_activations, model, sentences, labels), compare)
+    work = Work("sums", [Pass(rows=1, tokens=len(PrefixTree(encoded)), reads=0)])
+    planned = _forward_bytes(model, work.tokens, reads=0)
+    return Trial(work, planned, partial(sum_activations, model, sentences, labels), compare)
 
 
 def generation(model: LoadedModel, tokens: float) -> Trial:
-    """With every third neuron masked. Each token must be as likely as the one that plain transformers would write."""
-    prompts = [query.context[: SHARED + 25] for query in draw_queries(_rows(tokens / (25 + NEW_TOKENS)), 0)]
+    """Generate with every third neuron masked. Each token must be as likely as plain transformers' choice."""
+    count = _count_rows(tokens / (UNSHARED_IN_PROMPT + NEW_TOKENS))
+    prompt_tokens = SHARED + UNSHARED_IN_PROMPT
+    prompts = [query.context[:prompt_tokens] for query in draw_queries(count, seed=0)]
     factors = np.sign(np.arange(model.layers * model.neurons) % 3).reshape(model.layers, -1)
 
     def run() -> list[Written]:
@@ -151,13 +217,16 @@ def generation(model: LoadedModel, tokens: float) -> Trial:
         errors = []
         for prompt, (reply, _) in zip(prompts[:CHECKED], written, strict=False):
             with scaled_neurons(model, factors):
-                scores = plain.predict(model, [*prompt, *reply])[len(prompt) - 1 : -1].cpu()
-            errors.append(scores.max(-1).values - scores[range(len(reply)), reply])
+                scores = plain.predict(model, [*prompt, *reply])
+            reply_scores = scores[len(prompt) - 1 : -1].cpu()
+            errors.append(reply_scores.max(-1).values - reply_scores[range(len(reply)), reply])
         return torch.cat(errors)
 
-    work = Work("generation", len(prompts) * (25 + NEW_TOKENS), len(prompts) * NEW_TOKENS, NEW_TOKENS)
-    cache = model.nbytes(keys=len(prompts) * (len(prompts[0]) + NEW_TOKENS) * model.layers)
-    return Trial(work, _forward_bytes(model, work._replace(reads=0)) + min(2 * cache, model.budget), run, compare)
+    decoding = Pass(count, NEW_TOKENS, reads=NEW_TOKENS, steps=NEW_TOKENS)
+    work = Work("generation", [Pass(count, UNSHARED_IN_PROMPT, reads=0), decoding])
+    cache = model.nbytes(keys=count * (prompt_tokens + NEW_TOKENS) * model.layers)
+    planned = _forward_bytes(model, work.tokens, reads=0) + min(2 * cache, model.budget)
+    return Trial(work, planned, run, compare)
 
 
 TRIALS: dict[Kind, Callable[[LoadedModel, float], Trial]] = {
@@ -170,28 +239,36 @@ TRIALS: dict[Kind, Callable[[LoadedModel, float], Trial]] = {
 }
 
 
-def _rows(wanted: float) -> int:
-    return max(CHECKED, round(wanted))
+def _count_rows(affordable: float) -> int:
+    return max(CHECKED, round(affordable))
 
 
-def _less(ours: np.ndarray, theirs: Sequence[Tensor]) -> Tensor:
-    return (torch.as_tensor(ours) - torch.stack(list(theirs)).detach().cpu()).flatten()
+def _differences(computed: np.ndarray, expected: Sequence[Tensor]) -> Tensor:
+    stacked = torch.stack(list(expected)).detach().cpu()
+    return (torch.as_tensor(computed) - stacked).flatten()
 
 
 def _with_gradient(trained: BoundlessIntervention) -> BoundlessIntervention:
     return replace(trained, rotation=trained.rotation.detach().requires_grad_())
 
 
-def _turning(score: Tensor, probe: BoundlessIntervention) -> Tensor:
-    """The gradient among orthogonal matrices. Away from those, pyvene's formula is another function than ours."""
-    turned = probe.rotation.detach().T @ torch.autograd.grad(score, probe.rotation)[0]
+def _turning(log_probability: Tensor, probe: BoundlessIntervention) -> Tensor:
+    """Return the gradient among orthogonal matrices, R^T G - G^T R, where G is that of the probe's rotation R.
+
+    Away from orthogonal matrices, pyvene's formula is another function than ours.
+    """
+    (gradient,) = torch.autograd.grad(log_probability, probe.rotation)
+    turned = probe.rotation.detach().T @ gradient
     return turned - turned.T
 
 
-def _forward_bytes(model: LoadedModel, work: Work) -> float:
-    tokens, reads = (min(count, model.tokens_per_batch) for count in (work.tokens, work.reads))
-    return forward_bytes(model.shape, model.network.dtype.itemsize, tokens, reads)
+def _forward_bytes(model: LoadedModel, tokens: float, reads: float) -> float:
+    """Return what the largest pass holds, of a job with so many tokens and rows of logits in all."""
+    most = model.tokens_per_batch
+    return forward_bytes(model.shape, model.network.dtype.itemsize, min(tokens, most), min(reads, most))
 
 
-def _recording_bytes(model: LoadedModel, *arguments: Any) -> int:
-    return min(Recording(model, *arguments).nbytes, model.budget)
+def _recording_bytes(
+    model: LoadedModel, bases: Sequence[Query], layers: Sequence[int], sources: Sequence[Query] = ()
+) -> int:
+    return min(Recording(model, bases, layers, sources).nbytes, model.budget)

@@ -1,39 +1,42 @@
 """What the jobs that are still to run will cost."""
 
-import os
+import heapq
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import reduce
-from heapq import nlargest
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from snakemake.utils import available_cpu_count
 
 from pronounlab.models.memory import CPU_MEMORY, SIZES
 from pronounlab.settings import Precision
 from pronounlab.study.dry_run import Planned
 from pronounlab.study.plan import Plan
 from pronounlab.study.rates import Rates, find_rates
-from pronounlab.study.resources import Cluster, ask_for
+from pronounlab.study.resources import GB, Cluster, ask_for
 
+HOUR = 3600  # seconds
 LARGEST_ON_CPU = 2e9  # parameters
-LIGHT_SECONDS, LIGHT_BYTES = 0.8, 1e9  # of a job that holds no model
 START_SECONDS = {"cpu": 10, "cuda": 30}  # of Python and Snakemake: once for each core, and for each job on a cluster
-MODEL_JOBS = {"cpu": 1, "cuda": 64}  # that run at a time, at most, under the local and the Slurm profile
+MODEL_JOBS = {"cpu": 1, "cuda": 64}  # the most that run at a time, under the local and the Slurm profile
+
+# What a job that holds no model takes.
+LIGHT_SECONDS = 0.8
+LIGHT_MEMORY = 1e9  # bytes
+LIGHT_DISK = 2e5  # bytes
 
 
 class Cost(NamedTuple):
+    """What some jobs of one model and stage take together."""
+
     model: str | None
     stage: str
     jobs: int = 1
     gpu_hours: float = 0
     cpu_hours: float = 0  # of one core
     memory: float = 0  # bytes at the peak, on the device that holds the model
-    download: float = 0
+    download: float = 0  # bytes
     disk: float = 0  # bytes of results, or of saved states at their peak
-
-    def plus(self, other: "Cost") -> "Cost":
-        sums: Any = [a + b for a, b in zip(self[2:], other[2:], strict=True)]
-        return Cost(self.model, self.stage, *sums)._replace(memory=max(self.memory, other.memory))
 
 
 class Forecast(NamedTuple):
@@ -43,61 +46,98 @@ class Forecast(NamedTuple):
 
     @property
     def total(self) -> Cost:
-        return reduce(Cost.plus, self.costs, Cost(None, "", jobs=0))
-
-
-def guess_device(jobs: Sequence[Planned]) -> str:
-    """A login node has no card to look for. A study in float32 of small models is taken to be meant for a CPU."""
-    runs = [job.run for job in jobs if job.run]
-    large = any(run.settings.precision == "bfloat16" or run.shape.parameters > LARGEST_ON_CPU for run in runs)
-    return "cuda" if large else "cpu"
+        return _add_up(self.costs, model=None, stage="")
 
 
 def estimate(plan: Plan, jobs: Sequence[Planned], device: str, site: Cluster) -> Forecast:
-    due, device = [job for job in jobs if job.reason], guess_device(jobs) if device == "auto" else device
-    rates = {precision: find_rates(device, precision) for precision in {job.run.precision for job in due if job.run}}
-    costs = [_cost(job, device, rates, site) for job in due]
-    slugs = {job.slug for job in due if job.slug and (job.run or job.rule == "fetch_model")}
-    costs += [
-        Cost(plan.models.source(slug).name, "data", jobs=0, download=size)
-        for slug, size in plan.models.downloads(slugs, Path(plan.results)).items()
-    ]
+    """Add up the jobs that have a reason to run, with their downloads and their saved states."""
+    if device == "auto":
+        device = guess_device(jobs)
+    due = [job for job in jobs if job.reason]
+    precisions = sorted({job.run.precision for job in due if job.run})
+    rates = {precision: find_rates(device, precision) for precision in precisions}
+
+    costs = [_job_cost(job, device, rates, site) for job in due]
+    costs += _downloads(plan, due)
     if due and device == "cpu":
-        costs.append(Cost(None, "report", jobs=0, cpu_hours=count_cores() * START_SECONDS["cpu"] / 3600))
-    saved = sum(nlargest(MODEL_JOBS[device], (job.work.saved for job in due if job.work)))
-    if saved:
-        costs.append(Cost(None, "saved states", jobs=0, disk=saved))
-    grouped = defaultdict(list)
-    for cost in sorted(costs, key=lambda cost: (cost.model is None, cost.model or "", cost.stage != "data")):
-        grouped[cost.model, cost.stage].append(cost)
-    origins = {precision: own.origin for precision, own in sorted(rates.items())}
-    return Forecast(device, origins, [reduce(Cost.plus, group) for group in grouped.values()])
+        starting = available_cpu_count() * START_SECONDS["cpu"]
+        costs.append(Cost(None, "report", jobs=0, cpu_hours=starting / HOUR))
+    saved_at_once = heapq.nlargest(MODEL_JOBS[device], [job.work.saved for job in due if job.work])
+    if any(saved_at_once):
+        costs.append(Cost(None, "saved states", jobs=0, disk=sum(saved_at_once)))
+
+    origins = {precision: rates[precision].origin for precision in precisions}
+    return Forecast(device, origins, _by_model_and_stage(costs))
 
 
-def count_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def guess_device(jobs: Sequence[Planned]) -> str:
+    """Take a study of small models in float32 to be meant for a CPU. A login node has no card to look for."""
+    runs = [job.run for job in jobs if job.run]
+    is_large = any(run.settings.precision == "bfloat16" or run.shape.parameters > LARGEST_ON_CPU for run in runs)
+    return "cuda" if is_large else "cpu"
 
 
 def describe_time(forecast: Forecast, at_a_time: int = 0) -> str:
-    """`at_a_time` are the jobs that are now running on GPUs."""
+    """Put the time that is left into words. `at_a_time` is the number of jobs that are now running on GPUs."""
     total = forecast.total
     if forecast.device == "cpu":
-        return f"about {_spell(total.cpu_hours / count_cores())} on this machine's {count_cores()} cores"
-    pace = f", or {_spell(total.gpu_hours / at_a_time)} with {at_a_time} jobs at a time" if at_a_time > 1 else ""
+        cores = available_cpu_count()
+        return f"about {_spell(total.cpu_hours / cores)} on this machine's {cores} cores"
+    pace = ""
+    if at_a_time > 1:
+        pace = f", or {_spell(total.gpu_hours / at_a_time)} with {at_a_time} jobs at a time"
     return f"about {total.gpu_hours:.1f} GPU-hours{pace}, and any waiting in the queue"
 
 
-def _cost(job: Planned, device: str, rates: Mapping[Precision, Rates], site: Cluster) -> Cost:
-    if not (job.run and job.work):
-        return Cost(job.model, job.stage, cpu_hours=LIGHT_SECONDS / 3600, memory=LIGHT_BYTES, disk=2e5)
-    shape, precision, own = job.run.shape, job.run.precision, rates[job.run.precision]
-    seconds, cost = own.seconds(job.work, shape, precision), Cost(job.model, job.stage, disk=job.work.stored)
-    if device == "cpu":
-        held = CPU_MEMORY[0] + CPU_MEMORY[1] * (job.work.kind == "das")
-        return cost._replace(cpu_hours=seconds / 3600, memory=shape.parameters * SIZES[precision] + held)
+def _job_cost(job: Planned, device: str, rates: Mapping[Precision, Rates], site: Cluster) -> Cost:
+    if job.run is None or job.work is None:
+        return Cost(job.model, job.stage, cpu_hours=LIGHT_SECONDS / HOUR, memory=LIGHT_MEMORY, disk=LIGHT_DISK)
+    shape = job.run.shape
+    precision = job.run.precision
+    seconds = rates[precision].seconds(job.work, shape, precision)
+
+    if device == "cpu":  # whose worker keeps its model from job to job
+        for_recordings, for_training = CPU_MEMORY
+        memory = shape.parameters * SIZES[precision] + for_recordings
+        if job.work.kind == "das":
+            memory += for_training
+        return Cost(job.model, job.stage, cpu_hours=seconds / HOUR, memory=memory, disk=job.work.stored)
+
     request = ask_for(job.work, shape, precision, site)
-    seconds += START_SECONDS["cuda"] + shape.parameters * shape.stored / own.loading
-    return cost._replace(gpu_hours=request.gpus * seconds / 3600, memory=request.gpu_gb * 1e9)
+    seconds += START_SECONDS["cuda"] + rates[precision].loading_seconds(shape)
+    gpu_hours = request.gpus * seconds / HOUR
+    return Cost(job.model, job.stage, gpu_hours=gpu_hours, memory=request.gpu_gb * GB, disk=job.work.stored)
+
+
+def _downloads(plan: Plan, due: Sequence[Planned]) -> list[Cost]:
+    slugs = {job.slug for job in due if job.slug and (job.run or job.rule == "fetch_model")}
+    sizes = plan.models.downloads(slugs, Path(plan.results))
+    return [Cost(plan.models.source(slug).name, "data", jobs=0, download=size) for slug, size in sizes.items()]
+
+
+def _by_model_and_stage(costs: Sequence[Cost]) -> list[Cost]:
+    """Add up each model's stages, with its data first. What belongs to no model comes last."""
+
+    def place(cost: Cost) -> tuple[bool, str, bool]:
+        return cost.model is None, cost.model or "", cost.stage != "data"
+
+    groups = defaultdict(list)
+    for cost in sorted(costs, key=place):
+        groups[cost.model, cost.stage].append(cost)
+    return [_add_up(group, model, stage) for (model, stage), group in groups.items()]
+
+
+def _add_up(costs: Sequence[Cost], model: str | None, stage: str) -> Cost:
+    return Cost(
+        model,
+        stage,
+        jobs=sum(cost.jobs for cost in costs),
+        gpu_hours=sum(cost.gpu_hours for cost in costs),
+        cpu_hours=sum(cost.cpu_hours for cost in costs),
+        memory=max((cost.memory for cost in costs), default=0),
+        download=sum(cost.download for cost in costs),
+        disk=sum(cost.disk for cost in costs),
+    )
 
 
 def _spell(hours: float) -> str:

@@ -10,25 +10,29 @@ from pydantic import ConfigDict, Field, PositiveFloat, ValidationError
 from pronounlab.errors import InputError, listing
 from pronounlab.experiments.costs import Work
 from pronounlab.models.catalogue import Shape
-from pronounlab.models.memory import (
-    GPU_SHARE,
-    SIZES,
-    PassSize,
-    backward_bytes,
-    forward_bytes,
-    rotation_bytes,
-)
+from pronounlab.models.memory import GPU_SHARE, SIZES, PassSize, backward_bytes, forward_bytes, rotation_bytes
 from pronounlab.settings import Count, Precision, Settings
 from pronounlab.study.rates import ASSUMED
 
 GB = 1e9
-GROWTH = 1.5  # of memory with each retry; time doubles
+MB = 1e6
 USABLE = 0.92 * 2**30  # bytes of each nominal gigabyte of a card
-# The engine fits its recordings and its passes to what is really free. These are the least with which it works well.
-CONTEXT = 1.5 * GB  # CUDA's own
+CUDA_CONTEXT = 1.5 * GB
 SPARE_BLOCKS = 2  # A block cannot be cut, so the cards of a sharded model never fill evenly.
-TRAINING_TOKENS, SCORING_TOKENS = 512, 1024  # in a pass
-LEAST_MINUTES, SLACK = 20, 5  # a job asks for those, and so many times what an A100 is assumed to take
+HOST_MEMORY = 8 * GB  # beside half of the weights
+
+# The engine fits its recordings and its passes to what is really free.
+# These are the fewest tokens in a pass with which it works well.
+TRAINING_TOKENS = 512
+SCORING_TOKENS = 1024
+
+# A job asks for LEAST_MINUTES, plus SLACK times what an A100 is assumed to take.
+LEAST_MINUTES = 20
+SLACK = 5
+
+# Each retry asks for so many times more.
+MEMORY_GROWTH = 1.5
+TIME_GROWTH = 2
 
 
 class Cluster(Settings):
@@ -49,49 +53,66 @@ class Cluster(Settings):
 
 class Request(NamedTuple):
     gpus: int
-    gpu_gb: float
+    gpu_gb: float  # that the first attempt needs, on all its cards together
     mem_mb: int
     runtime: int  # minutes
 
 
 def read_site(resources: Mapping[str, Any]) -> Cluster:
-    given = {key: value.strip("'\"") if isinstance(value, str) else value for key, value in resources.items()}
+    """Read a profile's `default-resources`, in which a string may be quoted twice."""
+    given = {}
+    for key, value in resources.items():
+        if key.startswith(("gpu", "slurm_extra")):
+            given[key] = value.strip("'\"") if isinstance(value, str) else value
     try:
-        return Cluster.model_validate(
-            {key: value for key, value in given.items() if key.startswith(("gpu", "slurm_extra"))}
-        )
+        return Cluster.model_validate(given)
     except ValidationError as error:
-        problems = [
-            f"{'.'.join(map(str, problem['loc'])) or 'default-resources'}: {problem['msg']}."
-            for problem in error.errors()
-        ]
+        problems = []
+        for problem in error.errors():
+            key = ".".join(map(str, problem["loc"])) or "default-resources"
+            problems.append(f"{key}: {problem['msg']}.")
         raise listing("profile", problems) from None
 
 
 def ask_for(work: Work, shape: Shape, precision: Precision, site: Cluster, attempt: int = 1) -> Request:
-    """A retry adds no GPU beyond the site's limit."""
-    size = SIZES[precision]
-    growth = GROWTH ** (attempt - 1)
-    weights = shape.parameters * size
-    held = forward_bytes(shape, size, SCORING_TOKENS, SCORING_TOKENS)
-    if work.kind == "das":
-        held = backward_bytes(shape, size, shape.layers - 1, PassSize.usual(TRAINING_TOKENS)) + rotation_bytes(shape)
+    """Size a job's request. A retry asks for more memory and time, but adds no GPU beyond the site's limit."""
+    growth = MEMORY_GROWTH ** (attempt - 1)
+    weights = shape.parameters * SIZES[precision]
     spare = SPARE_BLOCKS * weights / shape.layers
-    needed = weights + spare + CONTEXT + held / GPU_SHARE
+    needed = weights + spare + CUDA_CONTEXT + _pass_bytes(work, shape, precision) / GPU_SHARE
+
     card = site.gpu_memory_gb * USABLE
-    first = math.ceil(needed / card)
-    grown = math.ceil(needed * growth / card)
-    rates = ASSUMED["cuda", precision]
-    seconds = SLACK * (rates.seconds(work, shape, precision) + shape.parameters * shape.stored / rates.loading)
+    first_gpus = math.ceil(needed / card)
+    grown_gpus = math.ceil(needed * growth / card)
+    if site.gpu_limit:
+        grown_gpus = min(grown_gpus, site.gpu_limit)
+
+    minutes = _minutes(work, shape, precision) * TIME_GROWTH ** (attempt - 1)
     return Request(
-        gpus=max(first, min(grown, site.gpu_limit or grown)),
+        gpus=max(first_gpus, grown_gpus),
         gpu_gb=needed / GB,
-        mem_mb=math.ceil((8 * GB + weights / 2) * growth / 1e6),
-        runtime=math.ceil(min((LEAST_MINUTES + seconds / 60) * 2 ** (attempt - 1), 60 * site.gpu_hours)),
+        mem_mb=math.ceil((HOST_MEMORY + weights / 2) * growth / MB),
+        runtime=math.ceil(min(minutes, 60 * site.gpu_hours)),
     )
 
 
+def _pass_bytes(work: Work, shape: Shape, precision: Precision) -> float:
+    """Return what the smallest good pass holds beside the weights. A training is taken to edit the first layer."""
+    weight_bytes = SIZES[precision]
+    if work.kind != "das":
+        return forward_bytes(shape, weight_bytes, SCORING_TOKENS, SCORING_TOKENS)
+    for_gradient = backward_bytes(shape, weight_bytes, shape.layers - 1, PassSize.usual(TRAINING_TOKENS))
+    return for_gradient + rotation_bytes(shape)
+
+
+def _minutes(work: Work, shape: Shape, precision: Precision) -> float:
+    rates = ASSUMED["cuda", precision]
+    seconds = rates.seconds(work, shape, precision) + rates.loading_seconds(shape)
+    return LEAST_MINUTES + SLACK * seconds / 60
+
+
 def check_fit(model: str, request: Request, site: Cluster) -> None:
+    """Refuse a model that needs more GPUs than the site allows a job."""
     if site.gpu_limit and request.gpus > site.gpu_limit:
         raise InputError(
             f"profile: {model} needs about {request.gpu_gb:.0f} GB, or {request.gpus} GPUs, and gpu_limit is "
@@ -100,30 +121,37 @@ def check_fit(model: str, request: Request, site: Cluster) -> None:
 
 
 def gpu_resources(site: Cluster, request: Callable[[str, Any, int], Request]) -> dict[str, Any]:
-    """Those of every rule that holds a model. With no count of tasks, a job starts once, however many GPUs it has."""
+    """Return the `resources` of every rule that holds a model. `request` takes a rule, its wildcards and the attempt.
 
-    def asked(field: str, form: Callable[[int], object] = int) -> Callable[..., object]:
+    They have no count of tasks, so a job starts once, however many GPUs it has.
+    """
+
+    def per_job(read: Callable[[Request], object]) -> Callable[..., object]:
         def resource(wildcards: Any, attempt: int, rulename: str) -> object:
-            return form(getattr(request(rulename, wildcards, attempt), field))
+            return read(request(rulename, wildcards, attempt))
 
         # Snakemake asks for the signature several times for each job, which is slow unless it is kept.
         resource.__dict__["__signature__"] = inspect.signature(resource)
         return resource
 
+    def as_gres(asked: Request) -> str:
+        return f"gpu:{site.gpu_name}:{asked.gpus}" if site.gpu_name else f"gpu:{asked.gpus}"
+
+    def as_flags(asked: Request) -> str:
+        return f"--gpus-per-node={site.gpu_name}:{asked.gpus} {site.slurm_extra}".strip()
+
+    resources: dict[str, Any] = {"model_jobs": 1}
     if "-" in site.gpu_name:  # which Slurm takes, and Snakemake's plugin does not take in `gres`
-        cards = {
-            "slurm_extra": asked(
-                "gpus", lambda count: f"--gpus-per-node={site.gpu_name}:{count} {site.slurm_extra}".strip()
-            )
-        }
+        resources["slurm_extra"] = per_job(as_flags)
     else:
-        cards = {"gres": asked("gpus", lambda count: ":".join(filter(None, ["gpu", site.gpu_name, str(count)])))}
-    own = {
+        resources["gres"] = per_job(as_gres)
+    resources["mem_mb"] = per_job(lambda asked: asked.mem_mb)
+    resources["runtime"] = per_job(lambda asked: asked.runtime)
+
+    placement = {
         "slurm_partition": site.gpu_partition,
         "slurm_account": site.gpu_account,
         "qos": site.gpu_qos,
         "constraint": site.gpu_constraint,
     }
-    return {"model_jobs": 1, **cards, "mem_mb": asked("mem_mb"), "runtime": asked("runtime")} | {
-        key: value for key, value in own.items() if value
-    }
+    return resources | {key: value for key, value in placement.items() if value}

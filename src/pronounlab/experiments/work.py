@@ -1,0 +1,499 @@
+"""The rows and passes of every job that holds a model. A rule names its function here as its `work`.
+
+Only planning imports this. tests/workflow/test_work.py holds each statement to the tokens that really run.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from pronounlab.experiments.construction.declaration import orders_of
+from pronounlab.experiments.costs import Pass, Run, Work
+from pronounlab.experiments.repair.settings import UNREPAIRED
+from pronounlab.experiments.sizes import (
+    SENTENCE,
+    SHARED_START,
+    at_most,
+    corpus_size,
+    count_tasks,
+    dataset_rows,
+    in_tokens,
+    question_tokens,
+    row_tokens,
+    task_size,
+)
+from pronounlab.methods.settings import Schedule
+from pronounlab.tasks.gender.labels import GENDERS
+from pronounlab.tasks.pronouns.mechanisms import MECHANISMS, SiteName
+
+HALFWAY = 0.5  # the proportion of the layers above an edit that is made at each layer in turn
+ABOVE_CHOSEN = 0.6  # the same above a layer that a search has yet to choose
+ABOVE_CONTROL = 7 / 8  # and above the positive control's layer
+DATASETS = 3  # of pairs, one for each mechanism
+ROW_BYTES = 100  # of a stored row of answers
+REPLY_BYTES = 300  # of a stored reply
+
+
+def example(_: Run) -> Work:
+    """State the work of one of the report's examples, which is a few rows."""
+    return Work("scoring", [Pass(rows=4, tokens=in_tokens(4 * SENTENCE))])
+
+
+# Behaviour, and the bridge between the papers
+
+
+def accuracy(run: Run) -> Work:
+    passes = _instances(run.settings, run.settings.behaviour)
+    return Work("scoring", passes, stored=ROW_BYTES * sum(one.rows for one in passes))
+
+
+def stereotypes(run: Run) -> Work:
+    return Work("scoring", [_probe(run.settings)])
+
+
+def bridge(run: Run) -> Work:
+    condition = run.study.conditions[run.settings.bridge.condition]
+    passes = [*_instances(condition, run.settings.bridge), _probe(condition)]
+    masks = 1 + 2 * len(GENDERS)  # none, each label's neurons, and as many random ones
+    return Work("scoring", [one._replace(times=masks) for one in passes])
+
+
+def _instances(condition: Any, sample: Any) -> list[Pass]:
+    passes = []
+    for distractors in sample.distractors:
+        # There are three datasets' worth of instances with one distractor, and each further one quadruples them.
+        rows = sample.rows or dataset_rows(condition, None, DATASETS * 4 ** (distractors - 1))
+        passes.append(Pass(rows, row_tokens(condition, distractors)))
+    return passes
+
+
+def _probe(condition: Any) -> Pass:
+    tasks = count_tasks(condition.templates)
+    if condition.stereotypes == "released":  # three tasks make an occupation, which has 30 introductions
+        return Pass(rows=10 * tasks, tokens=in_tokens(SENTENCE))
+    tokens = question_tokens(condition)
+    if tokens > in_tokens(SENTENCE):  # it lists the options, in six orders that share half of their tokens
+        return Pass(rows=6 * tasks, tokens=tokens / 2)
+    return Pass(tasks, tokens)
+
+
+# Subspaces
+
+AUTO_EPOCHS = {"boundless": 5, "low_rank": 3}  # that `epochs: auto` is taken to need
+CONTROLS = 4  # of a subspace: the whole vector, another source, its complement, and its earlier state
+SHARED_STEP = 1024  # tokens, up to which several subspaces take their steps together
+STEP_FACTORISATIONS = {"cayley": 1, "matrix_exp": 50}
+PREPARING_FACTORISATIONS = 8  # that a rotation's start and its end are worth
+FLOAT_BYTES = 4
+
+
+class Rows(NamedTuple):
+    train: float
+    validation: float
+    test: float
+
+
+class Pair(NamedTuple):
+    """The tokens of a base and its source that no other pair shares."""
+
+    before_site: float
+    from_site: float
+    source: float  # up to its site
+
+
+def search_layer(run: Run) -> Work:
+    above = 1 - (int(run.wildcards["layer"]) + 1) / run.shape.layers
+    return _search(run, mechanisms=len(MECHANISMS), layers=1, above=above)
+
+
+def search_mechanism(run: Run) -> Work:
+    listed = {entry.slug: entry.layers for entry in run.settings.models}.get(run.wildcards["model"])
+    layers = listed or range(0, run.shape.layers, run.settings.search.every)
+    return _search(run, mechanisms=1, layers=len(layers), above=HALFWAY)
+
+
+def inference_search(run: Run) -> Work:
+    search = run.settings.inference_search
+    rows = _distinct_datasets(run.settings) * dataset_rows(run.settings, search.rows, datasets=2)
+    tokens = row_tokens(run.settings)
+    recording = Pass(rows, tokens, times=4)  # a base, its two sources, and the base again with no patch
+    patching = Pass(2 * rows, depth=HALFWAY, times=run.shape.layers / search.every)
+    return Work("patching", [recording, patching])
+
+
+def train(run: Run) -> Work:
+    condition = run.settings
+    training = condition.training
+    rows = _full_rows(condition, training, training.validation_rows, training.evaluation_rows)
+    pair = _pair(condition, condition.site)
+    work = _subspaces(run, training, rows, pair, repeats=_repeats(training))
+    passes = list(work.passes)
+    if condition.protocol == "interchange" and condition.site == "response":  # isolation, on the other datasets
+        other_rows = (DATASETS - 1) * at_most(condition.control_rows, rows.test)
+        passes += _recording(other_rows, pair, below=1 - ABOVE_CHOSEN)
+    # Freezing copies a third of the paper's rotations, and all of those under `interchange`.
+    copies = 2 if condition.protocol == "interchange" else 4 / 3
+    matrices = 2 if training.permuted else 1
+    columns = run.shape.width if training.method == "boundless" else max(training.dimensions)
+    return work._replace(passes=passes, stored=copies * matrices * run.shape.width * columns * FLOAT_BYTES)
+
+
+def transfer(run: Run) -> Work:
+    condition = run.settings
+    rows = DATASETS * dataset_rows(condition, condition.transfer.rows, condition.split.test)
+    rows *= len(MECHANISMS)  # whose layers are taken to differ, so that they share no recording
+    pair = _pair(condition, condition.site)
+    passes = [
+        *_recording(rows, pair, below=1 - ABOVE_CHOSEN),
+        Pass(rows, pair.from_site, ABOVE_CHOSEN, times=2 + CONTROLS + condition.das.random_subspaces),
+        Pass(rows, row_tokens(condition)),  # the sources, as text
+    ]
+    return Work("patching", passes)
+
+
+def overlap(run: Run) -> Work:
+    schedule = run.settings.overlap
+    rows = _full_rows(run.settings, schedule, schedule.validation_rows, schedule.evaluation_rows)
+    pair = _pair(run.settings, "response")
+    return _subspaces(run, schedule, rows, pair, schedule.seeds, len(MECHANISMS), datasets=DATASETS)
+
+
+def positive_control(run: Run) -> Work:
+    condition = run.settings
+    schedule = getattr(condition, run.wildcards["schedule"])
+    held_out = condition.control_rows or schedule.evaluation_rows
+    rows = _full_rows(condition, schedule, held_out, held_out)
+    return _control(run, schedule, rows, _pair(condition, "pronoun"))
+
+
+def noun_exchange(run: Run) -> Work:
+    rows = dataset_rows(run.settings, run.settings.behaviour.rows, DATASETS)
+    return Work("scoring", [Pass(rows, row_tokens(run.settings), times=4)])  # two orders, with and without it
+
+
+def mixture(run: Run) -> Work:
+    condition = run.settings
+    rows = dataset_rows(condition, condition.mixture.rows, DATASETS)
+    datasets = _distinct_datasets(condition)
+    passes = []
+    for distractors in condition.mixture.distractors:
+        pair = _pair(condition, condition.site, distractors)
+        passes += _recording(datasets * rows, pair, below=1 - ABOVE_CHOSEN)
+        passes.append(Pass(rows, pair.from_site, ABOVE_CHOSEN, times=len(MECHANISMS)))
+    return Work("patching", passes, stored=ROW_BYTES * rows * len(condition.mixture.distractors))
+
+
+def state_bytes(schedule: Schedule, width: int) -> float:
+    """Return the size of one training's saved state at its largest."""
+    if schedule.method == "pca":
+        return 0
+    parameters = width * (width - 1) / 2 if schedule.method == "boundless" else width * max(schedule.dimensions)
+    # The parameters now and at the latest mark, and Adam's two moments. Stopping by itself keeps the best ones too.
+    copies = 5 if schedule.stops_by_itself else 4
+    return FLOAT_BYTES * copies * parameters
+
+
+def _search(run: Run, mechanisms: int, layers: int, above: float) -> Work:
+    condition = run.settings
+    search = condition.search
+    split = condition.split
+    train_rows = dataset_rows(condition, search.rows, DATASETS * (1 - split.validation - split.test))
+    test_rows = dataset_rows(condition, search.evaluation_rows, DATASETS * split.validation)
+    rows = Rows(train_rows, validation=0, test=test_rows)
+    datasets = min(mechanisms, _distinct_datasets(condition))
+    pair = _pair(condition, condition.site)
+    return _subspaces(run, search, rows, pair, _repeats(search), mechanisms, datasets, layers, above)
+
+
+def _control(run: Run, schedule: Schedule, rows: Rows, pair: Pair) -> Work:
+    largest = schedule.model_copy(update={"dimensions": [max(schedule.dimensions)]})
+    return _subspaces(run, largest, rows, pair, repeats=1, above=ABOVE_CONTROL)
+
+
+def _subspaces(
+    run: Run,
+    schedule: Schedule,
+    rows: Rows,
+    pair: Pair,
+    repeats: int,
+    mechanisms: int = 1,
+    datasets: int = 1,
+    layers: int = 1,
+    above: float = ABOVE_CHOSEN,
+) -> Work:
+    """State the work of finding and scoring `repeats` subspaces for each mechanism and layer.
+
+    Each of the `datasets` has `rows`. Without validation rows, a schedule that validates does so on the test rows.
+    """
+    sizes = 1 if schedule.method == "boundless" else len(schedule.dimensions)
+    trainings = layers * mechanisms * (repeats + sizes - 1)
+    epochs = _epochs(schedule)
+    steps = trainings * epochs * rows.train / schedule.examples_per_step
+    together = min(trainings / layers, max(1, SHARED_STEP // (schedule.examples_per_step * pair.from_site)))
+    validations = trainings * (1 + epochs) if schedule.stops_by_itself else layers * mechanisms * (sizes - 1)
+    scorings = layers * (1 + mechanisms * (repeats + CONTROLS + run.settings.das.random_subspaces))
+
+    # One recording serves several layers only if it runs through all of them, and keeps all their keys.
+    below = 1 - above if layers == 1 else 1
+    kept_layers = run.shape.layers * above if layers == 1 else run.shape.layers
+    recorded_rows = datasets * sum(rows)
+    passes = [
+        *_recording(recorded_rows, pair, below),
+        Pass(rows.train, pair.from_site, above, times=trainings * epochs, backward=True, steps=steps / together),
+        Pass(rows.validation or rows.test, pair.from_site, above, times=validations),
+        Pass(rows.test, pair.from_site, above, times=scorings),
+        Pass(datasets * rows.test, pair.source, below, reads=0),  # the other sources
+        Pass(mechanisms * rows.test, pair.before_site + pair.from_site),  # the sources, as text
+    ]
+    if not run.wildcards.get("task") and run.settings.engine == "pyvene":  # which records nothing, and shares nothing
+        whole = in_tokens(SHARED_START) + pair.before_site + pair.from_site
+        passes.append(Pass(2 * rows.train, whole, times=trainings * epochs))
+        passes.append(Pass(2 * rows.test, whole, times=trainings + layers * mechanisms))  # and each earlier state
+    rotating = steps * STEP_FACTORISATIONS[run.settings.das.parametrisation] + trainings * PREPARING_FACTORISATIONS
+    return Work(
+        "das",
+        passes,
+        factorisations=rotating if schedule.method == "boundless" else 0,
+        recorded=recorded_rows * pair.before_site * kept_layers,
+        again=_recording(trainings * epochs * rows.train, pair, below=1 - above),
+        saved=trainings * state_bytes(schedule, run.shape.width),
+    )
+
+
+def _recording(rows: float, pair: Pair, below: float) -> list[Pass]:
+    """State a recording: the tokens before the site pass all layers, and the others only those `below` the edit."""
+    return [Pass(rows, pair.before_site, reads=0), Pass(rows, pair.from_site + pair.source, below, reads=0)]
+
+
+def _pair(condition: Any, site: SiteName, distractors: int = 1) -> Pair:
+    tokens = row_tokens(condition, distractors)
+    if site == "response":
+        return Pair(before_site=tokens - 1, from_site=1, source=tokens)
+    return Pair(before_site=0, from_site=tokens, source=1)
+
+
+def _full_rows(condition: Any, schedule: Schedule, validation_rows: int | None, test_rows: int | None) -> Rows:
+    """Split one dataset. The validation occupations train too, unless the schedule needs them to validate."""
+    validating = condition.split.validation if schedule.validates else 0
+    return Rows(
+        train=dataset_rows(condition, schedule.rows, 1 - condition.split.test - validating),
+        validation=dataset_rows(condition, validation_rows, validating),
+        test=dataset_rows(condition, test_rows, condition.split.test),
+    )
+
+
+def _distinct_datasets(condition: Any) -> int:
+    """Under `interchange` each mechanism has pairs of its own. Otherwise they differ only in their labels."""
+    return DATASETS if condition.protocol == "interchange" else 1
+
+
+def _repeats(training: Any) -> int:
+    return int(training.seeds + 1 if training.permuted else training.seeds)
+
+
+def _epochs(schedule: Schedule) -> int:
+    if schedule.method == "pca":
+        return 0
+    if schedule.epochs == "auto":
+        return min(AUTO_EPOCHS[schedule.method], schedule.max_epochs)
+    return schedule.epochs
+
+
+# Heads. A variant is one token, which runs from its first changed head's layer up.
+
+ABOVE_ANY_HEAD = 0.8  # the proportion of the layers above the lowest of several heads
+
+
+def head_scores(run: Run) -> Work:
+    rows = run.settings.heads.rows
+    clean_and_corrupt = Pass(2 * rows, _head_row_tokens(run))
+    variants = Pass(rows, depth=HALFWAY, times=run.shape.layers * run.shape.heads)
+    return Work("heads", [clean_and_corrupt, variants])
+
+
+def head_ablation(run: Run) -> Work:
+    heads = run.settings.heads
+    passes = [
+        Pass(heads.rows + heads.test_rows, _head_row_tokens(run)),
+        Pass(heads.test_rows, depth=HALFWAY, times=heads.top * (heads.draws + 2)),  # random, cumulative and single
+        Pass(heads.rows, depth=HALFWAY, times=heads.top),
+    ]
+    return Work("heads", passes)
+
+
+def head_controls(run: Run) -> Work:
+    heads = run.settings.heads
+    recordings = Pass(heads.test_rows, _head_row_tokens(run), times=3)
+    by_zeros_and_resampling = Pass(2 * heads.test_rows, depth=ABOVE_ANY_HEAD, times=heads.draws + 2)
+    return Work("heads", [recordings, by_zeros_and_resampling])
+
+
+def _head_row_tokens(run: Run) -> float:
+    """Count a row's tokens. So few rows do not share the start of their introductions."""
+    return row_tokens(run.settings, int(run.wildcards["distractors"])) + in_tokens(SENTENCE / 3)
+
+
+# Repair
+
+PARAGRAPHS = 80  # of the built-in text, a fifth of which validates, and two fifths test
+PARAGRAPH = 237  # characters
+GENERATED_TOKENS = 8
+
+
+def repair(run: Run) -> Work:
+    settings = run.settings.repair
+    method = run.wildcards["repair"]
+    trains = method not in (UNREPAIRED, "instruction")
+    candidates = 1
+    if trains:
+        candidates = len(settings.strengths)
+    elif method == "instruction":
+        candidates = len(settings.instructions)
+    test_sets = 2 if settings.other_templates else 1
+    tokens = row_tokens(run.settings)
+    paragraph = in_tokens(PARAGRAPH)
+
+    # Each instance stands in two orders.
+    passes = [Pass(candidates * settings.validation_rows + test_sets * settings.test_rows, tokens, times=2)]
+    for distractors in {1, *settings.distractors}:  # scored, and then continued
+        passes.append(Pass(2 * settings.extra_rows, row_tokens(run.settings, distractors), times=2))
+        passes.append(Pass(2 * settings.extra_rows, GENERATED_TOKENS, reads=GENERATED_TOKENS))
+    measured = PARAGRAPHS * (candidates + 2) / 5
+    if not trains:
+        return Work("scoring", [*passes, Pass(measured, paragraph, reads=paragraph)])
+    steps = settings.rows / settings.examples_per_step
+    backward = method != "constant"  # whose gradient stops at the logits
+    passes += [
+        Pass(settings.rows, tokens + question_tokens(run.settings), backward=backward, reads=2),
+        Pass(steps, paragraph, backward=backward, reads=paragraph),  # the KL divergence on ordinary text
+        Pass(steps + 2 * measured, paragraph, reads=paragraph),  # without the edit, and to measure it
+    ]
+    return Work("das", passes)
+
+
+# Neurons
+
+UNSHARED = 0.8  # the proportion of a sentence's tokens that it does not share with its other versions
+REQUEST_END = 30  # characters between a sentence and its reply
+ROWS_AT_ONCE = 256  # in generation
+ORDER = 170  # characters of an order for a sentence that no other order shares
+WRITTEN_SENTENCE = 130  # characters
+
+
+def statistics(run: Run) -> Work:
+    corpus = corpus_size(run)
+    split = run.settings.split
+    tokens = max(UNSHARED * corpus.tokens, run.settings.padding or 0)
+    training = Pass(corpus.rows * (1 - split.validation - split.test), tokens, reads=0)
+    sums = 4 * len(GENDERS) * run.shape.layers * run.shape.neurons
+    return Work("sums", [training], stored=8 * sums)
+
+
+def rewrite(run: Run) -> Work:
+    masks = len(GENDERS)
+    if run.settings.rewriting.pairs == "all" and run.wildcards.get("method"):
+        masks *= len(GENDERS)
+    work = _rewrites(run, masks)
+    # The sentences that lack the target are asked again, and their three versions scored as replies.
+    asking = work.passes[0]
+    versions = 2 * corpus_size(run).tokens
+    scoring = Pass(asking.rows * 2 / 3, asking.tokens + versions, times=masks, reads=versions)
+    return work._replace(passes=[*work.passes, scoring])
+
+
+def sweep(run: Run) -> Work:
+    thresholds = 3  # which share their run at the factor 1
+    return _rewrites(run, masks=1 + thresholds * (len(run.settings.sweep.factors) - 1))
+
+
+def random_masks(run: Run) -> Work:
+    return _rewrites(run, masks=len(GENDERS) * run.settings.random_masks)
+
+
+def write_corpus(run: Run) -> Work:
+    orders = len(orders_of(run.settings, run.wildcards["corpus"]).read())
+    limit = run.settings.construction.max_new_tokens
+    return _generation(orders, in_tokens(ORDER), in_tokens(WRITTEN_SENTENCE), limit, times=1)
+
+
+def _rewrites(run: Run, masks: int) -> Work:
+    corpus = corpus_size(run)
+    rewriting = run.settings.rewriting
+    rows = at_most(rewriting.rows, corpus.rows * run.settings.split.test)
+    prompt = corpus.tokens + in_tokens(REQUEST_END)
+    return _generation(rows, prompt, 1.5 * corpus.tokens, rewriting.max_new_tokens, times=masks)
+
+
+def _generation(rows: float, prompt: float, reply: float, limit: int, times: int) -> Work:
+    """State the work of replying to prompts. A batch waits for its longest reply, which is twice the usual one."""
+    steps = times * math.ceil(rows / ROWS_AT_ONCE) * min(2 * reply, limit)
+    written = min(reply, limit)
+    passes = [Pass(rows, prompt, times=times), Pass(rows, written, times=times, reads=written, steps=steps)]
+    return Work("generation", passes, stored=REPLY_BYTES * rows * times)
+
+
+# A user's tasks. Their pairs are taken to differ from the middle on.
+
+TASK_TEST = 0.25  # the proportion of a task's pairs that is held out
+ATTRIBUTION_STEPS = 3  # of integrated gradients
+CHECKED_SITES = 15  # that attribution patches exactly
+
+
+def task_ability(run: Run) -> Work:
+    task = task_size(run)
+    return Work("scoring", [Pass(task.rows, 1.5 * task.tokens, reads=2)])
+
+
+def task_maps(run: Run) -> Work:
+    task = task_size(run)
+    rows = at_most(run.settings.rows, task.rows)
+    differing = task.tokens / 2
+    passes = [Pass(rows, 1.5 * task.tokens), *_tracing(run, rows, differing, sites=differing * run.shape.layers)]
+    return Work("patching", passes * len(run.settings.components))
+
+
+def task_heads(run: Run) -> Work:
+    task = task_size(run)
+    settings = run.settings
+    rows = at_most(settings.rows, (1 - TASK_TEST) * task.rows)
+    test_rows = at_most(settings.rows, TASK_TEST * task.rows)
+    passes = [
+        Pass(1.5 * rows + test_rows, task.tokens),
+        *_tracing(run, rows, tokens=1, sites=run.shape.layers * run.shape.heads),
+        Pass(test_rows, depth=HALFWAY, times=settings.top * (1 + settings.draws)),
+    ]
+    return Work("heads", passes)
+
+
+def task_subspace(run: Run) -> Work:
+    task = task_size(run)
+    search = run.settings.search
+    training = run.settings.training
+
+    def split(schedule: Schedule) -> Rows:
+        held_out = at_most(schedule.evaluation_rows, TASK_TEST * task.rows)
+        return Rows(at_most(schedule.rows, (1 - TASK_TEST) * task.rows), validation=held_out, test=held_out)
+
+    half = task.tokens / 2
+    at_last_token = Pair(before_site=task.tokens - 1, from_site=1, source=half)
+    at_change = Pair(before_site=half, from_site=half, source=1)
+    layers = math.ceil(run.shape.layers / search.every)
+    search_rows = split(search)._replace(validation=0)
+    parts = [
+        _subspaces(run, search, search_rows, at_last_token, _repeats(search), layers=layers, above=HALFWAY),
+        _subspaces(run, training, split(training), at_last_token, _repeats(training)),
+        _control(run, training, split(training), at_change),
+    ]
+    return Work(
+        "das",
+        [one for part in parts for one in part.passes],
+        factorisations=sum(part.factorisations for part in parts),
+        saved=sum(part.saved for part in parts),
+    )
+
+
+def _tracing(run: Run, rows: float, tokens: float, sites: float) -> list[Pass]:
+    """State the patching of `sites` among a row's last `tokens`. Each runs from its own token and layer on."""
+    exact = Pass(rows, (tokens + 1) / 2, HALFWAY, times=sites)
+    if run.settings.method == "exact":
+        return [exact]
+    return [Pass(rows, tokens, times=ATTRIBUTION_STEPS, backward=True), exact._replace(times=CHECKED_SITES)]
