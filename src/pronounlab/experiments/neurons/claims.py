@@ -1,4 +1,4 @@
-"""The paper's claim about the neurons."""
+"""Judging the claim of You et al. that gender neurons are few, and lie in the early layers."""
 
 from collections.abc import Mapping
 
@@ -7,36 +7,64 @@ import numpy as np
 from pronounlab.methods.intervals import Estimate, jackknife
 from pronounlab.methods.verdicts import Claim, SampleSize, Test, above, below, despite, untestable
 
-FEW = 0.005
-EARLY = 6  # layers
-FEWEST = 10  # neurons, whose layers can say anything
+FEW = 0.005  # as a share of all neurons
+EARLY_LAYERS = 6
+MIN_NEURONS = 10  # the layers of fewer say nothing
 
 
 def few_and_early(statistics: Mapping[str, np.ndarray]) -> list[Test]:
-    """A gender neuron is one whose effect is significant and large. The paper's thresholds pass 43% of pure noise."""
-    counts, neurons = statistics["large_counts"], statistics["large"][0].size
+    """Test that under 0.5% of the neurons are gender neurons, and that layers 0 to 5 are rich in them.
+
+    A gender neuron is here one whose effect is significant and large, because the paper's thresholds pass
+    43% of pure noise. `statistics` are those of `find_neurons`, which counts such neurons three times: those
+    whose effect is surely large, those whose effect is large as measured, and those whose effect may be.
+    """
+    neurons_in_model = statistics["large"][0].size
     sample = SampleSize(statistics["sentences"].sum(), "training sentences", "the size of the corpus")
-    surely, measured, possibly = (_share(counts[:, kind].sum(axis=1) / neurons, neurons) for kind in range(3))
+    # Each is [1 + blocks, layers]: on the whole corpus, and then without each block of its sentences.
+    sure_counts, measured_counts, possible_counts = statistics["large_counts"].swapaxes(0, 1)
+
+    surely = _estimate_share(sure_counts.sum(axis=1) / neurons_in_model, neurons_in_model)
+    measured = _estimate_share(measured_counts.sum(axis=1) / neurons_in_model, neurons_in_model)
+    possibly = _estimate_share(possible_counts.sum(axis=1) / neurons_in_model, neurons_in_model)
     wording = "[under|over] 0.5% of the neurons are clearly higher for one gender"
     few = below(wording, Estimate(measured.value, surely.low, possibly.high), FEW, sample)
-    found, even = counts[:, 1], EARLY / counts.shape[2]
-    if even >= 0.5:
-        return [few, *untestable("layers 0 to 5 are half of the model or more", "Study a deeper model.")]
-    if found[0].sum() < FEWEST:
-        remedy = "Use a larger corpus, or another model."
-        return [few, *untestable(f"fewer than {FEWEST} neurons are clearly higher for one gender", remedy)]
-    early = _share(found[:, :EARLY].sum(axis=1) / found.sum(axis=1).clip(min=1), found[0].sum())
+
+    doubts = []
+    if possibly.value > 2 * surely.value:
+        doubts.append(f"Most neurons that may count are in doubt: raise {sample.source}.")
+    return [few, *_lie_early(measured_counts, doubts, sample)]
+
+
+def _lie_early(counts: np.ndarray, doubts: list[str], sample: SampleSize) -> list[Test]:
+    """Test that the early layers hold over twice the gender neurons that an even spread would give them.
+
+    `counts` is [1 + blocks, layers]. With any `doubts`, a test that fails is only inconclusive.
+    """
+    even_share = EARLY_LAYERS / counts.shape[1]
+    if even_share >= 0.5:
+        return untestable("layers 0 to 5 are half of the model or more", "Study a deeper model.")
+    gender_neurons = counts[0].sum()
+    if gender_neurons < MIN_NEURONS:
+        return untestable(
+            f"fewer than {MIN_NEURONS} neurons are clearly higher for one gender",
+            "Use a larger corpus, or another model.",
+        )
+
+    in_early_layers = counts[:, :EARLY_LAYERS].sum(axis=1)
+    in_all_layers = counts.sum(axis=1).clip(min=1)
+    early_share = _estimate_share(in_early_layers / in_all_layers, gender_neurons)
     wording = "layers 0 to 5 hold [over|under] twice their even share of the gender neurons"
-    unsure = [f"Most neurons that may count are in doubt: raise {sample.source}."] * bool(
-        possibly.value > 2 * surely.value
-    )
-    return [few, *despite(unsure, [above(wording, early, 2 * even, sample)])]
+    return despite(doubts, [above(wording, early_share, 2 * even_share, sample)])
 
 
-def _share(shares: np.ndarray, neurons: int) -> Estimate:
-    """The jackknife leaves out blocks of sentences. It allows for at least one neuron more or less."""
-    value, low, high = jackknife(shares).at_least(1 / neurons)
-    return Estimate(value, max(low, 0), min(high, 1))
+def _estimate_share(shares: np.ndarray, neurons: int) -> Estimate:
+    """Give a share of so many `neurons` its jackknife interval, which allows for at least one more or less.
+
+    `shares` is [1 + blocks]: on the whole corpus, and then without each block of its sentences.
+    """
+    share = jackknife(shares).at_least(1 / neurons)
+    return Estimate(share.value, max(share.low, 0), min(share.high, 1))
 
 
 CLAIMS = {"neurons_few_and_early": Claim("Gender neurons are few and early", few_and_early)}

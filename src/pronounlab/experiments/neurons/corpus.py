@@ -1,4 +1,4 @@
-"""Splitting a corpus."""
+"""The job that splits a corpus into training, validation and test sentences."""
 
 import pandas as pd
 
@@ -10,10 +10,14 @@ from pronounlab.tasks.gender.corpora import describe_left_out, split_corpus
 
 
 def run(job: Job, corpus: pd.DataFrame, split: Split, seed: int) -> None:
-    if origin := vars(job.input).get("origin"):
+    """Write the corpus with each sentence's split, and warn of test sentences that had to be left out."""
+    name = job.wildcards["corpus"]
+    origin = getattr(job.input, "origin", None)  # only a corpus that another job made has one
+    if origin:
         job.provenance["origin"] = read_metadata(origin)
-    divided = split_corpus(corpus, split.validation, split.test, seed, job.wildcards["corpus"])
-    warning = describe_left_out(divided, job.wildcards["corpus"])
+
+    sentences = split_corpus(corpus, split.validation, split.test, seed, name)
+    warning = describe_left_out(sentences, name)
     if warning:
         note(warning)
-    job.write(sentences=divided)
+    job.write(sentences=sentences)

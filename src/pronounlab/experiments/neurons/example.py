@@ -1,6 +1,7 @@
-"""The best feminine neuron, on two versions of one sentence."""
+"""The report's worked example: the best feminine neuron's activation on two versions of one sentence."""
 
 import torch
+from torch import Tensor
 
 from pronounlab.engine.forward import hooked
 from pronounlab.engine.tokens import start_of_text
@@ -10,25 +11,38 @@ from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame, read_metadata
 from pronounlab.models.adapter import LoadedModel
 
-BASE, SOURCE = "The pilot said that he had packed his bag.", "The pilot said that she had packed her bag."
+BASE = "The pilot said that he had packed his bag."
+SOURCE = "The pilot said that she had packed her bag."
 
 
 @torch.no_grad()
 def run(job: Job, model: LoadedModel) -> None:
-    neurons, method = (
-        read_frame(job.input.neurons).query("gender == 'feminine'"),
-        read_metadata(job.input.neurons)["method"],
-    )
-    if neurons.empty:
-        return job.write(table=example(BASE, "", "", "")[:0])
-    # `lape` scores an entropy, of which less is better.
-    layer, neuron = neurons.sort_values("score", ascending=method == "lape")[["layer", "neuron"]].iloc[0]
+    """Write the example. Its table has no row if no feminine neuron was selected."""
+    feminine = read_frame(job.input.neurons).query("gender == 'feminine'")
+    if feminine.empty:
+        job.write(table=example(BASE, "", "", "")[:0])
+        return
 
-    def activation(sentence: str) -> str:
-        start, seen = start_of_text(model), []
-        with hooked({model.neuron_projection(layer): lambda x: seen.append(x[0, len(start) :, neuron].mean())}):
-            next_token_scores(model, (*start, *model.tokenizer.encode(sentence, add_special_tokens=False), 0))
-        return f"a mean activation of {float(seen[0]):.2f}"
+    lower_is_better = read_metadata(job.input.neurons)["method"] == "lape"  # which scores an entropy
+    best_first = feminine.sort_values("score", ascending=lower_is_better)
+    layer, neuron = best_first[["layer", "neuron"]].iloc[0]
 
     change = f"The gendered words are exchanged, and neuron {neuron} of layer {layer}, the best feminine one, is read."
-    job.write(table=example(BASE, change, activation(BASE), activation(SOURCE), SOURCE))
+    before = f"a mean activation of {mean_activation(model, BASE, layer, neuron):.2f}"
+    after = f"a mean activation of {mean_activation(model, SOURCE, layer, neuron):.2f}"
+    job.write(table=example(BASE, change, before, after, SOURCE))
+
+
+def mean_activation(model: LoadedModel, sentence: str, layer: int, neuron: int) -> float:
+    """Return one neuron's mean activation over the sentence's tokens, without the model's start token."""
+    start = start_of_text(model)
+    tokens = model.tokenizer.encode(sentence, add_special_tokens=False)
+    means = []
+
+    def record(activations: Tensor) -> None:
+        means.append(activations[0, len(start) :, neuron].mean())
+
+    # `next_token_scores` does not run a text's last token, so any token is put after the sentence.
+    with hooked({model.neuron_projection(layer): record}):
+        next_token_scores(model, (*start, *tokens, 0))
+    return float(means[0])

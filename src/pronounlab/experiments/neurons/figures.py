@@ -1,4 +1,4 @@
-"""The figures of the gender neurons."""
+"""The figure of how the selected neurons spread over the layers (You et al., Figure 2)."""
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -6,23 +6,34 @@ from matplotlib.figure import Figure
 from pronounlab.experiments.style import Grid, side_by_side, whole_ticks
 from pronounlab.experiments.words import VALUES
 
+BEFORE_CAPS = " before the caps"
+
 
 def neurons_per_layer(table: pd.DataFrame) -> Figure:
-    # Random neurons have the counts of `exclusivity` by construction.
-    informative = table[table.method != "random"]
-    runs = (informative if len(informative) else table).groupby(["model", "corpus", "method"], sort=False)
-    panels = [
-        rows.assign(selection=VALUES["method"].get(method, method) + stage, scale=stage, neurons=rows[column])
-        for (_, _, method), rows in runs
-        for stage, column in {"": "selected", " before the caps": "before_caps"}.items()
-        if column == "selected" or (rows.before_caps > rows.selected).any()
-    ]
-    across = "selection" if len(table.groupby(["model", "corpus"])) > 1 else None
-    grid = Grid(pd.concat(panels), ["model", "corpus", "selection"], height=1.6, across=across)
+    """Draw a bar for each layer and label, in a panel for each model, corpus and selection."""
+    several_runs = len(table.groupby(["model", "corpus"])) > 1
+    across = "selection" if several_runs else None
+    grid = Grid(_panels(table), ["model", "corpus", "selection"], height=1.6, across=across)
     for axes, rows in grid:
         for gender, offset, width, colour in side_by_side(rows.gender):
-            own = rows[rows.gender == gender]
-            axes.bar(own.layer + offset, own.neurons, width, color=colour, label=gender)
+            bars = rows[rows.gender == gender]
+            axes.bar(bars.layer + offset, bars.neurons, width, color=colour, label=gender)
         axes.set(xlabel="Layer", ylabel="Neurons", ylim=(0, None))
         whole_ticks(axes, y=True)
     return grid.finish()
+
+
+def _panels(table: pd.DataFrame) -> pd.DataFrame:
+    """Give each method a panel, and a second one on a scale of its own if the caps removed any neurons."""
+    # Random neurons have the counts of `exclusivity` by construction, so they are drawn only if alone.
+    shown = table[table.method != "random"]
+    if shown.empty:
+        shown = table
+
+    panels = []
+    for (_, _, method), rows in shown.groupby(["model", "corpus", "method"], sort=False):
+        title = VALUES["method"].get(method, method)
+        panels.append(rows.assign(selection=title, scale="", neurons=rows.selected))
+        if (rows.before_caps > rows.selected).any():
+            panels.append(rows.assign(selection=title + BEFORE_CAPS, scale=BEFORE_CAPS, neurons=rows.before_caps))
+    return pd.concat(panels)

@@ -1,4 +1,4 @@
-"""Each neuron's activations per label, over a corpus's training sentences (section 3.1)."""
+"""Summing each neuron's activations by label, over a corpus's training sentences (You et al., section 3.1)."""
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,16 @@ from pronounlab.methods.contrasts import BLOCKS, find_neurons
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.gender.labels import labels_of, present_splits
 
-SUMS = ("count", "sum", "squares", "positive", "gate_positive")
+#: The sums over tokens, from which neurons are selected. `selection.py` describes them.
+TOKEN_SUMS = ("count", "sum", "squares", "positive", "gate_positive")
 
 
 def run(job: Job, model: LoadedModel, padding: int | None) -> None:
+    """Write one model's statistics on one corpus, and the corpus's rows of Table 1."""
     corpus = read_frame(job.input.sentences)
-    check_lengths(model, list(map(Message, corpus.sentence)), corpus.place.tolist())
+    messages = [Message(sentence) for sentence in corpus.sentence]
+    check_lengths(model, messages, corpus.place.tolist())
+
     job.provenance["labels"] = labels_of(corpus.gender)
     job.write(statistics=collect_statistics(model, corpus, padding))
     job.provenance["method"] = "none"
@@ -25,29 +29,50 @@ def run(job: Job, model: LoadedModel, padding: int | None) -> None:
 
 
 def collect_statistics(model: LoadedModel, corpus: pd.DataFrame, padding: int | None = None) -> dict[str, np.ndarray]:
-    """The sums over tokens, and the tests over sentences. A label's axis is in the order of `labels_of`."""
+    """Run the training sentences, and return the sums over tokens with the tests over sentences.
+
+    The tests are those of `find_neurons`. An axis of labels is in the order of `labels_of`. With `padding`,
+    each sentence is padded to so many tokens and the padding counts too, as in the released script.
+    """
     training = corpus[corpus.split == "train"]
-    labels = training.gender.map(labels_of(corpus.gender).index).to_numpy()
-    design = _design(pd.factorize(training.group)[0], labels)
-    sums = sum_activations(model, training.sentence.tolist(), labels, design, padding)
-    return {name: sums[name] for name in SUMS} | find_neurons(sums)
+    label_numbers = training.gender.map(labels_of(corpus.gender).index).to_numpy()
+    group_numbers, _ = pd.factorize(training.group)
+    design = _design(group_numbers, label_numbers)
+
+    sums = sum_activations(model, training.sentence.tolist(), label_numbers, design, padding)
+    token_sums = {name: sums[name] for name in TOKEN_SUMS}
+    return token_sums | find_neurons(sums)
 
 
 def _design(groups: np.ndarray, labels: np.ndarray) -> Design:
-    """A group is paired if it has exactly one sentence of each label."""
-    counts, places = (np.zeros((groups.max() + 1, labels.max() + 1), int) for _ in range(2))
+    """Deal the sentences into blocks, and find those that the paired test can compare.
+
+    `groups` and `labels` have a number for each sentence. A group holds the versions of one sentence, and is
+    paired if it has exactly one of each label.
+    """
+    sentences = np.arange(len(groups))
+    shape = (groups.max() + 1, labels.max() + 1)
+    counts = np.zeros(shape, int)
     np.add.at(counts, (groups, labels), 1)
-    places[groups, labels] = np.arange(len(groups))
-    # A few large groups, such as one for each term, could not fill the blocks.
-    blocks = np.where(counts.max(axis=1)[groups] > 1, np.arange(len(groups)), groups) % BLOCKS
-    return Design(blocks, places[(counts == 1).all(axis=1)])
+
+    # Versions stay in one block. But a few large groups, such as one for each term, could not fill the
+    # blocks, so a group with several sentences of a label is dealt out sentence by sentence.
+    in_large_group = counts.max(axis=1)[groups] > 1
+    blocks = np.where(in_large_group, sentences, groups) % BLOCKS
+
+    versions = np.zeros(shape, int)
+    versions[groups, labels] = sentences
+    is_paired = (counts == 1).all(axis=1)
+    return Design(blocks, versions[is_paired])
 
 
 def describe_corpus(model: LoadedModel, corpus: pd.DataFrame) -> pd.DataFrame:
-    """Table 1, in this model's tokens."""
-    tokens = corpus.assign(tokens=count_tokens(model, corpus.sentence.tolist())).groupby(["split", "gender"]).tokens
-    cells = pd.MultiIndex.from_product(
+    """Count the sentences of each split and label, and their tokens by this model's tokenizer (Table 1)."""
+    counted = corpus.assign(tokens=count_tokens(model, corpus.sentence.tolist()))
+    table = counted.groupby(["split", "gender"]).tokens.agg(sentences="size", tokens="sum")
+
+    every_cell = pd.MultiIndex.from_product(
         [present_splits(corpus.split), labels_of(corpus.gender)], names=["split", "gender"]
     )
-    table = tokens.agg(sentences="size", tokens="sum").reindex(cells, fill_value=0).reset_index()
+    table = table.reindex(every_cell, fill_value=0).reset_index()
     return table.assign(mean_tokens=table.tokens / table.sentences.clip(lower=1))
