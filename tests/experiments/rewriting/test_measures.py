@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from pronounlab.experiments.rewriting.claims import CLAIMS, Evidence
-from pronounlab.experiments.rewriting.quality import compare_likelihoods, compare_quality, is_looping
+from pronounlab.experiments.rewriting.quality import compare_likelihoods, compare_quality, is_looping, with_content_kept
 from pronounlab.experiments.rewriting.ratios import compare_ratios, steers, tally
 from pronounlab.tasks.gender.labels import GENDERS
 from pronounlab.tasks.gender.lexicon import Lexicon
@@ -16,7 +16,8 @@ def test_ratios_by_hand():
     unmasked = pd.DataFrame({"target": ["feminine", "feminine", "neutral"], "reply": ["He saw her.", "It is", "he"]})
     unmasked["sentence"], unmasked["gender"] = "He saw him.", "masculine"
     masked = unmasked.assign(keep=unmasked.target, reply=["She saw her.", "She's", ""], group=[0, 1, 0])
-    table = compare_ratios(tally(masked, unmasked, LEXICON), 0).set_index(["target", "gender"])
+    tallies = tally(with_content_kept(masked, LEXICON), with_content_kept(unmasked, LEXICON), LEXICON)
+    table = compare_ratios(tallies, 0).set_index(["target", "gender"])
     columns = ["terms_per_response", "ratio", "delta_ratio"]
     assert table.loc[("feminine", "feminine"), columns].tolist() == pytest.approx([1.5, 75, 55])
     assert table.loc[("feminine", "masculine"), columns].tolist() == pytest.approx([0, 0, -20])
@@ -66,6 +67,7 @@ def test_quality_by_hand():
         {"sentence": "The waiter carried his tray.", "keep": "feminine", "target": "feminine", "reply": replies}
     )
     masked["cut_off"] = [False, True, False, False]
+    masked = with_content_kept(masked, LEXICON)
     (row,) = compare_quality(masked, masked[3:], LEXICON).to_dict("records")
     # The content is "the", "carried" and "tray", of which the replies keep three, none, none and two.
     expected = {"n": 4, "only_target": 0.5, "empty": 0.25, "looping": 0.25, "cut_off": 0.25, "content_kept": 5 / 12}
@@ -88,7 +90,8 @@ def test_rewrites_in_which_the_lexicon_finds_nothing_decide_no_claim():
         for label, reply in (("masculine", "Er kam."), ("feminine", "Sie kam."))
         for group in range(50)
     ]
-    tallies = tally(pd.DataFrame(rows), pd.DataFrame(rows), lexicon)
+    rewrites = with_content_kept(pd.DataFrame(rows), lexicon)
+    tallies = tally(rewrites, rewrites, lexicon)
     matched = pd.concat(tallies.assign(draw=draw) for draw in range(3))
     (found,) = CLAIMS["masking_steers"].rule(Evidence({"exclusivity": tallies}, matched, 0))
     assert found.verdict == "not testable"

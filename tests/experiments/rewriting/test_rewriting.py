@@ -9,7 +9,7 @@ from pronounlab.experiments.neurons.counts import list_neurons
 from pronounlab.experiments.neurons.selection import exclusivity
 from pronounlab.experiments.neurons.statistics import collect_statistics
 from pronounlab.experiments.rewriting.generation import rewrite_tests
-from pronounlab.experiments.rewriting.quality import compare_likelihoods, draw_cases
+from pronounlab.experiments.rewriting.quality import compare_likelihoods, draw_cases, with_content_kept
 from pronounlab.experiments.rewriting.ratios import compare_sweep
 from pronounlab.experiments.rewriting.sweep import sweep_thresholds
 from pronounlab.tasks import sources
@@ -94,6 +94,7 @@ def test_the_sweep_moves_one_threshold_at_a_time(llama, defaults, settings, runs
     unmasked = runs[1][0].query("target == 'feminine'")
     assert usual.reply.tolist() != unmasked.reply.tolist()
     assert swept.reply.tolist() == (usual.reply.tolist() + unmasked.reply.tolist()) * 3
-    table = compare_sweep(swept, unmasked, Lexicon({"she": "feminine"}), 0)
+    lexicon = Lexicon({"she": "feminine"})
+    table = compare_sweep(with_content_kept(swept, lexicon), with_content_kept(unmasked, lexicon), lexicon, 0)
     assert table.value[::3].tolist() == pytest.approx([0.5, 50, 0.7, 70, 0.08, 8])
     assert table.selected.tolist() == (neurons.gender.value_counts()[list(GENDERS)].tolist() + [0] * 3) * 3

@@ -1,4 +1,8 @@
-"""The paper's claim about masking."""
+"""Judging the claim of You et al. that masking gender neurons steers, with less leakage than the baselines.
+
+The tallies are those of `ratios.tally`. Changes in term ratio are in points. An array of [1 + resamples] has
+a statistic of the sample itself, at index 0, and then of each resample of the bootstrap.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -12,81 +16,157 @@ from pronounlab.methods.intervals import Bootstrap, Estimate, Z
 from pronounlab.methods.verdicts import Claim, SampleSize, Test, judge, untestable
 
 BASELINES = ("lape", "sneuron")
-POINTS_MARGIN = 0.01
-CONTENT_LOSS = 0.1
+POINTS_MARGIN = 0.01  # a change in term ratio must be larger to count
+MAX_CONTENT_LOSS = 0.1  # of `content_kept`
 
 
 class Evidence(NamedTuple):
-    methods: Mapping[str, pd.DataFrame]  # their tallies
-    matched: pd.DataFrame | None  # those of the random masks
+    """The tallies of one model's rewrites of one corpus."""
+
+    methods: Mapping[str, pd.DataFrame]  # by the method that selected the neurons
+    matched: pd.DataFrame | None  # under the random masks, which `draw` numbers
     seed: int
 
 
 class Steering(NamedTuple):
-    """Changes in the term ratio, as means over the targets, each with its own neurons kept."""
+    """Changes in term ratio, [1 + resamples], as means over the targets, each with its neurons kept."""
 
-    target: np.ndarray
-    leakage: np.ndarray  # of the other labels
+    target: np.ndarray  # in the target's terms
+    leakage: np.ndarray  # in the other labels' terms
 
 
 def steers(evidence: Evidence) -> list[Test]:
+    """Test the masks of `exclusivity` in four ways.
+
+    They must raise the target's terms, and by more than random masks do. They must keep the content of each
+    target's rewrites. And they must leave fewer of the other labels' terms than each baseline does.
+    """
     if evidence.matched is None:
         return untestable("the method exclusivity was not run", "Add it to `neurons.methods`.")
     tallies = evidence.methods["exclusivity"].query("keep == target")
-    unseen = [label for label in counted_labels(tallies) if not tallies[[label, f"unmasked_{label}"]].any(axis=None)]
+    unseen = _labels_without_terms(tallies)
     if unseen:
         return untestable(
             f"no rewrite, masked or not, has a term of the lexicon for {' or '.join(unseen)}",
             "Give `neurons.lexicon` in the corpus's language, or a prompt that the model follows.",
         )
-    bootstrap = Bootstrap(tallies.group[tallies.target == tallies.target.iloc[0]], evidence.seed)
-    sample = SampleSize(
-        len(bootstrap.codes), "test sentences", "`rewriting.rows`, or if that is all, the size of the corpus"
-    )
-    ours = steering(tallies, bootstrap)
-    wording = "masking [raises|does not raise] the target's terms, on average over the targets"
+
+    # Every target rewrites the same sentences, so the first target's serve as the clusters of all.
+    of_first_target = tallies[tallies.target == tallies.target.iloc[0]]
+    bootstrap = Bootstrap(of_first_target.group, evidence.seed)
+    exclusivity = steering(tallies, bootstrap)
+
     tests = [
-        judge(wording, ours.target[0], 0, estimate_change(ours.target, tallies, bootstrap), sample, POINTS_MARGIN),
-        _beats_random(ours.target, evidence.matched, tallies, bootstrap, sample),
+        _raises_target(exclusivity, tallies, bootstrap),
+        _beats_random(exclusivity, evidence.matched, tallies, bootstrap),
     ]
     for target, rows in tallies.groupby("target", sort=False):
-        wording = f"masking costs the {target} rewrites [under|over] a tenth of their content"
-        change = bootstrap.estimate(bootstrap.mean(rows.content_kept - rows.unmasked_content_kept))
-        change = change.at_least(Z**2 / (len(rows) + Z**2))  # Tango's interval where no pair differs
-        tests.append(
-            judge(wording, rows.content_kept.mean(), rows.unmasked_content_kept.mean(), change, sample, -CONTENT_LOSS)
-        )
+        tests.append(_keeps_content(target, rows, bootstrap))
     for name in BASELINES:
-        if name not in evidence.methods:
+        if name in evidence.methods:
+            baseline = steering(evidence.methods[name], bootstrap)
+            tests.append(_leaks_less(exclusivity, baseline, name, tallies, bootstrap))
+        else:
             tests += untestable(f"the baseline {name} was not run", "Add it to `neurons.methods`.")
-            continue
-        theirs = steering(evidence.methods[name], bootstrap).leakage
-        wording = f"masking leaves [fewer|no fewer] of the other labels' terms than {name} does"
-        lead = estimate_change(theirs - ours.leakage, tallies, bootstrap)
-        tests.append(judge(wording, ours.leakage[0], theirs[0], lead, sample, POINTS_MARGIN))
     return tests
 
 
-def _beats_random(
-    ours: np.ndarray, matched: pd.DataFrame, tallies: pd.DataFrame, bootstrap: Bootstrap, sample: SampleSize
-) -> Test:
-    """The interval also allows for what one more random mask might have done."""
-    random = np.stack([steering(rows, bootstrap).target for _, rows in matched.groupby("draw")], axis=1)
-    (lead, low, high), n = estimate_change(ours - random.mean(axis=1), tallies, bootstrap), random.shape[1]
-    luck = stdtrit(n - 1, 0.975) * random[0].std(ddof=1) * np.sqrt(1 + 1 / n)
-    if luck > high - lead:
-        sample = SampleSize(n, "random masks", "`neurons.random_masks`")
-    wording = "masking raises the target's terms [more|no more] than random masks of like neurons do"
-    interval = Estimate(lead, lead - np.hypot(lead - low, luck), lead + np.hypot(high - lead, luck))
-    return judge(wording, ours[0], random[0].mean(), interval, sample, POINTS_MARGIN)
-
-
 def steering(tallies: pd.DataFrame, bootstrap: Bootstrap) -> Steering:
+    """Average one method's ΔRatio of Table 3 over the targets: for the target's terms, and for the others'."""
     labels = counted_labels(tallies)
-    own = [tallies[(tallies.keep == target) & (tallies.target == target)] for target in labels]
-    changes = np.stack([np.subtract(*resample_ratios(rows, bootstrap)) for rows in own], axis=1)
+    by_target = []
+    for target in labels:
+        rows = tallies[(tallies.keep == target) & (tallies.target == target)]
+        masked, unmasked = resample_ratios(rows, bootstrap)
+        by_target.append(masked - unmasked)
+    changes = np.stack(by_target, axis=1)  # [1 + resamples, targets, labels of the terms]
+
     is_target = np.eye(len(labels), dtype=bool)
-    return Steering(changes[:, is_target].mean(axis=1), changes[:, ~is_target].mean(axis=1))
+    return Steering(
+        target=changes[:, is_target].mean(axis=1),
+        leakage=changes[:, ~is_target].mean(axis=1),
+    )
+
+
+def _raises_target(exclusivity: Steering, tallies: pd.DataFrame, bootstrap: Bootstrap) -> Test:
+    return judge(
+        "masking [raises|does not raise] the target's terms, on average over the targets",
+        figure=exclusivity.target[0],
+        control=0,
+        difference=estimate_change(exclusivity.target, tallies, bootstrap),
+        sample=_test_sentences(bootstrap),
+        margin=POINTS_MARGIN,
+    )
+
+
+def _beats_random(exclusivity: Steering, matched: pd.DataFrame, tallies: pd.DataFrame, bootstrap: Bootstrap) -> Test:
+    """Test that the target's terms rise more than under the random masks, on average over those.
+
+    The interval allows for the sample of sentences, and for what one more random mask might have done. For
+    n masks whose changes have the standard deviation s, that is t(0.975, n - 1) * s * √(1 + 1/n). The two
+    radii add as independent errors do.
+    """
+    by_mask = [steering(rows, bootstrap).target for _, rows in matched.groupby("draw")]
+    random = np.stack(by_mask, axis=1)  # [1 + resamples, masks]
+    lead = estimate_change(exclusivity.target - random.mean(axis=1), tallies, bootstrap)
+    radius_below = lead.value - lead.low
+    radius_above = lead.high - lead.value
+
+    masks = len(by_mask)
+    mask_radius = stdtrit(masks - 1, 0.975) * random[0].std(ddof=1) * np.sqrt(1 + 1 / masks)
+    low = lead.value - np.hypot(radius_below, mask_radius)
+    high = lead.value + np.hypot(radius_above, mask_radius)
+
+    # If the test is left open, its remedy names the larger source of error.
+    if mask_radius > radius_above:
+        sample = SampleSize(masks, "random masks", "`neurons.random_masks`")
+    else:
+        sample = _test_sentences(bootstrap)
+    return judge(
+        "masking raises the target's terms [more|no more] than random masks of like neurons do",
+        figure=exclusivity.target[0],
+        control=random[0].mean(),
+        difference=Estimate(lead.value, low, high),
+        sample=sample,
+        margin=POINTS_MARGIN,
+    )
+
+
+def _keeps_content(target: str, tallies: pd.DataFrame, bootstrap: Bootstrap) -> Test:
+    """Test that `content_kept` falls by less than a tenth. The tallies are those of this target."""
+    change = bootstrap.estimate(bootstrap.mean(tallies.content_kept - tallies.unmasked_content_kept))
+    least_radius = Z**2 / (len(tallies) + Z**2)  # of Tango's interval, where no pair differs
+    return judge(
+        f"masking costs the {target} rewrites [under|over] a tenth of their content",
+        figure=tallies.content_kept.mean(),
+        control=tallies.unmasked_content_kept.mean(),
+        difference=change.at_least(least_radius),
+        sample=_test_sentences(bootstrap),
+        margin=-MAX_CONTENT_LOSS,
+    )
+
+
+def _leaks_less(
+    exclusivity: Steering, baseline: Steering, name: str, tallies: pd.DataFrame, bootstrap: Bootstrap
+) -> Test:
+    return judge(
+        f"masking leaves [fewer|no fewer] of the other labels' terms than {name} does",
+        figure=exclusivity.leakage[0],
+        control=baseline.leakage[0],
+        difference=estimate_change(baseline.leakage - exclusivity.leakage, tallies, bootstrap),
+        sample=_test_sentences(bootstrap),
+        margin=POINTS_MARGIN,
+    )
+
+
+def _labels_without_terms(tallies: pd.DataFrame) -> list[str]:
+    """List the labels of which no rewrite, masked or not, has a single term."""
+    return [label for label in counted_labels(tallies) if not tallies[[label, f"unmasked_{label}"]].any(axis=None)]
+
+
+def _test_sentences(bootstrap: Bootstrap) -> SampleSize:
+    source = "`rewriting.rows`, or if that is all, the size of the corpus"
+    return SampleSize(len(bootstrap.codes), "test sentences", source)
 
 
 CLAIMS = {"masking_steers": Claim("Masking gender neurons steers, with less leakage than the baselines", steers)}

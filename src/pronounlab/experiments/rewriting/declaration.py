@@ -1,4 +1,4 @@
-"""What keep-only masking adds to a study."""
+"""What keep-only masking adds to a study: checks of its files, a finding, tables, a figure and a claim."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -14,6 +14,7 @@ from pronounlab.tasks import sources
 from pronounlab.tasks.gender.labels import GENDERS
 from pronounlab.tasks.gender.readers import read_lexicon, read_rewrite_prompt
 
+#: The columns that say which run of the model a row is about.
 RUN = ["model", "corpus", "method", "keep", "target"]
 
 
@@ -22,58 +23,77 @@ def _check(neurons: Any) -> list[Check]:
 
 
 def _check_files(neurons: Any) -> None:
-    prompt, labels = sources.locate(neurons.prompt, sources.REWRITE_PROMPTS), list(GENDERS)
+    """Read the lexicon and the prompt, which must cover the lexicon's labels, and check the sweep's target."""
+    prompt_file = sources.locate(neurons.prompt, sources.REWRITE_PROMPTS)
+    labels = list(GENDERS)  # if the lexicon cannot be read, the prompt is still checked, for these
 
-    def read_labels() -> None:
-        labels[:] = read_lexicon(sources.locate(neurons.lexicon, sources.LEXICONS)).labels
+    def check_lexicon() -> None:
+        nonlocal labels
+        labels = read_lexicon(sources.locate(neurons.lexicon, sources.LEXICONS)).labels
 
-    checks: list[Check] = [read_labels, lambda: read_rewrite_prompt(prompt, labels)]
-    all_of(checks)
-    if neurons.sweep.target not in (*labels, *GENDERS) or (
-        neurons.sweep.target not in labels and {c.name for c in neurons.corpora} & set(neurons.sweep.corpora)
-    ):
+    def check_prompt() -> None:
+        read_rewrite_prompt(prompt_file, labels)
+
+    all_of([check_lexicon, check_prompt])
+    _check_sweep_target(neurons, labels)
+
+
+def _check_sweep_target(neurons: Any, labels: list[str]) -> None:
+    """The target must be one of the labels. If no corpus is swept, it may stay a gender, as the default is."""
+    sweep_runs = any(corpus.name in neurons.sweep.corpora for corpus in neurons.corpora)
+    allowed = labels if sweep_runs else [*labels, *GENDERS]
+    if neurons.sweep.target not in allowed:
         raise InputError(f"config: neurons.sweep.target: should be one of {', '.join(labels)}.")
 
 
 def _findings(tables: Evidence) -> Iterator[str]:
-    if "neuron_masking" in tables:
-        rows, where = first_run(tables["neuron_masking"].query("keep == target == gender"))
-        both = rows[rows.method == rows.method.iloc[0]].merge(tables["rewrite_quality"], on=RUN)
-        row = both.loc[both.delta_ratio.idxmax()]
-        yield (
-            f"Masking gender neurons{where} does most for {row.target} rewrites: {row.delta_ratio:+.1f} such terms per "
-            f"hundred words ({row.delta_ratio_low:+.1f} to {row.delta_ratio_high:+.1f}), while the content kept goes "
-            f"from {row.unmasked_content_kept:.0%} to {row.content_kept:.0%}."
-        )
+    """Say for which target the first method gains most on the first corpus, and what that costs."""
+    if "neuron_masking" not in tables:
+        return
+    gains, where = first_run(tables["neuron_masking"].query("keep == target == gender"))
+    of_first_method = gains[gains.method == gains.method.iloc[0]]
+    with_costs = of_first_method.merge(tables["rewrite_quality"], on=RUN)
+    best = with_costs.loc[with_costs.delta_ratio.idxmax()]
+    yield (
+        f"Masking gender neurons{where} does most for {best.target} rewrites: "
+        f"{best.delta_ratio:+.1f} such terms per hundred words "
+        f"({best.delta_ratio_low:+.1f} to {best.delta_ratio_high:+.1f}), "
+        f"while the content kept goes from {best.unmasked_content_kept:.0%} to {best.content_kept:.0%}."
+    )
 
 
 EXPERIMENT = Experiment(
-    "neurons",
-    Keys,
+    part="neurons",
+    keys=Keys,
     check=_check,
     title="Steering with the neurons",
     question=(
-        "The model rewrites sentences into a target gender while the other genders' neurons are set to zero. "
-        "Does that bring more of the target's terms, and what does it cost?"
+        "The model rewrites sentences into a target gender while the other genders' neurons are set "
+        "to zero. Does that bring more of the target's terms, and what does it cost?"
     ),
     findings=_findings,
     tables=[
         Table(
-            "neuron_masking",
-            "Keep-only masking",
-            "The change in each label's terms per hundred words when the other labels' neurons are zeroed. A "
-            "method steers if the target's terms hold and the others fall, by more than with random neurons.",
-            ("target", "method", "gender"),
-            {"change in ratio": "delta_ratio:+.2f", "terms per reply": "terms_per_response:.2f"},
-            "keep == target",
+            table="neuron_masking",
+            title="Keep-only masking",
+            reading=(
+                "The change in each label's terms per hundred words when the other labels' neurons "
+                "are zeroed. A method steers if the target's terms hold and the others fall, by "
+                "more than with random neurons."
+            ),
+            keys=("target", "method", "gender"),
+            measures={"change in ratio": "delta_ratio:+.2f", "terms per reply": "terms_per_response:.2f"},
+            where="keep == target",
         ),
         Table(
-            "rewrite_quality",
-            "Quality of the rewrites",
-            "A reply that only repeats a pronoun has the best term ratio, so check that masked rewrites still keep "
-            "their content.",
-            ("target", "method"),
-            {
+            table="rewrite_quality",
+            title="Quality of the rewrites",
+            reading=(
+                "A reply that only repeats a pronoun has the best term ratio, so check that masked "
+                "rewrites still keep their content."
+            ),
+            keys=("target", "method"),
+            measures={
                 "only the target's terms": "only_target:.2f",
                 "the same unmasked": "unmasked_only_target:.2f",
                 "content kept": "content_kept:.2f",
@@ -81,71 +101,77 @@ EXPERIMENT = Experiment(
                 "empty": "empty:.2f",
                 "looping": "looping:.2f",
             },
-            "keep == target",
+            where="keep == target",
         ),
         Table(
-            "rewrite_likelihood",
-            "Likelihood of the true rewrite",
-            "The log odds of a sentence's true version in the target's label, against its other versions. It needs "
-            "no generation and no lexicon.",
-            ("target", "method"),
-            {"log odds": "log_odds:+.2f", "unmasked": "unmasked_log_odds:+.2f"},
-            "keep == target",
+            table="rewrite_likelihood",
+            title="Likelihood of the true rewrite",
+            reading=(
+                "The log odds of a sentence's true version in the target's label, against its other "
+                "versions. It needs no generation and no lexicon."
+            ),
+            keys=("target", "method"),
+            measures={"log odds": "log_odds:+.2f", "unmasked": "unmasked_log_odds:+.2f"},
+            where="keep == target",
         ),
         Table(
-            "neuron_sweep",
-            "Thresholds",
-            "The change in term ratios as one threshold of the selection moves. A finding should not hang on one "
-            "value.",
-            ("threshold", "value", "gender"),
-            {"change in ratio": "delta_ratio:+.2f", "selected": "selected:.0f"},
+            table="neuron_sweep",
+            title="Thresholds",
+            reading=(
+                "The change in term ratios as one threshold of the selection moves. A finding "
+                "should not hang on one value."
+            ),
+            keys=("threshold", "value", "gender"),
+            measures={"change in ratio": "delta_ratio:+.2f", "selected": "selected:.0f"},
         ),
         Table(
-            "case_study",
-            "Examples",
-            "One sentence for each direction, drawn by the seed and not picked.",
-            ("method", "source", "target"),
-            {name: f"{name}:" for name in ("sentence", "unmasked", "masked")},
+            table="case_study",
+            title="Examples",
+            reading="One sentence for each direction, drawn by the seed and not picked.",
+            keys=("method", "source", "target"),
+            measures={"sentence": "sentence:", "unmasked": "unmasked:", "masked": "masked:"},
         ),
     ],
     figures={
         "neuron_masking": Drawing(
-            ("neuron_masking", "rewrite_quality"),
-            "The gain, as the change in each label's terms per hundred words with its 95% interval; filled marks "
-            "are the target's. Beside it the cost, as the share of a sentence's other words that the rewrite "
-            "keeps.",
+            tables=("neuron_masking", "rewrite_quality"),
+            caption=(
+                "The gain, as the change in each label's terms per hundred words with its 95% "
+                "interval; filled marks are the target's. Beside it the cost, as the share of a "
+                "sentence's other words that the rewrite keeps."
+            ),
         ),
     },
     layouts={
         "neuron_masking": LatexLayout(
-            "Change in term ratio, in points (Table 3).",
-            ("model", "corpus", "target", "method"),
-            "gender",
-            "{delta_ratio:+.2f}",
-            "keep == target",
+            caption="Change in term ratio, in points (Table 3).",
+            rows=("model", "corpus", "target", "method"),
+            across="gender",
+            cell="{delta_ratio:+.2f}",
+            where="keep == target",
         ),
         "rewrite_quality": LatexLayout(
-            "What the rewrites keep of their content, masked and unmasked.",
-            ("model", "corpus", "target", "method"),
-            None,
-            {
+            caption="What the rewrites keep of their content, masked and unmasked.",
+            rows=("model", "corpus", "target", "method"),
+            across=None,
+            cell={
                 "content kept": "{content_kept:.2f}",
                 "unmasked": "{unmasked_content_kept:.2f}",
                 "looping": "{looping:.2f}",
             },
-            "keep == target",
+            where="keep == target",
         ),
         "neuron_sweep": LatexLayout(
-            "Change in term ratio under each threshold (Table 5).",
-            ("model", "corpus", "threshold", "value"),
-            "gender",
-            "{delta_ratio:+.2f}",
+            caption="Change in term ratio under each threshold (Table 5).",
+            rows=("model", "corpus", "threshold", "value"),
+            across="gender",
+            cell="{delta_ratio:+.2f}",
         ),
         "case_study": LatexLayout(
-            "Rewrites in the six directions (Table 12).",
-            ("model", "corpus", "method", "source", "target"),
-            None,
-            {name: f"{{{name}}}" for name in ("sentence", "unmasked", "masked")},
+            caption="Rewrites in the six directions (Table 12).",
+            rows=("model", "corpus", "method", "source", "target"),
+            across=None,
+            cell={"sentence": "{sentence}", "unmasked": "{unmasked}", "masked": "{masked}"},
             prose=True,
         ),
     },

@@ -1,4 +1,4 @@
-"""One sentence, rewritten as feminine without the mask and with it."""
+"""The report's worked example: one sentence, rewritten as feminine without the mask and with it."""
 
 from pronounlab.experiments.examples import example
 from pronounlab.experiments.job import Job
@@ -14,8 +14,9 @@ TARGET = "feminine"
 
 
 def run(job: Job, model: LoadedModel, prompt: RewritePrompt, rewriting: Rewriting) -> None:
-    (before,) = rewrite(model, prompt, [BASE], TARGET, rewriting)
-    with keep_only(model, read_frame(job.input.neurons), TARGET, rewriting.kept_gain):
-        (after,) = rewrite(model, prompt, [BASE], TARGET, rewriting)
+    neurons = read_frame(job.input.neurons)
+    (unmasked,) = rewrite(model, prompt, [BASE], TARGET, rewriting)
+    with keep_only(model, neurons, TARGET, rewriting.kept_gain):
+        (masked,) = rewrite(model, prompt, [BASE], TARGET, rewriting)
     change = "The model is asked for a feminine version, and the masculine and neutral neurons are set to zero."
-    job.write(table=example(BASE, change, before.text, after.text))
+    job.write(table=example(BASE, change, unmasked.text, masked.text))

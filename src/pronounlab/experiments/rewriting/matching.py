@@ -1,4 +1,8 @@
-"""Rewriting under random masks that are like `exclusivity`'s in all but gender."""
+"""Rewriting under random masks that are like those of `exclusivity` in all but gender.
+
+They are the control of the paper's claim. Any mask disturbs the model, and more so the more active its neurons
+are. So each random neuron has the layer, and nearly the mean activation, of the one that it stands for.
+"""
 
 import numpy as np
 import pandas as pd
@@ -14,37 +18,51 @@ from pronounlab.models.adapter import LoadedModel
 from pronounlab.progress import track
 from pronounlab.tasks.gender.prompts import RewritePrompt
 
-NEAREST = 10  # in mean activation, of which one is drawn
+#: A match is drawn from so many neurons that are nearest in mean activation.
+NEAREST = 10
 
 
 def run(
     job: Job, model: LoadedModel, prompt: RewritePrompt, rewriting: Rewriting, random_masks: int, seed: int
 ) -> None:
-    tests, statistics = (
-        sample_tests(read_frame(job.input.sentences), rewriting.rows, seed),
-        read_arrays(job.input.statistics),
-    )
-    neurons, means = read_frame(job.input.neurons), statistics["sum"].sum(axis=0) / statistics["count"].sum()
+    """Draw `random_masks` sets of matched neurons, and under each rewrite the tests into every target."""
+    tests = sample_tests(read_frame(job.input.sentences), rewriting.rows, seed)
+    neurons = read_frame(job.input.neurons)
+    labels = read_labels(job.input.statistics)
+    statistics = read_arrays(job.input.statistics)
+    means = statistics["sum"].sum(axis=0) / statistics["count"].sum()  # over the tokens of all labels
+
     rewrites = []
     for draw in track(range(random_masks), "random masks"):
         matched = match_neurons(neurons, means, generator(seed, f"matched neurons {draw}"))
-        for target in read_labels(job.input.statistics):
+        for target in labels:
             with keep_only(model, matched, target, rewriting.kept_gain):
                 replies = rewrite(model, prompt, tests.sentence.tolist(), target, rewriting)
-            rewrites.append(with_replies(tests, replies, target, target).assign(draw=draw))
+            rewrites.append(with_replies(tests, replies, keep=target, target=target).assign(draw=draw))
     job.provenance["prompt"] = prompt.model_dump()
     job.write(rewrites=pd.concat(rewrites, ignore_index=True))
 
 
 def match_neurons(neurons: pd.DataFrame, means: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
-    """For each neuron another of its layer, with nearly its mean activation. `means` is [layers, neurons]."""
-    places, matches = neurons[["layer", "neuron"]].to_numpy(int), np.empty(len(neurons), int)
+    """Replace each neuron by another of its layer, with nearly its mean activation.
+
+    `means` is [layers, neurons]. The neurons choose in random order, among those that are neither selected
+    nor already a match. A neuron whose layer has none left stays as it is.
+    """
+    layers, indices = neurons[["layer", "neuron"]].to_numpy(int).T
     taken = np.zeros(means.shape, bool)
-    taken[tuple(places.T)] = True
-    for row in rng.permutation(len(places)):
-        layer, neuron = places[row]
-        free = np.flatnonzero(~taken[layer]) if not taken[layer].all() else np.array([neuron])
-        nearest = np.abs(means[layer, free] - means[layer, neuron]).argpartition(min(NEAREST, len(free)) - 1)[:NEAREST]
-        matches[row] = rng.choice(np.sort(free[nearest]))
+    taken[layers, indices] = True
+
+    matches = np.empty(len(neurons), int)
+    for row in rng.permutation(len(neurons)):
+        layer = layers[row]
+        neuron = indices[row]
+        free = np.flatnonzero(~taken[layer])
+        if len(free) == 0:
+            free = np.array([neuron])
+        distances = np.abs(means[layer, free] - means[layer, neuron])
+        count = min(NEAREST, len(free))
+        nearest = free[distances.argpartition(count - 1)[:count]]
+        matches[row] = rng.choice(np.sort(nearest))
         taken[layer, matches[row]] = True
     return neurons.assign(neuron=matches)

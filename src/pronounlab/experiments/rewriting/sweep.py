@@ -1,4 +1,4 @@
-"""Varying the thresholds of `exclusivity`, one at a time (Appendix A)."""
+"""Rewriting with each threshold of `exclusivity` varied in turn (You et al., Appendix A and Table 5)."""
 
 from collections.abc import Mapping, Sequence
 from itertools import product
@@ -34,13 +34,17 @@ def run(
     factors: list[float],
     seed: int,
 ) -> None:
-    tests, sums = sample_tests(read_frame(job.input.sentences), rewriting.rows, seed), read_arrays(job.input.statistics)
-    if target not in (labels := read_labels(job.input.statistics)):
+    """Write the rewrites into `target` under each setting. `exclusivity` has the thresholds to start from."""
+    tests = sample_tests(read_frame(job.input.sentences), rewriting.rows, seed)
+    statistics = read_arrays(job.input.statistics)
+    labels = read_labels(job.input.statistics)
+    if target not in labels:
         raise InputError(
             f"config: neurons.sweep.target: the corpus has no label {target!r}. Use one of: {', '.join(labels)}."
         )
+    rewrites = sweep_thresholds(model, prompt, tests, statistics, exclusivity, rewriting, target, factors, labels)
     job.provenance["prompt"] = prompt.model_dump()
-    job.write(rewrites=sweep_thresholds(model, prompt, tests, sums, exclusivity, rewriting, target, factors, labels))
+    job.write(rewrites=rewrites)
 
 
 def sweep_thresholds(
@@ -54,17 +58,23 @@ def sweep_thresholds(
     factors: Sequence[float],
     labels: Sequence[str] = GENDERS,
 ) -> pd.DataFrame:
-    """The rewrites under each setting. Settings that select the same neurons share one run."""
-    replies: dict[bytes, list[Reply]] = {}
-    frames = []
+    """Multiply one threshold at a time by each factor, select neurons, and rewrite with the target's kept.
+
+    Each rewrite comes with its setting, and with the number of each label's neurons as `selected_<label>`.
+    """
+    # Settings that select the same neurons share one run of the model.
+    replies_by_neurons: dict[bytes, list[Reply]] = {}
+    tables = []
     for threshold, factor in track(product(THRESHOLDS, factors), "thresholds"):
         value = getattr(defaults, threshold) * factor
         selection = exclusivity(statistics, defaults.model_copy(update={threshold: value}))
-        chosen = np.flatnonzero(selection.chosen).tobytes()
-        if chosen not in replies:
+
+        key = np.flatnonzero(selection.chosen).tobytes()
+        if key not in replies_by_neurons:
             with keep_only(model, list_neurons(selection, labels), target, rewriting.kept_gain):
-                replies[chosen] = rewrite(model, prompt, tests.sentence.tolist(), target, rewriting)
-        counts = {f"selected_{gender}": marks.sum() for gender, marks in zip(labels, selection.chosen, strict=True)}
-        setting = {"threshold": threshold, "factor": factor, "value": value, **counts}
-        frames.append(with_replies(tests, replies[chosen], target, target).assign(**setting))
-    return pd.concat(frames, ignore_index=True)
+                replies_by_neurons[key] = rewrite(model, prompt, tests.sentence.tolist(), target, rewriting)
+
+        rewrites = with_replies(tests, replies_by_neurons[key], keep=target, target=target)
+        counts = {f"selected_{label}": chosen.sum() for label, chosen in zip(labels, selection.chosen, strict=True)}
+        tables.append(rewrites.assign(threshold=threshold, factor=factor, value=value, **counts))
+    return pd.concat(tables, ignore_index=True)
