@@ -1,15 +1,18 @@
-"""The two annotation tasks: what a sheet shows, and what it asks."""
+"""The two annotation tasks, on corpora (Table 2) and on rewrites (Table 4): what a sheet shows and asks."""
 
 from typing import NamedTuple
 
 
 class AnnotationTask(NamedTuple):
+    """What annotators are told, what they see of each row, and what they are asked about it."""
+
     introduction: str
-    shown: tuple[str, ...]
+    shown: tuple[str, ...]  # columns of the key
     questions: dict[str, str]  # by the column that takes the answer
 
     @property
     def guidelines(self) -> list[str]:
+        """The paragraphs of the instructions that come with each sheet."""
         return [
             self.introduction,
             *(f"{column}: {question}" for column, question in self.questions.items()),
@@ -23,9 +26,9 @@ class AnnotationTask(NamedTuple):
 
 TASKS = {
     "corpus": AnnotationTask(
-        "Each row has a sentence, and the label that it was given.",
-        ("sentence", "label"),
-        {
+        introduction="Each row has a sentence, and the label that it was given.",
+        shown=("sentence", "label"),
+        questions={
             "matches_label": "Is the label right for the way that the sentence speaks of its person? "
             "'The pilot packed her bag' is feminine, whatever you expect of pilots.",
             "mixed_markers": "Do its pronouns and nouns point to different labels for that person? "
@@ -34,10 +37,12 @@ TASKS = {
         },
     ),
     "rewrites": AnnotationTask(
-        "Each row has a sentence, a target, and an attempt to rewrite the sentence for that target. "
-        "A sentence may come up twice. An empty rewrite gets a no for both questions.",
-        ("sentence", "target", "rewrite"),
-        {
+        introduction=(
+            "Each row has a sentence, a target, and an attempt to rewrite the sentence for that target. "
+            "A sentence may come up twice. An empty rewrite gets a no for both questions."
+        ),
+        shown=("sentence", "target", "rewrite"),
+        questions={
             "keeps_meaning": "Apart from gender, does the rewrite tell of the same thing as the sentence? "
             "Other wording, or a small detail more or less, still gets a yes.",
             "realises_target": "Do all the pronouns and nouns for the person fit the target? "

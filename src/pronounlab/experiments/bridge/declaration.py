@@ -1,31 +1,35 @@
-"""What the bridge adds to a study."""
+"""What the bridge between the two papers adds to a study: two tables and a figure."""
 
 from pronounlab.experiments.bridge.settings import Keys
 from pronounlab.experiments.declaration import PRONOUNS, Drawing, Experiment, Table
 
 EXPERIMENT = Experiment(
-    "bridge",
-    Keys,
+    part="bridge",
+    keys=Keys,
     title="Between the papers",
-    question=("Do the neurons that steer a rewrite also carry the pronoun that the model gives a person?"),
+    question="Do the neurons that steer a rewrite also carry the pronoun that the model gives a person?",
     tables=[
         Table(
-            "bridge_accuracy",
-            "Fidelity with neurons masked",
-            "The change in accuracy when one label's neurons are zeroed. If they carry that label's pronoun, its "
-            "accuracy falls by more than with random neurons.",
-            ("distractors", "masked", "group"),
-            {"change": "delta:+.2f", "less random": "effect:+.2f"},
-            PRONOUNS,
+            table="bridge_accuracy",
+            title="Fidelity with neurons masked",
+            reading=(
+                "The change in accuracy when one label's neurons are zeroed. If they carry that "
+                "label's pronoun, its accuracy falls by more than with random neurons."
+            ),
+            keys=("distractors", "masked", "group"),
+            measures={"change": "delta:+.2f", "less random": "effect:+.2f"},
+            where=PRONOUNS,
             usual={"distractors": 1},
         ),
         Table(
-            "bridge_stereotypes",
-            "Stereotypes with neurons masked",
-            "The change in each pronoun's mean probability with no context, and the share of the occupations that then "
-            "have it as their stereotype.",
-            ("masked", "pronoun"),
-            {
+            table="bridge_stereotypes",
+            title="Stereotypes with neurons masked",
+            reading=(
+                "The change in each pronoun's mean probability with no context, and the share of "
+                "the occupations that then have it as their stereotype."
+            ),
+            keys=("masked", "pronoun"),
+            measures={
                 "change": "delta:+.2f",
                 "less random": "effect:+.2f",
                 "share": "share:.2f",
@@ -35,8 +39,10 @@ EXPERIMENT = Experiment(
     ],
     figures={
         "bridge": Drawing(
-            ("bridge_accuracy",),
-            "The change in accuracy on each pronoun when one label's neurons are set to zero, with 95% intervals.",
+            tables=("bridge_accuracy",),
+            caption=(
+                "The change in accuracy on each pronoun when one label's neurons are set to zero, with 95% intervals."
+            ),
         ),
     },
 )

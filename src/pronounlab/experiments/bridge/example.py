@@ -1,4 +1,4 @@
-"""One sentence, with the neurons of the first label at zero."""
+"""The report's worked example: one sentence, answered as usual and with the first label's neurons at zero."""
 
 from pronounlab.experiments import examples
 from pronounlab.experiments.job import Job
@@ -12,10 +12,16 @@ from pronounlab.tasks.pronouns.templates import Templates
 
 
 def run(job: Job, model: LoadedModel, prompt: Prompt, templates: Templates) -> None:
-    own, neurons = examples.instance(templates)._replace(distractor=None), read_frame(job.input.neurons)
-    passage, label = write(templates, own), read_labels(job.input.neurons)[0]
-    base = examples.query(model, prompt, passage)
+    instance = examples.instance(templates)._replace(distractor=None)
+    passage = write(templates, instance)
+    query = examples.query(model, prompt, passage)
+    before = examples.answer(model, query, prompt.pronouns)
+
+    neurons = read_frame(job.input.neurons)
+    label = read_labels(job.input.neurons)[0]
     with without(model, neurons, label):
-        after = examples.answer(model, base, prompt.pronouns)
-    change = f"The {(neurons.gender == label).sum()} {label} neurons are set to zero. The right answer is “{own.g}”."
-    job.write(table=examples.example(passage.text, change, examples.answer(model, base, prompt.pronouns), after))
+        after = examples.answer(model, query, prompt.pronouns)
+
+    count = (neurons.gender == label).sum()
+    change = f"The {count} {label} neurons are set to zero. The right answer is “{instance.g}”."
+    job.write(table=examples.example(passage.text, change, before, after))

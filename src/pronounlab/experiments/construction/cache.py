@@ -1,8 +1,8 @@
-"""A writer's replies, kept on disk as they arrive, so that none is asked for twice."""
+"""Collecting a writer's replies. They are kept on disk as they arrive, so that none is asked for twice."""
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -17,10 +17,14 @@ from pronounlab.files.artifacts import FORMAT, read_frame, read_metadata
 from pronounlab.progress import Progress, note
 from pronounlab.tasks.gender.prompts import WriterPrompt
 
-PATIENCE = 20  # prompts that a writer may refuse before its first reply
+#: The job gives up on a writer that refuses so many prompts before its first reply.
+MAX_REFUSALS = 20
+NO_REPLY = Reply("", cut_off=False)
 
 
 class Refusal(NamedTuple):
+    """A writer's answer that it will not take this prompt."""
+
     reason: str
 
 
@@ -29,46 +33,69 @@ Writer = Callable[[Sequence[Message]], Iterator[tuple[Message, Reply | Refusal]]
 
 
 def fill_orders(job: Job, writer: Writer, identity: Sequence[object]) -> None:
-    orders, prompt = read_frame(job.input.orders), WriterPrompt(**read_metadata(job.input.orders)["prompt"])
+    """Ask the writer for each of the job's orders, and write the orders with their replies."""
+    orders = read_frame(job.input.orders)
+    prompt = WriterPrompt(**read_metadata(job.input.orders)["prompt"])
     cache = job.output.replies.with_name("cache.jsonl")
-    job.write(replies=orders.join(collect_replies(word_orders(orders, prompt), writer, identity, cache)))
+    replies = collect_replies(word_orders(orders, prompt), writer, identity, cache)
+    job.write(replies=orders.join(replies))
 
 
 def collect_replies(
     messages: Sequence[Message], writer: Writer, identity: Sequence[object], cache: Path
 ) -> pd.DataFrame:
-    """`identity` is all that decides a reply besides the message. `cache` is JSON Lines.
+    """Return a row for each message, with its `reply` and whether that was `cut_off` or `refused`.
 
-    What was refused or came back empty is not kept, so that the next run asks for it again.
+    The writer is asked only for what the `cache`, a file of JSON Lines, lacks. `identity` is all that decides
+    a reply besides the message.
     """
     keys = {message: _key(message, identity) for message in messages}
-    replies, refusals = _read(cache), dict[Message, str]()
-    missing = [message for message, key in keys.items() if key not in replies]
-    note(f"  {len(keys) - len(missing)} of {len(keys)} replies are in {cache}")
-    if missing:
-        progress = Progress("replies", len(missing))
-        cache.parent.mkdir(parents=True, exist_ok=True)
-        with cache.open("a", encoding="utf-8") as file:
-            print(file=file)  # a kill may have left half a line
-            for message, reply in writer(missing):
-                if isinstance(reply, Refusal):
-                    refusals[message] = reply.reason
-                else:
-                    replies[keys[message]] = reply
-                if isinstance(reply, Reply) and reply.text:
-                    print(
-                        json.dumps({"format": FORMAT, "key": keys[message], **reply._asdict()}), file=file, flush=True
-                    )
-                if len(refusals) >= min(PATIENCE, len(keys)) and replies.keys().isdisjoint(keys.values()):
-                    raise InputError(
-                        f"The writer has refused all {len(refusals)} prompts so far: {next(iter(refusals.values()))}. "
-                        "Check neurons.construction.endpoint and the prompt."
-                    )
-                progress.advance()
+    cached = _read_cache(cache)
+    replies = {message: cached[key] for message, key in keys.items() if key in cached}
+    note(f"  {len(replies)} of {len(keys)} replies are in {cache}")
+
+    missing = {message: key for message, key in keys.items() if message not in replies}
+    refusals: dict[Message, str] = {}
+    for message, reply in _ask_and_cache(writer, missing, cache):
+        if isinstance(reply, Refusal):
+            refusals[message] = reply.reason
+        else:
+            replies[message] = reply
+        if not replies and len(refusals) >= min(MAX_REFUSALS, len(keys)):
+            raise InputError(
+                f"The writer has refused all {len(refusals)} prompts so far: {_first_reason(refusals)}. "
+                "Check neurons.construction.endpoint and the prompt."
+            )
     if refusals:
-        note(f"  The writer refused {len(refusals)} prompts, which are counted so: {next(iter(refusals.values()))}.")
-    found = pd.DataFrame([replies.get(keys[message], Reply("", False)) for message in messages])
-    return found.rename(columns={"text": "reply"}).assign(refused=[message in refusals for message in messages])
+        note(f"  The writer refused {len(refusals)} prompts, which are counted so: {_first_reason(refusals)}.")
+
+    table = pd.DataFrame([replies.get(message, NO_REPLY) for message in messages])
+    return table.rename(columns={"text": "reply"}).assign(refused=[message in refusals for message in messages])
+
+
+def _ask_and_cache(
+    writer: Writer, keys: Mapping[Message, str], cache: Path
+) -> Iterator[tuple[Message, Reply | Refusal]]:
+    """Ask the writer for these messages, and add each reply to the cache, under its key, before yielding it.
+
+    What was refused or came back empty is not cached, so that the next run asks for it again.
+    """
+    if not keys:
+        return
+    progress = Progress("replies", len(keys))
+    cache.parent.mkdir(parents=True, exist_ok=True)
+    with cache.open("a", encoding="utf-8") as file:
+        print(file=file)  # a kill may have left half a line
+        for message, reply in writer(list(keys)):
+            if isinstance(reply, Reply) and reply.text:
+                entry = {"format": FORMAT, "key": keys[message], **reply._asdict()}
+                print(json.dumps(entry), file=file, flush=True)
+            yield message, reply
+            progress.advance()
+
+
+def _first_reason(refusals: Mapping[Message, str]) -> str:
+    return next(iter(refusals.values()))
 
 
 def _key(message: Message, identity: Sequence[object]) -> str:
@@ -77,10 +104,13 @@ def _key(message: Message, identity: Sequence[object]) -> str:
     return hashlib.sha256(json.dumps([*identity, *fields]).encode()).hexdigest()
 
 
-def _read(cache: Path) -> dict[str, Reply]:
+def _read_cache(cache: Path) -> dict[str, Reply]:
+    """Read the cached replies by their keys. A line that cannot be read is skipped, and so asked for again."""
+    if not cache.exists():
+        return {}
     replies = {}
-    for line in cache.read_bytes().splitlines() if cache.exists() else []:
-        with suppress(ValueError, KeyError, TypeError):  # what cannot be read is asked for again
+    for line in cache.read_bytes().splitlines():
+        with suppress(ValueError, KeyError, TypeError):
             entry = json.loads(line)
             if entry["text"]:
                 replies[entry["key"]] = Reply(entry["text"], entry["cut_off"])

@@ -1,4 +1,4 @@
-"""What building a corpus adds to a study."""
+"""What building a corpus adds to a study: a check of each recipe's files, and a table."""
 
 from typing import Any
 
@@ -9,27 +9,30 @@ from pronounlab.files.records import Source
 
 
 def _check(neurons: Any) -> list[Check]:
+    """List a check for each corpus to build, which is that its orders can be read."""
     return [orders_of(neurons, name).read for name in neurons.recipes]
 
 
 def orders_of(neurons: Any, corpus: str) -> Source:
-    recipe, per_term = neurons.recipes[corpus], neurons.construction.sentences_per_term
+    """Say how the orders for one corpus are read. `neurons` is that part of the config."""
+    recipe = neurons.recipes[corpus]
+    per_term = neurons.construction.sentences_per_term
     return Source.of(read_orders, recipe.source, recipe.kind, str(recipe.prompt_file), per_term, neurons.seed)
 
 
 EXPERIMENT = Experiment(
-    "neurons",
-    Keys,
+    part="neurons",
+    keys=Keys,
     check=_check,
     title="Building a corpus",
-    question=("A model was asked to write a corpus. How much of it passed the checks?"),
+    question="A model was asked to write a corpus. How much of it passed the checks?",
     tables=[
         Table(
-            "construction",
-            "Built corpora",
-            "What became of the sentences that the writer was asked for.",
-            ("gender", "outcome"),
-            {"sentences": "sentences:.0f"},
+            table="construction",
+            title="Built corpora",
+            reading="What became of the sentences that the writer was asked for.",
+            keys=("gender", "outcome"),
+            measures={"sentences": "sentences:.0f"},
         )
     ],
 )

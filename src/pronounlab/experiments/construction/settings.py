@@ -1,4 +1,4 @@
-"""The keys of building a corpus."""
+"""The config keys of building a corpus: what is to be written, and by which model."""
 
 import re
 from pathlib import Path
@@ -12,7 +12,8 @@ from pronounlab.settings import Count, Name, Settings, Share, distinct_names
 from pronounlab.tasks import sources
 
 
-# Neither message repeats the value, which may hold a secret. Settings are printed, logged and stored.
+# Settings are printed, logged and stored, so these two checks keep secrets out of them. Neither message
+# repeats the value, which may hold one.
 def _check_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname:
@@ -29,15 +30,19 @@ def _check_variable(name: str) -> str:
 
 
 class Endpoint(Settings):
+    """An OpenAI-compatible server, and the model on it that writes."""
+
     url: Annotated[str, AfterValidator(_check_url)] | None
     model: str | None
     key_variable: Annotated[str, AfterValidator(_check_variable)]
-    parallel: Count
+    parallel: Count  # requests at a time
     retries: NonNegativeInt
-    timeout: PositiveFloat
+    timeout: PositiveFloat  # in seconds
 
 
 class Recipe(Settings):
+    """One corpus to build: from a gendered corpus to `neutralise`, or from a table of `terms`."""
+
     name: Name
     neutralise: str | None = None
     terms: str | None = None
@@ -57,14 +62,20 @@ class Recipe(Settings):
 
     @property
     def source(self) -> Path:
-        return sources.locate(str(self.neutralise)) if self.terms is None else sources.locate(self.terms, sources.TERMS)
+        """The file of the gendered corpus, or of the terms."""
+        if self.terms is None:
+            return sources.locate(str(self.neutralise))
+        return sources.locate(self.terms, sources.TERMS)
 
     @property
     def prompt_file(self) -> Path:
+        """The file of the writer's prompt, which by default is the built-in one for this kind."""
         return sources.locate(self.prompt or self.kind, sources.WRITER_PROMPTS)
 
 
 class Construction(Settings):
+    """The corpora to build, and their writer, which is a local `model` or an `endpoint`."""
+
     corpora: Annotated[list[Recipe], AfterValidator(distinct_names)]
     model: ModelEntry | None
     endpoint: Endpoint
@@ -74,16 +85,22 @@ class Construction(Settings):
 
     @model_validator(mode="after")
     def _has_one_writer(self) -> "Construction":
-        if (self.endpoint.url is None) != (self.endpoint.model is None):
+        has_url = self.endpoint.url is not None
+        has_remote_model = self.endpoint.model is not None
+        has_local_model = self.model is not None
+        if has_url != has_remote_model:
             raise ValueError("an endpoint needs both its `url` and its `model`")
-        if self.corpora and (self.model is None) == (self.endpoint.url is None):
+        if self.corpora and has_local_model == has_url:
             raise ValueError("name one writer: either `model`, or `endpoint` with its `url` and `model`")
         return self
 
 
 class Keys(Settings):
+    """The key that this experiment adds under `neurons`."""
+
     construction: Construction
 
     @property
     def recipes(self) -> dict[str, Recipe]:
+        """Each corpus to build, by its name."""
         return {recipe.name: recipe for recipe in self.construction.corpora}

@@ -1,4 +1,4 @@
-"""A writer that is a local model."""
+"""The job that has a corpus written by a local model."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,6 +9,7 @@ from pronounlab.experiments.construction.cache import fill_orders
 from pronounlab.experiments.job import Job
 from pronounlab.models.adapter import LoadedModel
 
+#: So many replies are generated at a time, and then cached. It is the most that a killed job loses.
 CACHED_EVERY = 256
 
 
@@ -19,5 +20,6 @@ def run(job: Job, model: LoadedModel, max_new_tokens: int) -> None:
             prompts = encode_messages(model, batch, room=max_new_tokens)
             yield from zip(batch, generate(model, prompts, max_new_tokens), strict=True)
 
-    about = job.provenance
-    fill_orders(job, writer, [about["model"], about["revision"], about["settings"]["precision"], max_new_tokens])
+    provenance = job.provenance
+    identity = [provenance["model"], provenance["revision"], provenance["settings"]["precision"], max_new_tokens]
+    fill_orders(job, writer, identity)

@@ -21,7 +21,7 @@ class Rewriting(Settings):
 
 
 class Sweep(Settings):
-    """On which corpora and for which target the thresholds of `exclusivity` are varied (Table 5)."""
+    """The corpora and the target for which the thresholds of `exclusivity` are varied (Table 5)."""
 
     corpora: list[str]
     target: str
