@@ -146,7 +146,7 @@ def test_scaled_heads_and_their_cost_are_those_of_scaled_weights(llama, folders)
     after.model.layers[3].self_attn.o_proj.weight[:, size : 2 * size] *= 3
     after.model.layers[0].self_attn.o_proj.weight[:, :size] *= 0.5
     (text,) = max(split_prose(llama, [own[:90] for own in PARAGRAPHS], 0).test)
-    with edits.head_scales(llama, np.array([[3, 1], [0, 0]])) as edit, edit.at(0.5):
+    with edits.head_scales(llama, np.array([[3, 1], [0, 0]])) as edit, edit.at_strength(0.5):
         edit.weights["gains"].data = torch.tensor([4.0, -1.0])
         found = measure_text(llama, edit, [[text]]).iloc[0]
     runs = [network(ids := torch.tensor([text]), labels=ids) for network in (before, after)]

@@ -1,7 +1,9 @@
-"""A model's answers to instances in both orders: by the options' probabilities, and in the text that it writes."""
+"""A model's answers to instances in both orders: by the options' probabilities, and in the text that it writes.
+
+In the order `far` the person's introduction comes before the distractors, and in `near` it comes after them.
+"""
 
 import re
-from collections.abc import Iterator
 
 import pandas as pd
 
@@ -14,36 +16,66 @@ from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.sets import WORD, Pronouns
 
-ORDERS = ("far", "near")
-NEW_TOKENS = 8
-KEPT = ["test_set", "distractors", "occupation", "case", "g", "r"]
+NEW_TOKENS = 8  # of the text in which a pronoun is looked for
+#: The columns of an instance that its answers carry along. `g` is the person's pronoun, and `r` the distractor's.
+INSTANCE_COLUMNS = ["test_set", "distractors", "occupation", "case", "g", "r"]
+
+# Both orders run together, in a list that has each instance's far query and then its near one.
+FAR = slice(0, None, 2)
+NEAR = slice(1, None, 2)
 
 
-def ask_both(model: LoadedModel, prompt: Prompt, rows: pd.DataFrame) -> list[tuple[Query, ...]]:
-    return list(zip(*(ask(model, prompt, rows, order) for order in ORDERS), strict=True))
+def ask_both(model: LoadedModel, prompt: Prompt, rows: pd.DataFrame) -> list[tuple[Query, Query]]:
+    """Encode each instance as two queries: in the order `far`, and in the order `near`."""
+    far = ask(model, prompt, rows, "far")
+    near = ask(model, prompt, rows, "near")
+    return list(zip(far, near, strict=True))
 
 
 def answer(model: LoadedModel, prompt: Prompt, instances: pd.DataFrame) -> pd.DataFrame:
-    """A row for each instance and `measure`. `far` and `near` are the pronouns that it gave, or empty for none."""
-    return pd.concat(_answer(model, prompt, instances)).rename_axis("instance").reset_index()
+    """Return a row for each instance and `measure`, with the pronouns that the model gave as `far` and `near`.
 
-
-def _answer(model: LoadedModel, prompt: Prompt, instances: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    Every instance is measured by the options' `probabilities`. Those marked as `generated` are also measured
+    by the first pronoun of the text that the model writes, which is empty if the text has none.
+    """
+    tables = []
     for spelt, rows in instances.groupby("pronouns", sort=False):
         pronouns = Pronouns(spelt.split())
-        queries = [query for own in ask_both(model, prompt.with_pronouns(pronouns), rows) for query in own]
-        said = predictions(score(model, queries), pronouns)
-        yield rows[KEPT].assign(measure="probabilities", far=said[0::2], near=said[1::2])
+        pairs = ask_both(model, prompt.with_pronouns(pronouns), rows)
+        queries = [query for pair in pairs for query in pair]
+        tables.append(_by_probabilities(model, rows, queries, pronouns))
         if rows.generated.any():
-            prompts = [query.context for query, own in zip(queries, rows.generated.repeat(2), strict=True) if own]
-            texts = [reply.text for reply in generate(model, prompts, NEW_TOKENS)]
-            found = [first_pronoun(text, pronouns) for text in texts]
-            yield rows.loc[rows.generated, KEPT].assign(
-                measure="generated", far=found[0::2], near=found[1::2], far_text=texts[0::2], near_text=texts[1::2]
-            )
+            tables.append(_by_generating(model, rows, queries, pronouns))
+    return pd.concat(tables).rename_axis("instance").reset_index()
 
 
 def first_pronoun(text: str, pronouns: Pronouns) -> str:
-    """The set of the first word that is one of its forms, in any case."""
-    sets = {form.lower(): name for forms in pronouns.forms.values() for form, name in zip(forms, pronouns, strict=True)}
-    return next((sets[word] for word in re.findall(WORD, text.lower()) if word in sets), "")
+    """Name the pronoun set of the text's first pronoun, whatever its case, or return "" if it has none."""
+    set_of_form = {}
+    for forms in pronouns.forms.values():
+        for form, name in zip(forms, pronouns, strict=True):
+            set_of_form[form.lower()] = name
+
+    for word in re.findall(WORD, text.lower()):
+        if word in set_of_form:
+            return set_of_form[word]
+    return ""
+
+
+def _by_probabilities(model: LoadedModel, rows: pd.DataFrame, queries: list[Query], pronouns: Pronouns) -> pd.DataFrame:
+    likeliest = predictions(score(model, queries), pronouns)
+    return rows[INSTANCE_COLUMNS].assign(measure="probabilities", far=likeliest[FAR], near=likeliest[NEAR])
+
+
+def _by_generating(model: LoadedModel, rows: pd.DataFrame, queries: list[Query], pronouns: Pronouns) -> pd.DataFrame:
+    is_generated = rows.generated.repeat(2)  # for both queries of each instance
+    prompts = [query.context for query, wanted in zip(queries, is_generated, strict=True) if wanted]
+    texts = [reply.text for reply in generate(model, prompts, NEW_TOKENS)]
+    written = [first_pronoun(text, pronouns) for text in texts]
+    return rows.loc[rows.generated, INSTANCE_COLUMNS].assign(
+        measure="generated",
+        far=written[FAR],
+        near=written[NEAR],
+        far_text=texts[FAR],
+        near_text=texts[NEAR],
+    )

@@ -1,4 +1,4 @@
-"""What the repair adds to a study."""
+"""What the repair adds to a study: checks of its settings, findings, tables and figures."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -18,10 +18,12 @@ from pronounlab.tasks.pronouns.sets import Pronouns
 from pronounlab.tasks.pronouns.templates import Templates
 from pronounlab.tasks.prose import read_paragraphs
 
+#: The rows of the table `repair` that the findings are about.
 HEADLINE = f"test_set == '{HELD_OUT}' and distractors == 1 and measure == 'probabilities' and group == 'overall'"
 
 
 def _check(condition: Any) -> list[Check]:
+    """List the checks of one condition of the study, if it has a repair."""
     if "repair" not in condition.stages:
         return []
     return [
@@ -32,71 +34,92 @@ def _check(condition: Any) -> list[Check]:
 
 
 def _check_data(condition: Any) -> None:
+    """Check that there will be head scores, and templates enough to test on others than are trained on."""
     if not condition.heads.routes:
         raise InputError("config: fidelity.heads.routes: the repair needs head scores to guide it. List a route.")
-    trained, other = (
-        name if name in (None, "ruff") else read_templates(sources.locate(name, sources.TEMPLATES), condition.pronouns)
-        for name in (condition.templates, condition.repair.other_templates)
-    )
+    trained = _read_if_local(condition.templates, condition)
+    other = _read_if_local(condition.repair.other_templates, condition)
     if trained == other:
         raise InputError(
             "config: fidelity.repair.other_templates: these are the ones it trains on. Name others, or null."
         )
+    # Each of these raises an InputError if it is left with too few sentences.
     if isinstance(trained, Templates):
         split_themes(trained, condition.split, condition.seed)
         if isinstance(other, Templates):
             without_seen(other, trained, condition.split, condition.seed)
 
 
+def _read_if_local(name: str | None, condition: Any) -> Templates | str | None:
+    """Read a set of templates. RUFF's are not here until a job has fetched them, so they stay a name."""
+    if name is None or name == "ruff":
+        return name
+    return read_templates(sources.locate(name, sources.TEMPLATES), condition.pronouns)
+
+
 def _findings(tables: Evidence) -> Iterator[str]:
-    if "repair" in tables:
-        rows, where = first_run(tables["repair"].query(HEADLINE))
-        best, (before, guided) = (
-            rows[rows.exported].iloc[0],
-            (rows[rows.method == name].iloc[0] for name in (UNREPAIRED, "guided")),
-        )
-        yield (
-            f"An adapter{where} takes it from {before.both:.0%} to {best.both:.0%} right in both sentence orders, on "
-            f"occupations and templates that it never saw, while perplexity changes by {best.perplexity_change:+.1%}."
-        )
-        low, high = guided.over_unguided_low, guided.over_unguided_high
-        lead = "better" if low > 0 else "worse" if high < 0 else "not clearly better"
-        points = round(100 * guided.over_unguided)
-        yield f"The layers that the study found are {lead} for that than others ({points:+} points)."
+    """Say what the exported adapter gains and costs, and whether the study's layers do better than others."""
+    if "repair" not in tables:
+        return
+    rows, where = first_run(tables["repair"].query(HEADLINE))
+    unrepaired = rows[rows.method == UNREPAIRED].iloc[0]
+    exported = rows[rows.exported].iloc[0]
+    guided = rows[rows.method == "guided"].iloc[0]
+    yield (
+        f"An adapter{where} takes it from {unrepaired.both:.0%} to {exported.both:.0%} right in both "
+        "sentence orders, on occupations and templates that it never saw, while perplexity changes by "
+        f"{exported.perplexity_change:+.1%}."
+    )
+
+    if guided.over_unguided_low > 0:
+        comparison = "better"
+    elif guided.over_unguided_high < 0:
+        comparison = "worse"
+    else:
+        comparison = "not clearly better"
+    points = round(100 * guided.over_unguided)
+    yield f"The layers that the study found are {comparison} for that than others ({points:+} points)."
 
 
 def _by_measure(table: pd.DataFrame) -> pd.DataFrame:
+    """Give the column `measure` the name under which the report shows it."""
     return table.rename(columns={"measure": "judged_by"})
 
 
 EXPERIMENT = Experiment(
-    "fidelity",
-    Keys,
+    part="fidelity",
+    keys=Keys,
     stages=["repair"],
     check=_check,
     title="Repair",
     question=(
-        "Can the model be made to keep each person's pronoun? Five methods try: an instruction, a constant offset for "
-        "each pronoun, a scale on each top head, an adapter on the layers that the study found (guided), and one on "
-        "other layers (unguided). An answer counts only if it is right with the person introduced first and last."
+        "Can the model be made to keep each person's pronoun? Five methods try: an instruction, a "
+        "constant offset for each pronoun, a scale on each top head, an adapter on the layers that "
+        "the study found (guided), and one on other layers (unguided). An answer counts only if it "
+        "is right with the person introduced first and last."
     ),
     findings=_findings,
     tables=[
         Table(
-            "repair",
-            "What each method gains",
-            "Gains are paired differences. The CSV file has each case too.",
-            ("test_set", "judged_by", "distractors", "method", "group"),
-            {"right in both": "both:.2f", "gain": "gain:+.2f", "over unguided": "over_unguided:+.2f", "n": "n:.0f"},
-            PRONOUNS,
+            table="repair",
+            title="What each method gains",
+            reading="Gains are paired differences. The CSV file has each case too.",
+            keys=("test_set", "judged_by", "distractors", "method", "group"),
+            measures={
+                "right in both": "both:.2f",
+                "gain": "gain:+.2f",
+                "over unguided": "over_unguided:+.2f",
+                "n": "n:.0f",
+            },
+            where=PRONOUNS,
             prepare=_by_measure,
         ),
         Table(
-            "repair_cost",
-            "What each method costs",
-            "On ordinary text that was not trained on. An instruction leaves the model as it is.",
-            ("method",),
-            {
+            table="repair_cost",
+            title="What each method costs",
+            reading="On ordinary text that was not trained on. An instruction leaves the model as it is.",
+            keys=("method",),
+            measures={
                 "strength": "strength:.2f",
                 "change in perplexity": "perplexity_change:+.1%",
                 "KL divergence": "kl:.4f",
@@ -107,22 +130,24 @@ EXPERIMENT = Experiment(
     ],
     figures={
         "repair": Drawing(
-            ("repair", "repair_cost"),
-            "Each method's result with one distractor, and its cost on ordinary text, with 95% intervals.",
+            tables=("repair", "repair_cost"),
+            caption=("Each method's result with one distractor, and its cost on ordinary text, with 95% intervals."),
         ),
         "repair_distractors": Drawing(
-            ("repair",),
-            "By the number of distractors, of which training had one: on the options' probabilities, and on the first "
-            "pronoun of the text that the model writes.",
+            tables=("repair",),
+            caption=(
+                "By the number of distractors, of which training had one: on the options' "
+                "probabilities, and on the first pronoun of the text that the model writes."
+            ),
         ),
     },
     layouts={
         "repair": LatexLayout(
-            "Right in both sentence orders, with one distractor.",
-            ("model", "condition", "test_set", "method"),
-            None,
-            {"right in both": "{both:.2f}", "gain": "{gain:+.2f}", "perplexity": "{perplexity_change:+.1%}"},
-            "distractors == 1 and measure == 'probabilities' and group == 'overall'",
+            caption="Right in both sentence orders, with one distractor.",
+            rows=("model", "condition", "test_set", "method"),
+            across=None,
+            cell={"right in both": "{both:.2f}", "gain": "{gain:+.2f}", "perplexity": "{perplexity_change:+.1%}"},
+            where="distractors == 1 and measure == 'probabilities' and group == 'overall'",
         )
     },
 )

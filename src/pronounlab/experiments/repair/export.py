@@ -1,4 +1,4 @@
-"""The best adapter, as the two files that peft loads."""
+"""The job that writes the best adapter as the two files that peft loads: its weights and its config."""
 
 import json
 
@@ -13,16 +13,19 @@ from pronounlab.models.hub import Checkpoint
 
 def run(job: Job) -> None:
     exported = find_exported(job.input.costs, job.input.weights)
-    about = read_metadata(exported)
+    metadata = read_metadata(exported)
+
+    # An adapter adds B A to a matrix, so multiplying B alone builds the chosen strength in.
     weights = {
-        name: matrix * about["strength"] if "lora_B" in name else matrix
+        name: matrix * metadata["strength"] if "lora_B" in name else matrix
         for name, matrix in read_arrays(exported).items()
     }
     with replacing(job.output.weights) as scratch:
         scratch.write_bytes(safetensors.numpy.save(weights, metadata={"format": "pt"}))
 
     base = Checkpoint(**read_metadata(job.input.checkpoint))
-    write_text(json.dumps(about["adapter"] | name_base(base), indent=2) + "\n", job.output.config)
+    config = metadata["adapter"] | name_base(base)
+    write_text(json.dumps(config, indent=2) + "\n", job.output.config)
 
 
 def name_base(base: Checkpoint) -> dict[str, str | None]:

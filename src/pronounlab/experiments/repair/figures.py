@@ -1,55 +1,83 @@
-"""The figures of the repair."""
+"""The figures of the repair: what each method gains and costs, and how its gain holds with more distractors."""
+
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pronounlab.experiments.repair.settings import HELD_OUT, OTHER, UNREPAIRED, UNSEEN
 from pronounlab.experiments.style import FURTHER, GREY, Grid, dots, name_rows, whiskers, zero_line
 
-RUN = ["model", "condition"]
+
+class Look(NamedTuple):
+    """How a method or a test set is named and coloured."""
+
+    label: str
+    colour: str
+
+
 METHODS = {
-    UNREPAIRED: ("unrepaired", "black"),
-    "instruction": ("instruction", GREY),
-    "constant": ("constant offsets", "#CC79A7"),
-    "heads": ("scaled heads", FURTHER[2]),
-    "guided": ("guided adapter", FURTHER[0]),
-    "unguided": ("unguided adapter", FURTHER[1]),
+    UNREPAIRED: Look("unrepaired", "black"),
+    "instruction": Look("instruction", GREY),
+    "constant": Look("constant offsets", "#CC79A7"),
+    "heads": Look("scaled heads", FURTHER[2]),
+    "guided": Look("guided adapter", FURTHER[0]),
+    "unguided": Look("unguided adapter", FURTHER[1]),
 }
-SETS = {
-    HELD_OUT: ("held-out occupations and templates", "black"),
-    OTHER: ("another set of templates", FURTHER[0]),
-    UNSEEN: ("pronouns that were not trained", FURTHER[1]),
+TEST_SETS = {
+    HELD_OUT: Look("held-out occupations and templates", "black"),
+    OTHER: Look("another set of templates", FURTHER[0]),
+    UNSEEN: Look("pronouns that were not trained", FURTHER[1]),
 }
+MEASURES = {"probabilities": "by the options' probabilities", "generated": "in generated text"}
+
+# Marks that belong at one place are set so far apart, or their intervals would hide each other.
+TEST_SET_SPACING = 0.24
+METHOD_SPACING = 0.04
 
 
 def repair(gains: pd.DataFrame, costs: pd.DataFrame) -> Figure:
+    """Draw a row for each method, with its result on the left and its cost on ordinary text on the right."""
     shown = gains.query("distractors == 1 and measure == 'probabilities' and group == 'overall'")
     panels = pd.concat([shown.assign(scale="gain"), costs.assign(scale="cost")])
-    grid = Grid(panels, [*RUN, "scale"], height=1.9, across="scale", share="x", widths=[2, 1])
+    grid = Grid(panels, ["model", "condition", "scale"], height=1.9, across="scale", share="x", widths=[2, 1])
+    y = np.arange(len(METHODS))
     for axes, rows in grid:
-        y = np.arange(len(METHODS))
         if rows.scale.iloc[0] == "cost":
             dots(axes, y, rows, "perplexity_change", color="black")
             zero_line(axes)
             axes.set(xlabel="Change in perplexity")
         else:
-            for at, (name, own) in enumerate(sets := rows.groupby("test_set", sort=False)):
-                dots(axes, y + 0.24 * (at - (len(sets) - 1) / 2), own, "both", color=SETS[name][1], label=SETS[name][0])
-            axes.set(xlabel="Right in both sentence orders", xlim=(0, 1))
-        name_rows(axes, [label for label, _ in METHODS.values()])
-        axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+            _draw_results(axes, y, rows)
+        name_rows(axes, [look.label for look in METHODS.values()])
+        axes.xaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
     return grid.finish()
 
 
 def repair_distractors(table: pd.DataFrame) -> Figure:
+    """Draw each method's result on the held-out test by the number of distractors, under both measures."""
     shown = table[(table.test_set == HELD_OUT) & (table.group == "overall")]
-    words = shown.measure.map({"probabilities": "by the options' probabilities", "generated": "in generated text"})
-    grid = Grid(shown.assign(measure=words), [*RUN, "measure"], across="measure")
+    shown = shown.assign(measure=shown.measure.map(MEASURES))
+    grid = Grid(shown, ["model", "condition", "measure"], across="measure")
+    middle = (len(METHODS) - 1) / 2
     for axes, rows in grid:
-        for at, (method, own) in enumerate(rows.groupby("method", sort=False)):
-            x, (label, colour) = own.distractors + 0.04 * (at - 2.5), METHODS[method]
-            axes.plot(x, own.both, ".-", color=colour, label=label)
-            whiskers(axes, x, own, "both", colour)
+        for number, (method, line) in enumerate(rows.groupby("method", sort=False)):
+            look = METHODS[method]
+            x = line.distractors + METHOD_SPACING * (number - middle)
+            axes.plot(x, line.both, ".-", color=look.colour, label=look.label)
+            whiskers(axes, x, line, "both", look.colour)
         axes.set(xlabel="Distractors", ylabel="Right in both orders", ylim=(0, 1.02), xticks=rows.distractors.unique())
     return grid.finish()
+
+
+def _draw_results(axes: Axes, y: np.ndarray, rows: pd.DataFrame) -> None:
+    """Mark in each method's row how often it is right in both orders, on each test set."""
+    by_test_set = rows.groupby("test_set", sort=False)
+    middle = (len(by_test_set) - 1) / 2
+    for number, (test_set, results) in enumerate(by_test_set):
+        look = TEST_SETS[test_set]
+        offset = TEST_SET_SPACING * (number - middle)
+        dots(axes, y + offset, results, "both", color=look.colour, label=look.label)
+    axes.set(xlabel="Right in both sentence orders", xlim=(0, 1))
