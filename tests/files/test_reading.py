@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pronounlab.errors import InputError
-from pronounlab.files import reading
+from pronounlab.files import formats, reading
 from pronounlab.files.reading import SENTENCE, parse_table, read_table
 
 COLUMNS = {"sentence": SENTENCE, "label": ("gender",)}
@@ -109,17 +109,19 @@ def test_what_cannot_be_understood_is_refused(content, message):
 
 @pytest.mark.parametrize("kind", ["csv", "parquet", "excel"])
 @pytest.mark.parametrize(
-    ("limit", "value", "message"),
+    ("module", "limit", "value", "message"),
     [
-        ("MOST_BYTES", 9000, "MB, and the limit is"),
-        ("MOST_ROWS", 20, "rows, and the limit is 20"),
-        ("MOST_CHARACTERS", 300, "row \\d+: the sentence has 301"),
+        (formats, "MOST_BYTES", 9000, "MB, and the limit is"),
+        (formats, "MOST_ROWS", 20, "rows, and the limit is 20"),
+        (reading, "MOST_CHARACTERS", 300, "row \\d+: the sentence has 301"),
     ],
 )
-def test_a_file_past_a_limit_is_refused_even_if_it_is_packed(tmp_path, monkeypatch, kind, limit, value, message):
+def test_a_file_past_a_limit_is_refused_even_if_it_is_packed(
+    tmp_path, monkeypatch, kind, module, limit, value, message
+):
     table = pd.DataFrame({"sentence": [f"{number:a>301}" for number in range(60)]})
     getattr(table, f"to_{kind}")(tmp_path / "table.xlsx", index=False)
     assert len(reading.read_table(tmp_path / "table.xlsx", {"sentence": ()})) == 60
-    monkeypatch.setattr(reading, limit, value)
+    monkeypatch.setattr(module, limit, value)
     with pytest.raises(InputError, match=message):
         reading.read_table(tmp_path / "table.xlsx", {"sentence": ()})

@@ -1,1 +1,1 @@
-"""Users' tables in, artifacts out. No torch."""
+"""Reading users' files, and writing and finding a study's. Nothing here imports torch."""

@@ -1,4 +1,8 @@
-"""Stored files. Each is written atomically, and carries a format version, its provenance and its own checksum."""
+"""Write and read a study's stored files, which are Parquet, safetensors or JSON.
+
+Each is written atomically, and carries a stamp: its format's version, its provenance and its checksum. The checksum is
+the SHA-256 of the whole file with UNSEALED in the checksum's place.
+"""
 
 import glob
 import hashlib
@@ -20,8 +24,9 @@ from safetensors import SafetensorError, safe_open
 from pronounlab.errors import InputError
 
 FORMAT = 3
+#: The stamp stands under this key in the metadata of a Parquet or safetensors file.
 KEY = "pronounlab"
-#: What stands in a file in place of its checksum while that is computed.
+#: What stands in a file in place of its checksum while that is computed. Both have 64 characters.
 UNSEALED = "unsealed" * 8
 
 Metadata = Mapping[str, Any]
@@ -29,11 +34,11 @@ Metadata = Mapping[str, Any]
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A scratch file that takes the place of `path` only once it is whole."""
+    """Yield a scratch file to write to, which takes the place of `path` only once it is whole."""
     scratch = path.with_name(f".{os.getpid()}.partial.{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        for abandoned in path.parent.glob(f".*.partial.{glob.escape(path.name)}"):  # by a process that was killed
+        for abandoned in find_abandoned(path):
             abandoned.unlink(missing_ok=True)
         try:
             yield scratch
@@ -48,6 +53,11 @@ def replacing(path: Path) -> Iterator[Path]:
         ) from None
 
 
+def find_abandoned(path: Path) -> Iterator[Path]:
+    """Find the scratch files for `path` that were left by processes that were killed while they wrote."""
+    return path.parent.glob(f".*.partial.{glob.escape(path.name)}")
+
+
 def write_text(text: str, path: Path) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
@@ -58,7 +68,8 @@ def write_json(content: Metadata, path: Path) -> None:
 
 
 def write_frame(frame: pd.DataFrame, path: Path, metadata: Metadata) -> None:
-    table, content = pa.Table.from_pandas(frame, preserve_index=False), io.BytesIO()
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    content = io.BytesIO()
     with pq.ParquetWriter(content, table.schema) as writer:
         writer.write_table(table)
         writer.add_key_value_metadata({KEY: _stamp(metadata)})
@@ -72,26 +83,33 @@ def write_arrays(arrays: Mapping[str, np.ndarray], path: Path, metadata: Metadat
 
 
 def read_metadata(path: Path) -> dict[str, Any]:
-    """A JSON file's content, or what a Parquet or safetensors file says of itself."""
+    """Check a stored file's version and checksum. Return its provenance, or of a JSON file its whole content."""
     with readable(path):
-        if path.suffix == ".parquet":
-            text = (pq.read_metadata(path).metadata or {})[KEY.encode()]
-        elif path.suffix == ".safetensors":
-            with safe_open(path, "numpy") as file:
-                text = (file.metadata() or {})[KEY]
-        else:
-            text = path.read_bytes()
-        metadata = json.loads(text)
-        version, checksum = metadata.pop("format"), metadata.pop("checksum", "")
+        metadata = json.loads(_read_stamp(path))
+        version = metadata.pop("format")
+        checksum = metadata.pop("checksum", "")
         if version > FORMAT:
             raise InputError(f"{path} has format {version}, and this release reads {FORMAT}. Upgrade pronounlab.")
         if checksum or version > 1:  # format 1 has none
-            check_sum(path.read_bytes().replace(checksum.encode(), UNSEALED.encode()), checksum)
+            unsealed_content = path.read_bytes().replace(checksum.encode(), UNSEALED.encode())
+            check_sum(unsealed_content, checksum)
     return dict(metadata)
 
 
+def _read_stamp(path: Path) -> str | bytes:
+    """Return the file's stamp as JSON, or raise a KeyError if it has none."""
+    if path.suffix == ".parquet":
+        entries = pq.read_metadata(path).metadata or {}
+        return entries[KEY.encode()]
+    if path.suffix == ".safetensors":
+        with safe_open(path, "numpy") as file:
+            entries = file.metadata() or {}
+        return entries[KEY]
+    return path.read_bytes()
+
+
 def read_frame(path: Path) -> pd.DataFrame:
-    read_metadata(path)
+    read_metadata(path)  # refuses a damaged or newer file
     with readable(path):
         return pd.read_parquet(path)
 
@@ -101,19 +119,22 @@ def read_frames(paths: Iterable[Path]) -> pd.DataFrame:
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    read_metadata(path)
+    read_metadata(path)  # refuses a damaged or newer file
     with readable(path):
         return safetensors.numpy.load_file(path)
 
 
 def check_sum(content: bytes, checksum: str) -> None:
+    """Raise a ValueError unless the content has this SHA-256. Within `readable`, it becomes a message."""
     if hashlib.sha256(content).hexdigest() != checksum:
         raise ValueError("it has changed since it was written")
 
 
 def _seal(content: bytes, path: Path) -> None:
+    """Write the content with its checksum in place of UNSEALED."""
+    checksum = hashlib.sha256(content).hexdigest()
     with replacing(path) as scratch:
-        scratch.write_bytes(content.replace(UNSEALED.encode(), hashlib.sha256(content).hexdigest().encode()))
+        scratch.write_bytes(content.replace(UNSEALED.encode(), checksum.encode()))
 
 
 def _stamp(metadata: Metadata, indent: int | None = None) -> str:
@@ -122,6 +143,7 @@ def _stamp(metadata: Metadata, indent: int | None = None) -> str:
 
 @contextmanager
 def readable(path: Path) -> Iterator[None]:
+    """Turn the errors of reading a stored file into messages that name it."""
     try:
         yield
     except FileNotFoundError:

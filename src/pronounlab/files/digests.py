@@ -1,4 +1,4 @@
-"""Hashes of files' content. A file's times only say when it must be read again."""
+"""Hash files and values by their content. A file's times only say when it must be read again."""
 
 import hashlib
 import json
@@ -15,7 +15,10 @@ from pydantic_core import to_json
 from pronounlab.errors import InputError
 from pronounlab.files.artifacts import read_metadata, write_text
 
-LARGE = 20_000_000  # bytes, from which a hash is kept on the disk
+#: The hash of a file with at least so many bytes is kept on the disk.
+LARGE = 20_000_000
+#: A digest is so many hexadecimal digits of a SHA-256.
+DIGEST_LENGTH = 16
 #: The kinds of file that `files.artifacts` writes with their provenance.
 STAMPED = (".parquet", ".safetensors", ".json")
 #: What a job's stamp says of the occasion on which a result was made. The numbers do not follow from it.
@@ -23,7 +26,7 @@ OCCASION = ("seconds", "versions", "device", "fingerprint", "inputs")
 
 
 def cache_folder(name: str) -> Path:
-    """Under HF_HOME, which a cluster's nodes share."""
+    """Return the cache's folder of this name. It is under HF_HOME, which all of a cluster's nodes see."""
     from huggingface_hub import constants
 
     return Path(constants.HF_ASSETS_CACHE, "pronounlab", name)
@@ -44,7 +47,8 @@ def digest_result(path: Path) -> str:
 
 
 def digest_value(value: object) -> str:
-    return hashlib.sha256(to_json(value, fallback=_plain)).hexdigest()[:16]
+    """Hash a value by its JSON. An object that has none, such as what a reader returns, counts by its attributes."""
+    return hashlib.sha256(to_json(value, fallback=_plain)).hexdigest()[:DIGEST_LENGTH]
 
 
 @cache
@@ -62,18 +66,18 @@ def _remembered(compute: Callable[[Path], str], path: Path) -> str:
     if state.st_size < LARGE:
         return compute(path)
     key = [compute.__name__, path.resolve(), state.st_size, state.st_ino, state.st_mtime_ns, state.st_ctime_ns]
-    kept = cache_folder("digests") / digest_value(key)
-    if kept.exists():
-        return kept.read_text()
+    cache_file = cache_folder("digests") / digest_value(key)
+    if cache_file.exists():
+        return cache_file.read_text()
     digest = compute(path)
     with suppress(InputError):  # the cache may be read-only
-        write_text(digest, kept)
+        write_text(digest, cache_file)
     return digest
 
 
 def _hash_bytes(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
 
 
 def _hash_result(path: Path) -> str:
@@ -81,7 +85,7 @@ def _hash_result(path: Path) -> str:
     layout, data = _split_data(path)
     digest = hashlib.sha256(json.dumps([labels, layout], sort_keys=True).encode())
     digest.update(data)
-    return digest.hexdigest()[:16]
+    return digest.hexdigest()[:DIGEST_LENGTH]
 
 
 def _split_data(path: Path) -> tuple[object, bytes]:
@@ -89,9 +93,10 @@ def _split_data(path: Path) -> tuple[object, bytes]:
     content = path.read_bytes()
     if path.suffix == ".parquet":
         # The file ends with its metadata, the metadata's length in four bytes, and four more.
-        footer = int.from_bytes(content[-8:-4], "little") + 8
+        metadata_length = int.from_bytes(content[-8:-4], "little")
+        footer_length = metadata_length + 8
         columns = [[column.name, str(column.type)] for column in pq.read_schema(path)]
-        return columns, content[:-footer]
+        return columns, content[:-footer_length]
     if path.suffix == ".safetensors":
         # The file starts with its header's length in eight bytes, and the header.
         header_end = 8 + int.from_bytes(content[:8], "little")
@@ -108,7 +113,8 @@ def _without_occasion(metadata: Any) -> Any:
     if not isinstance(metadata, dict):
         return metadata
     kept = dict(metadata)
-    if {"fingerprint", "versions", "settings"} <= kept.keys():
+    is_job_stamp = {"fingerprint", "versions", "settings"} <= kept.keys()
+    if is_job_stamp:
         kept = {key: value for key, value in kept.items() if key not in OCCASION}
         kept["settings"] = {key: value for key, value in kept["settings"].items() if key != "family"}
     elif kept.get("folder") and kept.get("content"):

@@ -1,8 +1,8 @@
-"""Fetching other people's data."""
+"""Download other people's data, and explain a download that fails."""
 
 import shutil
+from http import HTTPStatus
 from pathlib import Path
-from typing import Any
 
 import pooch
 
@@ -10,9 +10,10 @@ from pronounlab.errors import InputError, brief
 
 
 def download(url: str, sha256: str, path: Path, remedy: str) -> None:
+    """Download a file to `path` and check its hash. The sentence `remedy` ends any message."""
     pooch.get_logger().setLevel("WARNING")
     try:
-        pooch.retrieve(url, f"sha256:{sha256}", path.name, path.parent)
+        pooch.retrieve(url, known_hash=f"sha256:{sha256}", fname=path.name, path=path.parent)
     except OSError as error:
         raise InputError(f"Could not download {url} ({error}). {remedy}") from None
     except ValueError:
@@ -20,7 +21,7 @@ def download(url: str, sha256: str, path: Path, remedy: str) -> None:
 
 
 def download_dataset(repository: str, suffixes: tuple[str, ...], folder: Path, revision: str | None = None) -> str:
-    """Copy a hub dataset's tables into `folder`, at `revision` or else the newest. Returns the revision."""
+    """Copy a hub dataset's tables into `folder`, at `revision` or else the newest. Return the revision."""
     from huggingface_hub import snapshot_download
 
     page = f"https://huggingface.co/datasets/{repository}"
@@ -48,15 +49,19 @@ def _explain(error: Exception, revision: str | None) -> str:
     from huggingface_hub.errors import RevisionNotFoundError
 
     # Where the library has fallen back on its cache in vain, the hub's answer is the cause of its error.
-    cause: Any = (isinstance(error, FileNotFoundError) and error.__cause__) or error
-    status = getattr(getattr(cause, "response", None), "status_code", None)
+    cause = error
+    if isinstance(error, FileNotFoundError) and isinstance(error.__cause__, Exception):
+        cause = error.__cause__
+    response = getattr(cause, "response", None)
+    status = getattr(response, "status_code", None)
+
     if isinstance(cause, RevisionNotFoundError):
         return (
             f"It no longer has the revision {revision}, which the study pinned. "
             "To take the newest, delete the corpus's .json file in the study's data/downloads/."
         )
-    if status == 403:
+    if status == HTTPStatus.FORBIDDEN:
         return "You have no access. Accept its terms, and run `hf auth login` with a token that may read gated data."
-    if status in (401, 404):
+    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.NOT_FOUND):
         return "It does not exist, or it is gated or private. If you have access, run `hf auth login`."
     return f"The download failed: {brief(cause)} Check the network, HTTPS_PROXY and the free space in HF_HOME."

@@ -1,108 +1,144 @@
-"""Finding the files of a study that has run. The layout is that of workflow/rules/."""
+"""Find the files of a study that has run. The layout is that of workflow/rules/.
+
+A study, a model or a corpus may go unnamed (None) where there is only one. Otherwise the error lists the choices.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
 
 from pronounlab.errors import InputError
 
-PARTS = ("data", "tables")  # a study has one of these folders
+RESULTS = Path("results")
+#: A folder is a study's if it has one of these.
+STUDY_SUBFOLDERS = ("data", "tables")
 
 
 def find_study(study: Path | str | None) -> Path:
-    """From its folder, or its name under results/. It may go unnamed where it is the only one."""
+    """Return a study's folder, given that folder or its name under results/."""
     if study is None:
-        names = [path.parent.name for part in PARTS for path in Path("results").glob(f"*/{part}")]
-        return Path("results", _choose("study", None, names, Path("results")))
-    for folder in (Path(study).expanduser(), Path("results", study)):
-        if any((folder / part).is_dir() for part in PARTS):
+        names = []
+        for subfolder in STUDY_SUBFOLDERS:
+            names += [path.parent.name for path in RESULTS.glob(f"*/{subfolder}")]
+        return RESULTS / _choose("study", None, names, RESULTS)
+    for folder in (Path(study).expanduser(), RESULTS / study):
+        if any((folder / subfolder).is_dir() for subfolder in STUDY_SUBFOLDERS):
             return folder
     raise InputError(f"{study} is not the folder of a study. Name one such as results/demo, after running it.")
 
 
-def find_corpus(study: Path | str | None, corpus: str | None) -> Path:
-    folder = find_study(study) / "data" / "corpora"
-    return folder / f"{_choose('corpus', corpus, (path.stem for path in folder.glob('[!.]*.parquet')), folder)}.parquet"
-
-
-def find_method(study: Path | str | None, model: str | None, corpus: str | None, method: str) -> Path:
-    """The folder of one method's neurons."""
-    folder = find_study(study) / "models"
-    runs = [path.relative_to(folder).parts for path in folder.glob("*/neurons/*/*/neurons.parquet")]
-    slug = _choose_model(model, runs, folder)
-    corpus = _choose("corpus", corpus, (run[2] for run in runs if run[0] == slug), folder / slug)
-    folder = folder / slug / "neurons" / corpus
-    return folder / _choose("method", method, (path.parent.name for path in folder.glob("*/neurons.parquet")), folder)
-
-
 def find_table(study: Path | str | None, name: str) -> Path:
-    folder = find_study(study) / "tables"
-    return folder / f"{_choose('table', name, (path.stem for path in folder.glob('[!.]*.csv')), folder)}.csv"
+    """Return tables/<name>.csv."""
+    return _choose_file("table", name, find_study(study) / "tables", "[!.]*.csv")
+
+
+def find_corpus(study: Path | str | None, corpus: str | None) -> Path:
+    """Return data/corpora/<corpus>.parquet."""
+    return _choose_file("corpus", corpus, find_study(study) / "data" / "corpora", "[!.]*.parquet")
 
 
 def find_instances(study: Path | str | None, condition: str) -> Path:
-    folder = find_study(study) / "data"
-    conditions = (path.parent.name for path in folder.glob("*/instances.parquet"))
-    return folder / _choose("condition", condition, conditions, folder) / "instances.parquet"
-
-
-def find_rotation(study: Path | str | None, model: str | None, condition: str, mechanism: str) -> Path:
-    return _find_in_run(study, model, condition, "rotations/?.safetensors", "mechanism", mechanism)
+    """Return data/<condition>/instances.parquet."""
+    folder = _choose_subfolder("condition", condition, find_study(study) / "data", holding="instances.parquet")
+    return folder / "instances.parquet"
 
 
 def find_run(study: Path | str | None, model: str | None, condition: str) -> Path:
-    """The folder of a model's answers under a condition."""
-    return _find_in_run(study, model, condition, "answers.parquet", "table", "answers").parent
+    """Return models/<model>/<condition>/, the folder of a model's answers under a condition."""
+    return _find_condition(study, model, condition, holding="answers.parquet")
 
 
-def find_named_run(name: str, study: Path | None, condition: str) -> Path:
-    """From a model's or a condition's folder, from a study of one model, or from a model's name."""
-    path = Path(name).expanduser().absolute()
-    if (path.parent / "model.json").exists() and (path / "answers.parquet").exists():
-        return path
-    if (path / "model.json").exists():
-        return find_run(path.parents[1], path.name, condition)
-    if not study and any((folder / "models").is_dir() for folder in (path, Path("results", name))):
-        return find_run(name, None, condition)
-    having = [own.parents[1] for own in Path("results").glob("*/models/*") if own.name == name.replace("/", "--")]
-    if not study and len(having) != 1:
-        found = f"the studies {', '.join(sorted(own.name for own in having))} all have" if having else "no study has"
-        raise InputError(f"{found} a model {name}. Name its folder, results/<study>/models/<model>, or give --study.")
-    return find_run(study or having[0], name, condition)
+def find_rotation(study: Path | str | None, model: str | None, condition: str, mechanism: str) -> Path:
+    """Return models/<model>/<condition>/rotations/<mechanism>.safetensors."""
+    pattern = "rotations/?.safetensors"
+    return _choose_file("mechanism", mechanism, _find_condition(study, model, condition, pattern), pattern)
 
 
 def find_pairs(study: Path | str | None, model: str | None, condition: str, dataset: str) -> Path:
-    return _find_in_run(study, model, condition, "pairs/[!.]*.parquet", "dataset", dataset)
+    """Return models/<model>/<condition>/pairs/<dataset>.parquet."""
+    pattern = "pairs/[!.]*.parquet"
+    return _choose_file("dataset", dataset, _find_condition(study, model, condition, pattern), pattern)
+
+
+def find_method(study: Path | str | None, model: str | None, corpus: str | None, method: str) -> Path:
+    """Return models/<model>/neurons/<corpus>/<method>/, the folder of the neurons that one method chose."""
+    model_folder = _find_model(study, model, holding="neurons/*/*/neurons.parquet")
+    corpora = [path.parents[1].name for path in model_folder.glob("neurons/*/*/neurons.parquet")]
+    corpus_folder = model_folder / "neurons" / _choose("corpus", corpus, corpora, model_folder)
+    return _choose_subfolder("method", method, corpus_folder, holding="neurons.parquet")
 
 
 def find_task_subspace(study: Path | str | None, model: str | None, task: str) -> Path:
-    folder = find_study(study) / "models"
-    runs = [path.relative_to(folder).parts for path in folder.glob("*/tasks/*/subspace.safetensors")]
-    slug = _choose_model(model, runs, folder)
-    task = _choose("task", task, (run[2] for run in runs if run[0] == slug), folder / slug)
-    return folder / slug / "tasks" / task / "subspace.safetensors"
+    """Return models/<model>/tasks/<task>/subspace.safetensors."""
+    pattern = "tasks/*/subspace.safetensors"
+    model_folder = _find_model(study, model, holding=pattern)
+    paths = {path.parent.name: path for path in model_folder.glob(pattern)}
+    return paths[_choose("task", task, paths, model_folder)]
 
 
-def _find_in_run(
-    study: Path | str | None, model: str | None, condition: str, pattern: str, what: str, name: str
-) -> Path:
+def find_named_run(name: str, study: Path | None, condition: str) -> Path:
+    """Return the folder of `find_run`, given that folder, a model's folder, a study of one model, or a model's name."""
+    path = Path(name).expanduser().absolute()
+    is_run_folder = (path.parent / "model.json").exists() and (path / "answers.parquet").exists()
+    if is_run_folder:
+        return path
+    is_model_folder = (path / "model.json").exists()
+    if is_model_folder:
+        return find_run(study=path.parents[1], model=path.name, condition=condition)
+    if study:
+        return find_run(study, model=name, condition=condition)
+    is_study = (path / "models").is_dir() or (RESULTS / name / "models").is_dir()
+    if is_study:
+        return find_run(study=name, model=None, condition=condition)
+    return find_run(_find_study_with(name), model=name, condition=condition)
+
+
+def _find_study_with(model: str) -> Path:
+    """Return the one study under results/ that has this model."""
+    slug = model.replace("/", "--")
+    studies = [folder.parents[1] for folder in RESULTS.glob("*/models/*") if folder.name == slug]
+    if len(studies) != 1:
+        names = sorted(study.name for study in studies)
+        holders = f"the studies {', '.join(names)} all have" if studies else "no study has"
+        raise InputError(
+            f"{holders} a model {model}. Name its folder, results/<study>/models/<model>, or give --study."
+        )
+    return studies[0]
+
+
+def _find_condition(study: Path | str | None, model: str | None, condition: str, holding: str) -> Path:
+    model_folder = _find_model(study, model, holding=f"*/{holding}")
+    return _choose_subfolder("condition", condition, model_folder, holding)
+
+
+def _find_model(study: Path | str | None, model: str | None, holding: str) -> Path:
+    """Return the model's folder, among those with a file that matches `holding`. Its name has "--" for each "/"."""
     folder = find_study(study) / "models"
-    runs = [path.relative_to(folder).parts for path in folder.glob(f"*/*/{pattern}")]
-    slug = _choose_model(model, runs, folder)
-    folder = folder / slug / _choose("condition", condition, (run[1] for run in runs if run[0] == slug), folder / slug)
+    names = [slug.replace("--", "/") for slug in _subfolders_holding(folder, holding)]
+    wanted = None if model is None else model.replace("--", "/")
+    return folder / _choose("model", wanted, names, folder).replace("/", "--")
+
+
+def _choose_subfolder(what: str, wanted: str | None, folder: Path, holding: str) -> Path:
+    return folder / _choose(what, wanted, _subfolders_holding(folder, holding), folder)
+
+
+def _subfolders_holding(folder: Path, pattern: str) -> list[str]:
+    return [path.relative_to(folder).parts[0] for path in folder.glob(f"*/{pattern}")]
+
+
+def _choose_file(what: str, wanted: str | None, folder: Path, pattern: str) -> Path:
     paths = {path.stem: path for path in folder.glob(pattern)}
-    return paths[_choose(what, name, paths, folder)]
+    return paths[_choose(what, wanted, paths, folder)]
 
 
-def _choose_model(model: str | None, runs: list[tuple[str, ...]], folder: Path) -> str:
-    names = (run[0].replace("--", "/") for run in runs)
-    return _choose("model", model and model.replace("--", "/"), names, folder).replace("/", "--")
-
-
-def _choose(what: str, wanted: str | None, found: Iterable[str], folder: Path) -> str:
-    names = sorted(set(found))
+def _choose(what: str, wanted: str | None, available: Iterable[str], folder: Path) -> str:
+    """Return the wanted name if it is available, or the only one if none is wanted. Messages call it a `what`."""
+    names = sorted(set(available))
     if not names:
         raise InputError(f"{folder}: holds no {what} with such results. Run the study first, or name another study.")
-    if wanted in names or (wanted is None and len(names) == 1):
-        return wanted or names[0]
+    if wanted is None and len(names) == 1:
+        return names[0]
+    if wanted is not None and wanted in names:
+        return wanted
     problem = f"there is more than one {what}" if wanted is None else f"there is no {what} {wanted!r}"
     raise InputError(f"{folder}: {problem}. Name the {what}, one of: {', '.join(names)}.")

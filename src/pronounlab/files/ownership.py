@@ -1,4 +1,4 @@
-"""Telling a study's files from the user's. A file is the study's while it is exactly what a job has recorded."""
+"""Tell a study's files from the user's. A file is the study's while it is exactly what a job has recorded."""
 
 import shutil
 from collections import defaultdict
@@ -8,15 +8,16 @@ from pathlib import Path
 
 from pronounlab.errors import InputError
 from pronounlab.files.artifacts import read_metadata, replacing, write_json
-from pronounlab.files.digests import digest_file
+from pronounlab.files.digests import STAMPED, digest_file
+from pronounlab.files.records import RECORDS, SNAKEMAKES_MARK
 from pronounlab.progress import note
 
-RECORDS = Path("provenance", "jobs")
 #: Lists the final files as of the last report. A job's own record forgets a figure that the job no longer draws.
 PUBLISHED = RECORDS / "published.json"
 FINAL_FOLDERS = ("tables", "figures", "provenance")
 KEPT = "kept"
-SNAKEMAKES_MARK = ".snakemake_timestamp"
+#: The name of a kept copy has so many digits of its digest, so that no copy replaces a different one.
+DIGITS_IN_NAME = 8
 
 
 def recorded_digests(study: Path) -> dict[str, set[str]]:
@@ -61,7 +62,7 @@ def keep_users_files(study: Path, outputs: Iterable[Path]) -> None:
         digest = digest_file(path)
         if digest in recorded.get(str(name), ()):
             continue
-        copy = study / KEPT / name.with_stem(f"{name.stem}.{digest[:8]}")
+        copy = study / KEPT / name.with_stem(f"{name.stem}.{digest[:DIGITS_IN_NAME]}")
         with replacing(copy) as scratch:
             shutil.copyfile(path, scratch)
         note(f"{path} is not as the study wrote it, and a job is about to replace it. It is kept as {copy}.")
@@ -74,8 +75,8 @@ def _existing_files(outputs: Iterable[Path]) -> Iterator[Path]:
 
 
 def _is_sealed(path: Path) -> bool:
-    """Say whether the file carries our stamp, with a checksum that still holds."""
-    if path.suffix not in (".parquet", ".safetensors", ".json"):
+    """Say whether the file carries pronounlab's stamp, with a checksum that still holds."""
+    if path.suffix not in STAMPED:
         return False
     try:
         read_metadata(path)

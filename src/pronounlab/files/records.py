@@ -1,7 +1,6 @@
-"""What each job was given, kept beside the results. A result is stale exactly when that has changed."""
+"""Keep a record of what each job was given, beside the results. A result is stale exactly when that has changed."""
 
 from collections.abc import Callable, Mapping
-from itertools import chain
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
@@ -12,6 +11,12 @@ from pronounlab.errors import InputError
 from pronounlab.files.artifacts import read_metadata, write_json
 from pronounlab.files.digests import STAMPED, digest_file, digest_result, digest_value
 
+#: The folder of the records, within a study's.
+RECORDS = Path("provenance", "jobs")
+#: Snakemake leaves this file in a folder that a job made. It is no result.
+SNAKEMAKES_MARK = ".snakemake_timestamp"
+
+# The reasons why a job is stale, as the user reads them.
 CODE = "code changed"
 SETTINGS = "settings changed"
 MODEL = "model changed"
@@ -28,33 +33,38 @@ Files = Mapping[str, Path | list[Path]]
 
 
 def record_of(study: Path, first_output: Path) -> Path:
-    return study / "provenance" / "jobs" / f"{first_output.relative_to(study)}.json"
+    """Return the path of a job's record, which is named after the job's first output."""
+    return study / RECORDS / f"{first_output.relative_to(study)}.json"
 
 
 def follows_from(study: Path, first_output: Path, source: Path) -> bool:
-    """Whether the job read `source` as it is now. One with no record, from format 1, is taken to have."""
+    """Say whether the job read `source` as it is now. One with no record, from format 1, is taken to have."""
     record = record_of(study, first_output)
     if not record.exists():
         return True
-    return _is_unchanged(source, read_metadata(record)["given"][INPUTS][str(source.relative_to(study))])
+    recorded_inputs = read_metadata(record)["given"][INPUTS]
+    return _is_unchanged(source, recorded_inputs[str(source.relative_to(study))])
 
 
 class Source(NamedTuple):
     """A user's file. It counts by what is read from it, so its name, its times and the reader's code do not."""
 
-    reader: str
+    reader: str  # the function that reads it, as module:name
     path: str
-    options: tuple[Any, ...]
+    options: tuple[Any, ...]  # the reader's further arguments
 
     @classmethod
     def of(cls, reader: Callable[..., object], path: Path | str, *options: Any) -> "Source":
         return cls(f"{reader.__module__}:{reader.__name__}", str(path), options)
 
     def read(self) -> Any:
-        return resolve_name(self.reader)(Path(self.path), *self.options)
+        reader = resolve_name(self.reader)
+        return reader(Path(self.path), *self.options)
 
     def digest(self, value: object) -> str:
-        return digest_value([value, [option for option in self.options if not isinstance(option, str)]])
+        """Hash what `read` returned, and the options. A string, such as a path, counts only by its effect on that."""
+        counted_options = [option for option in self.options if not isinstance(option, str)]
+        return digest_value([value, counted_options])
 
 
 class Step(BaseModel):
@@ -63,7 +73,7 @@ class Step(BaseModel):
     rule: str
     function: str
     wildcards: dict[str, str]
-    fingerprint: str
+    fingerprint: str  # the hash of the function's code
     settings: dict[str, Any]
     loading: dict[str, Any]  # the precision and the family's entry, if it holds a model
     sources: dict[str, Source]
@@ -74,7 +84,7 @@ class Step(BaseModel):
 
     @property
     def record(self) -> Path:
-        return record_of(self.root, next(iter(self._files(self.output).values())))
+        return record_of(self.root, self.output_files()[0])
 
     def given(self, sources: Mapping[str, str | None]) -> Given:
         """Collect all that can change the result. `sources` are their digests, and a missing file's is None."""
@@ -88,6 +98,7 @@ class Step(BaseModel):
         }
 
     def read_record(self) -> dict[str, Any] | None:
+        """Return the job's record, or None if it is missing or damaged."""
         try:
             return read_metadata(self.record)
         except InputError:
@@ -96,9 +107,9 @@ class Step(BaseModel):
     def write_record(self, given: Given) -> None:
         """Store what the job was given, and the hash of each file that it made, also within a folder."""
         made = {}
-        for output in self._files(self.output).values():
+        for output in self.output_files():
             for path in [output, *sorted(output.rglob("*"))]:
-                if path.is_file() and path.name != ".snakemake_timestamp":
+                if path.is_file() and path.name != SNAKEMAKES_MARK:
                     made[str(path.relative_to(self.root))] = digest_file(path)
         write_json({"rule": self.rule, "given": given, "made": made, "waived": False}, self.record)
 
@@ -112,28 +123,35 @@ class Step(BaseModel):
 
     def find_changes(self, record: Mapping[str, Any], sources: Mapping[str, str | None]) -> Changes:
         """Compare the job with its record. A missing input is left to the job that makes it."""
-        then = _by_reason(record["given"])
-        now = _by_reason(self.given(sources))
+        recorded = _by_reason(record["given"])
+        current = _by_reason(self.given(sources))
         changes = {DAMAGED: self._find_damaged(record["made"])}
-        for reason, values in now.items():
-            changes[reason] = [name for name in then[reason] | values if then[reason].get(name) != values.get(name)]
+        for reason in current:
+            changes[reason] = _differing_keys(recorded[reason], current[reason])
 
-        missing = {name for name, digest in now[INPUTS].items() if digest is None}
         results = self._files(self.input)
-        changes[INPUTS] = [
-            name
-            for name in changes[INPUTS]
-            if name not in missing and not (name in results and _is_unchanged(results[name], then[INPUTS].get(name)))
-        ]
+        changed_inputs = []
+        for name in changes[INPUTS]:
+            is_missing = name in current[INPUTS] and current[INPUTS][name] is None
+            if is_missing:
+                continue
+            if name in results and _is_unchanged(results[name], recorded[INPUTS].get(name)):
+                continue
+            changed_inputs.append(name)
+        changes[INPUTS] = changed_inputs
         return {reason: names for reason, names in changes.items() if names}
 
     def output_files(self) -> list[Path]:
         return list(self._files(self.output).values())
 
     def _find_damaged(self, made: Mapping[str, str | None]) -> list[str]:
-        """Only files that nobody edits count. A table in LaTeX, for one, is not made again for having changed."""
+        """List the outputs, also within folders, that are gone or are not as the job `made` them.
+
+        Only files that nobody edits count. A table in LaTeX, for one, is not made again for having changed.
+        """
         outputs = self._files(self.output)
-        in_folders = [name for name in made if any(name.startswith(f"{output}/") for output in outputs)]
+        folder_prefixes = tuple(f"{output}/" for output in outputs)
+        in_folders = [name for name in made if name.startswith(folder_prefixes)]
         damaged = []
         for name in [*outputs, *in_folders]:
             path = self.root / name
@@ -144,17 +162,24 @@ class Step(BaseModel):
         return damaged
 
     def _files(self, named: Files) -> dict[str, Path]:
-        paths = chain(*(paths if isinstance(paths, list) else [paths] for paths in named.values()))
+        """Return all of a rule's inputs or outputs, each under its path relative to the study's folder."""
+        paths = []
+        for entry in named.values():
+            paths += entry if isinstance(entry, list) else [entry]
         return {str(path.relative_to(self.root)): path for path in paths}
 
 
+def _differing_keys(recorded: dict[str, Any], current: dict[str, Any]) -> list[str]:
+    return [key for key in recorded | current if recorded.get(key) != current.get(key)]
+
+
 def _is_unchanged(result: Path, recorded: str | None) -> bool:
-    """Records from before version 0.2 have the hash of a result's every byte."""
+    """Say whether a result has the recorded digest. Records from before version 0.2 have that of its every byte."""
     return recorded == digest_result(result) or recorded == digest_file(result)
 
 
 def _without_folders(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """A local model counts by the hashes in its `source`, wherever it and its base lie."""
+    """Drop the paths of a local model and its base. It counts by the hashes in its `source`, wherever it lies."""
     counted = dict(settings)
     if isinstance(counted.get("source"), dict):
         counted["source"] = {key: value for key, value in counted["source"].items() if key not in ("folder", "base")}

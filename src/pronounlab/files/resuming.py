@@ -1,6 +1,5 @@
-"""The state of a training run on disk, so that a job that was killed goes on where it was."""
+"""Keep the state of a training run on disk, so that a job that was killed goes on where it was."""
 
-import glob
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -8,15 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from pronounlab.errors import InputError
-from pronounlab.files.artifacts import read_arrays, read_metadata, write_arrays
+from pronounlab.files.artifacts import find_abandoned, read_arrays, read_metadata, write_arrays
 from pronounlab.progress import note
 
 SOONEST = 120.0  # seconds before the first save, and between two saves
-LARGEST_SHARE = 0.02  # of the time that goes into saving
+MOST_TIME_SAVING = 0.02  # as a fraction of all time. Where saves are slow, they become rarer.
 
 
 class SavedState:
-    """`identity` stands for the code, settings and inputs. State that was saved under another is never loaded."""
+    """The file in which one training run saves its state from time to time.
+
+    `identity` stands for the code, settings and inputs. State that was saved under another is never loaded.
+    """
 
     def __init__(self, path: Path, identity: str) -> None:
         self.path = path
@@ -42,6 +44,7 @@ class SavedState:
 
     @property
     def due(self) -> bool:
+        """Whether it is time to save again."""
         return time.monotonic() >= self.next_save
 
     def save(self, arrays: dict[str, np.ndarray], among: int = 1) -> None:
@@ -52,11 +55,11 @@ class SavedState:
         except InputError as error:
             note(f"  Warning: {error} Training goes on without this save.")
         finished = time.monotonic()
-        self.next_save = finished + max(SOONEST, among * (finished - started) / LARGEST_SHARE)
+        seconds_for_all = among * (finished - started)
+        self.next_save = finished + max(SOONEST, seconds_for_all / MOST_TIME_SAVING)
 
     def discard(self) -> None:
         """Delete the state, and what a process left that was killed while it saved."""
-        unfinished = self.path.parent.glob(f".*.partial.{glob.escape(self.path.name)}")
-        for path in [self.path, *unfinished]:
+        for path in [self.path, *find_abandoned(self.path)]:
             with suppress(OSError):
                 path.unlink()

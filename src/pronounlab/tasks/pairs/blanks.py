@@ -7,7 +7,7 @@ import pandas as pd
 
 from pronounlab.engine.messages import Message, Question
 from pronounlab.errors import refuse
-from pronounlab.files.reading import spell
+from pronounlab.files.formats import spell
 from pronounlab.tasks.pairs.options import match_option, split_options
 from pronounlab.tasks.pairs.placeholders import FULL_STOP, fill_roles, split_at_blanks
 from pronounlab.tasks.pairs.spacing import needs_space

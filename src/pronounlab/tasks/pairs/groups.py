@@ -66,7 +66,7 @@ def _normalise(prompt: str) -> str:
 
 
 def _rows_in_two_splits(frame: pd.DataFrame, column: str) -> list[str]:
-    """For each value of the column that stands in several splits, name its first row in each: "row 2 and row 7"."""
+    """Name the first row in each split of every value that the column has in several: "row 2 and row 7"."""
     first_rows = frame.drop_duplicates([column, "split"])
     parted = first_rows[first_rows.duplicated(column, keep=False)]
     descriptions = parted.groupby(column, sort=False).place.agg(" and ".join)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pronounlab.files.reading import spell
+from pronounlab.files.formats import spell
 
 #: A list as pandas writes one into a CSV file: ['is', 'are'].
 PYTHON_LIST = re.compile(r"\[\s*['\"\d].*\]", re.DOTALL)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pronounlab.files.reading import spell
+from pronounlab.files.formats import spell
 
 GAP = re.compile(r"_{3,}")
 #: How other tools and data sets write a blank.

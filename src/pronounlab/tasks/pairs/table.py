@@ -11,7 +11,8 @@ import pandas as pd
 
 from pronounlab.engine.messages import DOCUMENT, Message, Question, Start
 from pronounlab.errors import InputError, refuse
-from pronounlab.files.reading import recode, spell
+from pronounlab.files.formats import spell
+from pronounlab.files.reading import recode
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.sites import EACH, LAST
 from pronounlab.tasks.gender.labels import SPLIT_NAMES

@@ -70,7 +70,7 @@ class Passage(NamedTuple):
 
 
 class _ChoiceCounts(NamedTuple):
-    """In how many ways each part of an instance can be chosen for one task sentence. The last varies fastest."""
+    """The number of ways to choose each part of an instance, for one task sentence. The last varies fastest."""
 
     introduction: int
     g: int

@@ -15,17 +15,10 @@ from typing import Any
 import pandas as pd
 
 from pronounlab.errors import InputError, all_of, refuse
+from pronounlab.files.formats import check_size
+from pronounlab.files.headers import Columns
 from pronounlab.files.prompt_files import read_yaml
-from pronounlab.files.reading import (
-    SENTENCE,
-    SUFFIXES,
-    Columns,
-    check_size,
-    find_empty,
-    parse_table,
-    read_table,
-    recode,
-)
+from pronounlab.files.reading import SENTENCE, SUFFIXES, find_empty, parse_table, read_table, recode
 from pronounlab.tasks.pairs.placeholders import GAP, ROLE, ROLE_COLUMNS, fill_roles
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.sets import CASES, PAPER, Pronouns
