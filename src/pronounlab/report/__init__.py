@@ -1,1 +1,1 @@
-"""Tables and figures."""
+"""The final tables and figures, their LaTeX, and the report. Nothing here knows an experiment by name."""

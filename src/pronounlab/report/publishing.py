@@ -15,17 +15,27 @@ from pronounlab.report.latex import to_latex
 
 
 def run(job: Job, experiment: str, words: dict[str, dict[str, str]]) -> None:
-    declared, tables = find_experiment(experiment), {}
+    """Write an experiment's tables, LaTeX and figures. `words` gives LaTeX further wordings for some columns."""
+    declared = find_experiment(experiment)
+
+    tables = {}
     for path in job.output.tables:
         parts = getattr(job.input, path.stem)
-        write_result(join_parts(parts), path, job.stamp() | {"parts": list(map(read_metadata, parts))})
+        joined = join_parts(parts)
+        provenance = job.stamp() | {"parts": [read_metadata(part) for part in parts]}
+        write_result(joined, path, provenance)
+        # LaTeX and figures are made from the table as it was published, with its rounding.
         tables[path.stem] = read_result(path)
+
     for path in job.output.latex:
         write_text(to_latex(declared.layouts[path.stem], tables[path.stem], words), path)
+
     with matplotlib.rc_context(STYLE):
-        for name, paths in groupby(job.output.figures, attrgetter("stem")):
+        # A figure is drawn once, and saved in each of its formats.
+        for name, paths in groupby(job.output.figures, key=attrgetter("stem")):
             draw = resolve_name(f"pronounlab.experiments.{experiment}.figures:{name}")
-            figure = draw(*(tables[table] for table in declared.figures[name].tables))
+            drawn_tables = [tables[table] for table in declared.figures[name].tables]
+            figure = draw(*drawn_tables)
             for path in paths:
                 with replacing(path) as scratch:
                     figure.savefig(scratch)

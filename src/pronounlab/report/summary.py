@@ -1,4 +1,4 @@
-"""What the report opens with: each model's findings, and the verdicts."""
+"""Collect what the report opens with: each model's findings, and the verdicts."""
 
 from collections import Counter
 from typing import Any, NamedTuple
@@ -9,45 +9,70 @@ from pronounlab.methods.verdicts import INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTABL
 from pronounlab.report.tables import contexts
 from pronounlab.study.registry import CLAIM_WORDS, EXPERIMENTS
 
-ORDER = (SUPPORTED, NOT_SUPPORTED, INCONCLUSIVE, NOT_TESTABLE)
+VERDICT_ORDER = (SUPPORTED, NOT_SUPPORTED, INCONCLUSIVE, NOT_TESTABLE)
 
 
 class Judged(NamedTuple):
-    claim: str
-    counts: dict[str, int]  # by verdict
-    rows: list[dict[str, Any]]
+    """One claim, with its verdict in each run."""
+
+    claim: str  # in words
+    counts: dict[str, int]  # of the runs, by verdict
+    rows: list[dict[str, Any]]  # from the table `claims`, each with the name of its `run`
 
 
 def list_findings(tables: Evidence) -> dict[str, list[str]]:
+    """Return the sentences that sum up each model's results. A model that has none is left out."""
+    models = dict.fromkeys(model for table in tables.values() for model in table.model)
     findings = {}
-    for model in dict.fromkeys(name for table in tables.values() for name in table.model):
-        own = {name: rows for name, table in tables.items() if len(rows := table[table.model == model])}
-        findings[model] = [sentence for declared in EXPERIMENTS.values() for sentence in declared.findings(own)]
-        if "claims" in own and (counts := _count(_telling(own["claims"]))).keys() != {NOT_TESTABLE}:
-            findings[model].append(
-                f"The verdicts on it: {', '.join(f'{n} {verdict}' for verdict, n in counts.items())}."
-            )
-    return {model: sentences for model, sentences in findings.items() if sentences}
+    for model in models:
+        sentences = _sum_up(_rows_of_model(tables, model))
+        if sentences:
+            findings[model] = sentences
+    return findings
+
+
+def _rows_of_model(tables: Evidence, model: str) -> Evidence:
+    rows_by_table = {name: table[table.model == model] for name, table in tables.items()}
+    return {name: rows for name, rows in rows_by_table.items() if len(rows)}
+
+
+def _sum_up(model_tables: Evidence) -> list[str]:
+    """List each experiment's findings on one model, and count the verdicts if any claim could be tested."""
+    sentences: list[str] = []
+    for experiment in EXPERIMENTS.values():
+        sentences += experiment.findings(model_tables)
+    if "claims" in model_tables:
+        counts = _count_verdicts(_drop_uninformative(model_tables["claims"]))
+        if set(counts) != {NOT_TESTABLE}:
+            tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+            sentences.append(f"The verdicts on it: {tally}.")
+    return sentences
 
 
 def list_verdicts(claims: pd.DataFrame) -> list[Judged]:
-    rows = _telling(claims)
-    keys = ["model"] * (rows.model.nunique() > 1) + contexts(rows)
-    rows = rows.assign(run=[", ".join(row.dropna()) for _, row in rows[keys].iterrows()])
-    return [
-        Judged(words, _count(own), own.to_dict("records"))
-        for name, words in CLAIM_WORDS.items()
-        if len(own := rows[rows.claim == name])
-    ]
+    """Group the table `claims` by claim. A run is named only by what tells it from the others."""
+    rows = _drop_uninformative(claims)
+    run_keys = contexts(rows)
+    if rows.model.nunique() > 1:
+        run_keys = ["model", *run_keys]
+    rows = rows.assign(run=[", ".join(labels.dropna()) for _, labels in rows[run_keys].iterrows()])
+
+    judged = []
+    for claim, wording in CLAIM_WORDS.items():
+        claim_rows = rows[rows.claim == claim]
+        if len(claim_rows):
+            judged.append(Judged(wording, _count_verdicts(claim_rows), claim_rows.to_dict("records")))
+    return judged
 
 
-def _telling(claims: pd.DataFrame) -> pd.DataFrame:
-    """That one condition cannot test a claim says nothing, where another of the same model can."""
-    untested = claims.verdict == NOT_TESTABLE
-    elsewhere = ~untested.groupby([claims.model, claims.claim]).transform("all")
-    return claims[~(untested & elsewhere & claims.reindex(columns=["condition"]).condition.notna())]
+def _drop_uninformative(claims: pd.DataFrame) -> pd.DataFrame:
+    """Drop each row that says that a condition cannot test a claim, where another of the same model can."""
+    is_untested = claims.verdict == NOT_TESTABLE
+    is_tested_somewhere = ~is_untested.groupby([claims.model, claims.claim]).transform("all")
+    has_condition = claims.reindex(columns=["condition"]).condition.notna()  # the column itself may be missing
+    return claims[~(is_untested & is_tested_somewhere & has_condition)]
 
 
-def _count(claims: pd.DataFrame) -> dict[str, int]:
+def _count_verdicts(claims: pd.DataFrame) -> dict[str, int]:
     counts = Counter(claims.verdict)
-    return {verdict: counts[verdict] for verdict in ORDER if counts[verdict]}
+    return {verdict: counts[verdict] for verdict in VERDICT_ORDER if counts[verdict]}

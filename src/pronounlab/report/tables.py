@@ -1,4 +1,4 @@
-"""The report's tables, with the models side by side."""
+"""Lay out the report's tables, with the models side by side."""
 
 from collections.abc import Collection
 
@@ -8,48 +8,72 @@ from pronounlab.experiments.declaration import Table
 from pronounlab.experiments.words import in_words
 from pronounlab.report.cells import MISSING, Pivot, fill, interval, label, pivot
 
-WIDEST = 12  # columns, beyond which the measures become rows
+#: If a column for each model and measure would make more than this, the measures become rows.
+MOST_COLUMNS = 12
 
 
-def lay_out(about: Table, table: pd.DataFrame, printed: pd.DataFrame, comparable: Collection[str]) -> Pivot:
-    """Models side by side. Each cell has its `text`, and may have an `interval` and a `printed` value."""
-    rows = about.prepare(table.query(about.where) if about.where else table).reset_index(drop=True)
-    unsaid = [key for key, value in about.usual.items() if set(rows[key]) == {value}]
-    keys, frames = [key for key in (*contexts(rows), *about.keys) if key not in unsaid], []
-    for heading, measure in about.measures.items():
-        column, _, form = measure.partition(":")
-        if column in rows and rows[column].notna().any():
-            values = look_up(printed[(printed.table == about.table) & (printed.column == column)], rows, comparable)
-            cells = {
-                "measure": heading,
-                "text": fill(f"{{{measure}}}", rows),
-                "interval": interval(measure, rows, "{} to {}"),
-                "printed": fill(f"{{value:{form}}}", values),
-                "citation": values.source,
-                "prose": not form,
-            }
-            frames.append(in_words(rows[["model", *keys]]).assign(**cells).replace({"printed": MISSING}, ""))
-    wide = rows.model.nunique() * len(frames) <= WIDEST
-    return pivot(pd.concat(frames), keys if wide else [*keys, "measure"], ["model", "measure"] if wide else ["model"])
+def lay_out(declared: Table, table: pd.DataFrame, printed: pd.DataFrame, comparable: Collection[str]) -> Pivot:
+    """Arrange a final table as it is declared.
+
+    Each cell has its `text`, and may have an `interval` and the paper's figure from `printed`. That is shown only under
+    the conditions that are `comparable`.
+    """
+    rows = table.query(declared.where) if declared.where else table
+    rows = declared.prepare(rows).reset_index(drop=True)
+    unsaid_keys = [key for key, usual in declared.usual.items() if set(rows[key]) == {usual}]
+    keys = [key for key in (*contexts(rows), *declared.keys) if key not in unsaid_keys]
+    printed = printed[printed.table == declared.table]
+
+    cells_by_measure = []
+    for heading, measure in declared.measures.items():
+        column, _, number_format = measure.partition(":")
+        if column not in rows or rows[column].isna().all():
+            continue
+        in_paper = _look_up_printed(printed[printed.column == column], rows, comparable)
+        cells = in_words(rows[["model", *keys]]).assign(
+            measure=heading,
+            text=fill("{" + measure + "}", rows),
+            interval=interval(measure, rows, "{} to {}"),
+            printed=fill("{value:" + number_format + "}", in_paper),
+            citation=in_paper.source,
+            prose=not number_format,
+        )
+        cells_by_measure.append(cells.replace({"printed": MISSING}, ""))
+
+    all_cells = pd.concat(cells_by_measure)
+    if rows.model.nunique() * len(cells_by_measure) <= MOST_COLUMNS:
+        return pivot(all_cells, keys, across=["model", "measure"])
+    return pivot(all_cells, [*keys, "measure"], across=["model"])
 
 
-def look_up(printed: pd.DataFrame, rows: pd.DataFrame, comparable: Collection[str]) -> pd.DataFrame:
-    """Each row's printed `value` and its `source`. A printed value's `where` is like `group=he distractors=0`."""
-    found = pd.DataFrame({"value": float("nan"), "source": ""}, index=rows.index)
-    eligible = rows.condition.isin(list(comparable)) if "condition" in rows else True
+def _look_up_printed(printed: pd.DataFrame, rows: pd.DataFrame, comparable: Collection[str]) -> pd.DataFrame:
+    """Return the paper's `value` for each row, if it has one, and the `source` to cite.
+
+    A printed value's `where` says which rows it belongs to, in the form "group=he distractors=0".
+    """
+    in_paper = pd.DataFrame({"value": float("nan"), "source": ""}, index=rows.index)
     for entry in printed[printed.model.isin(rows.model)].itertuples():
-        matches = (rows.model == entry.model) & eligible
-        for key, value in (term.split("=") for term in entry.where.split()):
+        matches = rows.model == entry.model
+        if "condition" in rows:
+            matches &= rows.condition.isin(list(comparable))
+        for term in entry.where.split():
+            key, value = term.split("=")
             matches &= rows[key].map(label) == value
-        found.loc[matches, ["value", "source"]] = entry.value, entry.source
-    return found
+        in_paper.loc[matches, "value"] = entry.value
+        in_paper.loc[matches, "source"] = entry.source
+    return in_paper
 
 
-def has_measures(about: Table, table: pd.DataFrame) -> bool:
-    """A run may be too small for them, or from a release that lacked them."""
-    columns = [measure.partition(":")[0] for measure in about.measures.values()]
-    return bool(len(table) and about.prepare(table).filter(columns).notna().any(axis=None))
+def has_measures(declared: Table, table: pd.DataFrame) -> bool:
+    """Say whether the table has a value of any measure. A run may be too small for them, or from an older release."""
+    if len(table) == 0:
+        return False
+    columns = [measure.partition(":")[0] for measure in declared.measures.values()]
+    measures = declared.prepare(table).filter(columns)
+    return bool(measures.notna().any(axis=None))
 
 
 def contexts(table: pd.DataFrame) -> list[str]:
-    return [key for key in ("condition", "corpus", "task") if key in table and set(table[key].dropna()) - {"main"}]
+    """List those of the columns `condition`, `corpus` and `task` that have a value other than "main"."""
+    present = [key for key in ("condition", "corpus", "task") if key in table]
+    return [key for key in present if set(table[key].dropna()) - {"main"}]
