@@ -12,7 +12,7 @@ from pronounlab.tasks.gender.corpora import describe_left_out, split_corpus
 def run(job: Job, corpus: pd.DataFrame, split: Split, seed: int) -> None:
     """Write the corpus with each sentence's split, and warn of test sentences that had to be left out."""
     name = job.wildcards["corpus"]
-    origin = getattr(job.input, "origin", None)  # only a corpus that another job made has one
+    origin = getattr(job.input, "origin", None)  # of a corpus that was built, or is from the hub
     if origin:
         job.provenance["origin"] = read_metadata(origin)
 

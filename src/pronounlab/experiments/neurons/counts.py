@@ -105,7 +105,9 @@ def count_by_group(selection: SelectedNeurons, labels: Sequence[str] = GENDERS) 
 
     The rows of `any` are of all labels together, and count a neuron with two labels once.
     """
-    tables = [_share_by_group("any", selection.chosen.any(axis=0), selection.candidates.any(axis=0))]
+    chosen_for_any = np.asarray(selection.chosen.any(axis=0))
+    candidates_for_any = np.asarray(selection.candidates.any(axis=0))
+    tables = [_share_by_group("any", chosen_for_any, candidates_for_any)]
     for number, label in enumerate(labels):
         tables.append(_share_by_group(label, selection.chosen[number], selection.candidates[number]))
     return pd.concat(tables, ignore_index=True)
