@@ -61,7 +61,8 @@ def _can_be_set(character: str) -> bool:
     decomposed = unicodedata.normalize("NFD", character)
     if len(decomposed) != 2:
         return False
-    letter, accent = decomposed
+    letter = decomposed[0]
+    accent = decomposed[1]
     return letter.isascii() and accent in ACCENTS and character <= LAST_ACCENTED
 
 
