@@ -2,7 +2,9 @@
 
 import pronounlab.study.slurm  # replaces the Slurm plugin's status check
 from pronounlab.locations import DEFAULTS
+from pronounlab.study.launch import Launch
 from pronounlab.study.registry import EXPERIMENTS
+from pronounlab.study.snakemake_internals import run_in_threads
 
 
 configfile: DEFAULTS
@@ -12,6 +14,7 @@ include: "rules/common.smk"
 include: "rules/data.smk"
 
 
+# A rule file may take the outputs of an earlier one's rules, as `rules.<name>.output`.
 for experiment in EXPERIMENTS:
 
     include: f"rules/{experiment}.smk"
@@ -20,12 +23,13 @@ for experiment in EXPERIMENTS:
 include: "rules/report.smk"
 
 
-plan.run_in_threads()
+run_in_threads(workflow)
+launch = Launch(plan)
 
 
 onstart:
-    plan.start()
+    launch.start()
 
 
 onsuccess:
-    plan.finish()
+    launch.finish()

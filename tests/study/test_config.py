@@ -1,6 +1,7 @@
 import pytest
 
 from pronounlab.errors import InputError
+from pronounlab.study.checks import check_config_file
 from pronounlab.study.config import merge, read_study
 from pronounlab.study.registry import EXPERIMENTS
 
@@ -78,3 +79,23 @@ def test_each_experiments_keys_are_among_the_settings_of_its_part(config):
     for experiment in EXPERIMENTS.values():
         if experiment.keys:
             assert all(isinstance(settings, experiment.keys) for settings in study.settings_of(experiment.part))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"seed: 1\n'seed': 2\n", "line 2: the key 'seed' stands twice"),
+        (b"fidelity:\n  conditions:\n    - name: a\n      name: b\n", "line 4: the key 'name' stands twice"),
+        ("study: caf\u00e9".encode("latin-1"), "reads only UTF-8"),
+    ],
+)
+def test_a_file_that_snakemake_would_misread_is_refused(tmp_path, content, message):
+    (tmp_path / "study.yaml").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        check_config_file(tmp_path / "study.yaml")
+
+
+@pytest.mark.parametrize("content", ["", "a: &a {rows: 1}\nb: {<<: *a, rows: 2}", "a: &a [*a]", '{\n\t"seed": 1\n}'])
+def test_anchors_and_json_are_no_repeated_keys(tmp_path, content):
+    (tmp_path / "study.yaml").write_text(content)
+    check_config_file(tmp_path / "study.yaml")

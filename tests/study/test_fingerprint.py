@@ -8,11 +8,11 @@ from pronounlab.study.fingerprint import fingerprint
 
 RULES = "".join(path.read_text() for path in (PROJECT / "workflow" / "rules").iterdir())
 JOBS = set(re.findall(r'plan\.job\(\s*"experiments\.([\w.]+)', RULES))
-DAS = {"subspaces.training", "subspaces.transfer", "subspaces.overlap", "tasks.subspace", "tasks.example"}
+DAS = {"subspaces.training", "subspaces.transfer", "subspaces.overlap", "tracing.subspace", "tracing.example"}
 RUN_A_MODEL = DAS | {"behaviour.accuracy", "behaviour.stereotypes", "subspaces.inference", "mixture.patching"}
 RUN_A_MODEL |= {"heads.routes", "neurons.statistics", "rewriting.generation", "rewriting.sweep", "bridge.masking"}
 RUN_A_MODEL |= {"construction.writing", "subspaces.nouns", "heads.controls", "rewriting.matching"}
-RUN_A_MODEL |= {"tasks.ability", "tasks.maps", "repair.repairing", "neurons.example", "rewriting.example"}
+RUN_A_MODEL |= {"tracing.ability", "tracing.maps", "repair.repairing", "neurons.example", "rewriting.example"}
 
 
 @pytest.mark.parametrize(

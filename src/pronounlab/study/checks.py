@@ -1,16 +1,16 @@
 """Reading the user's files before any job does, so that a mistake costs no time in a queue."""
 
+from collections import deque
+from collections.abc import Sequence
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.constructor import DuplicateKeyError
-from ruamel.yaml.reader import ReaderError
+import yaml
 
 from pronounlab.errors import InputError, all_of
 from pronounlab.experiments.declaration import Check
 from pronounlab.models.catalogue import NO_NEURONS
+from pronounlab.models.entries import ModelEntry
 from pronounlab.study.config import Condition, Study
 from pronounlab.study.models import Models
 from pronounlab.study.registry import EXPERIMENTS
@@ -21,59 +21,99 @@ from pronounlab.tasks.pronouns.sets import Pronouns
 
 
 def check_config_file(path: Path) -> None:
-    """Of two equal keys Snakemake keeps the last, and drops the settings under the first in silence."""
+    """Refuse a file that has a key twice. Snakemake keeps the last, and drops the first's settings in silence."""
     try:
-        YAML(typ="safe", pure=True).load(path)
-    except DuplicateKeyError as error:
-        key = str(error.problem).split('"')[1]
-        raise InputError(
-            f"{path}: line {error.problem_mark.line + 1}: the key {key!r} stands twice. Join the two."
-        ) from None
-    except ReaderError:
+        document = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+    except yaml.reader.ReaderError:
         raise InputError(f"{path}: Snakemake reads only UTF-8. Save the file as that.") from None
-    except YAMLError:
-        pass  # Snakemake has read it, so it is JSON that YAML cannot read
+    except yaml.YAMLError:
+        return  # Snakemake has read it, so it is JSON that YAML cannot read.
+
+    key = _find_repeated_key(document)
+    if key is not None:
+        raise InputError(f"{path}: line {key.start_mark.line + 1}: the key {key.value!r} stands twice. Join the two.")
+
+
+def _find_repeated_key(document: yaml.Node | None) -> yaml.Node | None:
+    """Return the outermost key that stands for the second time in its mapping."""
+    pending = deque([document])
+    visited = set()  # An alias may lead back to a node that holds it.
+    while pending:
+        node = pending.popleft()
+        if node in visited:
+            continue
+        visited.add(node)
+        if isinstance(node, yaml.SequenceNode):
+            pending.extend(node.value)
+        elif isinstance(node, yaml.MappingNode):
+            earlier_keys = []
+            for key, value in node.value:
+                if (key.tag, key.value) in earlier_keys:
+                    return key
+                earlier_keys.append((key.tag, key.value))
+                pending.append(value)
+    return None
 
 
 def check_study(study: Study, models: Models) -> None:
-    """One error for all that is wrong."""
+    """Check every model, every condition's files, and what each experiment asks for. One error lists all faults."""
     checks: list[Check] = [partial(_check_model, slug, study, models) for slug in models.sources]
     for condition in study.conditions.values():
-        checks += [
-            partial(read_prompt, sources.locate(condition.prompt, sources.PROMPTS)),
-            partial(_check_data, condition),
-        ]
+        checks.append(partial(read_prompt, sources.locate(condition.prompt, sources.PROMPTS)))
+        checks.append(partial(_check_data, condition))
     for experiment in EXPERIMENTS.values():
-        parts = study.settings_of(experiment.part)
-        checks += chain(*map(experiment.check, parts))
+        for settings in study.settings_of(experiment.part):
+            checks.extend(experiment.check(settings))
     all_of(checks)
 
 
 def _check_model(slug: str, study: Study, models: Models) -> None:
-    depth = models.shape(slug).layers
-    models.files(slug)
-    if models.shape(slug).experts and slug in [entry.slug for entry in study.neurons.models]:
-        raise InputError(f"config: {models.source(slug).name} is {NO_NEURONS}. Take it out of neurons.models.")
+    """Refuse a model that lacks its files, or the neurons or layers that the study asks for."""
+    name = models.source(slug).name
+    shape = models.shape(slug)
+    models.check_files(slug)
+    if shape.experts and _is_listed(slug, study.neurons.models):
+        raise InputError(f"config: {name} is {NO_NEURONS}. Take it out of neurons.models.")
+
     for condition in study.conditions.values():
-        if slug in [entry.slug for entry in condition.models]:
-            models.searched_layers(slug, condition)
-            given = {f"mixture.layers.{name}": layer for name, layer in condition.mixture.layers.given.items()}
-            for key, layer in (given | {"overlap.layer": condition.overlap.layer or 0}).items():
-                if layer >= depth:
-                    raise InputError(f"config: {models.source(slug).name} has no layer {layer}. Lower {key}.")
+        if not _is_listed(slug, condition.models):
+            continue
+        models.searched_layers(slug, condition)  # which refuses a layer that the model lacks
+        for key, layer in _given_layers(condition).items():
+            if layer >= shape.layers:
+                raise InputError(f"config: {name} has no layer {layer}. Lower {key}.")
+
+
+def _is_listed(slug: str, entries: Sequence[ModelEntry]) -> bool:
+    return any(entry.slug == slug for entry in entries)
+
+
+def _given_layers(condition: Condition) -> dict[str, int]:
+    """Return the layers that a condition names in place of searching for them, by their keys."""
+    layers = {f"mixture.layers.{mechanism}": layer for mechanism, layer in condition.mixture.layers.given.items()}
+    if condition.overlap.layer is not None:
+        layers["overlap.layer"] = condition.overlap.layer
+    return layers
 
 
 def _check_data(condition: Condition) -> None:
+    """Do with a condition's templates and stereotypes what its jobs will. Each step refuses what will not serve."""
     occupations = []
-    if condition.templates != "ruff":
+    if condition.templates != "ruff":  # which may not be downloaded yet
         templates = read_templates(sources.locate(condition.templates, sources.TEMPLATES), condition.pronouns)
-        counts = [
-            count for stage in condition.stages for count in getattr(getattr(condition, stage, None), "distractors", [])
-        ]
-        Instances(templates, max([1, *counts]))
+        Instances(templates, _most_distractors(condition))
         occupations = templates.occupations
         split_occupations(occupations, condition.split.validation, condition.split.test, condition.seed)
         if condition.protocol == "interchange":
             check_mentions(templates)
     if condition.stereotypes not in sources.PROBES:
         read_stereotypes(sources.locate(condition.stereotypes), occupations, Pronouns(condition.pronouns))
+
+
+def _most_distractors(condition: Condition) -> int:
+    """Return the most distractors that an instance of one of the condition's stages has, and at least one."""
+    counts = [1]
+    for stage in condition.stages:
+        stage_settings = getattr(condition, stage, None)
+        counts += getattr(stage_settings, "distractors", [])
+    return max(counts)

@@ -5,44 +5,76 @@ import hashlib
 import re
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from pronounlab.locations import PACKAGE
 from pronounlab.study.prose import remove_prose
 
 # Modules that cannot change a result, or that count by what they give a job: the readers by what they read, and the
 # table of families by one entry. Neither they nor what they import count.
-UNCOUNTED = re.compile(
-    r"api(\.\w+)*|errors|locations|progress|settings|files\.(?!tables)\w+|models\.(catalogue|entries|families|naming)"
-    r"|models\.hub\w*|tasks\.(sources|\w+\.readers)|experiments\.(job|fetching)"
+UNCOUNTED_MODULES = (
+    r"api(\.\w+)*",
+    r"errors",
+    r"locations",
+    r"progress",
+    r"settings",
+    r"files\.(?!tables)\w+",  # all but files.tables
+    r"models\.(catalogue|entries|families|naming)",
+    r"models\.hub\w*",
+    r"tasks\.sources",
+    r"tasks\.\w+\.readers",
+    r"experiments\.(job|fetching)",
 )
+UNCOUNTED = re.compile("|".join(UNCOUNTED_MODULES))
+HASH_DIGITS = 16
+
+
+class ParsedModule(NamedTuple):
+    code: str  # in normal form, without its prose
+    imports: list[str]  # the names within the package that it imports, which need not all be modules
 
 
 @cache
 def fingerprint(*modules: str, package: Path = PACKAGE) -> str:
     """Hash `modules` (such as `methods.das`) and all that they import from the package, without the prose."""
-    code: dict[str, str] = {}
+    code_by_module: dict[str, str] = {}
     pending = list(modules)
     while pending:
         name = pending.pop()
-        place = package.joinpath(*name.split("."))
-        path = place / "__init__.py" if place.is_dir() else place.with_suffix(".py")
         # The package's own __init__.py, whose name here is empty, only exports.
-        if name and name not in code and not UNCOUNTED.fullmatch(name) and path.is_file():
-            code[name], imports = _parse(path.read_text(encoding="utf-8"))
-            pending += [*imports, name.rpartition(".")[0]]
-    return hashlib.sha256(repr(sorted(code.items())).encode()).hexdigest()[:16]
+        if not name or name in code_by_module or UNCOUNTED.fullmatch(name):
+            continue
+        path = _file_of(name, package)
+        if not path.is_file():
+            continue  # The name is that of a function, a class or a constant.
+
+        parsed = _parse(path.read_text(encoding="utf-8"))
+        code_by_module[name] = parsed.code
+        parent_package = name.rpartition(".")[0]
+        pending += [*parsed.imports, parent_package]
+
+    all_code = repr(sorted(code_by_module.items()))
+    return hashlib.sha256(all_code.encode()).hexdigest()[:HASH_DIGITS]
+
+
+def _file_of(module: str, package: Path) -> Path:
+    path = package.joinpath(*module.split("."))
+    return path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
 
 
 @cache
-def _parse(source: str) -> tuple[str, list[str]]:
-    """The code in normal form, and the names in the package that it may import."""
+def _parse(source: str) -> ParsedModule:
     tree = ast.parse(source)
-    names: list[str] = []
+    imported: list[str] = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
+            imported += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            names += [f"{node.module}", *(f"{node.module}.{alias.name}" for alias in node.names)]
+            # In `from a import b`, b may be a module too.
+            imported.append(f"{node.module}")
+            imported += [f"{node.module}.{alias.name}" for alias in node.names]
+    within_package = [name.removeprefix("pronounlab.") for name in imported if name.startswith("pronounlab.")]
+
     remove_prose(tree)
     # Unlike ast.dump, the unparsed text is all but independent of the Python version.
-    return ast.unparse(tree), [name.partition(".")[2] for name in names if name.startswith("pronounlab.")]
+    return ParsedModule(code=ast.unparse(tree), imports=within_package)

@@ -1,41 +1,117 @@
-"""What is seen to before a run's first job, so that a mistake costs no time in a queue."""
+"""What is seen to before a run's first job, so that a mistake costs no time in a queue, and after its last."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pronounlab.errors import InputError
+from pronounlab.errors import InputError, refuse, reported
+from pronounlab.files.ownership import keep_users_files
 from pronounlab.progress import note
+from pronounlab.study.plan import Plan
 from pronounlab.study.resources import check_fit
+from pronounlab.study.rules import rule_of
+from pronounlab.study.snakemake_internals import due_jobs, jobs_in_order, new_audit
+from pronounlab.study.tables import JUDGED_PARTS
+from pronounlab.study.waiving import waive_code
+
+GB = 1e9
 
 
-def prepare(plan: Any, due: Sequence[Any]) -> None:
-    """`due` are the jobs that will run."""
-    models, results = plan.models, Path(plan.results)
-    new = {job.wildcards.model for job in due if job.rule.name == "fetch_model"}
-    models.check_access(sorted(new))
-    held = [job for job in due if job.rule.params.job.work]
-    for job in held:
-        check_fit(plan.model_of(job.wildcards), plan.request(job.rule.name, job.wildcards), plan.site)
-    downloads = models.downloads(new | {plan.model_of(job.wildcards) for job in held}, results)
-    check_space(downloads)
-    for slug in sorted(downloads.keys() - new):
-        recorded = models.recorded(slug, results)
-        note(f"{recorded.name} has gone from the cache. Fetching its revision {recorded.revision} again.")
-        if not recorded.restore():
+class Launch:
+    """One run of Snakemake. `start` and `finish` are its handlers `onstart` and `onsuccess`."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.workflow = plan.workflow
+        self.results = Path(plan.results)
+        #: The jobs that were to run when the run started.
+        self.due: list[Any] = []
+
+    def start(self) -> None:
+        """Stop the run if it would overwrite a user's file, or if a model cannot be had or does not fit."""
+        self.due = due_jobs(self.workflow)
+        if self.workflow.touch:
+            return
+        with reported():
+            outputs = [Path(path) for job in self.due for path in job.output]
+            keep_users_files(self.results, outputs)
+            self._prepare_models()
+
+    def finish(self) -> None:
+        """After a run without a failure, say where the results are and what is still wrong with them."""
+        if self.workflow.touch:
+            with reported():
+                waive_code(new_audit(self.workflow), jobs_in_order(self.workflow), self.due)
+            return
+
+        page = self.results / "report.html"
+        about_report = f", and the report is {page}" if page.exists() else ""
+        note(f"\nThe results are in {self.plan.results}/{about_report}")
+        with reported():
+            self._check_nothing_changed()
+            refuse("the results lack models", self._explain_missing_models())
+
+    def _prepare_models(self) -> None:
+        plan = self.plan
+        new_models = {job.wildcards.model for job in self.due if job.rule.name == "fetch_model"}
+        plan.models.check_access(sorted(new_models))
+
+        held_models = set()
+        for job in self.due:
+            if rule_of(job).work:
+                slug = plan.model_of(job.wildcards)
+                check_fit(slug, plan.request(job.rule.name, job.wildcards), plan.site)
+                held_models.add(slug)
+
+        downloads = plan.models.downloads(new_models | held_models, self.results)
+        _check_space(downloads)
+        for slug in sorted(downloads.keys() - new_models):
+            self._restore(slug)
+
+    def _restore(self, slug: str) -> None:
+        """Fetch the pinned revision of a model that has left the cache. No job would, since its pin is current."""
+        pinned = self.plan.models.recorded(slug, self.results)
+        assert pinned is not None
+        note(f"{pinned.name} has gone from the cache. Fetching its revision {pinned.revision} again.")
+        if not pinned.restore():
             raise InputError(
-                f"The model {recorded.name} is not whole in the cache. Run the study where the hub can be reached."
+                f"The model {pinned.name} is not whole in the cache. Run the study where the hub can be reached."
             )
 
+    def _check_nothing_changed(self) -> None:
+        """A job that has just run is stale only if one of its files or settings was changed meanwhile."""
+        audit = new_audit(self.workflow)
+        changed: set[str] = set()
+        for job in self.due:
+            for names in audit.find_changes(job).values():
+                changed.update(names)
+        if changed:
+            listed = ", ".join(sorted(changed))
+            raise InputError(f"{listed} changed while the study ran, so some results are stale. Run it again.")
 
-def check_space(downloads: Mapping[str, int]) -> None:
+    def _explain_missing_models(self) -> list[str]:
+        """Say why each gated model is missing from the parts of the study that were asked for."""
+        plan = self.plan
+        reasons = set()
+        for part in set(JUDGED_PARTS) & set(plan.asked()):
+            if part == "tasks" and not plan.study.tracing.tasks:
+                continue
+            for whole, kept in zip(plan.whole_study.settings_of(part), plan.study.settings_of(part), strict=True):
+                reasons |= {plan.gated[entry.slug] for entry in whole.models if entry not in kept.models}
+        return sorted(reasons)
+
+
+def _check_space(downloads: Mapping[str, int]) -> None:
+    """Refuse downloads, given in bytes by model, that the disk of the hub's cache has no room for."""
     from huggingface_hub import constants
 
     cache = Path(constants.HF_HUB_CACHE).absolute()
-    needed, free = sum(downloads.values()), shutil.disk_usage(next(filter(Path.exists, [cache, *cache.parents]))).free
+    nearest_existing = next(folder for folder in [cache, *cache.parents] if folder.exists())
+    free = shutil.disk_usage(nearest_existing).free
+    needed = sum(downloads.values())
     if needed > free:
         raise InputError(
-            f"The study's models need about {needed / 1e9:.0f} GB in {cache}, where {free / 1e9:.0f} GB are free. "
+            f"The study's models need about {needed / GB:.0f} GB in {cache}, where {free / GB:.0f} GB are free. "
             "Set HF_HOME to a larger disk, or study fewer models at a time."
         )

@@ -32,12 +32,13 @@ def remove_prose(tree: ast.Module) -> None:
             words.mark(node)
 
     # A message may pass through several variables and functions on its way.
-    marked = -1
-    while marked < len(words.marked):
-        marked = len(words.marked)
+    while True:
+        marked_before = len(words.marked)
         for function in _outermost_functions(tree):
             words.follow_variables(function)
             words.follow_result(function, tree)
+        if len(words.marked) == marked_before:
+            break
     words.visit(tree)
 
 
@@ -48,12 +49,14 @@ class _Words(ast.NodeTransformer):
         self.marked: set[ast.AST] = set()
 
     def mark(self, *expressions: ast.AST | None) -> None:
+        """Mark expressions as words, with all the parts that their values are made of."""
         for expression in expressions:
             if expression is not None and expression not in self.marked:
                 self.marked.add(expression)
                 self.mark(*_parts_of_value(expression))
 
     def mark_arguments(self, call: ast.Call) -> None:
+        """Mark the words among a call's arguments, if it is one of MESSAGES, LISTS or LABELS."""
         name = getattr(call.func, "id", None) or getattr(call.func, "attr", None)
         if name in MESSAGES:
             self.mark(*call.args)
@@ -61,8 +64,9 @@ class _Words(ast.NodeTransformer):
             self.mark(*call.args, *(keyword.value for keyword in call.keywords))
         elif name in LABELS:
             place = LABELS[name]
-            labels = call.args[place : place + 1] + [given.value for given in call.keywords if given.arg == "label"]
-            self.mark(*filter(_is_text, labels))
+            by_position = call.args[place : place + 1]
+            by_keyword = [keyword.value for keyword in call.keywords if keyword.arg == "label"]
+            self.mark(*filter(_is_text, by_position + by_keyword))
 
     def follow_variables(self, function: Function) -> None:
         """Mark what is put into each local variable that is read only for messages."""
@@ -70,11 +74,11 @@ class _Words(ast.NodeTransformer):
         receivers = {variable for variable, _ in stores}
         readings = [node for node in _find_readings(function) if node not in receivers]
         for_messages = {node.id for node in readings if node in self.marked}
-        for_more = {node.id for node in readings if node not in self.marked}
+        for_other_uses = {node.id for node in readings if node not in self.marked}
         for node in ast.walk(function):
             if isinstance(node, ast.Global):
-                for_more.update(node.names)
-        names = (for_messages - for_more) | {PROBLEMS}
+                for_other_uses.update(node.names)
+        names = (for_messages - for_other_uses) | {PROBLEMS}
         self.mark(*(value for variable, value in stores if variable.id in names))
 
     def follow_result(self, function: Function, module: ast.Module) -> None:

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_jsonable_python
 
@@ -14,53 +15,80 @@ from pronounlab.models.families import family_of
 from pronounlab.settings import Precision
 from pronounlab.study.fingerprint import fingerprint
 
+if TYPE_CHECKING:
+    from pronounlab.study.plan import Plan
+
 Wildcards = Mapping[str, str]
 
 
 @dataclass(frozen=True, eq=False)
 class JobRule:
-    """A rule's one param. Snakemake does not look into it: `study.staleness` decides what is stale."""
+    """A rule's one param, made by `plan.job`. Snakemake does not look into it: `staleness` decides what is stale."""
 
-    plan: Any
-    function: str  # within the package, such as `experiments.mixture.fitting:run`
+    plan: "Plan"
+    #: The job's function within the package, such as `experiments.mixture.fitting:run`.
+    function: str
     #: The function's arguments: values, Sources, or functions of the wildcards that give either.
     arguments: Mapping[str, Any]
-    stage: str | None = None  # as `status` and `estimate` name it, if not by its rule file
-    code: Sequence[str] = ()  # modules that it imports by name
-    work: Callable[[Run], Work] | None = None  # if it holds a model
-    precision: Precision | None = None  # whatever the study's
-    present: Mapping[str, Sequence[str]] = field(default_factory=dict)  # files that it reads if they exist
-    on_demand: bool = False  # its outputs are made again only once a job needs them
+    #: The stage that `status` and `estimate` list the job under. By default it is the name of its rule file.
+    stage: str | None
+    #: Modules that the job imports by name, so that the fingerprint would not find them.
+    code: Sequence[str]
+    #: Counts the job's work. A job that has this holds a model, and no other does.
+    work: Callable[[Run], Work] | None
+    #: The precision that the model is loaded in, whatever the study's.
+    precision: Precision | None
+    #: Further inputs, which the job reads if they exist, and which are not made for its sake.
+    present: Mapping[str, Sequence[str]]
+    #: Whether missing outputs are made again only once another job needs them.
+    on_demand: bool
 
-    def step(self, rule: str, wildcards: Wildcards, input: Mapping[str, Any], output: Mapping[str, Any]) -> Step:
-        values = {name: value(wildcards) if callable(value) else value for name, value in self.arguments.items()}
-        sources = {name: values.pop(name) for name in list(values) if isinstance(values[name], Source)}
-        present: dict[str, Any] = {name: list(filter(os.path.exists, paths)) for name, paths in self.present.items()}
-        loading, code = {}, [self.function.partition(":")[0], *self.code]
+    def step(self, rule_name: str, wildcards: Wildcards, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Step:
+        """Describe one job of this rule in full: all that a worker needs, and all that its record is made from."""
+        settings = {}
+        sources = {}
+        for name, argument in self.arguments.items():
+            value = argument(wildcards) if callable(argument) else argument
+            if isinstance(value, Source):
+                sources[name] = value
+            else:
+                settings[name] = value
+
+        all_inputs = dict(inputs.items())
+        for name, paths in self.present.items():
+            all_inputs[name] = list(filter(os.path.exists, paths))
+
+        modules = [self.function.partition(":")[0], *self.code]
+        loading = {}
         if self.work:
             run = self.plan.run(self, wildcards)
             loading = {"precision": run.precision, "family": digest_value(family_of(run.shape.family))}
-            code.append("engine.loading")
+            modules.append("engine.loading")
+
         return Step(
-            rule=rule,
+            rule=rule_name,
             function=self.function,
             wildcards=dict(wildcards.items()),
-            fingerprint=fingerprint(*code),
-            settings=to_jsonable_python(values),
+            fingerprint=fingerprint(*modules),
+            settings=to_jsonable_python(settings),
             loading=loading,
             sources=sources,
-            input={**dict(input.items()), **present},
-            output=dict(output.items()),
-            root=self.plan.results,
+            input=all_inputs,
+            output=dict(outputs.items()),
+            root=Path(self.plan.results),
         )
 
 
-def rule_of(job: Any) -> JobRule | None:
-    """Of one of Snakemake's jobs, unless it is a target's or the user's own."""
-    found = job.rule.params.get("job")
-    return found if isinstance(found, JobRule) else None
+def is_study_job(job: Any) -> bool:
+    """Return whether one of Snakemake's jobs was declared with `plan.job`. A target's or a user's own was not."""
+    return isinstance(job.rule.params.get("job"), JobRule)
+
+
+def rule_of(job: Any) -> JobRule:
+    """Return what `plan.job` declared for one of the study's jobs."""
+    rule: JobRule = job.rule.params.job
+    return rule
 
 
 def step_of(job: Any) -> Step:
-    step: Step = job.rule.params.job.step(job.rule.name, job.wildcards, job.input, job.output)
-    return step
+    return rule_of(job).step(job.rule.name, job.wildcards, job.input, job.output)

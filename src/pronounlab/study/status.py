@@ -1,10 +1,9 @@
-"""Summing up a dry run."""
+"""Summing up a dry run: which jobs are done, and which have started and not finished."""
 
 import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,52 +11,86 @@ from pronounlab.progress import DONE
 from pronounlab.study.dry_run import Planned
 from pronounlab.study.workers import HEARTBEAT
 
+#: Stands in the place of a model's name, for the jobs that belong to none.
 SHARED = "(all models)"
-TAIL = 5
-RUNNING, FAILED, DEAD = "Running", "Failed", "Dead (killed, preempted or out of time)"
-RECENT = 600  # seconds, which allows for nodes whose clocks differ
+
+RUNNING = "Running"
+FAILED = "Failed"
+DEAD = "Dead (killed, preempted or out of time)"
+
+TAIL_LINES = 5
+#: A log that is older than this is not watched. It is so long because the clocks of nodes differ.
+RECENT_SECONDS = 600
+WATCH_SECONDS = 3 * HEARTBEAT
+POLL_SECONDS = HEARTBEAT / 8
+
+
+class StageSummary(NamedTuple):
+    """How far one stage of one model has come."""
+
+    model: str
+    stage: str
+    done: int
+    to_run: int
+    why: str
 
 
 class Unfinished(NamedTuple):
-    state: str
+    """A job that has started and is not done."""
+
+    state: str  # RUNNING, FAILED or DEAD
     job: Planned
-    tail: list[str]  # of its log
+    tail: list[str]  # the last lines of its log
 
 
-def summarise(jobs: Sequence[Planned]) -> list[tuple[str, str, int, int, str]]:
-    """Model, stage, jobs done, jobs to run, and why."""
-    stages: dict[tuple[str, str], Counter[str | None]] = defaultdict(Counter)
+def summarise(jobs: Sequence[Planned]) -> list[StageSummary]:
+    """Count the jobs by model and stage. Those that belong to no model come last."""
+    reasons_by_stage: dict[tuple[str, str], Counter[str | None]] = defaultdict(Counter)
     for job in sorted(jobs, key=lambda job: (job.model is None, job.model or "")):
-        stages[job.model or SHARED, job.stage][job.reason] += 1
+        reasons_by_stage[job.model or SHARED, job.stage][job.reason] += 1
+
     rows = []
-    for (model, stage), reasons in stages.items():
+    for (model, stage), reasons in reasons_by_stage.items():
         done = reasons.pop(None, 0)
         why = ", ".join(f"{count} {reason}" for reason, count in reasons.items())
-        rows.append((model, stage, done, reasons.total(), why))
+        rows.append(StageSummary(model, stage, done=done, to_run=reasons.total(), why=why))
     return rows
 
 
 def find_unfinished(jobs: Sequence[Planned]) -> list[Unfinished]:
-    """The jobs that have started and are not done. A running job's log is touched all the time."""
-    logs = {job.log: job for job in jobs if job.reason and job.log.is_file()}
-    texts = {log: log.read_text(errors="replace").splitlines() for log in logs}
-    states = {
-        log: FAILED if any(line.startswith(("Error:", "Traceback")) for line in lines) else DEAD
-        for log, lines in texts.items()
-        if not (lines and lines[-1].startswith(DONE))
-    }
-    watched = {log: then for log in states if states[log] == DEAD and time.time() - (then := _touched(log)) < RECENT}
-    deadline = time.monotonic() + 3 * HEARTBEAT
+    """Return the due jobs whose logs do not say that they are done, each with its state."""
+    started = {job.log: job for job in jobs if job.reason and job.log.is_file()}
+    unfinished = []
+    for log, job in started.items():
+        lines = log.read_text(errors="replace").splitlines()
+        if lines and lines[-1].startswith(DONE):
+            continue
+        has_failed = any(line.startswith(("Error:", "Traceback")) for line in lines)
+        unfinished.append(Unfinished(FAILED if has_failed else DEAD, job, lines[-TAIL_LINES:]))
+
+    # A job that has said nothing of its end is dead, unless its log is still being touched.
+    live_logs = _find_live_logs(entry.job.log for entry in unfinished if entry.state == DEAD)
+    return [entry._replace(state=RUNNING) if entry.job.log in live_logs else entry for entry in unfinished]
+
+
+def _find_live_logs(logs: Iterable[Path]) -> set[Path]:
+    """Watch the recent logs for a few heartbeats, and return those whose time moves on."""
+    first_times = {log: _time_touched(log) for log in logs}
+    watched = {log for log, touched in first_times.items() if time.time() - touched < RECENT_SECONDS}
+
+    live: set[Path] = set()
+    deadline = time.monotonic() + WATCH_SECONDS
     while watched and time.monotonic() < deadline:
-        time.sleep(HEARTBEAT / 8)
-        for log in [log for log, then in watched.items() if _touched(log) != then]:
-            states[log] = RUNNING
-            del watched[log]
-    return [Unfinished(state, logs[log], texts[log][-TAIL:]) for log, state in states.items()]
+        time.sleep(POLL_SECONDS)
+        live |= {log for log in watched if _time_touched(log) != first_times[log]}
+        watched -= live
+    return live
 
 
-def _touched(log: Path) -> float:
-    """Opening the file makes a network disk look again."""
-    with suppress(FileNotFoundError), log.open() as file:
-        return os.fstat(file.fileno()).st_mtime
-    return 0
+def _time_touched(log: Path) -> float:
+    """Return the log's time, or 0 if it has gone. Opening the file makes a network disk look again."""
+    try:
+        with log.open() as file:
+            return os.fstat(file.fileno()).st_mtime
+    except FileNotFoundError:
+        return 0

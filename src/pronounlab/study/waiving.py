@@ -1,25 +1,26 @@
 """What `--touch` does: it accepts results whose code alone has changed, and says what it did."""
 
 from collections import Counter
-from collections.abc import Collection
-from itertools import chain
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from pronounlab.files.records import CODE, INPUTS, MODEL, SETTINGS, Changes
 from pronounlab.progress import note
-from pronounlab.study.staleness import FOLLOWS, Audit
+from pronounlab.study.staleness import FOLLOWS, Audit, LinkedJob
 
 SHOWN_NAMES = 3
 
 
-def waive_code(dag: Any, due: Collection[Any]) -> None:
-    """Accept each of the `due` jobs that can be. The report comes last, since it asks which tables are stale."""
-    audit = Audit(dag)
+def waive_code(audit: Audit, jobs_in_order: Iterable[LinkedJob], due: Collection[Any]) -> None:
+    """Accept each of the `due` jobs whose code alone has changed, and list those that stay due.
+
+    The order matters: the report comes last, since it asks which tables are stale.
+    """
     due = set(due)
     accepted: Counter[str] = Counter()
     refused: Counter[str] = Counter()
     stale_jobs: set[Any] = set()
-    for job in chain(*dag.toposorted()):
+    for job, dependencies in jobs_in_order:
         if job not in due:
             continue
         changes = audit.find_changes(job)
@@ -27,7 +28,7 @@ def waive_code(dag: Any, due: Collection[Any]) -> None:
             audit.waive_code(job)
             accepted[job.rule.name] += 1
         changes.pop(CODE, None)
-        if not changes and not stale_jobs.isdisjoint(dag.dependencies[job]):
+        if not changes and not stale_jobs.isdisjoint(dependencies):
             changes = {FOLLOWS: []}
         if changes:
             stale_jobs.add(job)
@@ -40,6 +41,7 @@ def waive_code(dag: Any, due: Collection[Any]) -> None:
 
 
 def _describe(changes: Changes) -> str:
+    """Word the reasons, with the first few of the settings or files that have changed."""
     reasons = []
     for reason, names in changes.items():
         if reason in (MODEL, SETTINGS, INPUTS):

@@ -8,18 +8,23 @@ import subprocess
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from snakemake.exceptions import WorkflowError
+from snakemake.shell import shell
 
 from pronounlab.files.digests import digest_value
 from pronounlab.files.records import Step
 from pronounlab.locations import PACKAGE
 from pronounlab.progress import DONE, note
 
-ARGUMENTS = ["-m", "pronounlab.experiments.worker"]
+WORKER_ARGUMENTS = ["-m", "pronounlab.experiments.worker"]
+#: Resources that a profile may set, and that reach the engine. None of them changes a result.
+MACHINE_RESOURCES = ("device", "batch_size", "recording_mb")
 THREADS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -29,20 +34,51 @@ THREADS = (
 )
 HEARTBEAT = 2.0  # seconds between two touches of a running job's log
 
-#: By threads, and by whether they hold a model. So no more hold one than the profile lets run at a time.
-_idle: defaultdict[tuple[int, bool], list["subprocess.Popen[str]"]] = defaultdict(list)
+
+class WorkerKind(NamedTuple):
+    """A worker takes only jobs of one kind. So no more workers hold a model than the profile lets run at a time."""
+
+    threads: int
+    holds_model: bool
 
 
-def in_worker(step: Step, threads: int) -> Iterator[str]:
-    """Run the job, and yield the lines that it prints. A worker whose job fails has ended."""
-    idle = _idle[threads, bool(step.loading)]
+_idle_workers: defaultdict[WorkerKind, list["subprocess.Popen[str]"]] = defaultdict(list)
+
+
+def run_job(context: Mapping[str, Any], on_cluster: bool) -> None:
+    """Run a job and write its log. `context` holds the locals of its rule's `run:` block."""
+    rule = context["params"].job
+    step = rule.step(context["rule"], context["wildcards"], context["input"], context["output"])
+    step.machine = _read_machine(context["resources"], on_cluster)
+
+    if context["conda_env"] or context["container_img"]:
+        # Snakemake's `shell` enters the environment. The log's last line tells of a failure, and not the exit status.
+        lines = shell("{command} 2>&1 || true", command=_command_in_environment(step), iterable=True, **context)
+    else:
+        lines = _run_in_worker(step, context["threads"])
+
+    log = context["log"][0]
+    last_line = _write_log(step, lines, Path(log))
+    if not last_line.startswith(DONE):
+        raise WorkflowError(f"The job has failed. See {log}.")
+
+
+def _read_machine(resources: Any, on_cluster: bool) -> dict[str, Any]:
+    machine = {key: resources.get(key) for key in MACHINE_RESOURCES if resources.get(key) is not None}
+    if on_cluster and machine.get("device", "auto") == "auto":
+        machine["device"] = "cuda"  # The job has asked for GPUs, and must not fall back on a CPU.
+    return machine
+
+
+def _run_in_worker(step: Step, threads: int) -> Iterator[str]:
+    """Run the job, and yield the lines that it prints. A worker whose job fails has ended, and any other is kept."""
+    idle = _idle_workers[WorkerKind(threads, holds_model=bool(step.loading))]
     try:
-        worker = idle.pop()
+        worker = idle.pop()  # without looking first, since another thread may take the last one meanwhile
     except IndexError:
-        pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        environment = os.environ | dict.fromkeys(THREADS, str(threads))
-        worker = subprocess.Popen([sys.executable, *ARGUMENTS], env=environment, errors="replace", **pipes)
+        worker = _start_worker(threads)
     assert worker.stdin and worker.stdout
+
     with suppress(BrokenPipeError):
         print(json.dumps(step.model_dump(mode="json")), file=worker.stdin, flush=True)
     for line in worker.stdout:
@@ -50,33 +86,54 @@ def in_worker(step: Step, threads: int) -> Iterator[str]:
         if line.startswith(DONE):
             idle.append(worker)
             return
-    if worker.wait() < 0:
-        yield f"Error: the job was ended by {signal.Signals(-worker.returncode).name}. It may have run out of memory."
+
+    status = worker.wait()
+    if status < 0:
+        yield f"Error: the job was ended by {signal.Signals(-status).name}. It may have run out of memory."
 
 
-def in_environment(step: Step) -> str:
-    """The command for a conda environment, which has the libraries, and gets this very package by a link."""
+def _start_worker(threads: int) -> "subprocess.Popen[str]":
+    return subprocess.Popen(
+        [sys.executable, *WORKER_ARGUMENTS],
+        env=os.environ | dict.fromkeys(THREADS, str(threads)),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+    )
+
+
+def _command_in_environment(step: Step) -> str:
+    """Return the job's command for a conda environment, which has the libraries, and gets this package by a link."""
     link = Path(".snakemake", "pronounlab", digest_value(PACKAGE), "pronounlab").absolute()
     link.parent.mkdir(parents=True, exist_ok=True)
     with suppress(FileExistsError):
         link.symlink_to(PACKAGE)
-    return shlex.join(["env", f"PYTHONPATH={link.parent}", "python", *ARGUMENTS, step.model_dump_json()])
+    return shlex.join(["env", f"PYTHONPATH={link.parent}", "python", *WORKER_ARGUMENTS, step.model_dump_json()])
 
 
-def keep_log(step: Step, lines: Iterable[str], log: Path) -> bool:
-    """Returns whether the job is done. While it runs, its log's time moves on, which `status` looks for."""
-    title, line, ended = " ".join([step.rule, *map("=".join, step.wildcards.items())]), "", threading.Event()
+def _write_log(step: Step, lines: Iterable[str], log: Path) -> str:
+    """Write the job's title and its lines to the log and to the terminal, as they come. Return the last line."""
+    wildcards = [f"{name}={value}" for name, value in step.wildcards.items()]
+    title = " ".join([step.rule, *wildcards])
+    with log.open("w", encoding="utf-8") as file, _heartbeat(log):
+        for line in chain([title], lines):
+            print(line, file=file, flush=True)
+            note(line)
+    return line
+
+
+@contextmanager
+def _heartbeat(log: Path) -> Iterator[None]:
+    """Keep the log's time moving, by which `status` tells a running job from a dead one."""
+    ended = threading.Event()
 
     def beat() -> None:
         while not ended.wait(HEARTBEAT):
             log.touch()
 
-    with log.open("w", encoding="utf-8") as file:
-        threading.Thread(target=beat, daemon=True).start()
-        try:
-            for line in chain([title], lines):
-                print(line, file=file, flush=True)
-                note(line)
-        finally:
-            ended.set()
-    return line.startswith(DONE)
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
