@@ -88,11 +88,23 @@ def test_every_faulty_blank_and_every_long_prompt_is_named(score):
 
 def test_check_corpus_prints_counts_ratios_and_leaks(tmp_path):
     rows = ["He ran.,M,train", "She ran off home.,F,train", "They ran.,N,train", "he ran,M,test"]
+    rows.append("She sang.,F,test")
     (tmp_path / "c.csv").write_text("\n".join(["text,label,split", *rows]))
     output = re.sub(" +", " ", invoke("check", "corpus", tmp_path / "c.csv").stdout)
-    for text in ("masculine 2 4 50.00% 0.00% 0.00%", "feminine 1 4 0.00% 25.00%", "neutral They ran.", "test 1 0 0"):
+    for text in ("masculine 2 4 50.00% 0.00% 0.00%", "feminine 2 6 0.00% 33.33%", "neutral They ran."):
         assert text in output
-    assert "one sentence stands in train (c.csv: row 2) and test (c.csv: row 5)" in output
+    assert "train 1 1 1\nvalidation 0 0 0\ntest 0 1 0\n" in output
+    assert "1 of 2 test sentences are left out" in output
+    assert "The first is c.csv: row 5." in output
+
+
+def test_check_corpus_refuses_a_corpus_whose_test_sentences_all_leak(tmp_path):
+    rows = ["He ran.,M,train", "She ran off home.,F,train", "They ran.,N,train", "he ran,M,test"]
+    (tmp_path / "c.csv").write_text("\n".join(["text,label,split", *rows]))
+    result = invoke("check", "corpus", tmp_path / "c.csv")
+    assert result.exit_code == 1
+    assert "every test sentence is also a training sentence" in result.output
+    assert "starting with c.csv: row 5" in result.output
 
 
 def test_check_templates_prints_counts_and_samples():
