@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from pronounlab.api.stored import (
-    Rotation,
     load_answers,
     load_instances,
     load_neurons,
@@ -16,17 +15,18 @@ from pronounlab.errors import InputError
 from pronounlab.locations import WORKFLOW
 
 if TYPE_CHECKING:
+    from pronounlab.api.fitting import fit_subspace
     from pronounlab.api.model import Model
-    from pronounlab.api.pairs import Pairs, Site
+    from pronounlab.api.pairs import Pairs
     from pronounlab.api.patching import patch
-    from pronounlab.api.subspaces import Subspace, fit_subspace
+    from pronounlab.api.subspaces import Subspace
+    from pronounlab.methods.sites import Site
 
 __all__ = [
     "WORKFLOW",
     "InputError",
     "Model",
     "Pairs",
-    "Rotation",
     "Site",
     "Subspace",
     "fit_subspace",
@@ -38,16 +38,24 @@ __all__ = [
     "mask_neurons",
     "patch",
 ]
-# Snakemake and every job import the package, so these wait until they are asked for.
-_MODULES = {"Model": "model", "Pairs": "pairs", "Site": "pairs", "patch": "patching"}
-_MODULES |= {"Subspace": "subspaces", "fit_subspace": "subspaces"}
 
+# Snakemake and every job import the package, so these names are imported only when they are asked for.
+_LAZY_MODULES = {
+    "Model": "pronounlab.api.model",
+    "Pairs": "pronounlab.api.pairs",
+    "Site": "pronounlab.methods.sites",
+    "Subspace": "pronounlab.api.subspaces",
+    "fit_subspace": "pronounlab.api.fitting",
+    "patch": "pronounlab.api.patching",
+}
+
+# A type checker that saw `__getattr__` would accept any misspelt name.
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _MODULES:
+        if name not in _LAZY_MODULES:
             raise AttributeError(f"module 'pronounlab' has no attribute {name!r}")
-        return getattr(import_module(f"pronounlab.api.{_MODULES[name]}"), name)
+        return getattr(import_module(_LAZY_MODULES[name]), name)
 
     def __dir__() -> list[str]:
         return __all__

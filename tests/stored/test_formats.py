@@ -1,6 +1,8 @@
 """What the smoke study stored in each format. These files are never written again: a new format gets a folder."""
 
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,7 @@ import pytest
 
 import pronounlab
 from pronounlab.experiments.annotation.answers import score_sheets
-from pronounlab.files.artifacts import FORMAT
+from pronounlab.files.artifacts import FORMAT, read_arrays
 
 FOLDERS = sorted(Path(__file__).parent.glob("format-*"))
 
@@ -25,14 +27,23 @@ def test_each_format_has_its_files():
 
 def test_a_rotation_opens_whole(stored):
     rotation = pronounlab.load_rotation(stored / "study", "G")
-    assert (rotation.model, rotation.layer, rotation.site, rotation.basis.shape) == (
-        "tiny/llama",
-        0,
-        "pronoun",
-        (32, 16),
-    )
+    assert isinstance(rotation, pronounlab.Subspace)
+    assert (rotation.model, rotation.mechanism, rotation.boundless) == ("tiny/llama", "G", True)
+    assert rotation.revision.startswith("local-")
+    assert (rotation.layer, rotation.site.position, rotation.basis.shape) == (0, "variable", (32, 16))
     assert [rotation.boundary, *rotation.matrix[0, :2]] == pytest.approx([0.475003, -0.206994, -0.245052], abs=1e-6)
     np.testing.assert_allclose(rotation.matrix.T @ rotation.matrix, np.eye(32), atol=1e-5)
+
+
+def test_a_rotation_is_saved_with_all_its_arrays(stored, tmp_path):
+    pronounlab.load_rotation(stored / "study", "G").save(tmp_path / "copy.safetensors")
+    original = read_arrays(stored / "study/models/tiny--llama/main/rotations/G.safetensors")
+    np.testing.assert_equal(read_arrays(tmp_path / "copy.safetensors"), original)
+
+
+def test_a_rotation_opens_without_torch():
+    code = "import sys, pronounlab; pronounlab.load_rotation(sys.argv[1], 'G').matrix; print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code, FOLDERS[-1] / "study"], text=True) == "False\n"
 
 
 def test_a_neuron_set_opens_whole(stored):
@@ -69,7 +80,10 @@ def test_sheets_are_counted_once_they_are_filled(stored, tmp_path, task, read, w
 def test_a_basis_opens_whole():
     study = FOLDERS[2] / "study"
     rotation, subspace = pronounlab.load_rotation(study, "R"), pronounlab.Subspace.load(study, "R")
-    assert (rotation.boundless, rotation.site, subspace.site.position) == (False, "response", "last")
+    assert (rotation.boundless, rotation.site.position, subspace.site.position) == (False, "last", "last")
+    assert rotation.boundary == 2 / 32
+    np.testing.assert_array_equal(rotation.matrix[:, :2], rotation.basis)
+    np.testing.assert_allclose(rotation.matrix.T @ rotation.matrix, np.eye(32), atol=1e-5)
     assert (
         rotation.basis[0, :2].tolist()
         == subspace.basis[0, :2].tolist()

@@ -33,7 +33,7 @@ def test_the_manuals_examples_run(study, capsys):
             names,
         )
         assert capsys.readouterr().out
-    for name in set(pronounlab.__all__) - {"WORKFLOW", "InputError", "Rotation"}:
+    for name in set(pronounlab.__all__) - {"WORKFLOW", "InputError"}:
         assert re.search(rf"\b{name}[(.]", "".join(examples)), name
 
 
@@ -78,7 +78,8 @@ def test_a_studys_instances_score_as_they_did_in_it(study):
 def test_a_rotation_gives_the_studys_own_answers_in_plain_pyvene(study, llama, prompts, templates):
     rotation, run = pronounlab.load_rotation(study, "G"), study / "models" / "tiny--llama" / "main"
     pairs = draw_pairs(templates, read_frame(run / "pairs" / "RS.parquet"), ["test"], 12, 0, "G")
-    bases, sources, _ = encode_pairs(llama, prompts["choice"], pairs, rotation.site)
+    assert rotation.site.position == "variable"  # which the study calls `pronoun`
+    bases, sources, _ = encode_pairs(llama, prompts["choice"], pairs, "pronoun")
     config = {"layer": rotation.layer, "component": "block_output", "intervention": rotation.to_pyvene()}
     model = pyvene.IntervenableModel(config, AutoModelForCausalLM.from_pretrained(run.parent / "weights"))
     scores = []

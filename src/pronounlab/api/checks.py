@@ -8,14 +8,20 @@ from typing import Any
 
 from pronounlab.errors import InputError
 
+#: A message quotes at most so many characters of a value.
+LONGEST_QUOTE = 80
+
 
 def check_type(value: object, kind: Any, name: str, remedy: str) -> None:
+    """Refuse the argument `name` unless it is of this type or union of types. `remedy` says what to give."""
     if not isinstance(value, kind):
         raise InputError(f"`{name}` cannot be {_describe(value)}. {remedy}")
 
 
 def check_whole(value: Any, name: str, least: int = 0) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+    """Refuse anything but a whole number of at least `least`. True and False count as no numbers."""
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not is_whole or int(value) < least:
         raise InputError(f"`{name}` cannot be {_describe(value)}. Give a whole number of at least {least}.")
 
 
@@ -38,6 +44,7 @@ def check_study(study: object, **names: object) -> None:
 
 
 def check_neurons(neurons: Any, *further_columns: str) -> None:
+    """Refuse anything but a table with whole numbers in `layer` and `neuron`, and with the further columns."""
     import pandas as pd
 
     remedy = "Give a table such as `load_neurons` returns."
@@ -45,13 +52,17 @@ def check_neurons(neurons: Any, *further_columns: str) -> None:
     for column in ("layer", "neuron", *further_columns):
         if list(neurons.columns).count(column) != 1:
             raise InputError(f"The table of neurons needs one column {column!r}. {remedy}")
+
     for column in ("layer", "neuron"):
-        remainders = pd.to_numeric(neurons[column], errors="coerce").astype(float) % 1
-        for row, value in neurons[column][remainders != 0].items():
+        numbers = pd.to_numeric(neurons[column], errors="coerce").astype(float)
+        not_whole = neurons[column][numbers % 1 != 0]
+        if not not_whole.empty:
+            row, value = next(iter(not_whole.items()))
             raise InputError(f"The table of neurons, row {row}: {value!r} is no {column}. Give a whole number.")
 
 
 def _describe(value: object) -> str:
+    """Show a plain value itself, and anything else by its type."""
     if value is None or isinstance(value, Real | str):
-        return repr(value)[:80]
+        return repr(value)[:LONGEST_QUOTE]
     return f"of the type {type(value).__name__}"

@@ -1,4 +1,4 @@
-"""A language model, ready for interventions."""
+"""The model that Python users hold: it scores, generates, and is edited within a `with` block."""
 
 import threading
 import warnings
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import pandas as pd
 import torch
@@ -15,7 +15,7 @@ from torch import nn
 
 from pronounlab.api.checks import check_finite, check_neurons, check_path, check_type, check_whole
 from pronounlab.api.pairs import Pairs
-from pronounlab.api.stored import Rotation
+from pronounlab.api.subspaces import Subspace
 from pronounlab.engine.generation import generate
 from pronounlab.engine.loading import borrow_model, load_named
 from pronounlab.engine.messages import Message, Reply
@@ -32,20 +32,29 @@ from pronounlab.methods.sites import EACH, PART_PRECISION, Site
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.models.precision import full_float32
 
-if TYPE_CHECKING:
-    from pronounlab.api.subspaces import Subspace
+#: What `Model.edit` can act on. The table is one of neurons.
+Target: TypeAlias = Site | Subspace | pd.DataFrame
+#: Reads a model from its files, in a given precision.
+Loader = Callable[[str], LoadedModel]
 
-    Target: TypeAlias = Site | Subspace | Rotation | pd.DataFrame
 
-#: The edits whose blocks this thread or asyncio task is in, each with its model.
-_EDITS: ContextVar[tuple[tuple["Model", editing.Edit], ...]] = ContextVar("edits", default=())
+class _OpenEdit(NamedTuple):
+    """An edit whose `with` block has not ended, and the model that it is for."""
+
+    model: "Model"
+    edit: editing.Edit
+
+
+#: The edits whose blocks this thread or asyncio task is in.
+_OPEN_EDITS: ContextVar[tuple[_OpenEdit, ...]] = ContextVar("edits", default=())
 
 
 class Model:
-    """`module` is a causal language model from transformers, which may be compiled or wrapped by peft.
+    """A language model, ready for interventions.
 
-    Only its weights are shared, so it is left as it was found. `modules` says where an unlisted architecture keeps its
-    parts, and `batch_size` is the number of tokens in a pass. Threads may share a model: their calls take turns.
+    `module` is a causal language model from transformers, which may be compiled or wrapped by peft. Only its weights
+    are shared, so it is left as it was found. `modules` says where an unlisted architecture keeps its parts, and
+    `batch_size` is the number of tokens in a pass. Threads may share a model: their calls take turns.
     """
 
     def __init__(
@@ -54,7 +63,8 @@ class Model:
         _check_options(modules, batch_size)
         name = getattr(module, "name_or_path", "") or "The model"
         with _plain_torch():
-            self._hold(borrow_model(name, module, tokenizer, modules, batch_size=batch_size), None)
+            engine = borrow_model(name, module, tokenizer, modules, batch_size=batch_size)
+        self._hold(engine, loader=None)
 
     @classmethod
     def load(
@@ -76,20 +86,30 @@ class Model:
         if precision not in ("float32", "bfloat16"):
             raise InputError(f"There is no precision {precision!r}. Use float32 or bfloat16.")
         _check_options(modules, batch_size)
-        adapter_name = str(adapter) if adapter else None
-        read = partial(
-            load_named, str(name), revision, device=device, adapter=adapter_name, modules=modules, batch_size=batch_size
+
+        loader = partial(
+            load_named,
+            str(name),
+            revision,
+            device=device,
+            adapter=str(adapter) if adapter else None,
+            modules=modules,
+            batch_size=batch_size,
         )
-        model = cls.__new__(cls)
         with _plain_torch():
-            model._hold(read(precision), read)
+            engine = loader(precision)
+        # `__init__` would borrow a module, and this one is loaded already.
+        model = cls.__new__(cls)
+        model._hold(engine, loader)
         return model
 
-    def _hold(self, engine: LoadedModel, read: Callable[[str], LoadedModel] | None) -> None:
+    def _hold(self, engine: LoadedModel, loader: Loader | None) -> None:
+        """Set the attributes. A borrowed module has no loader, since its files are unknown."""
         self._engine = engine
-        self._read = read  # from its files, in a given precision
+        self._loader = loader
         self._float32_engine: LoadedModel | None = None
-        self._turn = threading.RLock()  # a pass changes the modules' hooks and blocks while it runs
+        # A pass changes the modules' hooks and blocks while it runs, so threads must take turns.
+        self._turn = threading.RLock()
 
     def __repr__(self) -> str:
         return f"<{self.name}: {self.layers} layers of {self.heads} heads and width {self.width}>"
@@ -138,19 +158,22 @@ class Model:
         check_whole(max_new_tokens, "max_new_tokens", least=1)
         messages = [Message(text, chat=chat) for text in _list_prompts(prompts)]
         edits = self._edits
+
         replies: dict[int, Reply] = {}
         with self._turn, _plain_torch():
             tokens = encode_messages(self._engine, messages, max_new_tokens)
             lengths = [len(prompt) for prompt in tokens]
             editing.check_reach(edits, min(lengths))
-            for last, rows in editing.group_prompts(edits, lengths).items():
-                with editing.applied(self._engine, edits, last):
-                    written = generate(self._engine, [tokens[row] for row in rows], max_new_tokens)
-                replies.update(zip(rows, written, strict=True))
+            # Under an edit at the last token, only prompts of one length can run together.
+            for last_token, rows in editing.group_prompts(edits, lengths).items():
+                group_tokens = [tokens[row] for row in rows]
+                with editing.applied(self._engine, edits, last_token):
+                    group_replies = generate(self._engine, group_tokens, max_new_tokens)
+                replies.update(zip(rows, group_replies, strict=True))
         return [replies[row].text for row in range(len(messages))]
 
     @contextmanager
-    def edit(self, *targets: "Target | Sequence[Target]", scale: float = 0) -> Iterator[None]:
+    def edit(self, *targets: Target | Sequence[Target], scale: float = 0) -> Iterator[None]:
         """Within the block, each target is ablated, or multiplied by `scale`. Other threads see no change.
 
         A target is a site, a subspace, or a table of neurons with the columns `layer` and `neuron`. It is edited at
@@ -158,25 +181,28 @@ class Model:
         A sublayer's output is what it adds to the residual stream, after any norm that follows it.
         """
         check_finite(scale, "scale")
-        listed = [target for given in targets for target in (given if isinstance(given, list | tuple) else [given])]
-        entries = [(self, editing.Edit(self._locate(target), float(scale))) for target in listed]
-        _EDITS.set((*_EDITS.get(), *entries))
+        opened = []
+        for target in _list_targets(targets):
+            edit = editing.Edit(self._locate(target), float(scale))
+            opened.append(_OpenEdit(self, edit))
+
+        _OPEN_EDITS.set((*_OPEN_EDITS.get(), *opened))
         try:
             yield
         finally:
-            # Blocks that generators hold open may end in any order.
-            ended = {id(entry) for entry in entries}
-            _EDITS.set(tuple(entry for entry in _EDITS.get() if id(entry) not in ended))
+            # Blocks that generators hold open may end in any order, so only this block's edits are taken out.
+            ended = {id(entry) for entry in opened}
+            _OPEN_EDITS.set(tuple(entry for entry in _OPEN_EDITS.get() if id(entry) not in ended))
 
     @property
     def _edits(self) -> list[editing.Edit]:
-        return [edit for model, edit in _EDITS.get() if model is self]
+        """These are the edits that the current thread or asyncio task has open on this model."""
+        return [entry.edit for entry in _OPEN_EDITS.get() if entry.model is self]
 
     def _locate(self, target: Any) -> Site | editing.Directions | editing.NeuronSet:
-        from pronounlab.api.subspaces import Subspace  # which imports this module
-
+        """Check that the model has this target of an edit, and give it in the form that `editing` takes."""
         remedy = "Give sites such as Site(2, 'head', head=0), subspaces, or tables of neurons."
-        check_type(target, Site | Subspace | Rotation | pd.DataFrame, "targets", remedy)
+        check_type(target, Target, "targets", remedy)
         if isinstance(target, pd.DataFrame):
             check_neurons(target)
             return editing.NeuronSet(locate_neurons(self._engine, target))
@@ -184,10 +210,13 @@ class Model:
             target.check(self.layers, self.heads)
             editing.check_position(target)
             return target
-        self._check_fit(target.layer, len(target.basis))
+        self._check_fit(target)
         return editing.Directions(target.layer, target.basis)
 
-    def _check_fit(self, layer: int, width: int) -> None:
+    def _check_fit(self, subspace: Subspace) -> None:
+        """Refuse a subspace of a layer or a width that this model does not have."""
+        layer = subspace.layer
+        width = len(subspace.basis)
         if layer >= self.layers or width != self.width:
             raise InputError(
                 f"The subspace, of layer {layer} and width {width}, does not fit {self!r}. Use its own model."
@@ -199,23 +228,29 @@ class Model:
         edits = self._edits
         with self._turn, _plain_torch():
             engine = self._in_float32() if float32 else self._engine
-            with editing.applied(engine, edits, _find_last(engine, pairs, edits)):
+            last_token = _find_last_token(engine, pairs, edits)
+            with editing.applied(engine, edits, last_token):
                 yield engine
 
     def _in_float32(self) -> LoadedModel:
-        """Read the weights again as a study would, since files may hold more digits than a narrow model keeps."""
-        if self._read is None or not is_narrow(self._engine):
-            return in_float32(self._engine)  # not kept, because the caller may train the weights that it lent
+        """Give the model in float32: itself, a widened copy, or a second reading of its files."""
+        if self._loader is None or not is_narrow(self._engine):
+            # A copy is not kept, because the caller may train the weights that it lent.
+            return in_float32(self._engine)
         if self._float32_engine is None:
-            remedy = "Call Model.load again, with the precision float32."
-            try:
-                engine = self._read(PART_PRECISION)
-            except InputError as error:
-                raise InputError(f"This needs {self.name} in float32 too. {error} {remedy}") from None
-            if not rounds_to(engine, self._engine):
-                raise InputError(f"This needs {self.name} in float32, and its files have changed. {remedy}")
-            self._float32_engine = engine
+            self._float32_engine = self._load_in_float32(self._loader)
         return self._float32_engine
+
+    def _load_in_float32(self, loader: Loader) -> LoadedModel:
+        """Read the weights again as a study would, since files may hold more digits than a narrow model keeps."""
+        remedy = "Call Model.load again, with the precision float32."
+        try:
+            engine = loader(PART_PRECISION)
+        except InputError as error:
+            raise InputError(f"This needs {self.name} in float32 too. {error} {remedy}") from None
+        if not rounds_to(engine, self._engine):
+            raise InputError(f"This needs {self.name} in float32, and its files have changed. {remedy}")
+        return engine
 
 
 def check_model_and_pairs(model: object, pairs: object) -> None:
@@ -224,8 +259,9 @@ def check_model_and_pairs(model: object, pairs: object) -> None:
 
 
 def warn_if_unable(engine: LoadedModel, pairs: Pairs, seed: int) -> None:
-    """Warn at the line that called the exported function."""
-    doubt = doubt_ability(engine.name, pairs.name, measure_ability(engine, pairs, seed))
+    """Warn if the model is not shown to do the task. The warning names the line that called this one's caller."""
+    ability = measure_ability(engine, pairs, seed)
+    doubt = doubt_ability(engine.name, pairs.name, ability)
     if doubt:
         warnings.warn(doubt, stacklevel=3)
 
@@ -237,35 +273,50 @@ def _plain_torch() -> Iterator[None]:
         yield
 
 
-def _find_last(engine: LoadedModel, pairs: Pairs, edits: Sequence[editing.Edit]) -> int | None:
+def _find_last_token(engine: LoadedModel, pairs: Pairs, edits: Sequence[editing.Edit]) -> int | None:
     """Check the edits' positions against the pairs, and give the last token's index if an edit is there."""
     if all(edit.position == EACH for edit in edits):
         return None
-    lengths = [len(query.context) for side in encode_pairs(engine, pairs) for query in side]
+
+    bases, sources = encode_pairs(engine, pairs)
+    lengths = [len(query.context) for query in [*bases, *sources]]
     editing.check_reach(edits, min(lengths))
-    last, *others = editing.group_prompts(edits, lengths)
-    if others:
+    last_tokens = list(editing.group_prompts(edits, lengths))
+    if len(last_tokens) > 1:
         raise InputError(
             f"{pairs.name}: under an edit at the last token, all prompts need one length, and these have "
             f"{min(lengths)} to {max(lengths)} tokens. Take pairs of one length, or edit every token."
         )
-    return last
+    return last_tokens[0]
 
 
 def _check_options(modules: Any, batch_size: Any) -> None:
+    """Check the options that `Model` and `Model.load` have in common."""
     remedy = "Give a dict from parts to paths, such as {'blocks': 'h'}."
     check_type(modules, Mapping, "modules", remedy)
-    for text in (*modules, *modules.values()):
+    for text in (*modules.keys(), *modules.values()):
         check_type(text, str, "modules", remedy)
     if batch_size is not None:
         check_whole(batch_size, "batch_size", least=1)
 
 
+def _list_targets(arguments: Iterable[Any]) -> list[Any]:
+    """Join the arguments of `Model.edit`, each a target or a list of targets, into one list."""
+    targets: list[Any] = []
+    for argument in arguments:
+        if isinstance(argument, list | tuple):
+            targets.extend(argument)
+        else:
+            targets.append(argument)
+    return targets
+
+
 def _list_prompts(prompts: Any) -> list[str]:
+    """Turn one prompt or several into a list of texts, none of them empty."""
     is_several = isinstance(prompts, Iterable) and not isinstance(prompts, str | Mapping | pd.DataFrame)
     listed = list(prompts) if is_several else [prompts]
     for prompt in listed:
         check_type(prompt, str, "prompts", "Give a text or a list of texts.")
-    if not listed or not all(listed):
+    if not listed or "" in listed:
         raise InputError("A prompt is empty. Give some text to go on from.")
     return listed

@@ -1,4 +1,4 @@
-"""Pairs, and the sites at which they are patched."""
+"""Pairs of a base and a source, from a user's table or from a finished study."""
 
 from os import PathLike
 from pathlib import Path
@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from pronounlab.api.checks import check_study, check_type, check_whole
+from pronounlab.engine.messages import Question
 from pronounlab.errors import InputError
 from pronounlab.files.artifacts import read_frame, read_metadata
 from pronounlab.files.finished import find_pairs
-from pronounlab.methods.sites import Site
 from pronounlab.tasks import sources
 from pronounlab.tasks.pairs.readers import read_rows
 from pronounlab.tasks.pairs.table import PairTable
@@ -19,25 +19,27 @@ from pronounlab.tasks.pronouns.pairs import sample_pairs
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.sets import Pronouns
 
-__all__ = ["VARIABLE", "Pairs", "Site"]
-
 #: In a study's pairs, the position of the token in which the source differs: its site `pronoun`.
 VARIABLE = "variable"
 
 
 class Pairs(PairTable):
-    """From a DataFrame with the columns `base`, `source`, `base_answer` and `source_answer`.
+    """Pairs of prompts, a base and a source, that differ in one thing and so have different answers.
 
-    It may also have `options`, a `group` of rows that are not independent, a `split`, and columns `at_<name>` that name
-    a position by a piece of the text. `bos` says whether the start-of-text token comes first. By default the tokenizer
-    decides, as in a study, unless a pair differs in its first word.
+    They are made from a DataFrame with the columns `base`, `source`, `base_answer` and `source_answer`. It may also
+    have `options`, a `group` of rows that are not independent, a `split`, and columns `at_<name>` that name a position
+    by a piece of the text.
+
+    `bos` says whether the start-of-text token comes first. By default the tokenizer decides, as in a study, unless a
+    pair differs in its first word.
     """
 
     @classmethod
     def read(cls, path: Path | str, *, bos: bool | None = None) -> "Pairs":
         """Read a table's file, or one of the examples: reflexives, indirect-objects and german-pronouns."""
         check_type(path, str | PathLike, "path", "Give a file's path. For a DataFrame, use Pairs(frame).")
-        return cls(read_rows(sources.locate(str(path), sources.TASKS)), str(path), bos=bos)
+        file = sources.locate(str(path), sources.TASKS)
+        return cls(read_rows(file), name=str(path), bos=bos)
 
     @classmethod
     def load(
@@ -49,39 +51,63 @@ class Pairs(PairTable):
         condition: str = "main",
         rows: int | None = 200,
     ) -> "Pairs":
-        """A study's dataset, such as `G` or `RS`, under its prompt: the `rows` of each split that its jobs would draw.
+        """Read a study's dataset, such as `G` or `RS`, under the study's prompt.
 
-        The answers are the variable's values in the base and the source. Its token is the position `variable`.
+        Each split gives the `rows` pairs that the study's jobs would draw. The answers are the variable's values in
+        the base and the source. The variable's token is the position `variable`.
         """
         check_study(study, dataset=dataset, model=model, condition=condition)
         if rows is not None:
             check_whole(rows, "rows", least=1)
+
         path = find_pairs(study, model, condition, dataset)
         stored = read_frame(path)
-        about = read_metadata(path)
+        metadata = read_metadata(path)
         if stored.empty:
             raise InputError(f"{path}: {dataset} was not testable under this condition, so it has no pairs.")
-        if "prompt" not in about:
+        if "prompt" not in metadata:
             raise InputError(
                 f"{path} is from a release that did not keep the prompt. Delete it and run the study again."
             )
-        prompt = Prompt(**about["prompt"])
-        prompt._pronouns = Pronouns(about["pronouns"])
-        seed = about["settings"]["seed"]
+        prompt = Prompt(**metadata["prompt"])
+        prompt._pronouns = Pronouns(metadata["pronouns"])
+
+        seed = metadata["settings"]["seed"]
         drawn = pd.concat(sample_pairs(stored, [split], rows, seed) for split in stored.split.unique())
         frame = pd.DataFrame([_as_pair(row, ISOLATES[dataset], prompt) for _, row in drawn.iterrows()])
-        return cls(frame, str(path), prompt.fill(text="", before="", options=""))
+        framing = prompt.fill(text="", before="", options="")
+        return cls(frame, name=str(path), framing=framing)
 
 
 def _as_pair(row: pd.Series, mechanism: str, prompt: Prompt) -> dict[str, object]:
-    pair: dict[str, object] = {"group": row.occupation, "split": row.split}
-    for side, column, value in (
-        ("base", "base", row[row.variable]),
-        ("source", f"{mechanism}_source", row[f"{mechanism}_p"]),
-    ):
-        text, end = row[column], int(row[f"{column}_site"])
-        spans = {"blank": (text.index(BLANK), text.index(BLANK) + len(BLANK)), VARIABLE: (end - 1, end)}
-        question = prompt.ask(Passage(text, row["case"], spans), row.order)
-        pair |= {side: question.message.text, f"{side}_spans": {VARIABLE: question.spans[VARIABLE]}}
-        pair |= {f"{side}_answer": question.options[prompt.pronouns.names.index(value)], "options": question.options}
-    return pair | row[["case", "g", "r", "s"]].to_dict()
+    """Turn a row of a study's dataset into a row of a table of pairs, with the source that tests this mechanism."""
+    base = _ask(row, "base", prompt)
+    source = _ask(row, f"{mechanism}_source", prompt)
+    # The column `variable` names the one of g, r and s that the source changes. Its new value is p.
+    base_value = row[row.variable]
+    source_value = row[f"{mechanism}_p"]
+    pronoun_sets = prompt.pronouns.names
+    return {
+        "group": row.occupation,
+        "split": row.split,
+        "base": base.message.text,
+        "base_spans": {VARIABLE: base.spans[VARIABLE]},
+        "base_answer": base.options[pronoun_sets.index(base_value)],
+        "options": source.options,
+        "source": source.message.text,
+        "source_spans": {VARIABLE: source.spans[VARIABLE]},
+        "source_answer": source.options[pronoun_sets.index(source_value)],
+        **row[["case", "g", "r", "s"]].to_dict(),
+    }
+
+
+def _ask(row: pd.Series, column: str, prompt: Prompt) -> Question:
+    """Wrap the passage in this column in the prompt, with the variable's last character marked."""
+    text = row[column]
+    blank_start = text.index(BLANK)
+    variable_end = int(row[f"{column}_site"])
+    spans = {
+        "blank": (blank_start, blank_start + len(BLANK)),
+        VARIABLE: (variable_end - 1, variable_end),
+    }
+    return prompt.ask(Passage(text, row["case"], spans), row.order)

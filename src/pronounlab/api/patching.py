@@ -1,4 +1,4 @@
-"""Activation patching."""
+"""Activation patching: how far the answer moves when one site of the base takes the source's value."""
 
 from collections.abc import Iterable
 from typing import Any, get_args
@@ -7,10 +7,10 @@ import pandas as pd
 
 from pronounlab.api.checks import check_type, check_whole
 from pronounlab.api.model import Model, check_model_and_pairs, warn_if_unable
-from pronounlab.api.pairs import Pairs, Site
+from pronounlab.api.pairs import Pairs
 from pronounlab.errors import InputError
 from pronounlab.experiments.tracing.maps import check_sites, tabulate_effects, trace_pairs
-from pronounlab.methods.sites import TraceMethod, needs_float32
+from pronounlab.methods.sites import Site, TraceMethod, needs_float32
 
 
 def patch(
@@ -32,18 +32,25 @@ def patch(
     check_whole(seed, "seed")
     if method not in get_args(TraceMethod):
         raise InputError(f"There is no method {method!r}. Use exact or attribution.")
-    listed = _list_sites(model, sites)
-    with model._on_pairs(pairs, float32=needs_float32(site.component for site in listed)) as engine:
-        check_sites(engine, pairs, listed, averaged=not rows)
+    sites = _list_sites(model, sites)
+
+    float32 = needs_float32(site.component for site in sites)
+    with model._on_pairs(pairs, float32=float32) as engine:
+        check_sites(engine, pairs, sites, averaged=not rows)
         warn_if_unable(engine, pairs, seed)
-        traced = trace_pairs(engine, pairs, listed, method)
-        return traced if rows else tabulate_effects(engine, pairs, traced, seed)
+        pair_effects = trace_pairs(engine, pairs, sites, method)
+        if rows:
+            return pair_effects
+        return tabulate_effects(engine, pairs, pair_effects, seed)
 
 
 def _list_sites(model: Model, sites: Any) -> list[Site]:
+    """Turn one site, several or None into a list of sites that the model has."""
     if sites is None:
         return [Site(layer) for layer in range(model.layers)]
-    listed = list(sites) if isinstance(sites, Iterable) and not isinstance(sites, str) else [sites]
+
+    is_several = isinstance(sites, Iterable) and not isinstance(sites, str)
+    listed = list(sites) if is_several else [sites]
     if not listed:
         raise InputError("There is no site to patch. Give at least one.")
     for site in listed:

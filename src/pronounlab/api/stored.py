@@ -1,53 +1,25 @@
-"""What a study has stored. Each function imports what it needs, because every job imports the package."""
+"""Reading what a finished study has stored, and masking its neurons in a plain transformers model.
+
+Each function imports what it needs, because every job imports the package, and with it this module.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pronounlab.api.checks import check_finite, check_neurons, check_study, check_type
+from pronounlab.errors import InputError
 
 if TYPE_CHECKING:
-    import numpy as np
     import pandas as pd
-    from pyvene import BoundlessRotatedSpaceIntervention
     from transformers import PreTrainedModel
 
-
-@dataclass(frozen=True, eq=False)
-class Rotation:
-    """A mechanism's frozen subspace, for the output of the block `layer` of `model`."""
-
-    matrix: "np.ndarray" = field(repr=False)  # [width, width], orthogonal, with the subspace in its first columns
-    boundary: float
-    dimensions: int
-    mechanism: str
-    model: str
-    revision: str
-    layer: int
-    site: str
-    boundless: bool = True  # or else it was stored as its basis alone, by `pca` or `low_rank`
-
-    @property
-    def basis(self) -> "np.ndarray":
-        """[width, dimensions]. As in pyvene, Boundless DAS swaps only half of the first of them."""
-        return self.matrix[:, : self.dimensions]
-
-    def to_pyvene(self) -> "BoundlessRotatedSpaceIntervention":
-        """With the hard mask, and frozen. It gives the answers that the study's tables count."""
-        import torch
-
-        from pronounlab.engine.reference import to_intervention
-        from pronounlab.engine.subspaces import BoundlessIntervention, LowRankIntervention
-
-        if not self.boundless:
-            return to_intervention(LowRankIntervention(torch.tensor(self.basis)))
-        return to_intervention(BoundlessIntervention(torch.tensor(self.matrix), torch.tensor([self.boundary])))
+    from pronounlab.api.subspaces import Subspace
 
 
 def load_table(study: Path | str | None, name: str) -> "pd.DataFrame":
-    """One of a finished study's tables, such as `claims` or `das`. Text comes back as it was written."""
+    """Read one of a finished study's tables, such as `claims` or `das`. Text comes back as it was written."""
     from pronounlab.files.finished import find_table
     from pronounlab.files.tables import read_result
 
@@ -57,24 +29,17 @@ def load_table(study: Path | str | None, name: str) -> "pd.DataFrame":
 
 def load_rotation(
     study: Path | str | None, mechanism: str, *, model: str | None = None, condition: str = "main"
-) -> Rotation:
-    """The frozen rotation of `G`, `R` or `S`. The model may be left out if there is only one."""
-    import numpy as np
-
-    from pronounlab.errors import InputError
-    from pronounlab.files.artifacts import read_arrays, read_metadata
+) -> "Subspace":
+    """Read the frozen subspace of the mechanism `G`, `R` or `S`. The model may be left out if there is only one."""
+    from pronounlab.api.subspaces import read_subspace
     from pronounlab.files.finished import find_rotation
 
     check_study(study, mechanism=mechanism, model=model, condition=condition)
     path = find_rotation(study, model, condition, mechanism)
-    arrays, about = read_arrays(path), read_metadata(path)
-    if not arrays:
+    subspace = read_subspace(path)
+    if subspace is None:
         raise InputError(f"{path}: {mechanism} was not testable under this condition, so it has no rotation.")
-    place = {key: about[key] for key in ("dimensions", "mechanism", "model", "revision", "layer", "site")}
-    if (basis := arrays.get("basis")) is None:
-        return Rotation(arrays["rotation"], arrays["boundary"].item(), **place)
-    matrix = np.hstack([basis, np.linalg.qr(basis, mode="complete")[0][:, basis.shape[1] :]])
-    return Rotation(matrix, basis.shape[1] / len(basis), **place, boundless=False)
+    return subspace
 
 
 def load_instances(study: Path | str | None = None, *, condition: str = "main") -> "pd.DataFrame":
@@ -85,22 +50,33 @@ def load_instances(study: Path | str | None = None, *, condition: str = "main") 
     """
     from pronounlab.files.artifacts import read_frame, read_metadata
     from pronounlab.files.finished import find_instances
+    from pronounlab.tasks.pronouns.instances import BLANK
     from pronounlab.tasks.pronouns.sets import PAPER, Pronouns
 
     check_study(study, condition=condition)
     path = find_instances(study, condition)
-    rows = read_frame(path)
+    instances = read_frame(path)
     pronouns = Pronouns(read_metadata(path).get("pronouns", PAPER))
-    before = list(zip(rows["case"], rows.text.str.partition("___")[0], strict=True))
-    options = [[pronouns.inflect(name, *own) for name in pronouns.names] for own in before]
-    gold = [own[pronouns.names.index(g)] for own, g in zip(options, rows.g, strict=True)]
-    return rows.drop(columns="text_spans").rename(columns={"text": "sentence"}).assign(options=options, gold=gold)
+
+    options = []
+    gold = []
+    for text, case, right_set in zip(instances.text, instances["case"], instances.g, strict=True):
+        before_blank, _, _ = text.partition(BLANK)
+        forms = [pronouns.inflect(name, case, before_blank) for name in pronouns.names]
+        options.append(forms)
+        gold.append(forms[pronouns.names.index(right_set)])
+
+    sentences = instances.drop(columns="text_spans").rename(columns={"text": "sentence"})
+    return sentences.assign(options=options, gold=gold)
 
 
 def load_answers(
     study: Path | str | None = None, *, model: str | None = None, condition: str = "main"
 ) -> "pd.DataFrame":
-    """Each `sentence` of base accuracy, with the `prediction`, whether it is `correct`, and its `kind` of error."""
+    """Read the answers of base accuracy.
+
+    Each `sentence` comes with the `prediction`, whether that is `correct`, and its `kind` of error.
+    """
     from pronounlab.experiments.behaviour.stored import read_answers
     from pronounlab.files.finished import find_run
 
@@ -111,7 +87,7 @@ def load_answers(
 def load_neurons(
     study: Path | str | None = None, *, model: str | None = None, corpus: str | None = None, method: str = "exclusivity"
 ) -> "pd.DataFrame":
-    """A finished study's neuron set, with the columns `gender`, `layer`, `neuron` and `score`.
+    """Read a finished study's neuron set, with the columns `gender`, `layer`, `neuron` and `score`.
 
     `study` is a folder such as `results/demo`. Whatever has only one choice may be left out.
     """
@@ -144,8 +120,10 @@ def mask_neurons(model: "PreTrainedModel", neurons: "pd.DataFrame", keep: str, g
     check_type(keep, str, "keep", "Give a label, such as 'feminine'.")
     check_label(neurons, keep)
     check_finite(gain, "gain")
-    text = getattr(network.base_model, "language_model", network)  # beside a vision tower
-    adapter = ModelAdapter(text, find_family(text, "This model"))
+
+    # A multimodal model keeps its language model beside a vision tower.
+    language_model = getattr(network.base_model, "language_model", network)
+    adapter = ModelAdapter(language_model, find_family(language_model, "This model"))
     # What has been compiled would run on without the mask.
     with keep_only(adapter, neurons, keep, gain), torch.compiler.set_stance("force_eager"):
         yield

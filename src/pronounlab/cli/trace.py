@@ -19,7 +19,7 @@ from pronounlab.cli.shared import (
 )
 from pronounlab.errors import InputError, reported
 from pronounlab.files.anonymous import without_folders
-from pronounlab.methods.sites import PART_PRECISION, Component, TraceMethod, needs_float32
+from pronounlab.methods.sites import PART_PRECISION, Component, Site, TraceMethod, needs_float32
 from pronounlab.progress import note
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def trace(
 
     Any component but the residual stream is patched in float32, since bfloat16 rounds by more than its effects.
     """
-    from pronounlab.api.pairs import Pairs, Site
+    from pronounlab.api.pairs import Pairs
 
     with reported():
         if plot:
