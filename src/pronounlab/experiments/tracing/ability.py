@@ -1,4 +1,4 @@
-"""Scoring a task's prompts, to see whether the model does it."""
+"""Scoring a task's prompts, to see whether the model does the task at all."""
 
 from typing import Any
 
@@ -14,11 +14,17 @@ from pronounlab.tasks.pairs.table import PairTable
 
 
 def run(job: Job, model: LoadedModel, pairs: PairTable, seed: int) -> None:
-    job.write(table=pd.DataFrame([measure_ability(model, pairs, seed)]))
+    """Write the task's row of the table `task_accuracy`."""
+    ability = measure_ability(model, pairs, seed)
+    job.write(table=pd.DataFrame([ability]))
 
 
 def measure_ability(model: LoadedModel, pairs: PairTable, seed: int) -> dict[str, Any]:
+    """Measure how often the model gives each base and each source its answer, beside the accuracy of guessing."""
     bases, sources = encode_pairs(model, pairs)
-    base_scores, source_scores = np.split(score(model, [*bases, *sources]), 2)
-    chance = (1 / pairs.frame.options.map(len)).mean()
+    scores = score(model, [*bases, *sources])
+    base_scores, source_scores = np.split(scores, 2)
+
+    option_counts = pairs.frame.options.map(len)
+    chance = (1 / option_counts).mean()
     return describe_ability(base_scores, source_scores, pairs.frame.group, chance, seed)

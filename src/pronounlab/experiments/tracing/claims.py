@@ -6,12 +6,28 @@ from pronounlab.methods.verdicts import Claim, Evidence, SampleSize, Test, despi
 
 
 def carried(tables: Evidence) -> list[Test]:
-    able = judge_ability(tables["task_accuracy"].iloc[0])
-    row = tables["task_subspace"].iloc[0]
-    sample = SampleSize(row.n, "test pairs", "their number")
-    doubts = find_doubts(row, tables["task_control"].iloc[0], "tracing.training")
-    tests = [text_matters("the task", row, sample), *despite(doubts, holds_variable("the task", row, sample))]
-    return given([able], tests, "Try another wording, or a larger model.")
+    """Test whether one subspace carries what the task's pairs differ in.
+
+    The premise is that the model does the task. Then the source's text must move the answer, and the subspace must
+    hold the variable. A subspace that fails refutes nothing if its training is in doubt, as when the positive control
+    fails too.
+    """
+    ability = tables["task_accuracy"].iloc[0]
+    subspace = tables["task_subspace"].iloc[0]
+    control = tables["task_control"].iloc[0]
+    sample = SampleSize(subspace.n, "test pairs", "their number")
+
+    does_task = judge_ability(ability)
+    text_test = text_matters("the task", subspace, sample)
+    doubts = find_doubts(subspace, control, "tracing.training")
+    subspace_tests = despite(doubts, holds_variable("the task", subspace, sample))
+    return given([does_task], [text_test, *subspace_tests], "Try another wording, or a larger model.")
 
 
-CLAIMS = {"task_subspace": Claim("One subspace carries what the task's pairs differ in", carried, ["task_subspace"])}
+CLAIMS = {
+    "task_subspace": Claim(
+        "One subspace carries what the task's pairs differ in",
+        carried,
+        needs=["task_subspace"],
+    ),
+}

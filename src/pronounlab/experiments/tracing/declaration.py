@@ -1,4 +1,4 @@
-"""What users' tasks add to a study."""
+"""What users' tasks add to a study: their checks, and their tables, figures and findings in the report."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -15,57 +15,76 @@ from pronounlab.methods.ability import doubt_ability
 from pronounlab.methods.verdicts import Evidence
 from pronounlab.tasks.pairs.readers import read_pairs
 
-SHOWN = 5  # sites of each task
+#: The report's tables show so many sites of each task and component.
+SHOWN_SITES = 5
 
 
-def _check(settings: Any) -> list[Check]:
+def _list_checks(settings: Any) -> list[Check]:
     return [partial(_check_task, task, settings.seed) for task in settings.tasks]
 
 
 def _check_task(task: TaskEntry, seed: int) -> None:
+    """Refuse a task that cannot be read, cannot be split in three, or lacks its subspace's position."""
     pairs = read_pairs(task.file)
-    pairs.split(seed=seed)[0].for_validation(seed)
+    not_test, _ = pairs.split(seed=seed)
+    not_test.for_validation(seed)
     if task.position not in pairs.positions:
         raise InputError(
             f"config: tasks: {task.path} has no position {task.position!r}. Use one of: {', '.join(pairs.positions)}."
         )
 
 
-def _doubts(table: pd.DataFrame) -> list[str]:
-    return list(filter(None, (doubt_ability(row["model"], row["task"], row) for row in table.to_dict("records"))))
+def _warn_of_low_accuracy(table: pd.DataFrame) -> list[str]:
+    """Give a warning, with the accuracy, for each row of `task_accuracy` whose model is not shown to do the task."""
+    doubts = [doubt_ability(row["model"], row["task"], row) for row in table.to_dict("records")]
+    return [doubt for doubt in doubts if doubt]
 
 
-def _unable(table: pd.DataFrame) -> list[str]:
-    runs = table[~table.able].drop_duplicates(["model", "task"])
+def _warn_of_no_mechanism(table: pd.DataFrame) -> list[str]:
+    """Give a warning for each model and task whose effects are marked as not `able`."""
+    unable = table[~table.able].drop_duplicates(["model", "task"])
     return [
-        f"{run.model} is not shown to do the task {run.task}, so this shows no mechanism." for run in runs.itertuples()
+        f"{row.model} is not shown to do the task {row.task}, so this shows no mechanism."
+        for row in unable.itertuples()
     ]
 
 
-def _largest(table: pd.DataFrame) -> pd.DataFrame:
-    rank = table.effect.abs().groupby([table.model, table.task, table.component]).rank("first", ascending=False)
-    return table.assign(rank=rank)[rank <= SHOWN].sort_values("rank", kind="stable")
+def _keep_largest_effects(table: pd.DataFrame) -> pd.DataFrame:
+    """Keep the sites whose effects are largest in size, for each model, task and component, and add their `rank`."""
+    sizes = table.effect.abs().groupby([table.model, table.task, table.component])
+    rank = sizes.rank("first", ascending=False)
+    shown = table.assign(rank=rank)[rank <= SHOWN_SITES]
+    return shown.sort_values("rank", kind="stable")
 
 
-def _most_heads(table: pd.DataFrame) -> pd.DataFrame:
+def _keep_most_heads(table: pd.DataFrame) -> pd.DataFrame:
+    """Keep the end of each ablation curve, where all the top heads are zeroed."""
     return table.groupby(["model", "task"], sort=False).tail(1)
 
 
 def _findings(tables: Evidence) -> Iterator[str]:
-    if "task_accuracy" in tables and "task_subspace" in tables:
-        found = tables["task_subspace"].set_index("task")
-        for row in tables["task_accuracy"].to_dict("records"):
-            own = found.loc[row["task"]]
-            yield doubt_ability(row["model"], row["task"], row) or (
-                f"It does the task {row['task']} in {row['accuracy']:.0%} of the prompts, and a subspace at layer "
-                f"{own.layer} changes the answer to the source's in {own.iia:.0%} (best control {own.best_null:.0%})."
+    """Give a sentence for each task: what its subspace does, or else that the model may not do the task."""
+    if "task_accuracy" not in tables or "task_subspace" not in tables:
+        return
+    subspaces = tables["task_subspace"].set_index("task")
+    for ability in tables["task_accuracy"].to_dict("records"):
+        task = ability["task"]
+        subspace = subspaces.loc[task]
+        doubt = doubt_ability(ability["model"], task, ability)
+        if doubt:
+            yield doubt
+        else:
+            yield (
+                f"It does the task {task} in {ability['accuracy']:.0%} of the prompts, and a subspace at layer "
+                f"{subspace.layer} changes the answer to the source's in {subspace.iia:.0%} "
+                f"(best control {subspace.best_null:.0%})."
             )
 
 
 EXPERIMENT = Experiment(
     "tasks",
     Keys,
-    check=_check,
+    check=_list_checks,
     title="Your tasks",
     question=(
         "Each pair has a base and a source that differ in one thing, and so have different answers. Where in "
@@ -77,57 +96,63 @@ EXPERIMENT = Experiment(
             "task_accuracy",
             "Can the model do the task?",
             "How often it gives each prompt its own answer, and how far the source's text moves the answer, in nats.",
-            (),
-            {"accuracy": "accuracy:.2f", "chance": "chance:.2f", "effect of the text": "effect_text:+.2f"},
-            warnings=_doubts,
+            keys=(),
+            measures={"accuracy": "accuracy:.2f", "chance": "chance:.2f", "effect of the text": "effect_text:+.2f"},
+            warnings=_warn_of_low_accuracy,
         ),
         Table(
             "task_maps",
             "Where the answer comes from",
             "How far the answer moves towards the source's, in nats, when one component at one token is patched from "
             "the source into the base. The table has each component's five largest.",
-            ("component", "rank"),
-            {"layer": "layer:.0f", "position": "position:", "effect": "effect:+.2f"},
-            prepare=_largest,
-            warnings=_unable,
+            keys=("component", "rank"),
+            measures={"layer": "layer:.0f", "position": "position:", "effect": "effect:+.2f"},
+            prepare=_keep_largest_effects,
+            warnings=_warn_of_no_mechanism,
         ),
         Table(
             "task_heads",
             "Heads",
             "The same for each head at the last token, on the training pairs.",
-            ("rank",),
-            {"layer": "layer:.0f", "head": "head:.0f", "effect": "effect:+.2f"},
-            prepare=_largest,
-            warnings=_unable,
+            keys=("rank",),
+            measures={"layer": "layer:.0f", "head": "head:.0f", "effect": "effect:+.2f"},
+            prepare=_keep_largest_effects,
+            warnings=_warn_of_no_mechanism,
         ),
         Table(
             "task_ablation",
             "Ablating those heads",
             "The test pairs' accuracy as the top heads are zeroed at the last token, against as many random heads.",
-            (),
-            {
+            keys=(),
+            measures={
                 "heads": "heads:.0f",
                 "base": "base_accuracy:.2f",
                 "ablated": "ablated_accuracy:.2f",
                 "at random": "random_accuracy:.2f",
                 "margin, less random": "effect_margin:+.2f",
             },
-            prepare=_most_heads,
+            prepare=_keep_most_heads,
         ),
         Table(
             "task_search",
             "The subspace's layer",
             "How often the answer becomes the source's once a subspace is swapped in, on the validation pairs.",
-            (),
-            {"layer": "layer:.0f", "IIA": "iia:.2f", "best null": "best_null:.2f", "flag": "flag:"},
-            "selected",
+            keys=(),
+            measures={"layer": "layer:.0f", "IIA": "iia:.2f", "best null": "best_null:.2f", "flag": "flag:"},
+            where="selected",
         ),
         Table(
             "task_subspace",
             "The subspace",
             "At that layer, on the test pairs, beside its controls.",
-            (),
-            {"IIA": "iia:.2f", **NULLS, **NATURAL_USE, "converged": "converged:", "dimensions": "dimensions:.0f"},
+            keys=(),
+            measures={
+                "IIA": "iia:.2f",
+                **NULLS,
+                **NATURAL_USE,
+                "converged": "converged:",
+                "dimensions": "dimensions:.0f",
+            },
         ),
     ],
     figures={
@@ -146,9 +171,9 @@ EXPERIMENT = Experiment(
     layouts={
         "task_subspace": LatexLayout(
             "IIA of each task's subspace, and the best null control.",
-            ("model", "task"),
-            None,
-            {
+            rows=("model", "task"),
+            across=None,
+            cell={
                 "layer": "{layer:.0f}",
                 "dimensions": "{dimensions:.0f}",
                 "IIA": "{iia:.2f}",

@@ -1,8 +1,8 @@
-"""A test pair of a built-in task, with its subspace swapped in."""
+"""The report's example: a test pair of a built-in task, with its subspace swapped in."""
 
 from pronounlab.experiments import examples
 from pronounlab.experiments.job import Job
-from pronounlab.experiments.tracing.queries import encode_pairs
+from pronounlab.experiments.tracing.queries import ANSWERS_ONLY, encode_pairs
 from pronounlab.files.artifacts import read_arrays, read_metadata
 from pronounlab.methods.evaluation import Trained
 from pronounlab.models.adapter import LoadedModel
@@ -10,16 +10,22 @@ from pronounlab.tasks.pairs.table import PairTable
 
 
 def run(job: Job, model: LoadedModel, pairs: PairTable, seed: int) -> None:
-    about, swap = (
-        read_metadata(job.input.subspace),
-        Trained.from_arrays(read_arrays(job.input.subspace), model.device).swap,
-    )
-    first = pairs.split(seed=seed)[1].frame[:1]
-    (base,), (source,), row = *encode_pairs(model, pairs, about["site"], 2, first), first.iloc[0]
-    options = [row.base_answer.strip(), row.source_answer.strip()]
+    """Write the first test pair, with the probabilities of its two answers before and after the interchange."""
+    metadata = read_metadata(job.input.subspace)
+    layer = metadata["layer"]
+    position = metadata["site"]
+    swap = Trained.from_arrays(read_arrays(job.input.subspace), model.device).swap
+
+    _, test = pairs.split(seed=seed)
+    pair = test.frame.iloc[0]
+    (base,), (source,) = encode_pairs(model, pairs, position, options=ANSWERS_ONLY, frame=test.frame[:1])
+    source_answer = pair.source_answer.strip()
+    answers = [pair.base_answer.strip(), source_answer]
+
     change = (
-        f"At the position “{about['site']}” after layer {about['layer']}, the base takes the subspace "
-        f"({swap.dimensions} of {model.width} dimensions) from the source. The answer should become “{options[1]}”."
+        f"At the position “{position}” after layer {layer}, the base takes the subspace "
+        f"({swap.dimensions} of {model.width} dimensions) from the source. The answer should become “{source_answer}”."
     )
-    after = examples.swapped(model, base, source, about["layer"], swap, options)
-    job.write(table=examples.example(row.base, change, examples.answer(model, base, options), after, row.source))
+    after = examples.swapped(model, base, source, layer, swap, answers)
+    before = examples.answer(model, base, answers)
+    job.write(table=examples.example(pair.base, change, before, after, source=pair.source))

@@ -1,60 +1,61 @@
-"""The figures of a task."""
+"""The figures of a task. Each function named `task_…` draws the table of that name."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pronounlab.experiments.style import GREY, Grid, head_curve, whole_ticks
 
-COMPONENTS = {
+COMPONENT_TITLES = {
     "residual": "residual stream",
     "attention_output": "attention output",
     "mlp_output": "MLP output",
     "head": "head output",
     "attention_weights": "attention weights",
 }
-RUN = ["model", "task"]
+#: Each model has a panel for each task.
+PANEL_KEYS = ["model", "task"]
 
 
 def task_maps(table: pd.DataFrame) -> Figure:
-    return draw_effects(table, RUN)
+    return draw_effects(table, PANEL_KEYS)
 
 
 def task_heads(table: pd.DataFrame) -> Figure:
-    return draw_effects(table, RUN)
+    return draw_effects(table, PANEL_KEYS)
 
 
 def draw_effects(table: pd.DataFrame, by: Sequence[str]) -> Figure:
-    """Layer by head, or else layer by position, on one scale. At several positions, a layer shows its largest head."""
-    unable = np.where(table.get("able", True), "", " (not shown to do the task)")
-    table = table.assign(panel=table.component.map(COMPONENTS) + unable, position=table.position.astype(str))
-    grid, limit = Grid(table, [*by, "panel"], height=2.3, share=""), table.effect.abs().max() or 1
+    """Draw a heat map of effects for each component and each value of the columns `by`, all on one scale.
+
+    Heads at one position are drawn as layer by head, and anything else as layer by position.
+    """
+    caveat = np.where(table.get("able", True), "", " (not shown to do the task)")
+    titles = table.component.map(COMPONENT_TITLES) + caveat
+    table = table.assign(panel=titles, position=table.position.astype(str))
+    limit = table.effect.abs().max()
+    if limit == 0:
+        limit = 1  # a colour scale needs some width
+
+    grid = Grid(table, [*by, "panel"], height=2.3, share="")
     for axes, rows in grid:
         by_head = rows["head"].notna().all() and rows.position.nunique() == 1
-        column, strongest = "head" if by_head else "position", rows.iloc[rows.effect.abs().argsort()[::-1]]
-        effects = strongest.drop_duplicates(["layer", column]).pivot(index="layer", columns=column, values="effect")
-        effects = effects.reindex(index=range(rows.layer.max() + 1), columns=rows[column].unique())
-        image = axes.imshow(
-            effects.to_numpy(float), cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", origin="lower"
-        )
+        effects = _arrange_effects(rows, across="head" if by_head else "position")
+        image = axes.imshow(effects, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", origin="lower")
         whole_ticks(axes, y=True)
         if not by_head:
-            names = rows.drop_duplicates("position")
-            labels = (
-                names.token.astype(object).fillna(names.position.str.replace(r"^(\d+)$", r"token \1", regex=True))
-                if "token" in names
-                else names.position
-            )
-            axes.set_xticks(range(len(names)), [repr(label.strip() or label)[1:-1] for label in labels], rotation=90)
+            _label_positions(axes, rows)
         axes.set(xlabel="Head" if by_head else "Position", ylabel="Layer")
     grid.colour_bar(image, "Effect towards the\nsource's answer (nats)")
     return grid.finish()
 
 
 def task_ablation(table: pd.DataFrame) -> Figure:
-    grid = Grid(table, RUN)
+    """Draw the right answer's lead as ever more of the top heads are zeroed, beside as many random heads."""
+    grid = Grid(table, PANEL_KEYS)
     for axes, rows in grid:
         head_curve(axes, rows, "margin")
         axes.set(ylabel="Right answer's lead (nats)")
@@ -62,7 +63,8 @@ def task_ablation(table: pd.DataFrame) -> Figure:
 
 
 def task_search(table: pd.DataFrame) -> Figure:
-    grid = Grid(table, RUN)
+    """Draw the subspace's IIA at each layer, beside that of the whole vector and of the best null control."""
+    grid = Grid(table, PANEL_KEYS)
     for axes, rows in grid:
         axes.plot(rows.layer, rows.iia, ".-", color="black", label="subspace")
         axes.fill_between(rows.layer, rows.iia_low, rows.iia_high, color=GREY, alpha=0.2, linewidth=0)
@@ -71,3 +73,31 @@ def task_search(table: pd.DataFrame) -> Figure:
         axes.set(xlabel="Layer", ylabel="Interchange accuracy", ylim=(0, 1.02))
         whole_ticks(axes)
     return grid.finish()
+
+
+def _arrange_effects(rows: pd.DataFrame, across: str) -> np.ndarray:
+    """Arrange a panel's effects as [layers, values of the column `across`].
+
+    Where several heads fall into one cell, it shows the effect that is largest in size.
+    """
+    largest_first = rows.iloc[rows.effect.abs().argsort()[::-1]]
+    cells = largest_first.drop_duplicates(["layer", across])
+    effects = cells.pivot(index="layer", columns=across, values="effect")
+    effects = effects.reindex(index=range(rows.layer.max() + 1), columns=rows[across].unique())
+    return effects.to_numpy(float)
+
+
+def _label_positions(axes: Axes, rows: pd.DataFrame) -> None:
+    """Label each position by the token that all bases have there, or else by its index or its name."""
+    positions = rows.drop_duplicates("position")
+    labels = positions.position
+    if "token" in positions:
+        numbered = labels.str.replace(r"^(\d+)$", r"token \1", regex=True)
+        labels = positions.token.astype(object).fillna(numbered)
+    axes.set_xticks(range(len(positions)), [_make_visible(label) for label in labels], rotation=90)
+
+
+def _make_visible(label: str) -> str:
+    """Strip a token's spaces unless it has nothing else, and write a line break and its like as escapes."""
+    quoted = repr(label.strip() or label)
+    return quoted[1:-1]

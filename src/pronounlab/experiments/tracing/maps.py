@@ -1,7 +1,12 @@
-"""The effect of every site on a task, and what ablating its top heads costs."""
+"""The effect of patching each site on a task, and what ablating its top heads costs.
+
+A site's effect is the change in log P(source's answer) - log P(base's answer) when the base takes the source's value
+at that site.
+"""
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
 
 import pandas as pd
 
@@ -21,24 +26,29 @@ from pronounlab.tasks.pairs.table import PairTable
 
 
 def trace_pairs(model: LoadedModel, pairs: PairTable, sites: Sequence[Site], method: TraceMethod) -> pd.DataFrame:
-    """Patch each site in each pair, and give a row for every one of these."""
+    """Patch each site alone in each pair, and give a row with the effect for every site and pair."""
     return trace(model, partial(locate, model, pairs), sites, method)
 
 
 def check_sites(model: LoadedModel, pairs: PairTable, sites: Sequence[Site], averaged: bool) -> None:
     """Refuse sites that the pairs lack, or whose effects cannot be `averaged`, before any time is spent."""
-    for component, position in dict.fromkeys((site.component, site.patched_at) for site in sites):
+    distinct = dict.fromkeys((site.component, site.patched_at) for site in sites)
+    for component, position in distinct:
         locate(model, pairs, component, position)
     if averaged and any(site.position == EACH for site in sites):
         check_aligned(model, pairs)
 
 
 def tabulate_effects(model: LoadedModel, pairs: PairTable, rows: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """Average each site's effects. Where a position is an index, `token` is what all bases have there, if anything."""
+    """Average the `rows` of `trace_pairs` over the pairs, into a row for each site.
+
+    Where a position is an index, the column `token` is what all bases have there, if they agree.
+    """
     table = summarise(rows, pairs.frame.group, seed)
     if all(isinstance(position, str) for position in table.position):
         return table
-    return table.assign(token=table.position.map(name_tokens(model, pairs)))
+    token_by_index = name_tokens(model, pairs)
+    return table.assign(token=table.position.map(token_by_index))
 
 
 def run_maps(
@@ -50,14 +60,19 @@ def run_maps(
     rows: int | None,
     seed: int,
 ) -> None:
-    """Patch every token if the pairs are aligned, and else their named positions."""
+    """Write the table `task_maps`: the mean effect of each component at each layer and position, on `rows` pairs.
+
+    The positions are all tokens if the pairs are aligned, and else the pairs' named positions.
+    """
     pairs = pairs.sample(rows, seed)
     positions = choose_positions(model, pairs)
     sites = [
-        Site(layer, component, at) for component in components for at in positions for layer in range(model.layers)
+        Site(layer, component, position)
+        for component, position, layer in product(components, positions, range(model.layers))
     ]
-    table = tabulate_effects(model, pairs, trace_pairs(model, pairs, sites, method), seed)
-    job.write(table=_with_ability(job, table.astype({"position": str})))
+    pair_effects = trace_pairs(model, pairs, sites, method)
+    site_effects = tabulate_effects(model, pairs, pair_effects, seed)
+    job.write(table=_with_ability(job, site_effects.astype({"position": str})))
 
 
 def run_heads(
@@ -70,18 +85,47 @@ def run_heads(
     draws: int,
     seed: int,
 ) -> None:
-    """The training pairs rank the heads at the last token, and the test pairs' bases have them zeroed there."""
+    """Write the tables `task_heads` and `task_ablation`.
+
+    The training pairs rank the heads by their effect at the last token. The `top` ones are then zeroed at the last
+    token of the test pairs' bases.
+    """
     model = in_float32(model)
-    train, test = (part.sample(rows, seed) for part in pairs.split(seed=seed))
-    traced = trace_pairs(model, train, [Site(layer, "head") for layer in range(model.layers)], method)
-    scores = tabulate_effects(model, train, traced, seed)
-    ranked = scores.sort_values("effect", ascending=False, kind="stable")[:top]
-    sets = ablation_sets(model, (ranked["layer"] * model.heads + ranked["head"]).to_numpy(int), draws, seed)
-    logp = replace_sites(model, encode_pairs(model, test)[0], mark_heads(model, sets))
-    measures = {"accuracy": (logp.argmax(-1) == 0) * 1.0, "margin": logp[..., 0] - logp[..., 1]}
-    curve = ablation_curves(measures, draws, Bootstrap(test.frame.group, seed)).assign(n=len(test))
-    job.write(scores=_with_ability(job, scores), ablation=_with_ability(job, curve))
+    train, test = pairs.split(seed=seed)
+    train = train.sample(rows, seed)
+    test = test.sample(rows, seed)
+
+    every_head = [Site(layer, "head") for layer in range(model.layers)]
+    pair_effects = trace_pairs(model, train, every_head, method)
+    head_effects = tabulate_effects(model, train, pair_effects, seed)
+
+    ranked = head_effects.sort_values("effect", ascending=False, kind="stable")
+    curve = _ablate(model, test, ranked[:top], draws, seed)
+    job.write(scores=_with_ability(job, head_effects), ablation=_with_ability(job, curve))
+
+
+def _ablate(model: LoadedModel, test: PairTable, top_heads: pd.DataFrame, draws: int, seed: int) -> pd.DataFrame:
+    """Zero the first 0, 1, 2, … of the top heads, and as many random heads in each of the `draws`.
+
+    The result has a row for each number of heads. Accuracy is how often the base's answer is the likeliest option, and
+    the margin is log P(base's answer) - log P(source's answer).
+    """
+    head_numbers = (top_heads["layer"] * model.heads + top_heads["head"]).to_numpy(int)
+    head_sets = ablation_sets(model, head_numbers, draws, seed)
+    bases, _ = encode_pairs(model, test)
+    # This is [sets, pairs, options], with the base's answer first and the source's second.
+    logp = replace_sites(model, bases, mark_heads(model, head_sets))
+
+    is_right = logp.argmax(-1) == 0
+    measures = {
+        "accuracy": is_right.astype(float),
+        "margin": logp[..., 0] - logp[..., 1],
+    }
+    curve = ablation_curves(measures, draws, Bootstrap(test.frame.group, seed))
+    return curve.assign(n=len(test))
 
 
 def _with_ability(job: Job, table: pd.DataFrame) -> pd.DataFrame:
-    return table.assign(able=is_able(read_frame(job.input.ability).iloc[0]))
+    """Add the column `able`, which says whether the model is shown to do the task."""
+    ability = read_frame(job.input.ability).iloc[0]
+    return table.assign(able=is_able(ability))

@@ -1,6 +1,7 @@
-"""A table of pairs as queries, with a message for each row that a model cannot take."""
+"""A table of pairs as the token ids that the methods take, with a message for each row that a model cannot read.
 
-from functools import partial
+A row's options always come in one order: the base's answer, the source's answer, and then any others.
+"""
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,10 @@ from pronounlab.methods.tracing import LocatedPairs
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pairs.table import PairTable
 
-MECHANISM = "task"  # the one variable that a table's pairs differ in
+#: The name of the one variable that a table's pairs differ in.
+MECHANISM = "task"
+#: The number of options that leaves just the base's answer and the source's.
+ANSWERS_ONLY = 2
 
 
 def encode_pairs(
@@ -26,42 +30,61 @@ def encode_pairs(
     options: int | None = None,
     frame: pd.DataFrame | None = None,
 ) -> tuple[list[Query], list[Query]]:
-    """The bases and the sources, with all their options or the first so many. `frame` replaces the table's rows."""
-    frame = pairs.frame if frame is None else frame
-    options = options or count_options(pairs)
+    """Give the bases' queries and the sources', each with its site at `position`, a name or a token's index.
+
+    They have all their options, or the first so many. A `frame` stands in for the table's rows.
+    """
+    if frame is None:
+        frame = pairs.frame
+    if options is None:
+        options = count_options(pairs)
     if isinstance(position, str) and position not in pairs.positions:
         raise InputError(
             f"{pairs.name}: there is no position {position!r}. Add a column at_{position}, or use one of: "
             f"{', '.join(pairs.positions)}."
         )
-    named = position if isinstance(position, str) and position != LAST else None
-    sides = []
+
+    # Without the name of a span of the text, a query's site is its last token.
+    span = position if isinstance(position, str) and position != LAST else None
+    bases, sources = _encode_sides(model, pairs, frame, options, span)
+    check_answers(model, pairs, frame, bases, sources)
+    if span is not None:
+        check_position(model, pairs, frame, "base", bases, span)
+        check_position(model, pairs, frame, "source", sources, span)
+    if not isinstance(position, str):
+        _check_index(pairs, frame, bases, sources, position)
+        bases = [base._replace(site=position) for base in bases]
+        sources = [source._replace(site=position) for source in sources]
+    return bases, sources
+
+
+def _encode_sides(
+    model: LoadedModel, pairs: PairTable, frame: pd.DataFrame, options: int, span: str | None
+) -> tuple[list[Query], list[Query]]:
+    """Encode the bases and the sources, and refuse in one message all that are too long for the model."""
+    queries = {}
     problems = []
     for side in ("base", "source"):
         try:
-            sides.append(encode(model, pairs.ask(frame, side, options), named))
+            queries[side] = encode(model, pairs.ask(frame, side, options), span)
         except TooLong as error:
-            problems += [
-                f"{frame.place.iloc[row]}: the {side} needs {length} tokens, and {model.name} reads at most "
-                f"{model.context}. Shorten it."
-                for row, length in error.lengths.items()
-            ]
+            for row, length in error.lengths.items():
+                problems.append(
+                    f"{frame.place.iloc[row]}: the {side} needs {length} tokens, and {model.name} reads at most "
+                    f"{model.context}. Shorten it."
+                )
     refuse(pairs.name, problems)
-    check_answers(model, pairs, frame, sides[0], sides[1])
-    if named is not None:
-        check_position(model, pairs, frame, "base", sides[0], named)
-        check_position(model, pairs, frame, "source", sides[1], named)
-    if not isinstance(position, str):
-        lengths = np.min([[len(query.context) for query in side] for side in sides], axis=0)
-        refuse(
-            pairs.name,
-            [
-                f"{place}: there is no token {position}. Choose another."
-                for place in frame.place[(lengths <= position) | (position < 0)]
-            ],
-        )
-        sides = [[query._replace(site=position) for query in side] for side in sides]
-    return sides[0], sides[1]
+    return queries["base"], queries["source"]
+
+
+def _check_index(pairs: PairTable, frame: pd.DataFrame, bases: list[Query], sources: list[Query], index: int) -> None:
+    """Refuse each row whose base or source has no token with this index."""
+    problems = []
+    for place, base, source in zip(frame.place, bases, sources, strict=True):
+        shorter = min(len(base.context), len(source.context))
+        if not 0 <= index < shorter:
+            problems.append(f"{place}: there is no token {index}. Choose another.")
+    refuse(pairs.name, problems)
 
 
 def describe_first_pair(model: LoadedModel, pairs: PairTable) -> str:
@@ -71,58 +94,97 @@ def describe_first_pair(model: LoadedModel, pairs: PairTable) -> str:
 
 
 def count_options(pairs: PairTable) -> int:
+    """Count the options of the row that has the most."""
     return int(pairs.frame.options.map(len).max())
 
 
 def locate(model: LoadedModel, pairs: PairTable, component: Component, position: str | int) -> LocatedPairs:
-    bases, sources = encode_pairs(model, pairs, LAST if position == EACH else position, options=2)
-    if position == EACH or component == "attention_weights":
-        why = "`each` needs as many in both" if position == EACH else "attention weights need as many in both"
-        refuse(
-            pairs.name,
-            [
-                f"{place}: the base has {base.site + 1} tokens and the source {source.site + 1}, but {why}. Reword "
-                "one, or name a position by its text."
-                for place, base, source in zip(pairs.frame.place, bases, sources, strict=True)
-                if base.site != source.site
-            ],
-        )
+    """Give the queries that patch a component at a position: one for each pair, or under `each` for each token."""
     if position != EACH:
+        bases, sources = encode_pairs(model, pairs, position, options=ANSWERS_ONLY)
+        if component == "attention_weights":
+            _check_same_sites(pairs, bases, sources, "attention weights need as many in both")
         return LocatedPairs(bases, sources, np.arange(len(bases)))
-    every = [[query._replace(site=at) for query in side for at in range(query.site + 1)] for side in (bases, sources)]
-    return LocatedPairs(every[0], every[1], np.repeat(np.arange(len(bases)), [base.site + 1 for base in bases]))
+
+    bases, sources = encode_pairs(model, pairs, LAST, options=ANSWERS_ONLY)
+    _check_same_sites(pairs, bases, sources, "`each` needs as many in both")
+    token_counts = [base.site + 1 for base in bases]
+    pair_numbers = np.repeat(np.arange(len(bases)), token_counts)
+    return LocatedPairs(_at_each_token(bases), _at_each_token(sources), pair_numbers)
+
+
+def _check_same_sites(pairs: PairTable, bases: list[Query], sources: list[Query], reason: str) -> None:
+    """Refuse each pair whose base and source have different numbers of tokens up to their sites."""
+    problems = []
+    for place, base, source in zip(pairs.frame.place, bases, sources, strict=True):
+        if base.site != source.site:
+            problems.append(
+                f"{place}: the base has {base.site + 1} tokens and the source {source.site + 1}, but {reason}. Reword "
+                "one, or name a position by its text."
+            )
+    refuse(pairs.name, problems)
+
+
+def _at_each_token(queries: list[Query]) -> list[Query]:
+    """Repeat each query, with its site at each token from the first up to its present site."""
+    repeated = []
+    for query in queries:
+        repeated += [query._replace(site=index) for index in range(query.site + 1)]
+    return repeated
 
 
 def pair_task(model: LoadedModel, pairs: PairTable, position: str | int) -> PairTask:
-    """A row's options go by their roles, since each row may have its own."""
-    options = ["base_answer", "source_answer", *(f"option_{n + 1}" for n in range(2, count_options(pairs)))]
+    """Tell the methods that find subspaces how to run these pairs at a position.
 
-    def values(frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        return np.full(len(frame), options[0]), np.full(len(frame), options[1])
+    The options are named by their roles, since each row may have different words.
+    """
+    further_options = [f"option_{number}" for number in range(ANSWERS_ONLY + 1, count_options(pairs) + 1)]
 
-    return PairTask(options, partial(_encode, model, pairs, position), values, "group")
+    def encode_rows(frame: pd.DataFrame) -> Encoded:
+        bases, sources = encode_pairs(model, pairs, position, frame=frame)
+        return Encoded(bases, sources, np.arange(len(frame)))
+
+    def variable_values(frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        return np.full(len(frame), "base_answer"), np.full(len(frame), "source_answer")
+
+    options = ["base_answer", "source_answer", *further_options]
+    return PairTask(options, encode_rows, variable_values, cluster="group")
 
 
 def for_subspaces(pairs: PairTable, seed: int) -> pd.DataFrame:
-    """With a label and another source: that of a row with another answer, if it can be one of the same options."""
-    frame, rng = pairs.frame, generator(seed, "other sources")
-    texts = pd.concat(
-        frame[[side, f"{side}_spans", f"{side}_answer"]].set_axis(["text", "spans", "answer"], axis=1)
-        for side in ("base", "source")
-    )
-    by_answer, others = texts.groupby("answer").indices, []
-    for base_answer, _, *rest in frame.options:
-        # Any option but the label will do, and a third one shows more than the base's own.
-        pool = by_answer[rng.choice([answer for answer in rest if answer in by_answer] or [base_answer])]
-        others.append(rng.choice(pool))
+    """Give the table's rows with the columns that a subspace and its controls need.
+
+    The `label` is always the source's answer. `hit_majority` marks the rows that always giving the commonest such
+    answer would get right. `other_source` is a prompt whose answer is not the label.
+    """
+    frame = pairs.frame
+    other_sources = _draw_other_sources(frame, generator(seed, "other sources"))
+    commonest_answer = frame.source_answer.mode()[0]
     return frame.assign(
         mechanism=MECHANISM,
         label="source_answer",
-        hit_majority=frame.source_answer == frame.source_answer.mode()[0],
-        other_source=texts.text.to_numpy()[others],
-        other_source_spans=texts.spans.to_numpy()[others],
+        hit_majority=frame.source_answer == commonest_answer,
+        other_source=other_sources.text.to_numpy(),
+        other_source_spans=other_sources.spans.to_numpy(),
     )
 
 
-def _encode(model: LoadedModel, pairs: PairTable, position: str | int, frame: pd.DataFrame) -> Encoded:
-    return Encoded(*encode_pairs(model, pairs, position, frame=frame), np.arange(len(frame)))
+def _draw_other_sources(frame: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    """Draw for each row one of the table's bases and sources whose answer is another of that row's options."""
+    prompts = pd.concat([_list_prompts(frame, "base"), _list_prompts(frame, "source")])
+    prompts_by_answer = prompts.groupby("answer").indices
+    drawn = []
+    for base_answer, _source_answer, *further_options in frame.options:
+        # Any option but the label will do, and a third one shows more than the base's answer.
+        candidates = [option for option in further_options if option in prompts_by_answer]
+        if not candidates:
+            candidates = [base_answer]
+        answer = rng.choice(candidates)
+        drawn.append(rng.choice(prompts_by_answer[answer]))
+    return prompts.iloc[drawn]
+
+
+def _list_prompts(frame: pd.DataFrame, side: str) -> pd.DataFrame:
+    """Give the bases or the sources, with the columns `text`, `spans` and `answer`."""
+    columns = frame[[side, f"{side}_spans", f"{side}_answer"]]
+    return columns.set_axis(["text", "spans", "answer"], axis=1)

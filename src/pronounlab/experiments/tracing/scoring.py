@@ -1,4 +1,4 @@
-"""Scoring sentences, and any options in their blanks."""
+"""Scoring sentences, and any options in their blanks, for `Model.score` and `pronounlab score`."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -17,7 +17,8 @@ from pronounlab.tasks.pairs.blanks import Blank, name_columns, read_blanks, read
 from pronounlab.tasks.pairs.placeholders import split_at_blanks
 from pronounlab.tasks.pairs.table import check_bos
 
-NAME = "sentences"  # of a table that has no file
+#: What messages call a table that has no file.
+TABLE_NAME = "sentences"
 
 
 def score_table(
@@ -32,15 +33,23 @@ def score_table(
     check_bos(bos)
     table = _as_table(sentences)
     if options is None and "options" not in table:
-        return table.assign(logp=score_texts(model, _read_texts(table), bos, scorer))
-    blanks = read_blanks(table, NAME, options, table.get("gold"), whole)
-    scores = score_blanks(model, blanks, encode_blanks(model, blanks, bos), scorer).set_axis(table.index)
-    return pd.concat([table.drop(columns=scores.columns, errors="ignore"), scores], axis=1)
+        texts = _read_texts(table)
+        return table.assign(logp=score_texts(model, texts, bos, scorer))
+
+    blanks = read_blanks(table, TABLE_NAME, options, table.get("gold"), whole)
+    queries = encode_blanks(model, blanks, bos)
+    scores = score_blanks(model, blanks, queries, scorer).set_axis(table.index)
+    # A table that was scored before has these columns already.
+    unscored = table.drop(columns=scores.columns, errors="ignore")
+    return pd.concat([unscored, scores], axis=1)
 
 
 def encode_blanks(model: LoadedModel, blanks: Sequence[Blank], bos: bool | None) -> list[Query]:
-    count = max(len(blank.options) for blank in blanks)
-    return encode_questions(model, [blank.ask(count) for blank in blanks], [blank.place for blank in blanks], bos)
+    """Give a query for each blank. Their options are padded, so that all have as many as the one with the most."""
+    most_options = max(len(blank.options) for blank in blanks)
+    questions = [blank.ask(most_options) for blank in blanks]
+    places = [blank.place for blank in blanks]
+    return encode_questions(model, questions, places, bos)
 
 
 def encode_questions(
@@ -51,6 +60,7 @@ def encode_questions(
     try:
         return encode(model, started)
     except TooLong as error:
+        # Several questions may come from one place, which is named once.
         lengths = {places[row]: length for row, length in error.lengths.items()}
         problems = [f"{place} needs {length}. Shorten it." for place, length in lengths.items()]
         raise listing(f"{model.name} reads at most {model.context} tokens", problems) from None
@@ -60,13 +70,14 @@ def score_blanks(
     model: LoadedModel, blanks: Sequence[Blank], queries: Sequence[Query], scorer: Scorer = score
 ) -> pd.DataFrame:
     """Return each option's probability among its row's, the `prediction`, and whether that is `correct`."""
-    scores = score_words(model, queries, scorer)
+    padded_scores = score_words(model, queries, scorer)
     rows = []
     predictions = []
-    for blank, columns, padded in zip(blanks, name_columns(blanks), scores, strict=True):
-        shares = probabilities(padded[: len(columns)])
-        rows.append(dict(zip(columns, shares, strict=True)))
-        predictions.append(blank.options[shares.argmax()])
+    for blank, columns, logp in zip(blanks, name_columns(blanks), padded_scores, strict=True):
+        option_probabilities = probabilities(logp[: len(columns)])
+        rows.append(dict(zip(columns, option_probabilities, strict=True)))
+        predictions.append(blank.options[option_probabilities.argmax()])
+
     table = pd.DataFrame(rows).assign(prediction=predictions)
     if blanks[0].gold is None:
         return table
@@ -75,13 +86,21 @@ def score_blanks(
 
 def score_texts(model: LoadedModel, texts: Sequence[str], bos: bool | None, scorer: Scorer = score) -> np.ndarray:
     """Return each text's log-probability after the start-of-text token. Without that, its first token is given."""
-    sequences = encode_messages(model, [with_start(Message(text), bos) for text in texts])
-    too_short = [text for text, tokens in zip(texts, sequences, strict=True) if len(tokens) < 2]
-    refuse(NAME, [f"{text!r} is one token, and nothing comes before it. Leave `bos` out." for text in too_short])
-    return scorer(model, [Query(tokens[:1], (tokens[1:],), 0) for tokens in sequences])[:, 0]
+    messages = [with_start(Message(text), bos) for text in texts]
+    sequences = encode_messages(model, messages)
+    problems = []
+    for text, tokens in zip(texts, sequences, strict=True):
+        if len(tokens) <= 1:
+            problems.append(f"{text!r} is one token, and nothing comes before it. Leave `bos` out.")
+    refuse(TABLE_NAME, problems)
+
+    # The first token is the context, and all the others are its one option.
+    queries = [Query(context=tokens[:1], options=(tokens[1:],), site=0) for tokens in sequences]
+    return scorer(model, queries)[:, 0]
 
 
 def _as_table(sentences: Any) -> pd.DataFrame:
+    """Turn one sentence, several or a table into a table with the column `sentence`."""
     if isinstance(sentences, pd.DataFrame):
         table = sentences
     elif isinstance(sentences, str):
@@ -93,11 +112,12 @@ def _as_table(sentences: Any) -> pd.DataFrame:
     if "sentence" not in table or table.empty:
         raise InputError("There is nothing to score. Give sentences, or a table with the column `sentence`.")
     repeated = table.columns[table.columns.duplicated()]
-    refuse(NAME, [f"two columns are named {column!r}. Rename or remove one." for column in repeated])
+    refuse(TABLE_NAME, [f"two columns are named {column!r}. Rename or remove one." for column in repeated])
     return table
 
 
 def _read_texts(table: pd.DataFrame) -> list[str]:
+    """Give the sentences that are to be scored whole, and refuse any with a blank."""
     texts = []
     problems = []
     for number, row in zip(table.index, table.to_dict("records"), strict=True):
@@ -109,5 +129,5 @@ def _read_texts(table: pd.DataFrame) -> list[str]:
         if len(split_at_blanks(text)) > 1:
             problems.append(f"row {number}: {text!r} has a blank. Give the `options` for it.")
         texts.append(text)
-    refuse(NAME, problems)
+    refuse(TABLE_NAME, problems)
     return texts

@@ -1,4 +1,4 @@
-"""The keys of users' tasks."""
+"""The config keys of users' tasks, which config.yaml explains under `tracing`."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,15 +12,22 @@ from pronounlab.tasks import sources
 
 
 class TaskEntry(Settings):
+    """One of the study's `tasks`: a table of pairs, and the position at which its subspace is sought."""
+
     name: Name
-    path: str  # or an example's name
-    position: str = LAST  # of its subspace
+    path: str  # a file, or an example's name
+    position: str = LAST
 
     @model_validator(mode="before")
     @classmethod
-    def _from_text(cls, given: Any) -> Any:
-        given = {"path": given} if isinstance(given, str) else given
-        return {"name": name_of(Path(str(given.get("path", ""))).stem)} | given if isinstance(given, dict) else given
+    def _from_text(cls, entry: Any) -> Any:
+        """Take a bare text for the path, and name the task after its file unless it has a name."""
+        if isinstance(entry, str):
+            entry = {"path": entry}
+        if not isinstance(entry, dict):
+            return entry
+        path = Path(str(entry.get("path", "")))
+        return {"name": name_of(path.stem)} | entry
 
     @property
     def file(self) -> Path:
@@ -28,6 +35,8 @@ class TaskEntry(Settings):
 
 
 class TaskSearch(Training):
+    """The schedule of the layer search, which tries one layer in `every`."""
+
     every: Count
 
 
@@ -35,8 +44,8 @@ class Keys(Settings):
     tasks: Annotated[list[TaskEntry], AfterValidator(distinct_names)]
     components: Annotated[list[Literal["residual", "attention_output", "mlp_output"]], Field(min_length=1), Distinct]
     method: TraceMethod
-    rows: Rows
-    top: Count
-    draws: Count
+    rows: Rows  # the most pairs that are patched
+    top: Count  # the number of heads that are ablated
+    draws: Count  # the number of random orders of heads that they are held against
     search: TaskSearch
     training: Training

@@ -24,32 +24,49 @@ def run(
     training: Training,
     seed: int,
 ) -> None:
-    """Search the layers, train at the best one, and train the positive control at the word that differs."""
-    rest, test = pairs.split(seed=seed)
-    train, validation = rest.for_validation(seed)
+    """Search the layers, train at the best one, and train the positive control at the word that differs.
 
-    def set_up(name: str, layers: Sequence[int], at: str) -> Setup:
-        task = pair_task(model, pairs, at)
-        return Setup(model, task, layers, "fast", das, seed, lambda run: job.saved_state(name + run))
+    The validation pairs choose the layer. The test pairs only score the subspace and the control.
+    """
+    not_test, test = pairs.split(seed=seed)
+    train, validation = not_test.for_validation(seed)
 
-    def draw(part: PairTable, rows: int | None) -> pd.DataFrame:
-        return for_subspaces(part.sample(rows, seed), seed)
+    def set_up(layers: Sequence[int], position: str, prefix: str) -> Setup:
+        """Say where to train. The `prefix` keeps the saved states of the job's three trainings apart."""
+        task = pair_task(model, pairs, position)
+        return Setup(model, task, layers, "fast", das, seed, saved=lambda run: job.saved_state(prefix + run))
 
-    setup = set_up("search-", range(0, model.layers, search.every), position)
-    searched = align(setup, draw(train, search.rows), draw(validation, search.evaluation_rows), search)
-    curves = select_layers(pd.DataFrame({"mechanism": x.mechanism} | x.metrics for x in searched), False, "interchange")
-    layer = int(curves.layer[curves.selected].item())
+    def draw(split: PairTable, rows: int | None) -> pd.DataFrame:
+        return for_subspaces(split.sample(rows, seed), seed)
 
+    # Search the layers.
+    search_setup = set_up(range(0, model.layers, search.every), position, prefix="search-")
+    searched = align(search_setup, draw(train, search.rows), draw(validation, search.evaluation_rows), search)
+    curve = pd.DataFrame({"mechanism": result.mechanism} | result.metrics for result in searched)
+    curve = select_layers(curve, inference_only=False, protocol="interchange")
+    best_layer = int(curve.layer[curve.selected].item())
+
+    # Train at the best layer.
     train_pairs = draw(train, training.rows)
     test_pairs = draw(test, training.evaluation_rows)
     validation_pairs = draw(validation, training.evaluation_rows)
-    (found,) = align(set_up("", [layer], position), train_pairs, test_pairs, training, validation_pairs)
-    control = recover_control(set_up("control-", [], CHANGE), train_pairs, test_pairs, training, validation_pairs)
+    setup = set_up([best_layer], position, prefix="")
+    (subspace,) = align(setup, train_pairs, test_pairs, training, validation_pairs)
+
+    # Train the positive control, which chooses its layer itself.
+    control_setup = set_up([], CHANGE, prefix="control-")
+    control = recover_control(control_setup, train_pairs, test_pairs, training, validation_pairs)
+
     job.write(
-        search=curves.drop(columns=["mechanism", "search"]).assign(position=position),
-        table=pd.DataFrame([{"position": position} | found.metrics]),
+        search=curve.drop(columns=["mechanism", "search"]).assign(position=position),
+        table=pd.DataFrame([{"position": position} | subspace.metrics]),
         control=pd.DataFrame([{"position": CHANGE} | control]),
     )
-    job.provenance |= {"mechanism": found.mechanism, "layer": layer, "site": position}
-    job.provenance["dimensions"] = found.trained.swap.dimensions
-    job.write(subspace=found.trained.to_arrays())
+    # Only the subspace's file says where the subspace lies, so this comes after the tables.
+    job.provenance |= {
+        "mechanism": subspace.mechanism,
+        "layer": best_layer,
+        "site": position,
+        "dimensions": subspace.trained.swap.dimensions,
+    }
+    job.write(subspace=subspace.trained.to_arrays())
