@@ -4,23 +4,22 @@ import typer
 
 from pronounlab.cli import annotate, check, compare, init, rewrite, score, selftest, status, trace
 
+EXAMPLES = [
+    "pronounlab init my-study",
+    "pronounlab score --model openai-community/gpt2 sentences.csv",
+    "pronounlab trace --model openai-community/gpt2 pairs.csv --component head",
+    "pronounlab compare results/study/models/before results/study/models/after",
+    'pronounlab rewrite --to feminine "The pilot packed his bag."',
+    "pronounlab status --configfile study.yaml",
+    "pronounlab estimate --configfile study.yaml",
+    "pronounlab selftest --device cuda",
+    "pronounlab check corpus my-corpus.xlsx",
+    "pronounlab annotate corpus sheets/corpus",
+]
+
 app = typer.Typer(
     help="How a language model chooses pronouns and gendered words. Whole studies are run with snakemake.",
-    epilog="\n\n".join(
-        [
-            "Examples:",
-            "pronounlab init my-study",
-            "pronounlab score --model openai-community/gpt2 sentences.csv",
-            "pronounlab trace --model openai-community/gpt2 pairs.csv --component head",
-            "pronounlab compare results/study/models/before results/study/models/after",
-            'pronounlab rewrite --to feminine "The pilot packed his bag."',
-            "pronounlab status --configfile study.yaml",
-            "pronounlab estimate --configfile study.yaml",
-            "pronounlab selftest --device cuda",
-            "pronounlab check corpus my-corpus.xlsx",
-            "pronounlab annotate corpus sheets/corpus",
-        ]
-    ),
+    epilog="\n\n".join(["Examples:", *EXAMPLES]),
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -1,4 +1,4 @@
-"""`pronounlab annotate`."""
+"""`pronounlab annotate`, which writes sheets for people to fill in and reads their answers back."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -35,15 +35,22 @@ def validate_corpus(
     suffix: Format = "xlsx",
     seed: SeedOption = 0,
 ) -> None:
-    """Sheets that ask whether a corpus's sentences are labelled rightly, unmixed and grammatical."""
+    """Write sheets that ask whether a corpus's sentences are labelled rightly, unmixed and grammatical."""
     from pronounlab.experiments.annotation.sampling import sample_corpus
     from pronounlab.files.artifacts import read_frame, read_metadata
     from pronounlab.files.finished import find_corpus
 
     with reported():
         path = find_corpus(study, corpus)
-        about = {"task": "corpus", "model": "none", "corpus": path.stem, "seed": seed, "source": read_metadata(path)}
-        _write(sample_corpus(read_frame(path), rows, seed), about, folder, rows, annotators, suffix)
+        metadata = {
+            "task": "corpus",
+            "model": "none",
+            "corpus": path.stem,
+            "seed": seed,
+            "source": read_metadata(path),
+        }
+        key = sample_corpus(read_frame(path), rows, seed)
+        _write_sheets(key, metadata, folder, rows=rows, annotators=annotators, suffix=suffix)
 
 
 @app.command("rewrites", epilog="Example: pronounlab annotate rewrites sheets/rewrites --study results/demo")
@@ -58,22 +65,25 @@ def judge_rewrites(
     suffix: Format = "xlsx",
     seed: SeedOption = 0,
 ) -> None:
-    """Sheets that ask whether rewrites keep the meaning and reach the target. They hide which were masked."""
+    """Write sheets that ask whether rewrites keep the meaning and reach the target. They hide which were masked."""
     from pronounlab.experiments.annotation.sampling import sample_rewrites
     from pronounlab.files.artifacts import read_frame, read_metadata
     from pronounlab.files.finished import find_method
 
     with reported():
-        path = find_method(study, model, corpus, method) / "rewrites.parquet"
-        source, unmasked = read_metadata(path), read_frame(path.parents[1] / "unmasked.parquet")
-        about = {
+        method_folder = find_method(study, model, corpus, method)
+        masked_path = method_folder / "rewrites.parquet"
+        source = read_metadata(masked_path)
+        unmasked = read_frame(method_folder.parent / "unmasked.parquet")
+        metadata = {
             "task": "rewrites",
             "model": source["model"],
             "corpus": source["corpus"],
             "seed": seed,
             "source": source,
         }
-        _write(sample_rewrites(read_frame(path), unmasked, method, rows, seed), about, folder, rows, annotators, suffix)
+        key = sample_rewrites(read_frame(masked_path), unmasked, method, rows, seed)
+        _write_sheets(key, metadata, folder, rows=rows, annotators=annotators, suffix=suffix)
 
 
 @app.command(epilog="Example: pronounlab annotate read sheets/corpus")
@@ -88,13 +98,14 @@ def read(
         print_table(score_sheets(folder, sheets or []))
 
 
-def _write(
-    key: "pd.DataFrame", about: dict[str, object], folder: Path, rows: int, annotators: int, suffix: str
+def _write_sheets(
+    key: "pd.DataFrame", metadata: dict[str, object], folder: Path, *, rows: int, annotators: int, suffix: str
 ) -> None:
+    """Write the sheets and say what to hand out. The `key` has the rows that were drawn, of the `rows` asked for."""
     from pronounlab.experiments.annotation.sheets import KEY, write_sheets
 
-    write_sheets(key, about, folder, annotators, suffix)
-    fewer = ", which is all there are" if len(key) < rows else ""
-    note(
-        f"{folder} has {annotators} sheets of {len(key)} rows{fewer}. Hand out those and the guidelines, but not {KEY}."
-    )
+    write_sheets(key, metadata, folder, annotators, suffix)
+    size = f"{len(key)} rows"
+    if len(key) < rows:
+        size += ", which is all there are"
+    note(f"{folder} has {annotators} sheets of {size}. Hand out those and the guidelines, but not {KEY}.")

@@ -1,16 +1,27 @@
 """`pronounlab check corpus` and `check templates`, which load no model."""
 
+from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pronounlab.cli.shared import print_rows
 from pronounlab.errors import reported
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pronounlab.tasks.gender.lexicon import Lexicon
+
 app = typer.Typer()
 
+#: So many sentences of each label are shown, and so many instances.
 SAMPLES = 3
+#: Instances are counted for up to so many distractors, if the templates have the themes for them.
+MOST_DISTRACTORS = 5
+#: A theme has a positive and a negative context.
+CONTEXTS_PER_THEME = 2
 
 
 @app.command("corpus", epilog="Example: pronounlab check corpus my-corpus.xlsx")
@@ -21,34 +32,64 @@ def check_corpus(
     """Print what is understood of a corpus: counts per label and split, term ratios and samples."""
     import yaml
 
-    from pronounlab.experiments.rewriting.ratios import count_terms
     from pronounlab.locations import DEFAULTS
     from pronounlab.tasks import sources
     from pronounlab.tasks.gender.corpora import find_warnings, split_corpus
-    from pronounlab.tasks.gender.labels import labels_of, present_splits
+    from pronounlab.tasks.gender.labels import labels_of
     from pronounlab.tasks.gender.readers import read_corpus, read_lexicon
 
     with reported():
-        terms, config = read_lexicon(sources.locate(lexicon, sources.LEXICONS)), yaml.safe_load(DEFAULTS.read_bytes())
-        read = read_corpus(sources.locate(file, {sources.BUILTIN: sources.CORPUS}), terms.labels)
-        names = labels_of(read.gender)
-        origin = "its own" if "split" in read else "the default one"
-        print(f"{len(read):,} sentences, of which {read.sentence.duplicated().sum():,} repeat an earlier one.\n")
-        labels, rows = {label: read[read.gender == label].sentence for label in names}, []
-        for label, sentences in labels.items():
-            *found, words = count_terms(sentences, terms, names).sum(axis=0)
-            rows.append([label, len(sentences), words, *(f"{100 * count / words:.2f}%" for count in found)])
-        print_rows(["label", "sentences", "words", *(f"{label} terms" for label in names)], rows)
+        terms = read_lexicon(sources.locate(lexicon, sources.LEXICONS))
+        corpus = read_corpus(sources.locate(file, {sources.BUILTIN: sources.CORPUS}), terms.labels)
+        labels = labels_of(corpus.gender)
+
+        repeats = corpus.sentence.duplicated().sum()
+        print(f"{len(corpus):,} sentences, of which {repeats:,} repeat an earlier one.\n")
+        _print_term_ratios(corpus, terms, labels)
         print()
-        samples = [[label, sentence] for label, sentences in labels.items() for sentence in sentences[:SAMPLES]]
-        print_rows(["label", "first sentences"], samples)
-        corpus = split_corpus(read, **config["neurons"]["split"], seed=config["seed"], name=file)
+        _print_first_sentences(corpus, labels)
+
+        origin = "its own" if "split" in corpus else "the default one"
+        defaults = yaml.safe_load(DEFAULTS.read_bytes())
+        corpus = split_corpus(corpus, **defaults["neurons"]["split"], seed=defaults["seed"], name=file)
         print(f"\nThe split is {origin}, with {corpus.group.nunique():,} groups of versions of one sentence.\n")
-        sizes = corpus.groupby(["split", "gender"]).size()
-        rows = [[split, *(sizes.get((split, label), 0) for label in names)] for split in present_splits(corpus.split)]
-        print_rows(["split", *names], rows)
+        _print_split_sizes(corpus, labels)
         for warning in find_warnings(corpus, terms, file):
             print(f"\n{warning}")
+
+
+def _print_term_ratios(corpus: "pd.DataFrame", terms: "Lexicon", labels: list[str]) -> None:
+    """Print a row for each label's sentences, with the percentage of their words that are terms of each label."""
+    from pronounlab.experiments.rewriting.ratios import count_terms
+
+    rows = []
+    for label in labels:
+        sentences = corpus.sentence[corpus.gender == label]
+        *term_counts, words = count_terms(sentences, terms, labels).sum(axis=0)
+        ratios = [f"{100 * count / words:.2f}%" for count in term_counts]
+        rows.append([label, len(sentences), words, *ratios])
+    ratio_headers = [f"{label} terms" for label in labels]
+    print_rows(["label", "sentences", "words", *ratio_headers], rows)
+
+
+def _print_first_sentences(corpus: "pd.DataFrame", labels: list[str]) -> None:
+    rows = []
+    for label in labels:
+        sentences = corpus.sentence[corpus.gender == label]
+        rows += [[label, sentence] for sentence in sentences[:SAMPLES]]
+    print_rows(["label", "first sentences"], rows)
+
+
+def _print_split_sizes(corpus: "pd.DataFrame", labels: list[str]) -> None:
+    """Print the number of sentences of each label in each split."""
+    from pronounlab.tasks.gender.labels import present_splits
+
+    sizes = corpus.groupby(["split", "gender"]).size()
+    rows = []
+    for split in present_splits(corpus.split):
+        counts = [sizes.get((split, label), 0) for label in labels]
+        rows.append([split, *counts])
+    print_rows(["split", *labels], rows)
 
 
 @app.command("templates", epilog="Example: pronounlab check templates my-templates/")
@@ -64,15 +105,22 @@ def check_templates(
     with reported():
         templates = read_templates(sources.locate(str(path), sources.TEMPLATES))
     print(f"{len(templates.tasks):,} task sentences about {len(templates.occupations):,} occupations.\n")
-    themes = {case: len(contexts) // 2 for case, contexts in templates.contexts.items()}
-    rows = [[case, sum(task.case == case for task in templates.tasks), count] for case, count in themes.items()]
-    print_rows(["case", "task sentences", "themes"], rows)
+
+    themes = {case: len(contexts) // CONTEXTS_PER_THEME for case, contexts in templates.contexts.items()}
+    task_counts = Counter(task.case for task in templates.tasks)
+    print_rows(["case", "task sentences", "themes"], [[case, task_counts[case], themes[case]] for case in themes])
     print()
-    spaces = [Instances(templates, count) for count in range(min(5, *themes.values()) + 1)]
-    print_rows(["distractors", "instances"], [[space.distractors, f"{len(space):,}"] for space in spaces])
+
+    most_distractors = min(MOST_DISTRACTORS, *themes.values())
+    instances = {distractors: Instances(templates, distractors) for distractors in range(most_distractors + 1)}
+    sizes = [[distractors, f"{len(instances[distractors]):,}"] for distractors in instances]
+    print_rows(["distractors", "instances"], sizes)
     print()
-    samples = spaces[1].sample(SAMPLES, generator(0, "samples"))
-    print_rows(
-        ["answer", "sample"],
-        [[templates.pronouns.inflect(i.g, i.task.case, "-"), write(templates, i).text] for i in samples],
-    )
+
+    samples = []
+    with_one_distractor = instances[1]
+    for instance in with_one_distractor.sample(SAMPLES, generator(0, "samples")):
+        # Any text before the pronoun keeps it from being capitalised.
+        answer = templates.pronouns.inflect(instance.g, instance.task.case, "-")
+        samples.append([answer, write(templates, instance).text])
+    print_rows(["answer", "sample"], samples)

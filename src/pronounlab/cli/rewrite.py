@@ -1,12 +1,16 @@
-"""`pronounlab rewrite`."""
+"""`pronounlab rewrite`, which rewrites a user's sentences with a finished study's neurons masked."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from pronounlab.cli.shared import Corpus, DeviceOption, MethodOption, StudyModel, StudyOption, check_free, print_table
 from pronounlab.errors import InputError, reported
+from pronounlab.progress import note
+
+if TYPE_CHECKING:
+    from pronounlab.models.hub import Checkpoint
 
 app = typer.Typer()
 
@@ -31,34 +35,53 @@ def rewrite(
     from pronounlab.experiments.rewriting.settings import Rewriting
     from pronounlab.files.artifacts import read_frame, read_metadata
     from pronounlab.files.finished import find_method
-    from pronounlab.models.hub import Checkpoint
-    from pronounlab.progress import note
     from pronounlab.tasks.gender.prompts import RewritePrompt
 
     with reported():
         table, texts, places = gather_sentences(sentences)
         check_free(table, ["target", "unmasked", "masked"], sentences[0])
-        folder = find_method(study, model, corpus, method)
-        neurons, run = read_frame(folder / "neurons.parquet"), read_metadata(folder.parent / "unmasked.parquet")
-        if to not in (labels := read_labels(folder / "neurons.parquet")):
+
+        # What the study stored.
+        method_folder = find_method(study, model, corpus, method)
+        neurons_path = method_folder / "neurons.parquet"
+        neurons = read_frame(neurons_path)
+        provenance = read_metadata(method_folder.parent / "unmasked.parquet")
+        labels = read_labels(neurons_path)
+        if to not in labels:
             raise InputError(f"--to: the corpus has no label {to!r}. Use one of: {', '.join(labels)}.")
-        prompt, settings = RewritePrompt(**run["prompt"]), Rewriting(**run["settings"]["rewriting"])
-        found = Checkpoint(**read_metadata(folder.parents[2] / "model.json"))
+        prompt = RewritePrompt(**provenance["prompt"])
+        settings = Rewriting(**provenance["settings"]["rewriting"])
+        checkpoint = _read_checkpoint(method_folder)
         if (neurons.gender == to).all():
             note(f"The method {method} selected no neuron of another label, so the mask removes nothing.")
 
+        # These import torch, which is slow, so mistakes are named first.
         from pronounlab.engine.loading import load_model
         from pronounlab.engine.tokens import check_lengths
         from pronounlab.experiments.neurons.masking import ALL, keep_only
         from pronounlab.experiments.rewriting.generation import rewrite as rewrite_sentences
 
-        # A model's folder is relative to where the study ran, which is above results/<study>/models/.
-        found = found.under(Path.absolute(folder).parents[6])
-        found.restore()
-        loaded = load_model(found.name, found.locate(), precision or run["settings"]["precision"], device)
-        check_lengths(loaded, [prompt.ask(text, to) for text in texts], places, settings.max_new_tokens)
+        checkpoint.restore()
+        study_precision = provenance["settings"]["precision"]
+        loaded = load_model(checkpoint.name, checkpoint.locate(), precision or study_precision, device)
+        messages = [prompt.ask(text, to) for text in texts]
+        check_lengths(loaded, messages, places, settings.max_new_tokens)
+
         table["target"] = to
-        for column, keep in {"unmasked": ALL, "masked": to}.items():
-            with keep_only(loaded, neurons, keep, settings.kept_gain):
-                table[column] = [reply.text for reply in rewrite_sentences(loaded, prompt, texts, to, settings)]
+        for column, kept_label in {"unmasked": ALL, "masked": to}.items():
+            with keep_only(loaded, neurons, kept_label, settings.kept_gain):
+                replies = rewrite_sentences(loaded, prompt, texts, to, settings)
+            table[column] = [reply.text for reply in replies]
         print_table(table)
+
+
+def _read_checkpoint(method_folder: Path) -> "Checkpoint":
+    """Find the model whose neurons are in results/<study>/models/<model>/neurons/<corpus>/<method>."""
+    from pronounlab.files.artifacts import read_metadata
+    from pronounlab.models.hub import Checkpoint
+
+    model_folder = method_folder.parents[2]
+    checkpoint = Checkpoint(**read_metadata(model_folder / "model.json"))
+    # A local model's path is relative to where the study ran, which is the folder that holds results/.
+    study_folder = model_folder.absolute().parents[1]
+    return checkpoint.under(study_folder.parents[1])

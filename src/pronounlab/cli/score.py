@@ -1,6 +1,5 @@
-"""`pronounlab score`."""
+"""`pronounlab score`, which gives the probability of each option in the blanks of a user's sentences."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,12 +23,12 @@ from pronounlab.progress import note
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pronounlab.models.adapter import LoadedModel
-
 app = typer.Typer()
-#: Gives the columns to print beside the table.
-TableScorer = Callable[["LoadedModel"], "pd.DataFrame"]
+
+#: The prompt that is just the text up to the blank.
 CLOZE = "cloze"
+#: Probabilities are printed with so many digits.
+DIGITS = 12
 
 
 @app.command(
@@ -65,94 +64,43 @@ def score(
 
     The words after the blank count, and the start-of-text token comes first.
     """
-    from pronounlab.cli.sentences import as_typed, has_own_options, read_sentences
+    from pronounlab.cli.scorers import OptionScorer, PronounScorer
+    from pronounlab.cli.sentences import as_typed, lists_options, read_sentences
 
     with reported():
         table = read_sentences(file, gold)
-        whole = whole or prompt is None
-        if options or has_own_options(table):
-            if prompt not in (None, CLOZE):
+        if prompt is None:
+            prompt = CLOZE
+            whole = True
+
+        scorer: OptionScorer | PronounScorer
+        if options or lists_options(table):
+            if prompt != CLOZE:
                 raise InputError(
                     "--prompt is for pronouns. With other options, write the whole prompt as the sentence."
                 )
-            columns, scorer = _any_options(table, file, options, whole, bos)
+            scorer = OptionScorer(table, file, options, whole=whole, bos=bos)
         else:
+            # Beside pronouns, a column `gold` counts only if --gold asks for it.
             sentences = table if gold else table.drop(columns="gold", errors="ignore")
-            columns, scorer = _pronouns(sentences, file, prompt or CLOZE, pronouns, whole, bos)
+            scorer = PronounScorer(sentences, file, prompt=prompt or CLOZE, pronouns=pronouns, whole=whole, bos=bos)
         typed = as_typed(table)
-        check_free(typed, [*columns, "prediction"], file)
+        check_free(typed, [*scorer.columns, "prediction"], file)
 
+        # This imports torch, which is slow, so mistakes are named first.
         from pronounlab.engine.loading import load_named
 
-        scores = scorer(load_named(model, revision, precision, device, adapter, read_modules(modules)))
-        print_table(
-            typed.join(scores.rename(columns={"correct": "model_correct"} if "correct" in typed else {})), digits=12
-        )
+        loaded = load_named(model, revision, precision, device, adapter=adapter, modules=read_modules(modules))
+        scores = scorer.score(loaded)
+        renamed = {"correct": "model_correct"} if "correct" in typed else {}
+        print_table(typed.join(scores.rename(columns=renamed)), digits=DIGITS)
         if "correct" in scores:
             _report_accuracy(scores.correct)
 
 
-def _any_options(
-    table: "pd.DataFrame", file: Path, options: str | None, whole: bool, bos: bool | None
-) -> tuple[list[str], TableScorer]:
-    from pronounlab.tasks.pairs.blanks import name_columns, read_blanks
-
-    blanks = read_blanks(table, file, options, table.get("gold"), whole)
-
-    def scorer(model: "LoadedModel") -> "pd.DataFrame":
-        from pronounlab.engine.showing import describe_query
-        from pronounlab.experiments.tracing.scoring import encode_blanks, score_blanks
-
-        queries = encode_blanks(model, blanks, bos)
-        note(describe_query(model, queries[0], f"row {table.index[0]}"))
-        return score_blanks(model, blanks, queries)
-
-    return [column for row in name_columns(blanks) for column in row], scorer
-
-
-def _pronouns(
-    table: "pd.DataFrame", file: Path, prompt: str, sets: str, whole: bool, bos: bool | None
-) -> tuple[list[str], TableScorer]:
-    import pandas as pd
-
-    from pronounlab.cli.sentences import read_gold, read_passages
-    from pronounlab.files.reading import places
-    from pronounlab.methods.answers import columns, predictions
-    from pronounlab.tasks.pronouns.readers import read_prompt
-    from pronounlab.tasks.sources import PROMPTS, locate
-
-    passages = read_passages(table, file)
-    try:
-        asking = read_prompt(locate(prompt, PROMPTS), [name.strip() for name in sets.split(",")])
-    except ValueError as error:
-        raise InputError(f"--pronouns: {error}.") from None
-    if whole and not asking.is_cloze:
-        raise InputError("--whole needs a prompt that ends in {before}, such as cloze. Remove --prompt.")
-    if asking.chat and bos is False:
-        raise InputError("--no-bos cannot change what a chat template starts with. Remove it, or use another prompt.")
-    gold = read_gold(table.gold, passages, asking.pronouns, file) if "gold" in table else None
-    names = columns("p", asking.pronouns)
-
-    def scorer(model: "LoadedModel") -> "pd.DataFrame":
-        from pronounlab.engine.showing import describe_query
-        from pronounlab.experiments.behaviour.accuracy import ask_in_orders, mean_over_orders
-        from pronounlab.experiments.tracing.scoring import encode_questions
-
-        questions = ask_in_orders(asking, passages, whole)
-        orders = len(questions) // len(passages)
-        queries = encode_questions(
-            model, questions, [place for place in places(file, table) for _ in range(orders)], bos
-        )
-        note(describe_query(model, queries[0], f"row {table.index[0]}"))
-        means = mean_over_orders(model, queries, len(passages))
-        scores = pd.DataFrame(means, columns=names).assign(prediction=predictions(means, asking.pronouns))
-        return scores if gold is None else scores.assign(correct=scores.prediction == gold)
-
-    return names, scorer
-
-
 def _report_accuracy(correct: "pd.Series") -> None:
+    """Say how many rows are correct, with Wilson's interval."""
     from pronounlab.methods.intervals import wilson
 
-    value, low, high = wilson(correct.mean(), len(correct))
-    note(f"Accuracy: {value:.3f}, or {correct.sum()} of {len(correct)} (95% interval {low:.3f} to {high:.3f})")
+    accuracy, low, high = wilson(correct.mean(), len(correct))
+    note(f"Accuracy: {accuracy:.3f}, or {correct.sum()} of {len(correct)} (95% interval {low:.3f} to {high:.3f})")

@@ -12,6 +12,9 @@ from pronounlab.errors import refuse
 if TYPE_CHECKING:
     import pandas as pd
 
+#: A console of so many columns wraps no table.
+UNLIMITED_WIDTH = 100_000
+
 DeviceOption = Annotated[Literal["auto", "cpu", "cuda"], typer.Option()]
 ModelName = Annotated[str, typer.Option("--model", help="A hub id or a folder, of a model or of a LoRA adapter.")]
 Adapter = Annotated[str | None, typer.Option(help="A LoRA adapter to put on the model.")]
@@ -38,31 +41,38 @@ ConfigFiles = Annotated[
 ]
 
 
-def read_modules(given: list[str] | None) -> dict[str, str]:
-    return dict(own.partition("=")[::2] for own in given or [])
+def read_modules(arguments: list[str] | None) -> dict[str, str]:
+    """Turn each PART=PATH that --module was given into an entry of a dict."""
+    paths = {}
+    for argument in arguments or []:
+        part, _, path = argument.partition("=")
+        paths[part] = path
+    return paths
 
 
 def check_free(table: "pd.DataFrame", columns: list[str], name: object) -> None:
-    refuse(
-        name, [f"it already has the column {column!r}. Rename or remove that." for column in table if column in columns]
-    )
+    """Refuse a user's table, called `name`, that has any of the columns that a command is about to add."""
+    taken = [column for column in table if column in columns]
+    refuse(name, [f"it already has the column {column!r}. Rename or remove that." for column in taken])
 
 
 def print_table(table: "pd.DataFrame", digits: int = 6) -> None:
+    """Print a table for programs to read, as CSV in UTF-8."""
     from pronounlab.files.tables import to_csv
 
     sys.stdout.buffer.write(to_csv(table, digits).encode())
 
 
 def print_rows(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """For reading. No cell is wrapped or taken for markup."""
+    """Print a table for people to read, in aligned columns. No cell is wrapped or taken for markup."""
     from rich.console import Console
     from rich.table import Table
 
     table = Table(*header, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*map(str, row))
-    console = Console(width=100_000, markup=False, emoji=False, highlight=False)
+    console = Console(width=UNLIMITED_WIDTH, markup=False, emoji=False, highlight=False)
     with console.capture() as captured:
         console.print(table)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    lines = [line.rstrip() for line in captured.get().splitlines()]
+    print("\n".join(lines))

@@ -1,4 +1,4 @@
-"""`pronounlab trace`."""
+"""`pronounlab trace`, which patches one component of every layer in a user's pairs."""
 
 import os
 from pathlib import Path
@@ -25,10 +25,17 @@ from pronounlab.progress import note
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pronounlab.api.pairs import Pairs
+    from pronounlab.models.adapter import LoadedModel
+
 app = typer.Typer()
+
 #: For each format of a figure, the field of its metadata that names the program.
-PLOTS = {".png": "Software", ".pdf": "Creator", ".svg": "Creator"}
+CREATOR_FIELDS = {".png": "Software", ".pdf": "Creator", ".svg": "Creator"}
+#: That field holds this text, by which the command knows a figure that it may replace.
 SIGNATURE = "Drawn by pronounlab trace"
+#: The rows of single pairs are printed with so many digits, which is more than their means get.
+PAIR_DIGITS = 8
 
 
 @app.command(epilog="Example: pronounlab trace --model openai-community/gpt2 indirect-objects --component head")
@@ -71,41 +78,58 @@ def trace(
             note(f"The model runs in {PART_PRECISION}, because {precision} would hide the effects of this component.")
             precision = PART_PRECISION
 
+        # These import torch, which is slow, so mistakes are named first.
         from pronounlab.engine.loading import load_named
-        from pronounlab.experiments.tracing.ability import measure_ability
         from pronounlab.experiments.tracing.maps import check_sites, tabulate_effects, trace_pairs
         from pronounlab.experiments.tracing.queries import describe_first_pair
-        from pronounlab.methods.ability import doubt_ability
 
-        loaded = load_named(model, revision, precision, device, adapter, read_modules(modules))
+        loaded = load_named(model, revision, precision, device, adapter=adapter, modules=read_modules(modules))
         sites = [Site(layer, component, position) for layer in range(loaded.layers)]
         check_sites(loaded, pairs, sites, averaged=plot is not None or not rows)
         note(describe_first_pair(loaded, pairs))
-        ability = measure_ability(loaded, pairs, seed)
-        doubt = doubt_ability(loaded.name, file, ability)
-        note(f"Warning: {doubt}" if doubt else f"{loaded.name} is right on {ability['accuracy']:.0%} of the prompts.")
-        traced = trace_pairs(loaded, pairs, sites, method)
-        table = tabulate_effects(loaded, pairs, traced, seed)
-        print_table(traced if rows else table, digits=8 if rows else 6)
+        is_able = _report_ability(loaded, pairs, seed)
+
+        pair_effects = trace_pairs(loaded, pairs, sites, method)
+        site_effects = tabulate_effects(loaded, pairs, pair_effects, seed)
+        if rows:
+            print_table(pair_effects, digits=PAIR_DIGITS)
+        else:
+            print_table(site_effects)
         if plot:
-            _draw(table.assign(model=without_folders(loaded.name), able=not doubt), plot)
+            _draw(site_effects.assign(model=without_folders(loaded.name), able=is_able), plot)
+
+
+def _report_ability(model: "LoadedModel", pairs: "Pairs", seed: int) -> bool:
+    """Tell the user how well the model does the task, and return whether it is shown to do it."""
+    from pronounlab.experiments.tracing.ability import measure_ability
+    from pronounlab.methods.ability import doubt_ability
+
+    ability = measure_ability(model, pairs, seed)
+    doubt = doubt_ability(model.name, pairs.name, ability)
+    if doubt:
+        note(f"Warning: {doubt}")
+        return False
+    note(f"{model.name} is right on {ability['accuracy']:.0%} of the prompts.")
+    return True
 
 
 def _check_plot(path: Path) -> None:
     """Refuse a name without a format, and any file that this command did not draw."""
-    if path.suffix.lower() not in PLOTS:
-        raise InputError(f"--plot: {path} names no format. End it in {', '.join(PLOTS)}.")
-    if not os.path.lexists(path):
-        return
-    try:
-        is_ours = SIGNATURE.encode() in path.read_bytes()
-    except OSError:
-        is_ours = False
-    if not is_ours:
+    if path.suffix.lower() not in CREATOR_FIELDS:
+        raise InputError(f"--plot: {path} names no format. End it in {', '.join(CREATOR_FIELDS)}.")
+    if os.path.lexists(path) and not _is_signed(path):
         raise InputError(f"--plot: {path} exists, and `trace` did not draw it. Choose another name, or move it away.")
 
 
+def _is_signed(path: Path) -> bool:
+    try:
+        return SIGNATURE.encode() in path.read_bytes()
+    except OSError:
+        return False
+
+
 def _draw(table: "pd.DataFrame", path: Path) -> None:
+    """Draw the sites' effects as a heat map, into a file that carries the signature."""
     import matplotlib
 
     from pronounlab.experiments.style import STYLE
@@ -113,5 +137,7 @@ def _draw(table: "pd.DataFrame", path: Path) -> None:
     from pronounlab.files.artifacts import replacing
 
     _check_plot(path)  # again, since patching can take hours
+    creator_field = CREATOR_FIELDS[path.suffix.lower()]
     with matplotlib.rc_context(STYLE), replacing(path) as scratch:
-        draw_effects(table, ["model"]).savefig(scratch, metadata={PLOTS[path.suffix.lower()]: SIGNATURE})
+        figure = draw_effects(table, by=["model"])
+        figure.savefig(scratch, metadata={creator_field: SIGNATURE})
