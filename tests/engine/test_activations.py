@@ -43,7 +43,7 @@ def test_a_neuron_is_the_product_and_not_the_gate(llama):
 def test_sums_hold_their_precision_over_ten_million_tokens():
     """A running float32 sum would lose this variance, which is a ten-thousandth of the mean's square."""
     x = (30 + 0.3 * np.random.default_rng(0).standard_normal((10_000_000, 1))).astype(np.float32)
-    sums = activations.Sums()
+    sums = activations.TokenSums()
     for batch in torch.tensor(x).split(1000):
         sums.add_neurons(0, torch.ones(1, 1000), batch[None])
     mean, squares, rate = (sums.arrays()[name].item() / len(x) for name in ("sum", "squares", "positive"))

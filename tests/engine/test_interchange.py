@@ -127,7 +127,7 @@ def test_rows_that_are_recorded_again_are_noted_once_with_the_least_memory_that_
     bases = some_queries(llama, templates, prompts["choice"], rows=30)
 
     def notes(megabytes):
-        pairs = RecordedPairs(replace(llama, budget=megabytes * 10**6), bases, bases, [1], share=0.1)
+        pairs = RecordedPairs(replace(llama, budget=megabytes * 10**6), bases, bases, [1], budget_fraction=0.1)
         for _ in range(2):
             evaluate(FastEngine(pairs, 1), np.arange(30), take_source)
         return re.findall(r"of 30 rows are recorded again.*`recording_mb` of (\d+)", capsys.readouterr().err)

@@ -1,4 +1,4 @@
-"""Streaming sums of the neurons' activations."""
+"""Streaming sums of the neurons' activations, from which their statistics are computed."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -6,10 +6,11 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from pronounlab.engine.devices import send, take
-from pronounlab.engine.forward import hooked
+from pronounlab.engine.forward import Hook, hooked
 from pronounlab.engine.memory import halving
 from pronounlab.engine.messages import Message
 from pronounlab.engine.ragged import Ragged
@@ -23,73 +24,158 @@ from pronounlab.progress import track
 
 SENTENCES_PER_TREE = 2048
 
-
-class Sums:
-    """Weighted sums over tokens. Only a single batch is ever summed in float32."""
-
-    def __init__(self) -> None:
-        self.totals: dict[str, dict[int, Tensor]] = defaultdict(dict)
-
-    def add_neurons(self, layer: int, weights: Tensor, activations: Tensor) -> None:
-        """`weights` is [labels, tokens], and `activations` [1, tokens, neurons]."""
-        x = activations[0].float()
-        self.add(layer, weights, sum=x, squares=x.square(), positive=x > 0)
-
-    def add_gates(self, layer: int, neurons: int, weights: Tensor, gates: Tensor) -> None:
-        """A fused projection has the gates first."""
-        self.add(layer, weights, gate_positive=gates[0, :, :neurons] > 0)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {name: np.stack([x.cpu().numpy() for x in sums.values()], axis=1) for name, sums in self.totals.items()}
-
-    def add(self, layer: int, weights: Tensor, **terms: Tensor) -> None:
-        for name, x in terms.items():
-            self.totals[name][layer] = (weights.to(x.device) @ x.float()).double() + self.totals[name].get(layer, 0)
+Hooks = dict[nn.Module, Hook]
 
 
 class Design(NamedTuple):
-    """For statistics over sentences, and not over tokens."""
+    """Says how a corpus's sentences belong together, for statistics over sentences and not tokens."""
 
     blocks: np.ndarray  # [sentences]: the part of the corpus that each is in, which its versions share
     versions: np.ndarray  # [groups, labels]: the sentences that differ in their label alone
 
 
-class SentenceSums:
-    """Sums of the sentences' mean activations, by label and block. A single tree's means are held at a time."""
+class TreeTokens(NamedTuple):
+    """Lists the tokens of a tree's sentences, one sentence after the other."""
 
-    def __init__(self, labels: np.ndarray, design: Design) -> None:
-        self.labels, self.design, self.totals = labels, design, Sums()
-        self.shape = labels.max() + 1, design.blocks.max() + 1
-        self.means: dict[int, Tensor] = {}
+    nodes: np.ndarray  # [tokens]
+    owners: np.ndarray  # [tokens]: the index of each one's sentence among those of the tree
 
-    def add_tokens(self, layer: int, size: int, places: Tensor, weights: Tensor, activations: Tensor) -> None:
-        """`weights` is [sentences, tokens], for the sentences at `places` among the tree's `size`."""
-        x = activations[0].float()
-        if layer not in self.means:
-            self.means[layer] = x.new_zeros(size, x.shape[1])
-        self.means[layer].index_add_(0, places.to(x.device), weights.to(x.device) @ x)
+    def without_special(self, model: LoadedModel, tree: PrefixTree) -> "TreeTokens":
+        is_ordinary = ~np.isin(tree.tokens[self.nodes], model.tokenizer.all_special_ids)
+        return TreeTokens(self.nodes[is_ordinary], self.owners[is_ordinary])
 
-    def finish_tree(self, rows: np.ndarray) -> None:
-        """A contrast is a version's mean less that of its other versions."""
-        (labels, blocks), order = self.shape, rows.argsort()
-        versions = self.design.versions[np.isin(self.design.versions[:, 0], rows)].ravel()
-        places = order[rows[order].searchsorted(versions)]
-        cells = np.eye(labels * blocks, dtype=np.float32)[:, self.labels[rows] * blocks + self.design.blocks[rows]]
-        for layer, x in self.means.items():
-            self.totals.add(layer, send(cells, x.device), sentence_sum=x, sentence_squares=x.square())
-            own = take(x, 0, places).view(-1, labels, x.shape[1])
-            contrasts = ((own - own.mean(dim=1, keepdim=True)) * labels / (labels - 1)).flatten(0, 1)
-            weights = send(cells[:, places], x.device)
-            self.totals.add(layer, weights, contrast_sum=contrasts, contrast_squares=contrasts.square())
-        self.means = {}
+
+class Sums:
+    """Accumulates weighted sums in float64. Only a single batch is ever summed in float32."""
+
+    def __init__(self) -> None:
+        #: By name and layer, [sums, neurons].
+        self.totals: dict[str, dict[int, Tensor]] = defaultdict(dict)
+
+    def add(self, layer: int, weights: Tensor, **terms: Tensor) -> None:
+        """Add weights @ term to each named total: [sums, items] @ [items, neurons]."""
+        for name, term in terms.items():
+            batch_total = weights.to(term.device) @ term.float()
+            self.totals[name][layer] = batch_total.double() + self.totals[name].get(layer, 0)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        counts = {"sentence_count": np.zeros(self.shape), "contrast_count": np.zeros(self.shape)}
-        for count, rows in zip(
-            counts.values(), (np.arange(len(self.labels)), self.design.versions.ravel()), strict=True
-        ):
-            np.add.at(count, (self.labels[rows], self.design.blocks[rows]), 1)
-        return counts | {name: x.reshape(*self.shape, *x.shape[1:]) for name, x in self.totals.arrays().items()}
+        """Return each total as [sums, layers, neurons]."""
+        arrays = {}
+        for name, by_layer in self.totals.items():
+            arrays[name] = np.stack([total.cpu().numpy() for total in by_layer.values()], axis=1)
+        return arrays
+
+
+class TokenSums(Sums):
+    """Accumulates the sums over tokens, for each label."""
+
+    def hooks(self, model: LoadedModel, node_counts: np.ndarray) -> tuple[Hooks, Hooks]:
+        """Return the hooks on inputs and on outputs, for a batch whose nodes count [labels, nodes] times."""
+        weights = send(node_counts, model.device)
+        on_neurons: Hooks = {}
+        on_gates: Hooks = {}
+        for layer in range(model.layers):
+            on_neurons[model.neuron_projection(layer)] = partial(self.add_neurons, layer, weights)
+            on_gates[model.gate(layer)] = partial(self.add_gates, layer, weights, model.neurons)
+        return on_neurons, on_gates
+
+    def add_neurons(self, layer: int, weights: Tensor, batch: Tensor) -> None:
+        activations = batch[0].float()  # [nodes, neurons]
+        self.add(layer, weights, sum=activations, squares=activations.square(), positive=activations > 0)
+
+    def add_gates(self, layer: int, weights: Tensor, neurons: int, batch: Tensor) -> None:
+        gates = batch[0, :, :neurons]  # a fused projection has the gates first
+        self.add(layer, weights, gate_positive=gates > 0)
+
+
+class SentenceSums:
+    """Accumulates the sums of the sentences' mean activations, for each label and block.
+
+    Only a single tree's means are held at a time.
+    """
+
+    def __init__(self, model: LoadedModel, labels: np.ndarray, design: Design) -> None:
+        self.model = model
+        self.labels = labels
+        self.design = design
+        self.label_count = int(labels.max()) + 1
+        self.block_count = int(design.blocks.max()) + 1
+        self.sums = Sums()
+        #: By layer, [the tree's sentences, neurons].
+        self.means: dict[int, Tensor] = {}
+
+    def hooks(self, tokens: TreeTokens, sentence_count: int, batch: np.ndarray) -> Hooks:
+        """Return the hooks on inputs that add a batch's part to the means of a tree's sentences."""
+        model = self.model
+        sentence_lengths = np.bincount(tokens.owners)
+        in_batch = (batch[0] <= tokens.nodes) & (tokens.nodes <= batch[-1])
+        owners = tokens.owners[in_batch]
+
+        # Each token weighs 1 / length in its sentence's mean.
+        present_sentences, weight_rows = np.unique(owners, return_inverse=True)
+        weight_columns = tokens.nodes[in_batch] - batch[0]
+        weights = np.zeros((len(present_sentences), len(batch)), np.float32)
+        weights[weight_rows, weight_columns] = 1 / sentence_lengths[owners]
+
+        places_on_device = send(present_sentences, model.device)
+        weights_on_device = send(weights, model.device)
+
+        def add_to_means(layer: int, batch_activations: Tensor) -> None:
+            activations = batch_activations[0].float()  # [nodes, neurons]
+            device = activations.device
+            if layer not in self.means:
+                self.means[layer] = activations.new_zeros(sentence_count, activations.shape[1])
+            self.means[layer].index_add_(0, places_on_device.to(device), weights_on_device.to(device) @ activations)
+
+        return {model.neuron_projection(layer): partial(add_to_means, layer) for layer in range(model.layers)}
+
+    def finish_tree(self, rows: np.ndarray) -> None:
+        """Add the means of the corpus's sentences `rows`, and their contrasts, to the sums."""
+        # A cell is a label and a block. `membership` is [cells, the tree's sentences], of 0 and 1.
+        cells = self.labels[rows] * self.block_count + self.design.blocks[rows]
+        membership = np.eye(self.label_count * self.block_count, dtype=np.float32)[:, cells]
+        version_places = self._locate_versions(rows)
+
+        for layer, means in self.means.items():
+            weights = send(membership, means.device)
+            self.sums.add(layer, weights, sentence_sum=means, sentence_squares=means.square())
+
+            contrasts = self._find_contrasts(take(means, 0, version_places))
+            weights = send(membership[:, version_places], means.device)
+            self.sums.add(layer, weights, contrast_sum=contrasts, contrast_squares=contrasts.square())
+        self.means = {}
+
+    def _locate_versions(self, rows: np.ndarray) -> np.ndarray:
+        """Return [groups * labels]: the index in `rows` of each version, for the groups that are there."""
+        is_in_tree = np.isin(self.design.versions[:, 0], rows)
+        versions = self.design.versions[is_in_tree].ravel()
+        order = rows.argsort()
+        return order[rows[order].searchsorted(versions)]
+
+    def _find_contrasts(self, version_means: Tensor) -> Tensor:
+        """Return each version's mean less the average of its other versions', [groups * labels, neurons].
+
+        With n labels, x - (average of the other n - 1) = (x - average of all n) * n / (n - 1).
+        """
+        labels = self.label_count
+        by_group = version_means.view(-1, labels, version_means.shape[1])
+        contrasts = (by_group - by_group.mean(dim=1, keepdim=True)) * labels / (labels - 1)
+        return contrasts.flatten(0, 1)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Return the counts as [labels, blocks], and the sums as [labels, blocks, layers, neurons]."""
+        arrays = {
+            "sentence_count": self._count_by_cell(np.arange(len(self.labels))),
+            "contrast_count": self._count_by_cell(self.design.versions.ravel()),
+        }
+        for name, sums in self.sums.arrays().items():
+            arrays[name] = sums.reshape(self.label_count, self.block_count, *sums.shape[1:])
+        return arrays
+
+    def _count_by_cell(self, rows: np.ndarray) -> np.ndarray:
+        counts = np.zeros((self.label_count, self.block_count))
+        np.add.at(counts, (self.labels[rows], self.design.blocks[rows]), 1)
+        return counts
 
 
 @halving
@@ -100,74 +186,106 @@ def sum_activations(
     design: Design | None = None,
     padding: int | None = None,
 ) -> dict[str, np.ndarray]:
-    """Per label (0, 1, ...), over the tokens of each sentence read alone, without special tokens.
+    """Sum each neuron's activation a for each label (0, 1, ...), with each sentence read alone.
 
-    `count` is [labels]; `sum`, `squares`, `positive` and `gate_positive` are [labels, layers, neurons]. With a design,
-    `sentence_` and `contrast_` have a `count`, a `sum` and `squares` too, each with an axis for the blocks.
-    With `padding`, the sums over tokens also count the special tokens, and those that pad a sentence to that length.
+    These are over the tokens of the label's sentences, without special tokens:
+
+        count            [labels]                     the number of tokens
+        sum, squares     [labels, layers, neurons]    the sums of a and of a^2
+        positive         [labels, layers, neurons]    the number of tokens with a > 0
+        gate_positive    [labels, layers, neurons]    the number of tokens with a positive gate
+
+    With `padding`, they also count the special tokens, and those that pad a sentence to that length.
+
+    With a `design`, there are also `sentence_count`, `sentence_sum` and `sentence_squares`, of each
+    sentence's mean of a. The same three for `contrast_` are of that mean less the average of the
+    sentence's other versions. Each has an axis for the blocks after that for the labels.
     """
-    count, sums, layers = np.zeros(labels.max() + 1), Sums(), range(model.layers)
-    by_sentence = design and SentenceSums(labels, design)
-    size = min(SENTENCES_PER_TREE, model.budget // (4 * model.layers * model.neurons)) if design else SENTENCES_PER_TREE
-    for rows in track(_deal_trees(sentences, design.versions if design else [], max(size, 1)), "sentences"):
-        sequences = encode_messages(model, [Message(sentences[row]) for row in rows])
-        sequences = [_pad(model, tokens, padding) for tokens in sequences] if padding else sequences
-        tree = PrefixTree(sequences)
+    label_count = labels.max() + 1
+    token_counts = np.zeros(label_count)
+    token_sums = TokenSums()
+    sentence_sums = None if design is None else SentenceSums(model, labels, design)
+
+    for rows in track(_plan_trees(model, sentences, design), "sentences"):
+        tree, all_tokens = _build_tree(model, [sentences[row] for row in rows], padding)
+        ordinary_tokens = all_tokens.without_special(model, tree)
+
         # A node counts once for every sentence that passes through it.
-        nodes, owners = Ragged.of([tree.paths[sequence] for sequence in sequences]).take(np.arange(len(rows)))
-        words, uses = (
-            ~np.isin(tree.tokens[nodes], model.tokenizer.all_special_ids),
-            np.zeros((len(count), len(tree)), np.float32),
-        )
-        np.add.at(uses, (labels[rows[owners]], nodes), words | bool(padding))
-        nodes, owners, lengths = nodes[words], owners[words], np.bincount(owners[words])
-        count += uses.sum(axis=1, dtype=float)
+        counted = all_tokens if padding else ordinary_tokens
+        node_counts = np.zeros((label_count, len(tree)), np.float32)
+        np.add.at(node_counts, (labels[rows[counted.owners]], counted.nodes), 1)
+        token_counts += node_counts.sum(axis=1, dtype=float)
+
         passes = TreeForward(model, tree)
         for batch in passes.batches("statistics"):
-            weights, means = send(uses[:, batch], model.device), {}
-            if by_sentence:
-                here = (batch[0] <= nodes) & (nodes <= batch[-1])
-                places, at = np.unique(owners[here], return_inverse=True)
-                shares = np.zeros((len(places), len(batch)), np.float32)
-                shares[at, nodes[here] - batch[0]] = 1 / lengths[owners[here]]
-                own = len(rows), send(places, model.device), send(shares, model.device)
-                means = {model.neuron_projection(at): partial(by_sentence.add_tokens, at, *own) for at in layers}
-            neurons = {model.neuron_projection(at): partial(sums.add_neurons, at, weights) for at in layers}
-            gates = {model.gate(at): partial(sums.add_gates, at, model.neurons, weights) for at in layers}
-            with hooked(neurons, gates), hooked(means):
+            on_neurons, on_gates = token_sums.hooks(model, node_counts[:, batch])
+            for_means = {} if sentence_sums is None else sentence_sums.hooks(ordinary_tokens, len(rows), batch)
+            with hooked(inputs=on_neurons, outputs=on_gates), hooked(inputs=for_means):
                 passes.run(batch)
-        if by_sentence:
-            by_sentence.finish_tree(rows)
-    arrays = sums.arrays() | (by_sentence.arrays() if by_sentence else {})
-    return {"count": count} | {name: finite(model, x) for name, x in arrays.items()}
+        if sentence_sums is not None:
+            sentence_sums.finish_tree(rows)
 
-
-def _pad(model: LoadedModel, tokens: Tokens, length: int) -> Tokens:
-    """On the tokenizer's own side. As in the released script, the model attends to the padding too."""
-    if length > model.context:
-        raise InputError(f"config: neurons.padding: {model.name} reads at most {model.context} tokens. Lower it.")
-    tokenizer = model.tokenizer
-    padding = (tokenizer.eos_token_id if tokenizer.pad_token_id is None else tokenizer.pad_token_id,) * (
-        length - len(tokens)
-    )
-    return padding + tokens if tokenizer.padding_side == "left" else tokens + padding
-
-
-def _deal_trees(sentences: Sequence[str], versions: Iterable[np.ndarray], size: int) -> list[np.ndarray]:
-    """In sorted order, sentences that begin alike fall into one tree. A sentence's versions always do."""
-    firsts = np.arange(len(sentences))
-    for group in versions:
-        firsts[group] = group[0]
-    order = np.array(sorted(range(len(sentences)), key=lambda row: (sentences[int(firsts[row])], firsts[row])))
-    starts = np.flatnonzero(np.diff(firsts[order], prepend=-1))
-    return np.split(order, starts[1:][np.diff(starts // size) > 0])
+    arrays = token_sums.arrays()
+    if sentence_sums is not None:
+        arrays |= sentence_sums.arrays()
+    return {"count": token_counts} | {name: finite(model, array) for name, array in arrays.items()}
 
 
 def count_tokens(model: LoadedModel, sentences: Sequence[str]) -> list[int]:
-    """Those of each sentence that `sum_activations` counts."""
+    """Count the tokens of each sentence that `sum_activations` sums over, without padding."""
     special = set(model.tokenizer.all_special_ids)
-    return [
-        sum(token not in special for token in tokens)
-        for start in range(0, len(sentences), SENTENCES_PER_TREE)
-        for tokens in encode_messages(model, list(map(Message, sentences[start : start + SENTENCES_PER_TREE])))
-    ]
+    counts = []
+    for start in range(0, len(sentences), SENTENCES_PER_TREE):
+        messages = [Message(sentence) for sentence in sentences[start : start + SENTENCES_PER_TREE]]
+        for tokens in encode_messages(model, messages):
+            counts.append(sum(token not in special for token in tokens))
+    return counts
+
+
+def _plan_trees(model: LoadedModel, sentences: Sequence[str], design: Design | None) -> list[np.ndarray]:
+    """Return the sentences of each tree. With a design, their means must fit the memory budget."""
+    if design is None:
+        return _deal_trees(sentences, versions=[], tree_size=SENTENCES_PER_TREE)
+    bytes_per_sentence = torch.float32.itemsize * model.layers * model.neurons
+    tree_size = max(1, min(SENTENCES_PER_TREE, model.budget // bytes_per_sentence))
+    return _deal_trees(sentences, design.versions, tree_size)
+
+
+def _deal_trees(sentences: Sequence[str], versions: Iterable[np.ndarray], tree_size: int) -> list[np.ndarray]:
+    """Split the sentences' numbers into trees of about `tree_size`, with a sentence's versions in one.
+
+    They are sorted by their first version's text, so that those which begin alike fall into one tree.
+    """
+    first_versions = np.arange(len(sentences))
+    for group in versions:
+        first_versions[group] = group[0]
+
+    def sort_key(row: int) -> tuple[str, int]:
+        first_version = int(first_versions[row])
+        return sentences[first_version], first_version
+
+    order = np.array(sorted(range(len(sentences)), key=sort_key))
+    group_starts = np.flatnonzero(np.diff(first_versions[order], prepend=-1))
+    tree_of_group = group_starts // tree_size
+    opens_a_tree = np.diff(tree_of_group) > 0
+    return np.split(order, group_starts[1:][opens_a_tree])
+
+
+def _build_tree(model: LoadedModel, sentences: Sequence[str], padding: int | None) -> tuple[PrefixTree, TreeTokens]:
+    sequences = encode_messages(model, [Message(sentence) for sentence in sentences])
+    if padding:
+        sequences = [_pad(model, tokens, padding) for tokens in sequences]
+    tree = PrefixTree(sequences)
+    paths = Ragged.of([tree.paths[sequence] for sequence in sequences])
+    nodes, owners = paths.take(np.arange(len(sequences)))
+    return tree, TreeTokens(nodes, owners)
+
+
+def _pad(model: LoadedModel, tokens: Tokens, length: int) -> Tokens:
+    """Pad on the tokenizer's own side. As in the released script, the model attends to the padding too."""
+    if length > model.context:
+        raise InputError(f"config: neurons.padding: {model.name} reads at most {model.context} tokens. Lower it.")
+    tokenizer = model.tokenizer
+    pad_token = tokenizer.eos_token_id if tokenizer.pad_token_id is None else tokenizer.pad_token_id
+    padding = (pad_token,) * (length - len(tokens))
+    return padding + tokens if tokenizer.padding_side == "left" else tokens + padding

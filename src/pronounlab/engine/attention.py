@@ -1,10 +1,13 @@
 """Attention that skips the keys which a chunk of tokens cannot see.
 
-A pass holds many rows as one sequence, so most of its mask would be closed, and its cost would grow with the square
-of its length. Instead, each chunk of the sequence attends as a row of a batch, to just the keys that it needs.
+A pass holds many rows as one sequence, so most of its mask would be closed, and its cost would grow
+with the square of its length. Instead, the sequence is cut into chunks of equal length. Each chunk
+attends as a row of a batch, to just the keys that one of its tokens sees.
 """
 
 import inspect
+import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,23 +22,102 @@ from pronounlab.models.memory import PassSize
 
 #: For each of transformers' own implementations, the name under which it attends by chunks.
 CHUNKED = {"sdpa": "chunked", "eager": "chunked_plain"}
-LENGTHS = (4, 16, 64)  # that a chunk may have
-GATHERING = 24  # a key costs about as much to gather as to compare with this many tokens
-ALIGNMENT = 16  # of the keys, without which a GPU's fused kernels copy the mask
+#: The numbers of tokens that a chunk may have.
+CHUNK_LENGTHS = (4, 16, 64)
+#: A key costs about as much to gather as to compare with this many tokens.
+GATHERING_COST = 24
+#: A chunk's keys are padded to a multiple of this, or else a GPU's fused kernels copy the mask.
+KEY_ALIGNMENT = 16
+#: The index that pads a chunk's keys.
+NO_KEY = -1
 
 
 class PassLayout(NamedTuple):
-    """The new tokens of a pass. Its keys are those of some past tokens, and then their own."""
+    """The new tokens of a pass, and the keys that each attends to.
+
+    The keys are those of some past tokens, and then the new tokens' own. New token i sees key k if
+    seen_by[0, k] <= i < seen_by[1, k]. After a past A, the two continuations BC and D are:
+
+        keys        A  B  C  D
+        tokens         B  C  D
+        positions   0  1  2  1
+        seen_by[0]  0  0  1  2
+        seen_by[1]  3  2  2  3
+    """
 
     tokens: np.ndarray  # [batch, new]
-    positions: np.ndarray  # [batch, keys]
-    seen_by: np.ndarray  # [2, batch, keys]: the first new token that sees the key, and the one after the last
+    positions: np.ndarray  # [batch, keys]: where each token stands in its own text
+    seen_by: np.ndarray  # [2, batch, keys]
+
+    @property
+    def new_count(self) -> int:
+        return int(self.tokens.shape[1])
+
+    @property
+    def new_positions(self) -> np.ndarray:
+        return self.positions[:, -self.new_count :]
+
+    @property
+    def is_chunked(self) -> bool:
+        """Only a single sequence that is longer than the shortest chunk is cut up."""
+        return len(self.tokens) == 1 and self.new_count > min(CHUNK_LENGTHS)
 
     def size(self, reads: int) -> PassSize:
-        """Of a single sequence."""
-        new = self.tokens.shape[1]
-        tokens, keys = _plan_chunks(new, *self.seen_by[:, 0]) if new > LENGTHS[0] else (self.tokens, self.positions)
-        return PassSize(new, keys.size, tokens.size * keys.shape[1], reads)
+        """Count what decides the memory of a single sequence's pass, with `reads` rows of logits."""
+        tokens, keys = _plan_chunks(self) if self.is_chunked else (self.tokens, self.positions)
+        keys_per_token = keys.shape[1]
+        return PassSize(tokens=self.new_count, keys=keys.size, scores=tokens.size * keys_per_token, reads=reads)
+
+
+class _Chunks(NamedTuple):
+    """Says which of a pass's new tokens form each chunk, and which of its keys they need."""
+
+    tokens: np.ndarray  # [chunks, length], padded with the last token
+    keys: np.ndarray  # [chunks, keys], padded with NO_KEY
+
+
+def _plan_chunks(layout: PassLayout) -> _Chunks:
+    """Cut a single sequence into chunks of whichever length is the cheapest.
+
+    In chunks of 2, the example of `PassLayout` would have the tokens BC with the keys ABC, and the
+    token D with the keys AD.
+    """
+    counts_by_length = {length: _count_keys(layout, length) for length in CHUNK_LENGTHS}
+
+    def cost(length: int) -> int:
+        counts = counts_by_length[length]
+        padded_keys = len(counts) * int(counts.max())
+        return padded_keys * (length + GATHERING_COST)
+
+    length = min(CHUNK_LENGTHS, key=cost)
+    key_counts = counts_by_length[length]
+    chunk_count = len(key_counts)
+
+    tokens = np.arange(chunk_count * length).clip(max=layout.new_count - 1)
+
+    # List every pair of a chunk and a key that it needs, and deal the keys out by chunk.
+    first_chunks, stop_chunks = _seen_by_chunks(layout, length)
+    pair_chunks, pair_keys = ranges(first_chunks, stop_chunks - first_chunks)
+    slot_count = math.ceil(key_counts.max() / KEY_ALIGNMENT) * KEY_ALIGNMENT
+    is_filled = np.arange(slot_count) < key_counts[:, None]
+    keys = np.full((chunk_count, slot_count), NO_KEY)
+    keys[is_filled] = pair_keys[pair_chunks.argsort(kind="stable")]
+    return _Chunks(tokens.reshape(chunk_count, length), keys)
+
+
+def _seen_by_chunks(layout: PassLayout, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return, for each key, the first chunk that needs it, and the one after the last."""
+    first_tokens, stop_tokens = layout.seen_by[:, 0]
+    return first_tokens // length, (stop_tokens + length - 1) // length
+
+
+def _count_keys(layout: PassLayout, length: int) -> np.ndarray:
+    """Return how many keys each chunk of this length needs."""
+    chunk_count = math.ceil(layout.new_count / length)
+    first_chunks, stop_chunks = _seen_by_chunks(layout, length)
+    joining = np.bincount(first_chunks, minlength=chunk_count + 1)
+    leaving = np.bincount(stop_chunks, minlength=chunk_count + 1)
+    return (joining - leaving).cumsum()[:-1]
 
 
 class ChunkKeys(NamedTuple):
@@ -46,17 +128,59 @@ class ChunkKeys(NamedTuple):
 
     @classmethod
     def of(cls, keys: np.ndarray, past_keys: int, device: torch.device) -> "ChunkKeys":
-        """Send `keys`, which is [chunks, keys] and padded with -1, to the device."""
+        """Send `keys`, which is [chunks, keys] and padded with NO_KEY, to the device."""
         indices = keys.flatten()
         new_slots = np.flatnonzero(indices >= past_keys)
         return cls(send(indices.clip(min=0), device), send(new_slots, device))
 
 
+class AttentionMask(NamedTuple):
+    """Says which of its keys each token of each chunk sees, on the device."""
+
+    visible: Tensor  # [chunks, 1, tokens, keys]
+    token_positions: Tensor  # [chunks, 1, tokens, 1]
+    key_positions: Tensor  # [chunks, 1, 1, keys]
+    keys: ChunkKeys | None  # None if the chunks are the batch's own rows
+
+    @classmethod
+    def of(cls, layout: PassLayout, device: torch.device) -> "AttentionMask":
+        # The range of tokens that see each key travels with its position, as [3, chunks, keys].
+        key_table = np.concatenate([layout.seen_by, layout.positions[None]])
+        if layout.is_chunked:
+            tokens, keys = _plan_chunks(layout)
+            # NO_KEY picks an added column of zeros, whose range is empty.
+            key_table = np.pad(key_table[:, 0], ((0, 0), (0, 1)))[:, keys]
+            positions = layout.new_positions[0][tokens]
+            past_keys = layout.positions.shape[1] - layout.new_count
+            chunk_keys = ChunkKeys.of(keys, past_keys, device)
+        else:
+            tokens = np.arange(layout.new_count)[None]
+            positions = layout.new_positions
+            chunk_keys = None
+
+        first, stop, key_positions = send(key_table, device)[:, :, None, None]
+        token_indices = send(tokens, device)[:, None, :, None]
+        token_positions = send(positions, device)[:, None, :, None]
+        visible = (first <= token_indices) & (token_indices < stop)
+        return cls(visible, token_positions, key_positions, chunk_keys)
+
+    def additive(self, dtype: torch.dtype, window: int | None = None) -> Tensor:
+        """Return what is added to the scores: 0 where a key is seen, and else the lowest number.
+
+        With a sliding `window`, a token sees only keys that are fewer than so many positions back.
+        """
+        allowed = self.visible
+        if window is not None:
+            allowed = allowed & (self.token_positions - self.key_positions < window)
+        return torch.zeros_like(allowed, dtype=dtype).masked_fill_(~allowed, torch.finfo(dtype).min)
+
+
 class _GatherKeys(torch.autograd.Function):
     """Copies keys or values, [keys, key heads, head size], to the chunks that attend to them.
 
-    The gradient goes to the new tokens alone, since the past ones were recorded and are constant. Every chunk holds
-    the shared prefix and padding, and a GPU would add all those gradients into the same few rows, one at a time.
+    The gradient goes to the new tokens alone, since the past ones were recorded and are constant.
+    Every chunk holds the shared prefix and padding, and a GPU would add all those gradients into the
+    same few rows, one at a time.
     """
 
     @staticmethod
@@ -74,49 +198,10 @@ class _GatherKeys(torch.autograd.Function):
         return summed, None, None
 
 
-class AttentionMask(NamedTuple):
-    visible: Tensor  # [chunks, 1, tokens, keys]
-    places: Tensor  # [chunks, 1, tokens, 1]: the tokens' positions
-    origins: Tensor  # [chunks, 1, 1, keys]: those of the keys
-    keys: ChunkKeys | None  # None if the chunks are the batch's own rows
-
-    @classmethod
-    def of(cls, layout: PassLayout, device: torch.device) -> "AttentionMask":
-        new, about = layout.tokens.shape[1], np.concatenate([layout.seen_by, layout.positions[None]])
-        tokens, keys = np.arange(new)[None], None
-        if len(layout.tokens) == 1 and new > LENGTHS[0]:
-            tokens, keys = _plan_chunks(new, *layout.seen_by[:, 0])
-            about = np.pad(about[:, 0], ((0, 0), (0, 1)))[:, keys]  # no token sees the padding, -1
-            positions = layout.positions[0, -new:][tokens]
-        else:
-            positions = layout.positions[:, -new:]
-        first, stop, origins = send(about, device)[:, :, None, None]
-        index, place = (send(x, device)[:, None, :, None] for x in (tokens, positions))
-        past_keys = layout.positions.shape[1] - new
-        chunk_keys = None if keys is None else ChunkKeys.of(keys, past_keys, device)
-        return cls((first <= index) & (index < stop), place, origins, chunk_keys)
-
-    def additive(self, dtype: torch.dtype, window: int | None = None) -> Tensor:
-        allowed = self.visible if window is None else self.visible & (self.places - self.origins < window)
-        return torch.zeros_like(allowed, dtype=dtype).masked_fill_(~allowed, torch.finfo(dtype).min)
-
-
-def _plan_chunks(new: int, first: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each chunk's tokens, padded with the last one, and its keys, padded with -1. The cheapest length wins."""
-
-    def count_keys(length: int) -> np.ndarray:
-        size = -(-new // length) + 1
-        changes = np.bincount(first // length, minlength=size) - np.bincount(-(-stop // length), minlength=size)
-        return changes.cumsum()[:-1]
-
-    length, counts = min(
-        ((length, count_keys(length)) for length in LENGTHS),
-        key=lambda plan: len(plan[1]) * plan[1].max() * (plan[0] + GATHERING),
-    )
-    chunks, seen = ranges(first // length, -(-stop // length) - first // length)
-    keys = np.full((len(counts), -(-counts.max() // ALIGNMENT) * ALIGNMENT), -1)
-    keys[np.arange(keys.shape[1]) < counts[:, None]] = seen[chunks.argsort(kind="stable")]
-    return np.arange(len(counts) * length).clip(max=new - 1).reshape(-1, length), keys
+def find_eager_attention(module: nn.Module) -> Callable[..., tuple[Tensor, Tensor]]:
+    """Return the written-out formula for attention that stands beside the module's class."""
+    attend: Callable[..., tuple[Tensor, Tensor]] = vars(inspect.getmodule(module))["eager_attention_forward"]
+    return attend
 
 
 def _attend(
@@ -125,39 +210,70 @@ def _attend(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    attention_mask: Tensor | None,
+    attention_mask: Tensor | None,  # some architectures pass it by this name
     chunk_keys: ChunkKeys | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
-    """The model's own attention. `query`, `key` and `value` are [batch, heads, tokens, head size]."""
-    mask = attention_mask  # some architectures pass it by that name
-    own = AttentionInterface()[kind] if kind == "sdpa" else vars(inspect.getmodule(module))["eager_attention_forward"]
-    if kind == "sdpa" and mask is not None and query.shape[2] == 1:  # a step of decoding
-        return _attend_by_groups(query, key, value, mask, options.get("scaling")), None
-    if chunk_keys is None or mask is None:
-        return own(module, query, key, value, mask, **options)[0], None
-    (chunks, _, length, _), new = mask.shape, query.shape[2]
-    query, key, value = (
-        x.unflatten(0, (chunks, -1)).transpose(1, 2)
-        for x in (
-            nn.functional.pad(query[0].transpose(0, 1), (0, 0, 0, 0, 0, chunks * length - new)),
-            _GatherKeys.apply(key[0].transpose(0, 1), *chunk_keys),
-            _GatherKeys.apply(value[0].transpose(0, 1), *chunk_keys),
-        )
-    )
-    if kind == "sdpa":
-        output = _attend_by_groups(query, key, value, mask, options.get("scaling"))
+    """Attend as the model does, but by chunks if the pass has them. `kind` is a key of CHUNKED.
+
+    `query`, `key` and `value` are [batch, heads, tokens, head size], and the output is
+    [batch, tokens, heads, head size].
+    """
+    is_fused = kind == "sdpa"
+    attend = AttentionInterface()[kind] if is_fused else find_eager_attention(module)
+    scale = options.get("scaling")
+    new_count = query.shape[2]
+
+    if is_fused and attention_mask is not None and new_count == 1:  # a step of decoding
+        return _attend_by_groups(query, key, value, attention_mask, scale), None
+    if chunk_keys is None or attention_mask is None:
+        return attend(module, query, key, value, attention_mask, **options)[0], None
+
+    chunk_count, _, length, _ = attention_mask.shape
+    query = _split_queries(query, chunk_count, length)
+    key = _gather_keys(key, chunk_keys, chunk_count)
+    value = _gather_keys(value, chunk_keys, chunk_count)
+    if is_fused:
+        output = _attend_by_groups(query, key, value, attention_mask, scale)
     else:
-        output = own(module, query, key, value, mask, **options)[0]
-    return output.flatten(0, 1)[None, :new], None
+        output = attend(module, query, key, value, attention_mask, **options)[0]
+    padded_sequence = output.flatten(0, 1)
+    return padded_sequence[None, :new_count], None
+
+
+def _split_queries(query: Tensor, chunk_count: int, length: int) -> Tensor:
+    """Turn [1, heads, tokens, head size] into [chunks, heads, length, head size], padded with zeros."""
+    by_token = query[0].transpose(0, 1)
+    missing_tokens = chunk_count * length - len(by_token)
+    padded = nn.functional.pad(by_token, (0, 0, 0, 0, 0, missing_tokens))
+    return padded.unflatten(0, (chunk_count, -1)).transpose(1, 2)
+
+
+def _gather_keys(vectors: Tensor, chunk_keys: ChunkKeys, chunk_count: int) -> Tensor:
+    """Turn keys or values, [1, key heads, keys, head size], into [chunks, key heads, keys, head size]."""
+    by_token = vectors[0].transpose(0, 1)
+    gathered: Tensor = _GatherKeys.apply(by_token, chunk_keys.indices, chunk_keys.new_slots)
+    return gathered.unflatten(0, (chunk_count, -1)).transpose(1, 2)
 
 
 def _attend_by_groups(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None) -> Tensor:
-    """[batch, tokens, heads, head size]. Heads that share their keys attend as one longer row, so no key is copied."""
-    rows = query.unflatten(1, (key.shape[1], -1)).flatten(2, 3)
-    mask = mask if rows.shape[2] == mask.shape[2] else mask.repeat(1, 1, query.shape[1] // key.shape[1], 1)
-    output = nn.functional.scaled_dot_product_attention(rows, key, value, mask, scale=scale)
-    return output.unflatten(2, (-1, query.shape[2])).permute(0, 3, 1, 2, 4).flatten(2, 3).contiguous()
+    """Return the output of fused attention, [batch, tokens, heads, head size].
+
+    A group of heads that share their keys attends as one head with more tokens, so no key is copied.
+    """
+    _, heads, tokens, _ = query.shape
+    key_heads = key.shape[1]
+    group_size = heads // key_heads
+
+    # [batch, key heads, group size * tokens, head size]
+    grouped = query.unflatten(1, (key_heads, group_size)).flatten(2, 3)
+    if mask.shape[2] != grouped.shape[2]:
+        mask = mask.repeat(1, 1, group_size, 1)
+    output = nn.functional.scaled_dot_product_attention(grouped, key, value, mask, scale=scale)
+
+    # [batch, tokens, key heads, group size, head size]
+    by_token = output.unflatten(2, (group_size, tokens)).permute(0, 3, 1, 2, 4)
+    return by_token.flatten(2, 3).contiguous()
 
 
 for _kind, _name in CHUNKED.items():

@@ -1,4 +1,13 @@
-"""Estimating the effect of patching every site at once, from integrated gradients (Hanna et al., 2024)."""
+"""Estimating the effect of patching every site at once, from integrated gradients (Hanna et al., 2024).
+
+Let m = log P(second option) - log P(first option), and let a site's activation be b in the base and
+s in the source. The change in m from patching that site alone is estimated as
+
+    (s - b) . mean over k = 0, ..., STEPS - 1 of dm/da,  at a = b + (s - b) k / STEPS.
+
+All sites move towards the source together, and each one's gradient is taken through all that comes
+after it.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -20,7 +29,10 @@ from pronounlab.models.adapter import LoadedModel
 from pronounlab.models.memory import PassSize, backward_bytes
 from pronounlab.progress import Progress
 
-STEPS = 3  # from the base, a third and two thirds of the way to the source
+#: The gradient is taken at the base, and at a third and two thirds of the way to the source.
+STEPS = 3
+#: What one token is taken to add to a pass, for planning its memory.
+ONE_TOKEN = PassSize(tokens=1, keys=32, scores=128, reads=1)
 
 
 @halving
@@ -34,47 +46,73 @@ def attribute(
 ) -> np.ndarray:
     """Estimate the [layers, heads or 1, sites] changes in log P(second option) - log P(first).
 
-    Each query has some sites, at `offsets` from its own. `outputs` has the sources' activations there, by layer. All of
-    them move towards the source together, and each one's gradient is taken through all that comes after it.
+    Args:
+        offsets: For each query, how many tokens after its own site each of its sites lies. The
+            result's sites are those of all the queries, one after the other.
+        outputs: By layer, the sources' activations at those sites, [sites, size].
+        recorded: A recording of all the queries at EMBEDDINGS, if the caller has one.
     """
-    held = backward_bytes(model.shape, model.network.dtype.itemsize, model.layers, PassSize(1, 32, 128, 1))
-    tokens, progress = (
-        max(1, min(model.tokens_per_batch, int(model.room / held))),
-        Progress("attribution", len(queries)),
-    )
+    token_bytes = backward_bytes(model.shape, model.network.dtype.itemsize, model.layers, ONE_TOKEN)
+    tokens_per_pass = model.tokens_per_backward_pass(token_bytes)
+    progress = Progress("attribution", len(queries))
+
     effects = []
     sites = []
     for chunk, recording in from_embeddings(model, queries, recorded):
-        for indices, batch in recording.batches(np.arange(len(chunk)), tokens):
-            taken, owners = offsets._replace(values=np.arange(len(offsets.values))).take(chunk[indices])
-            places = take(batch.sites, 0, owners) + send(offsets.values[taken], model.device)
-            sources = {layer: take(output, 0, taken) for layer, output in outputs.items()}
-            effects.append(_integrate(batch, places, component, sources))
-            sites.append(taken)
+        for indices, batch in recording.batches(np.arange(len(chunk)), tokens_per_pass):
+            batch_sites, owners = offsets.locate(chunk[indices])
+            site_offsets = send(offsets.values[batch_sites], model.device)
+            places = take(batch.sites, 0, owners) + site_offsets
+            sources = {layer: take(output, 0, batch_sites) for layer, output in outputs.items()}
+            effects.append(_estimate_effects(batch, places, component, sources))
+            sites.append(batch_sites)
             progress.advance(len(indices))
     return finite(model, in_order(effects, sites, axis=2).cpu().double().numpy())
 
 
 @torch.enable_grad()
-def _integrate(batch: PackedBatch, places: Tensor, component: Activation, sources: Mapping[int, Tensor]) -> Tensor:
+def _estimate_effects(
+    batch: PackedBatch, places: Tensor, component: Activation, sources: Mapping[int, Tensor]
+) -> Tensor:
+    """Return the [layers, heads or 1, sites] estimates, for the sites at `places` in the sequence."""
     model = batch.model
-    bases: dict[int, Tensor] = {}
-    gradients = []
-    probes = {layer: torch.zeros_like(x, requires_grad=True) for layer, x in sources.items()}
+    bases, gradients = _follow_path(batch, places, component, sources)
 
-    def move(layer: int, share: float, x: Tensor) -> Tensor:
-        at = places.to(x.device)
-        now = x[0].detach().index_select(0, at)
-        wanted = torch.lerp(bases.setdefault(layer, now), sources[layer], share)
-        return x.index_add(1, at, (wanted - now + probes[layer])[None])
+    products = []
+    for layer, source in sources.items():
+        difference = (source - bases[layer]).float()
+        products.append((difference * sum(gradients[layer])).to(model.device))
+
+    heads = model.heads if component == "head" else 1
+    by_head = torch.stack(products).unflatten(2, (heads, -1))  # [layers, sites, heads, head size]
+    return by_head.sum(3).transpose(1, 2) / STEPS
+
+
+def _follow_path(
+    batch: PackedBatch, places: Tensor, component: Activation, sources: Mapping[int, Tensor]
+) -> tuple[dict[int, Tensor], dict[int, list[Tensor]]]:
+    """Return, by layer, the bases' activations b and each step's gradient dm/da, all [sites, size]."""
+    bases: dict[int, Tensor] = {}
+    gradients: dict[int, list[Tensor]] = {layer: [] for layer in sources}
+    # A zero that is added to an activation has that activation's gradient.
+    probes = {layer: torch.zeros_like(source, requires_grad=True) for layer, source in sources.items()}
+
+    def move_sites(layer: int, fraction: float, activations: Tensor) -> Tensor:
+        indices = places.to(activations.device)
+        current = activations[0].detach().index_select(0, indices)
+        if layer not in bases:  # the first step moves nothing, and so shows the base
+            bases[layer] = current
+        wanted = torch.lerp(bases[layer], sources[layer], fraction)
+        # Overwriting the activation would cut the gradient's way to the sites below.
+        shift = wanted - current + probes[layer]
+        return activations.index_add(1, indices, shift[None])
 
     for step in range(STEPS):
-        with hooked_at(model, component, {layer: partial(move, layer, step / STEPS) for layer in sources}):
+        hooks = {layer: partial(move_sites, layer, step / STEPS) for layer in sources}
+        with hooked_at(batch.model, component, hooks):
             scores = batch.finish(EMBEDDINGS, None)
-        gradients.append(torch.autograd.grad((scores[:, 1] - scores[:, 0]).sum(), list(probes.values())))
-    terms = [
-        ((sources[at] - bases[at]).float() * sum(steps)).to(model.device)
-        for at, *steps in zip(sources, *gradients, strict=True)
-    ]
-    slots = model.heads if component == "head" else 1
-    return torch.stack(terms).unflatten(2, (slots, -1)).sum(3).transpose(1, 2) / STEPS
+        log_odds = scores[:, 1] - scores[:, 0]
+        step_gradients = torch.autograd.grad(log_odds.sum(), list(probes.values()))
+        for layer, gradient in zip(probes, step_gradients, strict=True):
+            gradients[layer].append(gradient)
+    return bases, gradients

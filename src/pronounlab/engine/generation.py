@@ -21,101 +21,165 @@ from pronounlab.progress import track
 #: A reply's tokens, and whether the limit cut it off.
 Written = tuple[list[int], bool]
 
+#: A row that is being decoded counts as so many tokens of a batch.
+TOKENS_PER_ROW = 4
+#: The memory budget must hold the rows' keys and values so many times, since they get copied.
+CACHE_COPIES = 2
+#: Dropping finished rows copies the cache, so it waits until under this share of them still runs.
+LEAST_RUNNING_SHARE = 0.75
+
 
 def scaled_neurons(model: ModelAdapter, factors: np.ndarray) -> AbstractContextManager[None]:
-    """Multiply each neuron by its factor, [layers, neurons], on every token that the model reads or writes."""
+    """Multiply each neuron by its factor, [layers, neurons], on every token that is read or written."""
+    changed_layers = np.flatnonzero((factors != 1).any(axis=1))
     hooks = {}
-    for layer in np.flatnonzero((factors != 1).any(axis=1)).tolist():
+    for layer in changed_layers.tolist():
         projection = model.neuron_projection(layer)
-        hooks[projection] = torch.as_tensor(factors[layer]).to(projection.get_parameter("weight")).mul
-    return hooked(hooks)
+        layer_factors = torch.as_tensor(factors[layer]).to(projection.get_parameter("weight"))
+        hooks[projection] = layer_factors.mul
+    return hooked(inputs=hooks)
 
 
 def generate(model: LoadedModel, prompts: Sequence[Tokens], limit: int, repetition_penalty: float = 1) -> list[Reply]:
-    written = generate_tokens(model, prompts, limit, repetition_penalty)
-    return [Reply(find_reply(model, tokens).partition("\n")[0].strip(), cut_off) for tokens, cut_off in written]
+    """Return the first line of the model's greedy reply to each prompt, within `limit` tokens."""
+    replies = []
+    for tokens, cut_off in generate_tokens(model, prompts, limit, repetition_penalty):
+        first_line, _, _ = find_reply(model, tokens).partition("\n")
+        replies.append(Reply(first_line.strip(), cut_off))
+    return replies
 
 
 @halving
 def generate_tokens(
     model: LoadedModel, prompts: Sequence[Tokens], limit: int, repetition_penalty: float = 1
 ) -> list[Written]:
-    """Each reply ends at an end token, at the first line break after its text, or after `limit` tokens.
+    """Continue each prompt with its likeliest tokens.
 
+    A reply ends at an end token, at the first line break after its text, or after `limit` tokens.
     The model's own generation settings, which may turn on sampling, are not used.
     """
-    distinct = sorted(set(prompts))
-    row_bytes = model.nbytes(keys=(max(map(len, distinct)) + limit) * model.layers)
-    size = max(1, min(model.tokens_per_batch // 4, model.budget // (2 * row_bytes)))
+    distinct_prompts = sorted(set(prompts))
+    longest_row = max(map(len, distinct_prompts)) + limit
+    row_bytes = model.nbytes(keys=longest_row * model.layers)
+    rows_in_budget = model.budget // (CACHE_COPIES * row_bytes)
+    batch_size = max(1, min(model.tokens_per_batch // TOKENS_PER_ROW, rows_in_budget))
+
     replies: dict[Tokens, Written] = {}
-    for start in track(range(0, len(distinct), size), "generating"):
-        batch = distinct[start : start + size]
-        replies.update(zip(batch, _generate(model, batch, limit, repetition_penalty), strict=True))
+    for start in track(range(0, len(distinct_prompts), batch_size), "generating"):
+        batch = distinct_prompts[start : start + batch_size]
+        written = _generate_batch(model, batch, limit, repetition_penalty)
+        replies.update(zip(batch, written, strict=True))
     return [replies[prompt] for prompt in prompts]
 
 
 @torch.no_grad()
-def _generate(model: LoadedModel, prompts: Sequence[Tokens], limit: int, penalty: float) -> list[Written]:
-    decoder, ends = _Decoder(model, prompts, limit), end_tokens(model)
-    written: list[list[int]] = [[] for _ in prompts]
-    rows, running = np.arange(len(prompts)), np.ones(len(prompts), bool)
+def _generate_batch(model: LoadedModel, prompts: Sequence[Tokens], limit: int, penalty: float) -> list[Written]:
+    decoder = _Decoder(model, prompts, limit)
+    ends = end_tokens(model)
+    replies: list[list[int]] = [[] for _ in prompts]
+    # These two have an entry for each row that the decoder still holds.
+    prompt_of_row = np.arange(len(prompts))
+    is_running = np.ones(len(prompts), bool)
+
     for _ in range(limit):
-        logits = decoder.step()
-        if penalty != 1:
-            seen = torch.as_tensor(decoder.tokens, device=logits.device)
-            logits = RepetitionPenaltyLogitsProcessor(float(penalty))(seen, logits)
-        tokens = logits.argmax(-1).cpu().numpy()
-        decoder.append(tokens)
-        for index in np.flatnonzero(running):
-            reply = written[rows[index]]
-            if tokens[index] not in ends:
-                reply.append(int(tokens[index]))
-            running[index] = tokens[index] not in ends and "\n" not in find_reply(model, reply)
-        if not running.any():
+        next_tokens = decoder.write_likeliest(penalty)
+        for row in np.flatnonzero(is_running):
+            if next_tokens[row] in ends:
+                is_running[row] = False
+                continue
+            reply = replies[prompt_of_row[row]]
+            reply.append(int(next_tokens[row]))
+            is_running[row] = "\n" not in find_reply(model, reply)
+
+        if not is_running.any():
             break
-        if running.mean() < 0.75:  # dropping rows copies the cache, so it waits until it pays
-            decoder.keep(running)
-            rows, running = rows[running], running[running]
-    cut_off = set(rows[running].tolist())
-    return [(reply, row in cut_off) for row, reply in enumerate(written)]
+        if is_running.mean() < LEAST_RUNNING_SHARE:
+            decoder.keep(is_running)
+            prompt_of_row = prompt_of_row[is_running]
+            is_running = is_running[is_running]
+
+    cut_off = set(prompt_of_row[is_running].tolist())
+    return [(reply, number in cut_off) for number, reply in enumerate(replies)]
 
 
 class _Decoder:
-    """A batch of prompts, aligned on the right, with a cache that is filled in place."""
+    """Continues a batch of prompts, aligned on the right, with a cache that is filled in place.
+
+    Padding repeats a row's first token, which leaves the repetition penalty as it is. No token
+    attends to it. With the prompts ABC and DE:
+
+        tokens    A B C    positions     0 1 2
+                  D D E                 -1 0 1
+    """
 
     def __init__(self, model: LoadedModel, prompts: Sequence[Tokens], limit: int) -> None:
+        self.model = model
+        longest = max(map(len, prompts))
+        self.padding = np.array([longest - len(prompt) for prompt in prompts])
+
         tree = PrefixTree(prompts)
-        length = max(map(len, prompts))
-        # Padding repeats a row's first token, which leaves the repetition penalty as it is.
-        nodes = np.array([np.pad(tree.paths[prompt], (length - len(prompt), 0), "edge") for prompt in prompts])
-        self.model, self.tokens = model, tree.tokens[nodes]
-        self.padding = np.array([length - len(prompt) for prompt in prompts])
-        store, passes = ActivationCache(np.arange(len(tree))), TreeForward(model, tree)
-        for batch in passes.batches("reading prompts"):
-            passes.run(batch, NOTHING)
-            store.put_cache(passes, batch)
-        nodes = np.pad(nodes, ((0, 0), (0, limit)))
-        self.cache = [  # per layer, [2, rows, key heads, tokens, head size]
-            store.tensors.pop(layer)[:, 0, :, nodes].transpose(1, 2).contiguous() for layer in range(model.layers)
+        padded_paths = [
+            np.pad(tree.paths[prompt], (padding, 0), "edge")
+            for prompt, padding in zip(prompts, self.padding, strict=True)
         ]
+        nodes = np.array(padded_paths)
+        #: All that was read or written so far, [rows, tokens].
+        self.tokens = tree.tokens[nodes]
+
+        # The slots for the replies hold the first node's keys and values, until they are written.
+        slots = np.pad(nodes, ((0, 0), (0, limit)))
+        #: By layer, the keys and values as [2, rows, key heads, slots, head size].
+        self.cache = _read_prompts(model, tree, slots)
+
+    def write_likeliest(self, repetition_penalty: float) -> np.ndarray:
+        """Append each row's likeliest next token, and return those."""
+        logits = self.step()
+        if repetition_penalty != 1:
+            seen = torch.as_tensor(self.tokens, device=logits.device)
+            logits = RepetitionPenaltyLogitsProcessor(float(repetition_penalty))(seen, logits)
+        next_tokens = logits.argmax(-1).cpu().numpy()
+        self.tokens = np.column_stack([self.tokens, next_tokens])
+        return next_tokens
 
     def step(self) -> Tensor:
-        """Logits [rows, vocabulary] for the token after the last."""
+        """Run each row's last token, and return the logits of the next, [rows, vocabulary]."""
         length = self.tokens.shape[1]
 
         def extend(layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-            cache = self.cache[layer][..., :length, :]
-            cache[0, :, :, -1:], cache[1, :, :, -1:] = keys, values
-            return cache[0], cache[1]
+            all_keys, all_values = self.cache[layer][..., :length, :]
+            all_keys[:, :, -1:] = keys
+            all_values[:, :, -1:] = values
+            return all_keys, all_values
 
         positions = np.arange(length) - self.padding[:, None]
-        layout = PassLayout(self.tokens[:, -1:].copy(), positions, np.stack([np.zeros_like(positions), positions >= 0]))
+        # The one new token is in the range 0:1 of a real key, and not in the range 0:0 of padding.
+        first = np.zeros_like(positions)
+        stop = np.where(positions >= 0, 1, 0)
+        layout = PassLayout(tokens=self.tokens[:, -1:].copy(), positions=positions, seen_by=np.stack([first, stop]))
         return forward(self.model, layout, extend, read=np.array([0]))[:, 0]
 
-    def append(self, tokens: np.ndarray) -> None:
-        self.tokens = np.column_stack([self.tokens, tokens])
-
-    def keep(self, rows: np.ndarray) -> None:
-        self.tokens, self.padding = self.tokens[rows], self.padding[rows]
+    def keep(self, is_kept: np.ndarray) -> None:
+        """Drop the rows that are not marked."""
+        self.tokens = self.tokens[is_kept]
+        self.padding = self.padding[is_kept]
         for layer, cache in enumerate(self.cache):
-            self.cache[layer] = cache[:, rows]
+            self.cache[layer] = cache[:, is_kept]
+
+
+def _read_prompts(model: LoadedModel, tree: PrefixTree, slots: np.ndarray) -> list[Tensor]:
+    """Run the tree, and return the keys and values of the nodes `slots`, which is [rows, slots].
+
+    Each layer's are [2, rows, key heads, slots, head size].
+    """
+    by_node = ActivationCache(np.arange(len(tree)))
+    passes = TreeForward(model, tree)
+    for batch in passes.batches("reading prompts"):
+        passes.run(batch, read=NOTHING)
+        by_node.put_keys_and_values(passes, batch)
+
+    def copy_to_rows(layer: int) -> Tensor:
+        # The layer's tensor is given up, so that its memory serves the next.
+        by_head = by_node.tensors.pop(layer)[:, 0, :, slots]  # [2, key heads, rows, slots, head size]
+        return by_head.transpose(1, 2).contiguous()
+
+    return [copy_to_rows(layer) for layer in range(model.layers)]

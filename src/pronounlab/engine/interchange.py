@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -15,28 +15,43 @@ from pronounlab.engine.recording import KEYS_PER_TOKEN, Intervention, Recording,
 from pronounlab.engine.scoring import finite
 from pronounlab.engine.tokens import Query
 from pronounlab.models.adapter import LoadedModel
-from pronounlab.models.memory import backward_bytes
+from pronounlab.models.memory import MEGABYTE, backward_bytes
 from pronounlab.progress import note
 
+#: The kind of intervention that an engine can run.
 Served = TypeVar("Served", bound=Intervention, contravariant=True)
+#: For each pass, the indices of its rows among those asked for, and their [rows, options]
+#: log-probabilities.
+ScoredBatches = Iterator[tuple[np.ndarray, Tensor]]
+
+#: So much of the pairs' memory budget holds a lasting recording. The rest holds passing ones.
+KEPT_FRACTION = 0.875
+#: So many rows are packed to measure the memory of a backward pass.
+SAMPLED_ROWS = 64
 
 
 class Engine(Protocol[Served]):
-    """Pairs of a base and a source, at one layer of one model."""
+    """Runs pairs of a base and a source, with an intervention at one layer of one model."""
 
     model: LoadedModel
 
-    def run(self, rows: np.ndarray, swap: Served) -> Iterator[tuple[np.ndarray, Tensor]]:
-        """Batches of (indices in `rows`, their options' log-probabilities), differentiable in `swap`."""
+    def run(self, rows: np.ndarray, swap: Served) -> ScoredBatches:
+        """Score the options of the pairs `rows`, a pass at a time. Gradients reach `swap`."""
+
+
+class RecordedRows(NamedTuple):
+    """Says where some of the rows that were asked for are recorded."""
+
+    places: np.ndarray  # their indices among the rows that were asked for
+    recording: Recording
+    rows: np.ndarray  # their numbers within the recording
 
 
 class RecordedPairs:
-    """Keeps the recording of as many pairs as its share of the budget allows, and records the rest when they are due.
+    """Keeps a recording of as many pairs as fit, and records the others again whenever they are due.
 
-    One recording serves all of its layers.
+    It uses `budget_fraction` of the model's memory budget. One recording serves all the `layers`.
     """
-
-    KEPT = 0.875  # of its share
 
     def __init__(
         self,
@@ -44,112 +59,139 @@ class RecordedPairs:
         bases: Sequence[Query],
         sources: Sequence[Query],
         layers: Sequence[int],
-        share: float = 1,
+        budget_fraction: float = 1,
     ) -> None:
-        self.model, self.bases, self.sources, self.layers, self.share = model, bases, sources, layers, share
-        self._keep()
+        self.model = model
+        self.bases = bases
+        self.sources = sources
+        self.layers = layers
+        self.kept_fraction = budget_fraction * KEPT_FRACTION
+        self.passing_fraction = budget_fraction * (1 - KEPT_FRACTION)
+        self._keep_first_rows()
 
-    def _keep(self) -> None:
-        self.budget = self.model.budget
-        _, self.kept = next(recordings(self.model, self.bases, self.layers, self.sources, self.share * self.KEPT))
-        self.noted = False
+    def _keep_first_rows(self) -> None:
+        self.planned_budget = self.model.budget
+        _, self.kept = next(recordings(self.model, self.bases, self.layers, self.sources, self.kept_fraction))
+        self.has_noted_the_rest = False
+
+    def split(self, rows: np.ndarray, layer: int) -> Iterator[RecordedRows]:
+        """Yield the `rows` in parts, each with a recording from which it can resume at `layer`."""
+        if self.model.budget != self.planned_budget:  # memory has run out since
+            self._keep_first_rows()
+        is_kept = rows < len(self.kept)
+        kept_places = np.flatnonzero(is_kept)
+        other_places = np.flatnonzero(~is_kept)
+        if len(other_places) and not self.has_noted_the_rest:
+            self._note_the_rest()
+        if len(kept_places):
+            yield RecordedRows(kept_places, self.kept, rows[kept_places])
+
+        # The other rows are recorded now, for this layer alone, and only once if they repeat.
+        distinct_rows, numbers = np.unique(rows[other_places], return_inverse=True)
+        bases = [self.bases[row] for row in distinct_rows]
+        sources = [self.sources[row] for row in distinct_rows]
+        for chunk, recording in recordings(self.model, bases, [layer], sources, self.passing_fraction):
+            in_chunk = (chunk[0] <= numbers) & (numbers <= chunk[-1])
+            yield RecordedRows(other_places[in_chunk], recording, numbers[in_chunk] - chunk[0])
 
     def _note_the_rest(self) -> None:
         whole = Recording(self.model, self.bases, self.layers, self.sources)
-        needed, self.noted = math.ceil(whole.nbytes / (self.share * self.KEPT) / 1e6), True
+        needed_megabytes = math.ceil(whole.nbytes / self.kept_fraction / MEGABYTE)
+        self.has_noted_the_rest = True
         note(
             f"  {len(whole) - len(self.kept):,} of {len(whole):,} rows are recorded again at each use, which is slow."
-            f" A `recording_mb` of {needed} would keep them all."
+            f" A `recording_mb` of {needed_megabytes} would keep them all."
         )
-
-    def split(self, rows: np.ndarray, layer: int) -> Iterator[tuple[np.ndarray, Recording, np.ndarray]]:
-        """Indices in `rows`, a recording of those, and its own numbers for them."""
-        if self.model.budget != self.budget:
-            self._keep()
-        kept, rest = np.flatnonzero(rows < len(self.kept)), np.flatnonzero(rows >= len(self.kept))
-        if len(rest) and not self.noted:
-            self._note_the_rest()
-        if len(kept):
-            yield kept, self.kept, rows[kept]
-        distinct, places = np.unique(rows[rest], return_inverse=True)
-        bases, sources = ([queries[row] for row in distinct] for queries in (self.bases, self.sources))
-        for chunk, recording in recordings(self.model, bases, [layer], sources, self.share * (1 - self.KEPT)):
-            here = (chunk[0] <= places) & (places <= chunk[-1])
-            yield rest[here], recording, places[here] - chunk[0]
 
 
 class FastEngine:
-    SAMPLE = 64  # rows
+    """An `Engine` that resumes each base from its recording, at the layer of the intervention."""
 
     def __init__(self, pairs: RecordedPairs, layer: int) -> None:
-        self.model, self.pairs, self.layer = pairs.model, pairs, layer
-
-    @property
-    def kept(self) -> Recording:
-        return self.pairs.kept
-
-    @cached_property
-    def token_bytes(self) -> float:
-        """What the backward pass holds for each token of a pass, as planned for one of rows from all over."""
-        rows = np.linspace(0, len(self.kept) - 1, min(len(self.kept), self.SAMPLE), dtype=int)
-        indices, batch = next(self.kept.batches(rows))
-        model, size = self.model, batch.layout.size(len(np.unique(self.kept.reads.take(rows[indices])[0][0])))
-        held = backward_bytes(model.shape, model.network.dtype.itemsize, model.layers - 1 - self.layer, size)
-        return held / len(indices) / self.row_tokens
+        self.model = pairs.model
+        self.pairs = pairs
+        self.layer = layer
 
     @property
     def row_tokens(self) -> float:
-        """How much of a pass a row takes."""
-        return float(np.maximum(self.kept.suffix.lengths, self.kept.prefix.lengths / KEYS_PER_TOKEN).mean())
+        """The mean number of tokens that a row counts for in a pass, by its suffix or by its keys."""
+        kept = self.pairs.kept
+        return float(np.maximum(kept.suffix.lengths, kept.prefix.lengths / KEYS_PER_TOKEN).mean())
 
-    def run(self, rows: np.ndarray, swap: Intervention) -> Iterator[tuple[np.ndarray, Tensor]]:
-        return self._run(rows, lambda _: swap)
+    @cached_property
+    def token_bytes(self) -> float:
+        """The bytes that a backward pass holds for each token, in a pass of evenly spaced rows."""
+        model = self.model
+        kept = self.pairs.kept
+        sample = np.linspace(0, len(kept) - 1, min(len(kept), SAMPLED_ROWS), dtype=int)
+        _, batch = next(kept.batches(sample))
 
-    def run_each(
-        self, rows: np.ndarray, swaps: Sequence[Intervention], owners: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, Tensor]]:
-        """As `run`, with `swaps[owners[i]]` for `rows[i]`."""
-        return self._run(rows, lambda indices: partial(_edit_each, swaps, owners[indices]))
+        (read_nodes, _, _), _ = kept.reads.take(batch.rows)
+        pass_size = batch.layout.size(reads=len(np.unique(read_nodes)))
+        blocks_above = model.layers - 1 - self.layer
+        pass_bytes = backward_bytes(model.shape, model.network.dtype.itemsize, blocks_above, pass_size)
+        return pass_bytes / len(batch.rows) / self.row_tokens
+
+    def run(self, rows: np.ndarray, swap: Intervention) -> ScoredBatches:
+        """Score the options of the pairs `rows`, a pass at a time. Gradients reach `swap`."""
+        return self._run(rows, lambda places: swap)
+
+    def run_each(self, rows: np.ndarray, swaps: Sequence[Intervention], owners: np.ndarray) -> ScoredBatches:
+        """Score as `run` does, with the intervention `swaps[owners[i]]` for `rows[i]`."""
+        return self._run(rows, lambda places: partial(_swap_each, swaps, owners[places]))
 
     def differences(self, rows: np.ndarray) -> Tensor:
-        """[rows, width]: each source's vector less its base's."""
-        parts = [
-            (places, recording.differences(self.layer, own))
-            for places, recording, own in self.pairs.split(rows, self.layer)
-        ]
-        return in_order([part for _, part in parts], [places for places, _ in parts])
+        """Return [rows, width]: each source's vector at its site, less its base's."""
+        differences = []
+        places = []
+        for part in self.pairs.split(rows, self.layer):
+            differences.append(part.recording.differences(self.layer, part.rows))
+            places.append(part.places)
+        return in_order(differences, places)
 
-    def _run(self, rows: np.ndarray, edit: Callable[[np.ndarray], Intervention]) -> Iterator[tuple[np.ndarray, Tensor]]:
+    def _run(self, rows: np.ndarray, choose_swap: Callable[[np.ndarray], Intervention]) -> ScoredBatches:
+        """Run the passes. `choose_swap` gives a pass's intervention from its indices in `rows`."""
         tokens = self.model.tokens_per_batch
         if torch.is_grad_enabled():
-            tokens = max(1, min(tokens, int(self.model.room / self.token_bytes)))
-        for places, recording, own in self.pairs.split(rows, self.layer):
-            for indices, batch in recording.batches(own, tokens):
-                yield places[indices], batch.resume(self.layer, edit(places[indices]))
+            tokens = self.model.tokens_per_backward_pass(self.token_bytes)
+        for part in self.pairs.split(rows, self.layer):
+            for indices, batch in part.recording.batches(part.rows, tokens):
+                places = part.places[indices]
+                yield places, batch.resume(self.layer, choose_swap(places))
 
 
-def _edit_each(edits: Sequence[Intervention], owners: np.ndarray, base: Tensor, source: Tensor) -> Tensor:
-    order, (present, counts) = owners.argsort(kind="stable"), np.unique(owners, return_counts=True)
-    bases, sources = (take(x, 0, order).split(counts.tolist()) for x in (base, source))
-    edited = [edits[owner](*pair).to(base) for owner, *pair in zip(present, bases, sources, strict=True)]
-    return in_order(edited, [order])
+def _swap_each(swaps: Sequence[Intervention], owners: np.ndarray, base: Tensor, source: Tensor) -> Tensor:
+    """Apply `swaps[owners[i]]` to row i of `base` and `source`, with one call of each swap."""
+    order = owners.argsort(kind="stable")
+    distinct_owners, row_counts = np.unique(owners, return_counts=True)
+    base_groups = take(base, 0, order).split(row_counts.tolist())
+    source_groups = take(source, 0, order).split(row_counts.tolist())
+    swapped = [
+        swaps[owner](base_group, source_group).to(base)
+        for owner, base_group, source_group in zip(distinct_owners, base_groups, source_groups, strict=True)
+    ]
+    return in_order(swapped, [order])
 
 
 @torch.no_grad()
 def evaluate(engine: Engine[Served], rows: np.ndarray, swap: Served) -> np.ndarray:
-    """[rows, options] log-probabilities."""
-    indices, scores = zip(*until_it_fits(engine.model, lambda: list(engine.run(rows, swap))), strict=True)
-    return finite(engine.model, in_order(scores, indices).cpu().numpy())
+    """Return the [rows, options] log-probabilities of the pairs `rows` under the intervention."""
+    return _collect_scores(engine.model, lambda: engine.run(rows, swap))
 
 
 @torch.no_grad()
 def evaluate_each(engine: FastEngine, runs: Sequence[tuple[np.ndarray, Intervention]]) -> list[np.ndarray]:
-    """As `evaluate` for each of the rows and their intervention, in shared passes."""
-    sizes = [len(rows) for rows, _ in runs]
-    arguments = (
-        np.concatenate([rows for rows, _ in runs]),
-        [swap for _, swap in runs],
-        np.repeat(range(len(runs)), sizes),
-    )
-    indices, scores = zip(*until_it_fits(engine.model, lambda: list(engine.run_each(*arguments))), strict=True)
-    return np.split(finite(engine.model, in_order(scores, indices).cpu().numpy()), np.cumsum(sizes)[:-1])
+    """Return what `evaluate` would for each run's rows and intervention, but from shared passes."""
+    all_rows = np.concatenate([rows for rows, _ in runs])
+    swaps = [swap for _, swap in runs]
+    row_counts = [len(rows) for rows, _ in runs]
+    owners = np.repeat(range(len(runs)), row_counts)
+    scores = _collect_scores(engine.model, lambda: engine.run_each(all_rows, swaps, owners))
+    return np.split(scores, np.cumsum(row_counts)[:-1])
+
+
+def _collect_scores(model: LoadedModel, run: Callable[[], ScoredBatches]) -> np.ndarray:
+    """Take all the passes of `run`, again if memory runs out, and put their rows back in order."""
+    batches = until_it_fits(model, lambda: list(run()))
+    places, scores = zip(*batches, strict=True)
+    return finite(model, in_order(scores, places).cpu().numpy())

@@ -1,6 +1,5 @@
 """Loading a model for the engine, and proving that the engine is exact on it."""
 
-import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from pronounlab.engine.attention import CHUNKED
+from pronounlab.engine.attention import CHUNKED, find_eager_attention
 from pronounlab.engine.recording import Recording
 from pronounlab.engine.structure import Unfit, fit_to_structure
 from pronounlab.engine.tokens import Query
@@ -25,9 +24,16 @@ from pronounlab.models.loading import adapt, borrow, read_model
 from pronounlab.models.naming import find_model
 from pronounlab.models.precision import full_float32, use_full_float32
 
-# The self-check's limit on the error in log-probabilities, relative to their spread.
+#: The self-check's limit on the error in log-probabilities, relative to their spread.
 TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.2, torch.float16: 0.05, torch.float64: 1e-3}
-WIDENED = "widened"  # the name under which transformers knows `_attend_in_float32`
+#: The name under which transformers knows `_attend_in_float32`.
+WIDENED = "widened"
+#: The self-check compares about so many entries of the vocabulary.
+CHECKED_OPTIONS = 100
+#: It resumes so many tokens at the end of each text.
+RESUMED_TOKENS = 3
+#: For an unlisted architecture, one text is so many tokens longer than the sliding window.
+BEYOND_WINDOW = 24
 
 
 def load_model(
@@ -35,9 +41,10 @@ def load_model(
 ) -> LoadedModel:
     """Load and check a model, and turn TF32 off. `limits` are a profile's `batch_size` and `recording_mb`."""
     use_full_float32()
-    located = files if isinstance(files, ModelFiles) else ModelFiles(files)
-    network, tokenizer = read_model(name, located, CHUNKED, precision, device)
-    return _checked(adapt(name, network, tokenizer, located.modules, **limits))
+    if not isinstance(files, ModelFiles):
+        files = ModelFiles(files)
+    network, tokenizer = read_model(name, files, CHUNKED, precision, device)
+    return _checked(adapt(name, network, tokenizer, files.modules, **limits))
 
 
 def load_named(
@@ -49,9 +56,9 @@ def load_named(
     modules: Mapping[str, str] = {},
     **limits: Any,
 ) -> LoadedModel:
-    """A hub id or a folder, outside a study."""
-    with find_model(name, revision, adapter) as located:
-        return load_model(adapter or name, located._replace(modules=modules), precision, device, **limits)
+    """Load and check a model by its hub id or its folder, outside a study."""
+    with find_model(name, revision, adapter) as files:
+        return load_model(adapter or name, files._replace(modules=modules), precision, device, **limits)
 
 
 @full_float32()
@@ -71,7 +78,8 @@ def own_attention(model: LoadedModel) -> Iterator[None]:
     config = model.network.config
     chunked = config._attn_implementation
     is_fused = chunked == CHUNKED["sdpa"]
-    config._attn_implementation = WIDENED if is_fused and model.network.dtype.itemsize < 4 else "eager"
+    is_narrow = model.network.dtype.itemsize < torch.float32.itemsize
+    config._attn_implementation = WIDENED if is_fused and is_narrow else "eager"
     try:
         yield
     finally:
@@ -81,7 +89,7 @@ def own_attention(model: LoadedModel) -> Iterator[None]:
 def _attend_in_float32(
     module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, **options: Any
 ) -> tuple[Tensor, None]:
-    attend = vars(inspect.getmodule(module))["eager_attention_forward"]
+    attend = find_eager_attention(module)
     output, _ = attend(module, query.float(), key.float(), value.float(), attention_mask, **options)
     return output.to(query.dtype), None
 
@@ -120,10 +128,11 @@ def _checked(model: LoadedModel) -> LoadedModel:
 
 
 def _check_keys(model: LoadedModel) -> None:
-    """A run resumes from the keys and values of earlier tokens, so every layer must have them."""
-    tree = PrefixTree([(5, 6, 7)])
+    """Raise `Unfit` unless every layer has keys and values, from which a run can resume."""
+    any_tokens = (5, 6, 7)
+    tree = PrefixTree([any_tokens])
     passes = TreeForward(model, tree)
-    passes.run(np.arange(len(tree)), NOTHING)
+    passes.run(np.arange(len(tree)), read=NOTHING)
     for layer in range(model.layers):
         if layer not in passes.cache:
             raise Unfit(f"its layer {layer} has no keys and values of its own")
@@ -133,17 +142,23 @@ def _check_keys(model: LoadedModel) -> None:
 
 
 def _find_error(model: LoadedModel) -> tuple[int, float]:
-    """Return the layer from which resuming errs most, and that error as a share of the log-probabilities' spread."""
+    """Return the layer from which resuming errs most, and that error.
+
+    It is the largest root mean square error of a text's log-probabilities, over their standard deviation.
+    """
     contexts = _write_contexts(model)
     with own_attention(model):
         runs = [model.network(torch.tensor([context], device=model.device), logits_to_keep=1) for context in contexts]
     plain = torch.stack([run.logits[0, -1] for run in runs]).float().log_softmax(-1).cpu()
 
-    # About a hundred options, from the least likely token to the likeliest.
-    tokens = plain[0].argsort()[:: max(1, plain.shape[1] // 100)]
+    # The options are evenly spaced, from the least likely token to the likeliest.
+    spacing = max(1, plain.shape[1] // CHECKED_OPTIONS)
+    tokens = plain[0].argsort()[::spacing]
     options = tuple((token,) for token in tokens.tolist())
-    layers = sorted({max(0, model.layers // 2 - 1), model.layers // 2})
-    recording = Recording(model, [Query(context, options, len(context) - 3) for context in contexts], layers)
+    queries = [Query(context, options, site=len(context) - RESUMED_TOKENS) for context in contexts]
+    middle = model.layers // 2
+    layers = sorted({max(0, middle - 1), middle})
+    recording = Recording(model, queries, layers)
 
     errors = {}
     for layer in layers:
@@ -152,7 +167,8 @@ def _find_error(model: LoadedModel) -> tuple[int, float]:
             resumed[rows] = batch.resume(layer).cpu()
         row_errors = (resumed - plain[:, tokens]).square().mean(1).sqrt()
         errors[layer] = float(row_errors.max().nan_to_num(np.inf) / plain.std())
-    return max(errors.items(), key=lambda item: item[1])
+    worst_layer = max(errors, key=lambda layer: errors[layer])
+    return worst_layer, errors[worst_layer]
 
 
 def _write_contexts(model: LoadedModel) -> list[Tokens]:
@@ -161,7 +177,8 @@ def _write_contexts(model: LoadedModel) -> list[Tokens]:
     texts = [f"The ferry left late, so the cook {rest}" for rest in ("said that", "took off all of")]
     contexts = [tuple(model.tokenizer.encode(text)) for text in texts]
     if config.model_type not in FAMILIES:
-        window = getattr(config, "sliding_window", None) or 24
-        length = min(24 + min(window, LONGEST_CHECKED), model.context)
-        contexts.append((contexts[1] * length)[:length])
+        window = getattr(config, "sliding_window", None) or BEYOND_WINDOW
+        length = min(min(window, LONGEST_CHECKED) + BEYOND_WINDOW, model.context)
+        repeated = contexts[1] * length
+        contexts.append(repeated[:length])
     return contexts

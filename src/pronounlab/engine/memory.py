@@ -16,7 +16,10 @@ Result = TypeVar("Result")
 
 
 def until_it_fits(model: LoadedModel, attempt: Callable[[], Result]) -> Result:
-    """`attempt` must start afresh each time. The model keeps the batch size and budget that worked."""
+    """Call `attempt`, and halve the model's batch size and memory budget whenever memory runs out.
+
+    `attempt` must start afresh each time. The model keeps the batch size and budget that worked.
+    """
     while True:
         try:
             return attempt()
@@ -24,7 +27,8 @@ def until_it_fits(model: LoadedModel, attempt: Callable[[], Result]) -> Result:
             pass  # the failed attempt's tensors are freed only once its exception is gone
         if model.tokens_per_batch == 1:
             raise InputError(f"{model.name} runs out of memory even with the smallest batch. Give it more GPUs.")
-        model.tokens_per_batch, model.budget = model.tokens_per_batch // 2, model.budget // 2
+        model.tokens_per_batch //= 2
+        model.budget //= 2
         note(f"  Out of memory. Going on with {model.tokens_per_batch} tokens in a batch.")
         gc.collect()
         torch.cuda.empty_cache()
@@ -33,8 +37,10 @@ def until_it_fits(model: LoadedModel, attempt: Callable[[], Result]) -> Result:
 def halving(
     function: Callable[Concatenate[LoadedModel, Arguments], Result],
 ) -> Callable[Concatenate[LoadedModel, Arguments], Result]:
+    """Make a function of a model start again with smaller batches when memory runs out."""
+
     @wraps(function)
-    def patient(model: LoadedModel, /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+    def retrying(model: LoadedModel, /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         return until_it_fits(model, lambda: function(model, *arguments, **keywords))
 
-    return patient
+    return retrying

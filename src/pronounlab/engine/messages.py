@@ -31,14 +31,16 @@ def with_start(message: Message, bos: bool | None) -> Message:
 
 
 class Reply(NamedTuple):
+    """What a model wrote, and whether the limit on its tokens cut it off."""
+
     text: str
-    cut_off: bool  # by the limit on its tokens
+    cut_off: bool
 
 
 class Question(NamedTuple):
-    """A message and what may follow it, as options. `spans` index `message.text`."""
+    """A message, and the options that may follow it."""
 
     message: Message
     options: tuple[str, ...]
-    spans: Mapping[str, tuple[int, int]]
+    spans: Mapping[str, tuple[int, int]]  # named ranges of characters in `message.text`
     bare: bool = False  # tokenise the options on their own, not together with the message

@@ -1,11 +1,18 @@
 """Recording runs once, and resuming them from an edit.
 
-An edit at one layer and token cannot affect a lower layer or an earlier token. So a recording keeps the
-residual stream from the site on, and the keys and values before the site in the layers above.
+An edit at one layer and token cannot affect a lower layer or an earlier token. Call a row's tokens
+before its site the prefix, and those from its site on the suffix. To resume at a layer, it is
+enough to have the suffix's residual stream there, and the prefix's keys and values above it:
+
+                     prefix              suffix
+    higher layers    keys and values     computed again
+    the layer        -                   residual stream, edited at the site
+    lower layers     -                   -
 """
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -14,7 +21,7 @@ from pronounlab.engine.attention import PassLayout
 from pronounlab.engine.devices import send
 from pronounlab.engine.forward import EMBEDDINGS, after_past, forward, hooked, log_probabilities
 from pronounlab.engine.ragged import Ragged
-from pronounlab.engine.scoring import find_reads
+from pronounlab.engine.scoring import find_reads, sum_by_option
 from pronounlab.engine.tokens import Query
 from pronounlab.engine.tree import PrefixTree
 from pronounlab.engine.tree_forward import NOTHING, ActivationCache, TreeForward
@@ -24,6 +31,8 @@ from pronounlab.models.adapter import LoadedModel
 Intervention = Callable[[Tensor, Tensor], Tensor]
 #: In a pass, so many recorded keys count as one token.
 KEYS_PER_TOKEN = 8
+#: A recording that is too large is cut to this much of what should fit, since rows differ in size.
+SAFETY_FACTOR = 0.9
 
 
 def keep_base(base: Tensor, source: Tensor) -> Tensor:
@@ -35,136 +44,239 @@ def take_source(base: Tensor, source: Tensor) -> Tensor:
 
 
 def complement(swap: Intervention, base: Tensor, source: Tensor) -> Tensor:
-    """The interchange of all that `swap` leaves alone."""
+    """Interchange all that `swap` leaves alone, and keep the base's value where it would swap."""
     return swap(source, base)
 
 
+class Caches(NamedTuple):
+    """Holds the tensors of a recording."""
+
+    residuals: ActivationCache  # of the suffixes and the sources' sites, at each recorded layer
+    keys_and_values: ActivationCache  # of the prefixes, above the lowest recorded layer
+
+
 class Recording:
-    """Of `bases`, to be resumed at any of `layers`, or only at EMBEDDINGS. It is made when rows are first packed."""
+    """Holds what it takes to resume the `bases` at any of `layers`, or else only at EMBEDDINGS.
+
+    Row i is bases[i], with the vector at the site of sources[i] if there are sources. The model
+    runs only when the tensors are first needed, so `nbytes` can be asked beforehand.
+    """
 
     def __init__(
         self, model: LoadedModel, bases: Sequence[Query], layers: Sequence[int], sources: Sequence[Query] = ()
     ) -> None:
-        self.model, self.layers, self.options = model, layers, len(bases[0].options)
-        self.tree = tree = PrefixTree([*(b for base in bases for b in base.branches), *(s.up_to_site for s in sources)])
-        nodes = [np.unique(np.concatenate([tree.paths[branch] for branch in base.branches])) for base in bases]
+        self.model = model
+        self.layers = layers
+        self.option_count = len(bases[0].options)
+
+        base_branches = [branch for base in bases for branch in base.branches]
+        source_starts = [source.up_to_site for source in sources]
+        self.tree = PrefixTree(base_branches + source_starts)
+        self.reads = find_reads(self.tree, bases)
+
+        prefixes = []
+        suffixes = []
+        for base in bases:
+            paths = [self.tree.paths[branch] for branch in base.branches]
+            nodes = np.unique(np.concatenate(paths))  # the context, and then the options' tokens
+            prefixes.append(nodes[: base.site])
+            suffixes.append(nodes[base.site :])
         #: Each row's nodes before its site, and from its site on.
-        self.prefix = Ragged.of([own[: base.site] for base, own in zip(bases, nodes, strict=True)])
-        self.suffix = Ragged.of([own[base.site :] for base, own in zip(bases, nodes, strict=True)])
-        self.sites, self.reads = self.suffix.values[self.suffix.starts], find_reads(tree, bases)
-        self.sources = np.array([tree.paths[source.up_to_site][-1] for source in sources], int)
-        self.prefixes, self.suffixes = np.unique(self.prefix.values), np.union1d(self.sources, self.suffix.values)
+        self.prefix = Ragged.of(prefixes)
+        self.suffix = Ragged.of(suffixes)
+
+        #: Each row's node at the base's site, and at the source's.
+        self.base_sites = self.suffix.values[self.suffix.starts]
+        self.source_sites = self.tree.last_nodes(source_starts)
+
+        #: The distinct nodes whose keys and values are kept, and those whose residual stream is.
+        self.prefix_nodes = np.unique(self.prefix.values)
+        self.residual_nodes = np.union1d(self.source_sites, self.suffix.values)
 
     def __len__(self) -> int:
-        return len(self.sites)
+        return len(self.base_sites)
 
     @property
     def nbytes(self) -> int:
-        above = self.model.layers - 1 - min(self.layers)
-        residuals = len(self.suffixes) * len(self.layers) + len(self.prefixes)
-        return self.model.nbytes(residuals, keys=len(self.prefixes) * above)
+        """The memory that the recording takes while it is being made."""
+        layers_above = self.model.layers - 1 - min(self.layers)
+        kept_residuals = len(self.residual_nodes) * len(self.layers)
+        halfway_residuals = len(self.prefix_nodes)
+        keys = len(self.prefix_nodes) * layers_above
+        return self.model.nbytes(residuals=kept_residuals + halfway_residuals, keys=keys)
 
     @cached_property
-    def caches(self) -> tuple[ActivationCache, ActivationCache]:
-        """The residual stream of the suffixes and sources, and the cache of the prefixes, by layer."""
-        model, top = self.model, max(self.layers)
-        residuals, cache, halfway = (
-            ActivationCache(self.suffixes),
-            ActivationCache(self.prefixes),
-            ActivationCache(self.prefixes),
-        )
-        if top > EMBEDDINGS:
-            passes = TreeForward(model, self.tree, last=top)
-            for batch in passes.batches("recording"):
-                hooks = {model.blocks[at]: residuals.hook(at, batch) for at in self.layers}
-                with hooked(outputs=hooks), hooked(outputs={model.blocks[top]: halfway.hook(top, batch)}):
-                    passes.run(batch)
-                cache.put_cache(passes, batch, above=min(self.layers))
-        # Above the highest layer, only the tokens before the sites are still needed.
-        passes = TreeForward(model, self.tree, after=top)
-        for batch in passes.batches("recording", self.prefixes):
-            passes.run(batch, NOTHING, residual=halfway.get(top, batch) if top > EMBEDDINGS else None)
-            cache.put_cache(passes, batch)
-        return residuals, cache
+    def caches(self) -> Caches:
+        """Run the model, and keep what resuming needs."""
+        caches = Caches(ActivationCache(self.residual_nodes), ActivationCache(self.prefix_nodes))
+        halfway = None
+        if max(self.layers) > EMBEDDINGS:
+            halfway = self._record_lower_blocks(caches)
+        self._record_upper_blocks(caches, halfway)
+        return caches
+
+    def _record_lower_blocks(self, caches: Caches) -> ActivationCache:
+        """Run all nodes up to the highest recorded layer, and return the prefixes' stream there."""
+        blocks = self.model.blocks
+        top = max(self.layers)
+        halfway = ActivationCache(self.prefix_nodes)
+        passes = TreeForward(self.model, self.tree, last=top)
+        for batch in passes.batches("recording"):
+            keep_residuals = {blocks[layer]: caches.residuals.hook(layer, batch) for layer in self.layers}
+            keep_halfway = {blocks[top]: halfway.hook(top, batch)}
+            with hooked(outputs=keep_residuals), hooked(outputs=keep_halfway):
+                passes.run(batch)
+            caches.keys_and_values.put_keys_and_values(passes, batch, above=min(self.layers))
+        return halfway
+
+    def _record_upper_blocks(self, caches: Caches, halfway: ActivationCache | None) -> None:
+        """Run on from the highest recorded layer. Above it, only the prefixes are still needed."""
+        top = max(self.layers)
+        passes = TreeForward(self.model, self.tree, after=top)
+        for batch in passes.batches("recording", self.prefix_nodes):
+            passes.run(batch, read=NOTHING, residual=None if halfway is None else halfway.get(top, batch))
+            caches.keys_and_values.put_keys_and_values(passes, batch)
 
     def differences(self, layer: int, rows: np.ndarray) -> Tensor:
-        """[rows, width]: each source's vector at its site, less its base's."""
-        residuals = self.caches[0]
-        return (residuals.get(layer, self.sources[rows]).float() - residuals.get(layer, self.sites[rows]))[0]
+        """Return [rows, width], in float32: each source's vector at its site, less its base's."""
+        residuals = self.caches.residuals
+        sources = residuals.get(layer, self.source_sites[rows]).float()
+        bases = residuals.get(layer, self.base_sites[rows])
+        return (sources - bases)[0]
 
     def batches(self, rows: np.ndarray, tokens: int | None = None) -> Iterator[tuple[np.ndarray, "PackedBatch"]]:
-        """Split `rows`, which may repeat, into passes of so many `tokens`. Each comes with its indices in `rows`."""
-        order = self.sites[rows].argsort(kind="stable")
-        # In this order, a row brings only the keys that do not come before its neighbour's site.
-        sites, firsts = np.unique(self.sites[rows[order]], return_index=True)
-        nodes, owners = self.prefix.take(rows[order[firsts]])
-        keys = np.bincount(firsts[owners[nodes >= np.append(0, sites)[owners]]], minlength=len(rows))
-        loads = np.append(0, np.maximum(self.suffix.lengths[rows[order]], keys / KEYS_PER_TOKEN).cumsum())
-        start, tokens = 0, tokens or self.model.tokens_per_batch
+        """Split `rows`, which may repeat, into passes of at most so many `tokens`, or of one row.
+
+        Each pass comes with its rows' indices in `rows`.
+        """
+        tokens = tokens or self.model.tokens_per_batch
+        order = self.base_sites[rows].argsort(kind="stable")
+        sorted_rows = rows[order]
+
+        # A row's load is its suffix or the keys that it brings, whichever takes more of a pass.
+        key_loads = self._count_added_keys(sorted_rows) / KEYS_PER_TOKEN
+        loads = np.maximum(self.suffix.lengths[sorted_rows], key_loads)
+        load_before = np.append(0, loads.cumsum())
+
+        start = 0
         while start < len(rows):
-            stop = max(start + 1, int(loads.searchsorted(loads[start] + tokens, "right")) - 1)
-            yield order[start:stop], PackedBatch(self, rows[order[start:stop]])
+            last_stop_that_fits = int(load_before.searchsorted(load_before[start] + tokens, "right")) - 1
+            stop = max(start + 1, last_stop_that_fits)
+            yield order[start:stop], PackedBatch(self, sorted_rows[start:stop])
             start = stop
+
+    def _count_added_keys(self, sorted_rows: np.ndarray) -> np.ndarray:
+        """Count the nodes of each row's prefix that the rows before it have not brought already.
+
+        The rows' sites ascend in the tree. So an ancestor of a row's site that comes before the
+        previous site is an ancestor of that one too. Of rows with one site, the first brings all.
+        """
+        sites, first_with_site = np.unique(self.base_sites[sorted_rows], return_index=True)
+        previous_sites = np.append(0, sites[:-1])
+        nodes, site_numbers = self.prefix.take(sorted_rows[first_with_site])
+        is_added = nodes >= previous_sites[site_numbers]
+        adding_rows = first_with_site[site_numbers[is_added]]
+        return np.bincount(adding_rows, minlength=len(sorted_rows))
 
 
 class PackedBatch:
-    """The suffixes of some rows as one sequence. Each sees itself and its own recorded prefix.
+    """Holds some rows' suffixes as one sequence, in which each sees itself and its recorded prefix.
 
-    The rows' sites ascend in the tree, so the tokens that see a key stand together.
+    The rows' sites must ascend in the tree, so that the tokens that see a key stand together.
+    Take the rows ABC and ABD with their site at B, and AE with its site at E:
+
+        recorded    A
+        sequence       B  C  B  D  E
+        owners         0  0  1  1  2
+        sites       [0, 2, 4]
+
+    B stands twice, since each row may get another edit.
     """
 
     def __init__(self, recording: Recording, rows: np.ndarray) -> None:
-        self.recording, self.model, self.rows, tree = recording, recording.model, rows, recording.tree
+        self.recording = recording
+        self.model = recording.model
+        self.rows = rows
         # Recording happens here at the latest, so that hooks meant for resuming cannot reach it.
-        self.residuals, self.cache = recording.caches
+        self.caches = recording.caches
+
+        #: The node of each token of the sequence, and the index in `rows` of its row.
         self.nodes, self.owners = recording.suffix.take(rows)
-        starts = np.append(0, recording.suffix.lengths[rows].cumsum())
+        row_bounds = np.append(0, recording.suffix.lengths[rows].cumsum())
         #: Where each row's site is in the sequence.
-        self.sites = send(starts[:-1], self.model.device)
-        past = np.unique(recording.prefix.take(np.unique(rows))[0])
-        self.past = send(self.cache.index(past), self.model.device)
-        seen_by = np.hstack(
-            [
-                starts[recording.sites[rows].searchsorted([past + 1, tree.ends[past]])],
-                [np.arange(len(self.nodes)), self._find(self.owners, tree.ends[self.nodes])],
-            ]
+        self.sites = send(row_bounds[:-1], self.model.device)
+
+        prefix_nodes, _ = recording.prefix.take(np.unique(rows))
+        past_nodes = np.unique(prefix_nodes)
+        #: Where the rows' prefixes are among the recorded keys and values.
+        self.past = send(self.caches.keys_and_values.index(past_nodes), self.model.device)
+        self.layout = self._lay_out(past_nodes, row_bounds)
+
+    def _lay_out(self, past_nodes: np.ndarray, row_bounds: np.ndarray) -> PassLayout:
+        """Say which tokens see each key. Row i has the tokens row_bounds[i]:row_bounds[i + 1]."""
+        tree = self.recording.tree
+
+        # A past key is seen by all the tokens of the rows whose sites descend from it.
+        site_nodes = self.recording.base_sites[self.rows]
+        row_ranges = site_nodes.searchsorted([past_nodes + 1, tree.ends[past_nodes]])
+        past_seen_by = row_bounds[row_ranges]
+
+        # A new key is seen by its own token, and by its descendants within its row.
+        after_descendants = self._find(self.owners, tree.ends[self.nodes])
+        new_seen_by = np.stack([np.arange(len(self.nodes)), after_descendants])
+
+        key_nodes = np.concatenate([past_nodes, self.nodes])
+        return PassLayout(
+            tokens=tree.tokens[self.nodes][None],
+            positions=tree.positions[key_nodes][None],
+            seen_by=np.hstack([past_seen_by, new_seen_by])[:, None],
         )
-        positions = tree.positions[np.concatenate([past, self.nodes])]
-        self.layout = PassLayout(tree.tokens[self.nodes][None], positions[None], seen_by[:, None])
 
     def resume(self, layer: int, edit: Intervention | None = None) -> Tensor:
-        """[rows, options] log-probabilities, from `layer` up, with `edit` applied to the sites there."""
-        residual = self.residuals.get(layer, self.nodes)
+        """Apply `edit` to the sites at `layer`, and return [rows, options] log-probabilities."""
+        residuals = self.caches.residuals
+        residual = residuals.get(layer, self.nodes)
         if edit is not None:
-            source = self.residuals.get(layer, self.recording.sources[self.rows])[0]
             sites = self.sites.to(residual.device)
+            source = residuals.get(layer, self.recording.source_sites[self.rows])[0]
             edited = edit(residual[0].index_select(0, sites), source).to(residual)
             residual = residual.index_copy(1, sites, edited[None])
         return self.finish(layer, residual)
 
     def finish(self, layer: int, residual: Tensor | None) -> Tensor:
-        """[rows, options] log-probabilities, if the output of `layer` is `residual`, [1, tokens, width]."""
-        (nodes, tokens, options), owners = self.recording.reads.take(self.rows)
-        read, rows = np.unique(self._find(owners, nodes), return_inverse=True)
-        logits = forward(self.model, self.layout, self._extend, read, layer, residual, scored=tokens)[0]
-        places = send(owners * self.recording.options + options, logits.device)
-        scores = logits.new_zeros(len(self.rows) * self.recording.options)
-        return scores.index_add(0, places, log_probabilities(logits, rows, tokens)).view(len(self.rows), -1)
+        """Run the blocks above `layer`, and return [rows, options] log-probabilities.
+
+        `residual` is the output of `layer`, [1, tokens, width], or None at EMBEDDINGS.
+        """
+        reads, owners = self.recording.reads.take(self.rows)
+        nodes, tokens, options = reads
+        read, logit_rows = np.unique(self._find(owners, nodes), return_inverse=True)
+        logits = forward(
+            self.model, self.layout, self._extend, read=read, after=layer, residual=residual, scored=tokens
+        )
+        token_scores = log_probabilities(logits[0], logit_rows, tokens)
+        return sum_by_option(token_scores, owners, options, shape=(len(self.rows), self.recording.option_count))
 
     def advance(self, layer: int, residual: Tensor | None) -> Tensor:
-        """The output of the block `layer`, from that of the one below."""
+        """Return the output of the block `layer`, [1, tokens, width], from that of the one below."""
         outputs: list[Tensor] = []
         with hooked(outputs={self.model.blocks[layer]: outputs.append}):
             forward(self.model, self.layout, self._extend, after=layer - 1, residual=residual, last=layer)
         return outputs[0]
 
     def _find(self, owners: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-        """Where each node stands, or would stand, among the tokens of its row."""
-        size = len(self.recording.tree)
-        return (self.owners * size + self.nodes).searchsorted(owners * size + nodes)
+        """Return where in the sequence each node stands, or would stand, within the row `owners[i]`.
+
+        The sequence is sorted by row and then by node, and so by row * (nodes in the tree) + node.
+        """
+        tree_size = len(self.recording.tree)
+        sequence_codes = self.owners * tree_size + self.nodes
+        return sequence_codes.searchsorted(owners * tree_size + nodes)
 
     def _extend(self, layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-        return after_past(self.cache.tensors[layer], self.past, keys, values) if len(self.past) else (keys, values)
+        if len(self.past) == 0:
+            return keys, values
+        return after_past(self.caches.keys_and_values.tensors[layer], self.past, keys, values)
 
 
 def recordings(
@@ -172,16 +284,22 @@ def recordings(
     bases: Sequence[Query],
     layers: Sequence[int],
     sources: Sequence[Query] = (),
-    share: float = 1,
+    budget_fraction: float = 1,
 ) -> Iterator[tuple[np.ndarray, Recording]]:
-    """Consecutive chunks of the rows, with a recording of each that fits `share` of the budget."""
-    start, size, budget = 0, len(bases), model.budget * share
+    """Yield consecutive chunks of the rows, each with a recording that fits the memory budget.
+
+    Only `budget_fraction` of the model's budget is used. Asking for a recording empties the last.
+    """
+    budget = model.budget * budget_fraction
+    chunk_size = len(bases)
+    start = 0
     while start < len(bases):
-        recording = Recording(model, bases[start : start + size], layers, sources[start : start + size])
+        stop = start + chunk_size
+        recording = Recording(model, bases[start:stop], layers, sources[start:stop])
         if recording.nbytes > budget and len(recording) > 1:
-            size = max(1, int(len(recording) * 0.9 * budget / recording.nbytes))
+            chunk_size = max(1, int(len(recording) * SAFETY_FACTOR * budget / recording.nbytes))
             continue
         yield start + np.arange(len(recording)), recording
         start += len(recording)
-        for store in recording.caches:
-            store.tensors.clear()  # the caller's loop still holds the recording while the next is made
+        for cache in recording.caches:
+            cache.tensors.clear()  # the caller's loop still holds the recording while the next is made

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from pronounlab.models.adapter import LoadedModel, Sublayer
 
-TOKENS = 5  # in the pass
+#: The watched pass has so many tokens. Which ones they are does not matter.
+WATCHED_TOKENS = 5
 
 
 class Unfit(Exception):
@@ -48,6 +49,7 @@ def fit_to_structure(model: LoadedModel) -> LoadedModel:
 
 @torch.no_grad()
 def _watch(model: LoadedModel) -> Calls:
+    """Run a few tokens, and return what each module within the blocks was given and gave."""
     calls = dict.fromkeys(model.blocks.modules(), Call())
 
     def record(module: nn.Module, arguments: tuple[Any, ...], output: Any) -> None:
@@ -57,7 +59,8 @@ def _watch(model: LoadedModel) -> Calls:
     with ExitStack() as hooks:
         for module in calls:
             hooks.enter_context(module.register_forward_hook(record))
-        model.network(torch.arange(TOKENS, device=model.device)[None] + TOKENS, use_cache=False)
+        tokens = torch.arange(WATCHED_TOKENS, 2 * WATCHED_TOKENS, device=model.device)
+        model.network(tokens[None], use_cache=False)
     return calls
 
 
@@ -67,10 +70,11 @@ def _copy_tensor(value: Any) -> Tensor | None:
 
 def _has_size(tensor: Tensor | None, size: int) -> bool:
     """Say whether the tensor holds one vector of this size for each token."""
-    return tensor is not None and tensor.shape == (1, TOKENS, size)
+    return tensor is not None and tensor.shape == (1, WATCHED_TOKENS, size)
 
 
 def _check_block(model: LoadedModel, calls: Calls, layer: int) -> None:
+    """Raise `Unfit` unless the block gives one stream, and its projection takes all its heads."""
     if not _has_size(calls[model.block(layer)].returned, model.width):
         raise Unfit(f"its layer {layer} passes on more than one vector of width {model.width} for each token")
     if _has_size(calls[model.head_projection(layer)].given, model.heads * model.shape.head_size):
@@ -85,11 +89,14 @@ def _check_block(model: LoadedModel, calls: Calls, layer: int) -> None:
 
 def _has_plain_mlps(model: LoadedModel, calls: Calls) -> bool:
     """Say whether each MLP takes and gives the stream's vectors alone. Some also give their router's scores."""
-    return all(_has_size(tensor, model.width) for layer in range(model.layers) for tensor in calls[model.mlp(layer)])
+    mlp_calls = [calls[model.mlp(layer)] for layer in range(model.layers)]
+    return all(_has_size(call.given, model.width) and _has_size(call.returned, model.width) for call in mlp_calls)
 
 
 def _has_equal_neurons(model: LoadedModel, calls: Calls) -> bool:
-    return all(_has_size(calls[model.neuron_projection(layer)].given, model.neurons) for layer in range(model.layers))
+    """Say whether every layer has as many neurons as the first."""
+    projection_calls = [calls[model.neuron_projection(layer)] for layer in range(model.layers)]
+    return all(_has_size(call.given, model.neurons) for call in projection_calls)
 
 
 def _find_output_norms(model: LoadedModel, calls: Calls) -> dict[tuple[int, Sublayer], str]:
@@ -107,7 +114,10 @@ def _find_output_norms(model: LoadedModel, calls: Calls) -> dict[tuple[int, Subl
 
 
 def _is_norm(module: nn.Module) -> bool:
-    """Go by the class's name. peft wraps a norm that an adapter replaces, so the parts count too."""
+    """Say whether the module is a norm, by the name of its class.
+
+    peft wraps a norm that an adapter replaces, so the module's parts count too.
+    """
     parts = [module, *module.children()]
     return any("Norm" in type(part).__name__ for part in parts)
 

@@ -1,4 +1,7 @@
-"""The interchange of a subspace of the residual stream, given by a rotation and a boundary or by a basis."""
+"""The interchange of a subspace of the residual stream, given by a rotation and a boundary or by a basis.
+
+The equations' numbers are those of Trinley et al.
+"""
 
 import math
 from collections.abc import Mapping
@@ -10,32 +13,69 @@ from torch import Tensor
 
 from pronounlab.engine.rotations import Factored
 
+#: The boundary is clamped to lie between this and 1.
 SMALLEST_BOUNDARY = 0.001
+
+
+def interchange(
+    rotation: Tensor | Factored, boundary: Tensor, temperature: float | None, base: Tensor, source: Tensor
+) -> Tensor:
+    """Give the base the source's values in the first rotated dimensions (Eq. 1).
+
+        h' = h + ((h_source - h) R * M) R^T
+
+    `base` and `source` are [rows, width], and M is the mask of Eq. 2. The result has the
+    boundary's precision and device.
+    """
+    base = base.to(boundary)
+    source = source.to(boundary)
+    rotated_difference = (source - base) @ rotation
+    swapped_difference = rotated_difference * mask(len(rotation), boundary, temperature)
+    return base + swapped_difference @ rotation.T
+
+
+def mask(width: int, boundary: Tensor, temperature: float | None) -> Tensor:
+    """Return [width]: how much of each rotated dimension i is swapped (Eq. 2).
+
+        M_i = sigmoid(i / temperature) * sigmoid((boundary * width - i) / temperature)
+
+    With no temperature it is the hard mask: 1 below boundary * width, and 0 from there on. Only
+    dimension 0 has a half, since sigmoid(0) is that at any temperature.
+    """
+    index = torch.arange(width, dtype=torch.float32, device=boundary.device)
+    edge = boundary.clamp(SMALLEST_BOUNDARY, 1) * width
+    if temperature is None:
+        lower_side = torch.where(index == 0, 0.5, 1.0)
+        return torch.where(index < edge, lower_side, 0.0)
+    return torch.sigmoid(index / temperature) * torch.sigmoid((edge - index) / temperature)
 
 
 @dataclass(frozen=True, eq=False)
 class BoundlessIntervention:
-    """Boundless DAS (Trinley et al., Eq. 1 and 2), always in float32. No temperature means the hard mask."""
+    """The intervention of Boundless DAS (Eq. 1 and 2), always in float32."""
 
     rotation: Tensor  # R, [width, width]
-    boundary: Tensor  # b, [1]: the share of the dimensions that is swapped
-    temperature: float | None = None
+    boundary: Tensor  # [1]: the fraction of the dimensions that is swapped
+    temperature: float | None = None  # None means the hard mask
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        """The matrix itself: the trained tensor alone would restore another rotation."""
+        """Return what is stored. That has R itself: the trained tensor would restore another rotation."""
         return {"rotation": self.rotation.cpu().numpy(), "boundary": self.boundary.cpu().numpy()}
 
     @property
     def dimensions(self) -> int:
-        return math.ceil(float(self.boundary.detach().clamp(SMALLEST_BOUNDARY, 1) * len(self.rotation)))
+        """The number of dimensions that the hard mask swaps."""
+        edge = self.boundary.detach().clamp(SMALLEST_BOUNDARY, 1) * len(self.rotation)
+        return math.ceil(float(edge))
 
     @property
     def basis(self) -> Tensor:
+        """The directions that the hard mask swaps, [width, dimensions]."""
         return self.rotation[:, : self.dimensions]
 
     @property
     def collapsed(self) -> bool:
-        """At the clamp, the boundary gets no gradient from the model and cannot come back."""
+        """Whether the boundary is at its floor, where the model gives it no gradient to come back by."""
         return bool(self.boundary <= SMALLEST_BOUNDARY)
 
     def __call__(self, base: Tensor, source: Tensor) -> Tensor:
@@ -44,7 +84,7 @@ class BoundlessIntervention:
 
 @dataclass(frozen=True, eq=False)
 class LowRankIntervention:
-    """h' = h + (h_source - h) Q Q^T, always in float32."""
+    """Swaps the subspace of a basis Q, always in float32: h' = h + (h_source - h) Q Q^T."""
 
     basis: Tensor  # Q, [width, dimensions], with orthonormal columns
 
@@ -56,41 +96,31 @@ class LowRankIntervention:
         return self.basis.shape[1]
 
     def __call__(self, base: Tensor, source: Tensor) -> Tensor:
-        base, source = base.to(self.basis), source.to(self.basis)
+        base = base.to(self.basis)
+        source = source.to(self.basis)
         return base + (source - base) @ self.basis @ self.basis.T
 
 
 SubspaceIntervention = BoundlessIntervention | LowRankIntervention
 
 
+def prefixed(swap: SubspaceIntervention | None, prefix: str) -> dict[str, np.ndarray]:
+    """Return the intervention's arrays with a prefix to their names, so that one file holds several."""
+    if swap is None:
+        return {}
+    return {prefix + name: array for name, array in swap.to_arrays().items()}
+
+
 def from_arrays(
     arrays: Mapping[str, np.ndarray], device: torch.device, prefix: str = ""
 ) -> SubspaceIntervention | None:
-    """What `to_arrays` gave, if it stands under this prefix."""
+    """Restore the intervention that is stored under this prefix, or return None if there is none."""
 
     def load(name: str) -> Tensor:
         return torch.tensor(arrays[prefix + name], device=device)
 
     if f"{prefix}basis" in arrays:
         return LowRankIntervention(load("basis"))
-    return BoundlessIntervention(load("rotation"), load("boundary")) if f"{prefix}rotation" in arrays else None
-
-
-def prefixed(swap: SubspaceIntervention | None, prefix: str) -> dict[str, np.ndarray]:
-    return {prefix + name: array for name, array in swap.to_arrays().items()} if swap else {}
-
-
-def interchange(
-    rotation: Tensor | Factored, boundary: Tensor, temperature: float | None, base: Tensor, source: Tensor
-) -> Tensor:
-    """Eq. 1 and 2, on [rows, width] vectors."""
-    base, source = base.to(boundary), source.to(boundary)
-    return base + ((source - base) @ rotation * mask(len(rotation), boundary, temperature)) @ rotation.T
-
-
-def mask(width: int, boundary: Tensor, temperature: float | None) -> Tensor:
-    index = torch.arange(width, dtype=torch.float32, device=boundary.device)
-    edge = boundary.clamp(SMALLEST_BOUNDARY, 1) * width
-    if temperature is None:
-        return (index < edge) * torch.where(index == 0, 0.5, 1.0)
-    return torch.sigmoid(index / temperature) * torch.sigmoid((edge - index) / temperature)
+    if f"{prefix}rotation" in arrays:
+        return BoundlessIntervention(load("rotation"), load("boundary"))
+    return None

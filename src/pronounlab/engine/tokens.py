@@ -11,15 +11,20 @@ from pronounlab.engine.tree import Tokens, common_prefix
 from pronounlab.errors import InputError, refuse
 from pronounlab.models.adapter import LoadedModel
 
-TEXTS_PER_CALL = 1024  # of the tokenizer, which spreads them over the cores
+#: So many texts or questions go to the tokenizer at once, which spreads them over the cores.
+TEXTS_PER_CALL = 1024
+#: Some chat models name this token as their BOS token, although it only opens a turn.
 CHAT_TURN = "<|im_start|>"
+#: In those, and in some models with no BOS token, this one stood between documents in training.
 BETWEEN_DOCUMENTS = "<|endoftext|>"
 
 
 class TooLong(InputError):
+    """Some prompts are longer than the model can read. `lengths` has their tokens, by row."""
+
     def __init__(self, message: str, lengths: dict[int, int]) -> None:
         super().__init__(message)
-        self.lengths = lengths  # by row, of all that the model cannot read
+        self.lengths = lengths
 
 
 class Query(NamedTuple):
@@ -36,13 +41,29 @@ class Query(NamedTuple):
 
     @property
     def up_to_site(self) -> Tokens:
+        """The context up to and including the site."""
         return self.context[: self.site + 1]
 
 
+class _Rendered(NamedTuple):
+    """Holds a message as the model reads it, within its chat template if it has one."""
+
+    text: str
+    shift: int  # the characters by which the message's own text has moved
+
+
+class _Tokenised(NamedTuple):
+    """Holds the tokenizer's encodings of a question, which have no start token yet."""
+
+    prompt: Any
+    options: list[Any]  # each with the prompt before it, unless the question is `bare`
+    shift: int  # the characters by which the message's own text has moved in the prompt
+
+
 def encode_messages(model: LoadedModel, messages: Sequence[Message], room: int = 0) -> list[Tokens]:
-    """`room` is the number of tokens that must fit after each message."""
-    sequences = _encode_messages(model, messages)
-    _check_lengths(model, (len(tokens) + room for tokens in sequences), messages)
+    """Return each message's tokens. It is refused unless `room` more tokens fit after it."""
+    sequences = _encode_unchecked(model, messages)
+    _refuse_too_long(model, [len(tokens) + room for tokens in sequences], messages)
     for tokens in sequences:
         _check_known(model, tokens)
     return sequences
@@ -50,92 +71,134 @@ def encode_messages(model: LoadedModel, messages: Sequence[Message], room: int =
 
 def check_lengths(model: LoadedModel, messages: Sequence[Message], places: Sequence[str], room: int = 0) -> None:
     """Name every row of a user's file whose prompt the model cannot read."""
-    lengths = [
-        len(tokens) + room
-        for start in range(0, len(messages), TEXTS_PER_CALL)
-        for tokens in _encode_messages(model, messages[start : start + TEXTS_PER_CALL])
+    lengths = []
+    for start in range(0, len(messages), TEXTS_PER_CALL):
+        for tokens in _encode_unchecked(model, messages[start : start + TEXTS_PER_CALL]):
+            lengths.append(len(tokens) + room)
+    problems = [
+        f"{place} needs {length}. Shorten it."
+        for place, length in zip(places, lengths, strict=True)
+        if length > model.context
     ]
-    refuse(
-        f"{model.name} reads at most {model.context} tokens",
-        [f"{place} needs {n}. Shorten it." for place, n in zip(places, lengths, strict=True) if n > model.context],
-    )
+    refuse(f"{model.name} reads at most {model.context} tokens", problems)
 
 
-def _encode_messages(model: LoadedModel, messages: Sequence[Message]) -> list[Tokens]:
-    texts = [_render(model, message)[0] for message in messages]
+def _encode_unchecked(model: LoadedModel, messages: Sequence[Message]) -> list[Tokens]:
+    texts = [_render(model, message).text for message in messages]
     encoded = model.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
-    start = {kind: _start(model, *kind) for kind in {(message.chat, message.bos) for message in messages}}
-    return [_join(start[m.chat, m.bos], tokens) for m, tokens in zip(messages, encoded, strict=True)]
+    starts = _find_starts(model, messages)
+    return [_put_first(start, tokens) for start, tokens in zip(starts, encoded, strict=True)]
 
 
 def encode(model: LoadedModel, questions: Sequence[Question], site: str | Sequence[str] | None = None) -> list[Query]:
-    """The site is the last token of the span `site`, or without one the last token of all. Each may have its own."""
-    sites = [site] * len(questions) if site is None or isinstance(site, str) else site
-    start = {kind: _start(model, *kind) for kind in {(q.message.chat, q.message.bos) for q in questions}}
-    queries = [
-        _to_query(model, question, at, start[question.message.chat, question.message.bos], *tokenised)
-        for question, at, tokenised in zip(questions, sites, _tokenise(model, questions), strict=True)
-    ]
-    lengths = (len(query.context) + max(map(len, query.options)) - 1 for query in queries)
-    _check_lengths(model, lengths, [question.message for question in questions])
+    """Turn questions into tokens.
+
+    `site` names a span, for all the questions or for each, whose last token becomes the query's
+    site. Without one, that is the context's last token.
+    """
+    span_names = [site] * len(questions) if site is None or isinstance(site, str) else site
+    messages = [question.message for question in questions]
+    starts = _find_starts(model, messages)
+
+    queries = []
+    encoded = _tokenise(model, questions)
+    for question, span_name, start, tokenised in zip(questions, span_names, starts, encoded, strict=True):
+        queries.append(_to_query(model, question, span_name, start, tokenised))
+
+    # An option's last token is only predicted, and never read.
+    lengths = [len(query.context) + max(map(len, query.options)) - 1 for query in queries]
+    _refuse_too_long(model, lengths, messages)
     return queries
 
 
-def _tokenise(model: LoadedModel, questions: Sequence[Question]) -> Iterator[tuple[int, list[Any]]]:
-    """How far each text has moved in its prompt, and the tokenizer's encodings of its prompt and of each option."""
-    for begin in range(0, len(questions), TEXTS_PER_CALL):
-        some = [(question, *_render(model, question.message)) for question in questions[begin : begin + TEXTS_PER_CALL]]
-        # Tokenising prompt and option together decides who gets the space between them.
-        texts = [
-            [text.rstrip(" "), *(option if question.bare else text + option for option in question.options)]
-            for question, text, _ in some
-        ]
-        encodings = iter(model.tokenizer(list(chain(*texts)), add_special_tokens=False, verbose=False).encodings)
-        for (_, _, shift), own in zip(some, texts, strict=True):
-            yield shift, list(islice(encodings, len(own)))
+def _tokenise(model: LoadedModel, questions: Sequence[Question]) -> Iterator[_Tokenised]:
+    for start in range(0, len(questions), TEXTS_PER_CALL):
+        batch = questions[start : start + TEXTS_PER_CALL]
+        prompts = [_render(model, question.message) for question in batch]
+        texts = [_list_texts(question, prompt.text) for question, prompt in zip(batch, prompts, strict=True)]
+        encoded = model.tokenizer(list(chain.from_iterable(texts)), add_special_tokens=False, verbose=False)
+
+        encodings = iter(encoded.encodings)
+        for question, prompt in zip(batch, prompts, strict=True):
+            prompt_encoding = next(encodings)
+            option_encodings = list(islice(encodings, len(question.options)))
+            yield _Tokenised(prompt_encoding, option_encodings, prompt.shift)
+
+
+def _list_texts(question: Question, prompt: str) -> list[str]:
+    """List what is tokenised for a question: its prompt, and then a text for each option."""
+    trimmed_prompt = prompt.rstrip(" ")
+    if question.bare:
+        return [trimmed_prompt, *question.options]
+    # Tokenising prompt and option together decides who gets the space between them.
+    return [trimmed_prompt, *(prompt + option for option in question.options)]
 
 
 def _to_query(
-    model: LoadedModel, question: Question, site: str | None, start: Tokens, shift: int, encodings: list[Any]
+    model: LoadedModel, question: Question, span_name: str | None, start: Tokens, tokenised: _Tokenised
 ) -> Query:
-    first, *rest = (encoding.ids for encoding in encodings)
-    prompt = _join(start, first)
-    whole = [prompt + tuple(tokens) if question.bare else _join(start, tokens) for tokens in rest]
-    context = reduce(common_prefix, [tokens[:-1] for tokens in whole], prompt)
+    """Split the tokens into a context that all the options share, and what each option adds."""
+    prompt = _put_first(start, tokenised.prompt.ids)
+    if question.bare:
+        answered = [prompt + tuple(option.ids) for option in tokenised.options]
+    else:
+        answered = [_put_first(start, option.ids) for option in tokenised.options]
+
+    # An option may merge with the prompt's end into other tokens, and must keep at least one.
+    context = reduce(common_prefix, [tokens[:-1] for tokens in answered], prompt)
     if not context:
         raise InputError(
             f"Nothing comes before the blank in a sentence, and {model.name} has no start token there, so there is "
             "nothing to predict from. Use --bos or `bos=True`, or in a study a prompt file with `bos: true`."
         )
-    for tokens in whole:
+    for tokens in answered:
         _check_known(model, tokens)
-    index = len(context) - 1
-    if site is not None:
-        if site not in question.spans:
-            raise InputError("A site within the passage needs a prompt that shows it. Add {text} or {before}.")
-        end = question.spans[site][1] + shift
-        after = sum(begin >= end for begin, _ in encodings[0].offsets)
-        index = min(len(prompt) - after - 1, index)
-    return Query(context, tuple(tokens[len(context) :] for tokens in whole), index)
+    options = tuple(tokens[len(context) :] for tokens in answered)
+
+    site = len(context) - 1
+    if span_name is not None:
+        span_end = len(prompt) - 1 - _count_tokens_after(question, span_name, tokenised)
+        site = min(span_end, site)
+    return Query(context, options, site)
 
 
-def _render(model: LoadedModel, message: Message) -> tuple[str, int]:
-    """The whole text, and how far `message.text` has moved in it."""
+def _count_tokens_after(question: Question, span_name: str, tokenised: _Tokenised) -> int:
+    """Count the prompt's tokens that begin only after this span."""
+    if span_name not in question.spans:
+        raise InputError("A site within the passage needs a prompt that shows it. Add {text} or {before}.")
+    _, end_in_message = question.spans[span_name]
+    end_in_prompt = end_in_message + tokenised.shift
+    return sum(begin >= end_in_prompt for begin, _ in tokenised.prompt.offsets)
+
+
+def _render(model: LoadedModel, message: Message) -> _Rendered:
     if not message.chat:
-        return message.text + message.reply, 0
-    text = open_turn(model, message.text)
-    found = text.rfind(message.text.strip())
-    if found < 0:
+        return _Rendered(message.text + message.reply, shift=0)
+    turn = open_turn(model, message.text)
+    place_in_turn = turn.rfind(message.text.strip())  # a template may trim the message
+    if place_in_turn < 0:
         raise InputError(f"The chat template of {model.name} alters the message. Use a prompt without it.")
-    return text + message.reply, found - (len(message.text) - len(message.text.lstrip()))
+    leading_spaces = len(message.text) - len(message.text.lstrip())
+    return _Rendered(turn + message.reply, shift=place_in_turn - leading_spaces)
 
 
 def start_of_text(model: LoadedModel) -> Tokens:
-    return _start(model, chat=False, bos=None)
+    """Return the token that the tokenizer itself puts before a plain text, or none."""
+    return _find_start(model, chat=False, bos=None)
 
 
-def _start(model: LoadedModel, chat: bool, bos: Start) -> Tokens:
-    """Return the token that is asked for, or else the one that the tokenizer adds. A chat template brings its own."""
+def _find_starts(model: LoadedModel, messages: Sequence[Message]) -> list[Tokens]:
+    """Return each message's start token, if it has one. The tokenizer is asked once for each kind."""
+    kinds = [(message.chat, message.bos) for message in messages]
+    start_of_kind = {(chat, bos): _find_start(model, chat, bos) for chat, bos in set(kinds)}
+    return [start_of_kind[kind] for kind in kinds]
+
+
+def _find_start(model: LoadedModel, chat: bool, bos: Start) -> Tokens:
+    """Return the token that is asked for, or else the one that the tokenizer adds.
+
+    A chat template brings its own.
+    """
     tokenizer = model.tokenizer
     if bos is False:
         return ()
@@ -143,34 +206,40 @@ def _start(model: LoadedModel, chat: bool, bos: Start) -> Tokens:
         return (tokenizer.bos_token_id,)
     if bos is None:
         return ()
+
     token = tokenizer.bos_token or tokenizer.eos_token
-    if (
-        bos == DOCUMENT
-        and tokenizer.bos_token in (None, CHAT_TURN)
-        and BETWEEN_DOCUMENTS in tokenizer.get_added_vocab()
-    ):
+    lacks_true_bos = tokenizer.bos_token in (None, CHAT_TURN)
+    if bos == DOCUMENT and lacks_true_bos and BETWEEN_DOCUMENTS in tokenizer.get_added_vocab():
         token = BETWEEN_DOCUMENTS
     if token is None:
         raise InputError(f"The tokenizer of {model.name} has no token to start a text with. Use --no-bos or bos=False.")
     return (tokenizer.convert_tokens_to_ids(token),)
 
 
-def _join(start: Tokens, tokens: list[int]) -> Tokens:
-    return tuple(tokens) if tuple(tokens[:1]) == start else start + tuple(tokens)
+def _put_first(start: Tokens, tokens: list[int]) -> Tokens:
+    """Put the start token before the tokens, unless they begin with it already."""
+    if tuple(tokens[:1]) == start:
+        return tuple(tokens)
+    return start + tuple(tokens)
 
 
-def _check_lengths(model: LoadedModel, lengths: Iterable[int], messages: Sequence[Message]) -> None:
-    if over := {row: length for row, length in enumerate(lengths) if length > model.context}:
+def _refuse_too_long(model: LoadedModel, lengths: Iterable[int], messages: Sequence[Message]) -> None:
+    too_long = {row: length for row, length in enumerate(lengths) if length > model.context}
+    if too_long:
+        first_row = min(too_long)
+        ending = messages[first_row].text[-80:]
         raise TooLong(
-            f"A prompt needs {over[min(over)]} tokens, but {model.name} reads at most {model.context}. "
-            f"Shorten the text that ends {messages[min(over)].text[-80:]!r}.",
-            over,
+            f"A prompt needs {too_long[first_row]} tokens, but {model.name} reads at most {model.context}. "
+            f"Shorten the text that ends {ending!r}.",
+            too_long,
         )
 
 
 def _check_known(model: LoadedModel, tokens: Tokens) -> None:
-    if (last := max(tokens, default=0)) >= model.vocabulary:
+    """Refuse a token that was added to the tokenizer, but not to the embeddings."""
+    highest = max(tokens, default=0)
+    if highest >= model.vocabulary:
         raise InputError(
-            f"The tokenizer of {model.name} has the token {model.tokenizer.decode([last])!r}, and its weights have "
+            f"The tokenizer of {model.name} has the token {model.tokenizer.decode([highest])!r}, and its weights have "
             "none for it. Call `resize_token_embeddings`, and save the model again."
         )

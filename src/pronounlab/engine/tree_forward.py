@@ -13,25 +13,32 @@ from pronounlab.engine.tree import PrefixTree
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.progress import Progress
 
-#: As the nodes to read: only the keys and values are wanted.
+#: As the nodes to read, this says that only the keys and values are wanted.
 NOTHING = np.empty(0, int)
 
 
 class TreeForward:
-    """Takes the nodes in ascending order. Each batch is one sequence, under a mask that follows the tree.
+    """Runs a tree's nodes in ascending order, through the blocks above `after` and up to `last`.
 
-    In that order, whatever a batch needs from earlier ones lies on the path to its first node, so only
-    that path's keys and values are carried over, however large the tree.
+    Each batch is one sequence, under a mask that follows the tree. Whatever a batch needs from
+    earlier ones lies on the path to its first node, so only that path's keys and values are carried
+    over, however large the tree.
     """
 
     def __init__(self, model: LoadedModel, tree: PrefixTree, after: int = EMBEDDINGS, last: int | None = None) -> None:
-        self.model, self.tree, self.after, self.last = model, tree, after, last
-        self.held = np.empty(0, int)
+        self.model = model
+        self.tree = tree
+        self.after = after
+        self.last = last
+        #: The latest batch, behind the ancestors of its first node.
+        self.cached_nodes = np.empty(0, int)
+        #: By layer, the keys and the values of those nodes, each [1, key heads, nodes, head size].
         self.cache: dict[int, tuple[Tensor, Tensor]] = {}
 
     def batches(self, label: str, nodes: np.ndarray | None = None) -> Iterator[np.ndarray]:
-        """`nodes` must ascend, and hold the ancestors of each."""
-        nodes = np.arange(len(self.tree)) if nodes is None else nodes
+        """Split `nodes`, or else all, into batches. They must ascend, and hold each one's ancestors."""
+        if nodes is None:
+            nodes = np.arange(len(self.tree))
         progress = Progress(label, len(nodes))
         for start in range(0, len(nodes), self.model.tokens_per_batch):
             batch = nodes[start : start + self.model.tokens_per_batch]
@@ -46,20 +53,30 @@ class TreeForward:
         scored: np.ndarray | None = None,
         residual: Tensor | None = None,
     ) -> Tensor:
-        """Logits [read, vocabulary], where `read` indexes `nodes`."""
+        """Run the next batch, and return its logits, [read, vocabulary]. `read` indexes `nodes`.
+
+        `read`, `scored` and `residual` are those of `forward`.
+        """
         tree = self.tree
-        path = np.flatnonzero(tree.ends[self.held] > nodes[0])
-        self.held, kept = np.concatenate([self.held[path], nodes]), send(path, self.model.device)
+        is_ancestor = tree.ends[self.cached_nodes] > nodes[0]
+        ancestor_indices = send(np.flatnonzero(is_ancestor), self.model.device)
+        self.cached_nodes = np.concatenate([self.cached_nodes[is_ancestor], nodes])
 
         def extend(layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
             if layer in self.cache:
-                keys, values = after_past(self.cache[layer], kept, keys, values)
-            self.cache[layer] = keys, values
+                keys, values = after_past(self.cache[layer], ancestor_indices, keys, values)
+            self.cache[layer] = (keys, values)
             return keys, values
 
-        seen_by = tree.seen_by(nodes, self.held)[:, None]
-        layout = PassLayout(tree.tokens[nodes][None], tree.positions[self.held][None], seen_by)
-        return forward(self.model, layout, extend, read, self.after, residual, self.last, scored)[0]
+        layout = PassLayout(
+            tokens=tree.tokens[nodes][None],
+            positions=tree.positions[self.cached_nodes][None],
+            seen_by=tree.seen_by(nodes, self.cached_nodes)[:, None],
+        )
+        logits = forward(
+            self.model, layout, extend, read=read, after=self.after, residual=residual, last=self.last, scored=scored
+        )
+        return logits[0]
 
 
 class ActivationCache:
@@ -67,26 +84,32 @@ class ActivationCache:
 
     def __init__(self, nodes: np.ndarray) -> None:
         self.nodes = np.unique(nodes)
-        self.tensors: dict[object, Tensor] = {}
+        #: By layer, [..., nodes, size].
+        self.tensors: dict[int, Tensor] = {}
 
-    def put(self, key: object, batch: np.ndarray, vectors: Tensor) -> None:
-        """`vectors` is [..., batch, size]."""
-        if key not in self.tensors:
-            self.tensors[key] = vectors.new_empty(*vectors.shape[:-2], len(self.nodes), vectors.shape[-1])
+    def put(self, layer: int, batch: np.ndarray, vectors: Tensor) -> None:
+        """Keep what is wanted of the `vectors`, [..., batch, size], of the ascending nodes `batch`."""
+        if layer not in self.tensors:
+            *leading_axes, _, size = vectors.shape
+            self.tensors[layer] = vectors.new_empty(*leading_axes, len(self.nodes), size)
         start, stop = self.nodes.searchsorted([batch[0], batch[-1] + 1])
-        self.tensors[key][..., start:stop, :] = take(vectors, -2, batch.searchsorted(self.nodes[start:stop]))
+        places_in_batch = batch.searchsorted(self.nodes[start:stop])
+        self.tensors[layer][..., start:stop, :] = take(vectors, -2, places_in_batch)
 
-    def hook(self, key: object, batch: np.ndarray) -> Callable[[Tensor], None]:
-        return lambda vectors: self.put(key, batch, vectors)
+    def hook(self, layer: int, batch: np.ndarray) -> Callable[[Tensor], None]:
+        """Return a hook that keeps what is wanted of the vectors that it sees while `batch` runs."""
+        return lambda vectors: self.put(layer, batch, vectors)
 
-    def put_cache(self, passes: TreeForward, batch: np.ndarray, above: int = EMBEDDINGS) -> None:
-        """Keep the keys and values of the latest batch, as [2, 1, key heads, nodes, head size]."""
-        for layer, pair in passes.cache.items():
+    def put_keys_and_values(self, passes: TreeForward, batch: np.ndarray, above: int = EMBEDDINGS) -> None:
+        """Keep those of the latest batch, stacked as [2, 1, key heads, nodes, head size]."""
+        for layer, keys_and_values in passes.cache.items():
             if layer > above:
-                self.put(layer, batch, torch.stack(pair)[..., -len(batch) :, :])
+                self.put(layer, batch, torch.stack(keys_and_values)[..., -len(batch) :, :])
 
     def index(self, nodes: np.ndarray) -> np.ndarray:
+        """Return where these nodes stand in the kept tensors."""
         return self.nodes.searchsorted(nodes)
 
-    def get(self, key: object, nodes: np.ndarray) -> Tensor:
-        return take(self.tensors[key], -2, self.index(nodes))
+    def get(self, layer: int, nodes: np.ndarray) -> Tensor:
+        """Return a copy of these nodes' vectors, [..., nodes, size]."""
+        return take(self.tensors[layer], -2, self.index(nodes))

@@ -12,6 +12,7 @@ from pronounlab.models.adapter import LoadedModel
 
 
 def is_narrow(model: LoadedModel) -> bool:
+    """Say whether the model's weights have fewer bits than float32."""
     return bool(model.network.dtype.itemsize < torch.float32.itemsize)
 
 
@@ -19,6 +20,7 @@ def in_float32(model: LoadedModel) -> LoadedModel:
     """Give a float32 copy of a narrower model, which stays as it is. Any other model is given back itself."""
     if not is_narrow(model):
         return model
+    # As the memo of `deepcopy`, this says what takes each tensor's place in the copy.
     widened: dict[int, Any] = {}
     try:
         for weight in model.network.parameters():
@@ -36,9 +38,9 @@ def in_float32(model: LoadedModel) -> LoadedModel:
 
 def rounds_to(wide: LoadedModel, narrow: LoadedModel) -> bool:
     """Say whether the weights that both models have are the same, but for rounding."""
-    weights = dict(wide.network.named_parameters())
+    wide_weights = dict(wide.network.named_parameters())
     return all(
-        torch.equal(weights[name].to(weight), weight)
+        torch.equal(wide_weights[name].to(weight), weight)
         for name, weight in narrow.network.named_parameters()
-        if name in weights
+        if name in wide_weights
     )

@@ -5,6 +5,7 @@ The shorter one's tokens are at least as likely as the longer one's, so by token
 
 import unicodedata
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,15 +24,22 @@ from pronounlab.models.adapter import LoadedModel
 Scorer = Callable[[LoadedModel, Sequence[Query]], np.ndarray]
 
 
-def find_nested(query: Query) -> list[tuple[Tokens, Tokens]]:
-    """List each shorter and longer option of which the one's tokens begin the other's."""
+class Nested(NamedTuple):
+    """Two options, of which the shorter one's tokens begin the longer one's."""
+
+    shorter: Tokens
+    longer: Tokens
+
+
+def find_nested(query: Query) -> list[Nested]:
+    """List all the pairs of the query's options that are nested."""
     distinct = set(query.options)
-    return sorted(
-        (longer[:length], longer)
-        for longer in distinct
-        for length in range(1, len(longer))
-        if longer[:length] in distinct
-    )
+    nested = []
+    for longer in distinct:
+        for length in range(1, len(longer)):
+            if longer[:length] in distinct:
+                nested.append(Nested(shorter=longer[:length], longer=longer))
+    return sorted(nested)
 
 
 def score_words(model: LoadedModel, queries: Sequence[Query], scorer: Scorer = score) -> np.ndarray:
@@ -57,31 +65,38 @@ def score_words(model: LoadedModel, queries: Sequence[Query], scorer: Scorer = s
 
 
 def _without_longer(query: Query, scores: np.ndarray, ends_word: np.ndarray) -> list[float]:
+    """Return the options' log-probabilities, less those of longer options that go on after their end.
+
+    log(P_shorter - P_longer) = log P_shorter + log(1 - exp(log P_longer - log P_shorter))
+    """
     logp = dict(zip(query.options, scores, strict=True))
     # The longest go first, so that no text is taken out twice.
-    for shorter, longer in sorted(find_nested(query), key=lambda nested: -len(nested[0])):
-        if ends_word[longer[len(shorter)]]:
-            remaining_share = -np.expm1(min(logp[longer] - logp[shorter], 0))
-            logp[shorter] += np.log(max(remaining_share, np.finfo(np.float32).eps))
+    for shorter, longer in sorted(find_nested(query), key=lambda nested: -len(nested.shorter)):
+        next_token = longer[len(shorter)]
+        if ends_word[next_token]:
+            log_ratio = min(logp[longer] - logp[shorter], 0)
+            remaining_fraction = -np.expm1(log_ratio)
+            logp[shorter] += np.log(max(remaining_fraction, np.finfo(np.float32).eps))
     return [logp[option] for option in query.options]
 
 
 def _find_word_ends(model: LoadedModel) -> np.ndarray:
     """Mark each token of the vocabulary that does not go on with a word. In Chinese, any character may start one."""
-    firsts = [text[:1] for text in decode_each(model, range(model.vocabulary))]
-    return np.array([not first.isalnum() or unicodedata.east_asian_width(first) == "W" for first in firsts])
+    initials = [text[:1] for text in decode_each(model, range(model.vocabulary))]
+    return np.array([not initial.isalnum() or unicodedata.east_asian_width(initial) == "W" for initial in initials])
 
 
 @halving
 def _score_next(model: LoadedModel, sequences: Sequence[Tokens], allowed: np.ndarray) -> np.ndarray:
     """Return, for each sequence, the log-probability that the next token is among the `allowed`."""
     tree = PrefixTree(sequences)
-    nodes, node_of_sequence = np.unique([tree.paths[sequence][-1] for sequence in sequences], return_inverse=True)
+    nodes, node_of_sequence = np.unique(tree.last_nodes(sequences), return_inverse=True)
     passes = TreeForward(model, tree)
-    found = []
+    node_scores = []
     for batch in passes.batches("word ends"):
-        read = nodes[(nodes >= batch[0]) & (nodes <= batch[-1])] - batch[0]
+        in_batch = (batch[0] <= nodes) & (nodes <= batch[-1])
+        read = nodes[in_batch] - batch[0]
         for logits in passes.run(batch, read).split(NORMALISED_ROWS):
             columns = torch.as_tensor(np.flatnonzero(allowed[: logits.shape[1]]), device=logits.device)
-            found.append(logits.float().log_softmax(-1)[:, columns].logsumexp(-1))
-    return np.asarray(torch.cat(found).cpu().numpy()[node_of_sequence])
+            node_scores.append(logits.float().log_softmax(-1)[:, columns].logsumexp(-1))
+    return np.asarray(torch.cat(node_scores).cpu().numpy()[node_of_sequence])

@@ -135,3 +135,7 @@ class LoadedModel(ModelAdapter):
     # These two shrink when memory runs out.
     tokens_per_batch: int
     budget: int  # bytes for recordings
+
+    def tokens_per_backward_pass(self, token_bytes: float) -> int:
+        """Return the batch size, in tokens, for a pass that keeps `token_bytes` for each one's gradient."""
+        return max(1, min(self.tokens_per_batch, int(self.room / token_bytes)))

@@ -6,6 +6,7 @@ from pronounlab.models.catalogue import Shape
 from pronounlab.models.families import family_of
 
 SIZES = {"float32": 4, "bfloat16": 2}  # bytes
+MEGABYTE = 1e6  # bytes
 GPU_SHARE = 0.4  # of what the weights leave free: once for recordings, and once for a training step
 # Memory for recordings, unless the profile says otherwise, and for a training step.
 CPU_MEMORY = 1_000_000_000, 1_500_000_000  # bytes
