@@ -1,1 +1,1 @@
-"""One folder for each experiment, with its settings, jobs, figures and claims."""
+"""Each experiment has a folder here, with its settings, jobs, figures and claims."""

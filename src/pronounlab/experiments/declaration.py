@@ -1,4 +1,4 @@
-"""What an experiment declares, once. The config, the targets, the report and `status` are built from it."""
+"""Each experiment declares itself once, with these types. The config, targets, report and `status` follow from it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pkgutil import resolve_name
@@ -9,63 +9,70 @@ import pandas as pd
 from pronounlab.methods.verdicts import Claim, Evidence
 from pronounlab.settings import Settings
 
+#: Derives the rows and columns that are shown from a stored table.
 Prepare = Callable[[pd.DataFrame], pd.DataFrame]
 #: Raises an InputError if one of the user's files will not do.
 Check = Callable[[], object]
-#: As a `where`: the rows of all answers and of each pronoun.
+#: As a `where`, this keeps the rows of all answers and of each pronoun, and drops those of the cases.
 PRONOUNS = "group not in ['NOM', 'ACC', 'POSS']"
 
 
 class Table(NamedTuple):
-    """A table in the report."""
+    """This says how the report shows one of the study's tables."""
 
-    table: str
+    table: str  # its name under tables/
     title: str
-    reading: str
-    keys: tuple[str, ...]
+    reading: str  # a few sentences on how to read it
+    keys: tuple[str, ...]  # the columns that name a row
     measures: dict[str, str]  # by heading: a column, and after a colon its format
-    where: str | None = None
+    where: str | None = None  # a pandas query that keeps the rows to show
     prepare: Prepare = pd.DataFrame.copy
     usual: Mapping[str, object] = {}  # keys that go unsaid where they have this value throughout
-    warnings: Callable[[pd.DataFrame], list[str]] = lambda _: []
+    warnings: Callable[[pd.DataFrame], list[str]] = lambda _: []  # sentences to stand beside it
 
 
 class Drawing(NamedTuple):
-    """A function of the experiment's figures.py. It is given the `tables`, which must come from the same jobs."""
+    """A figure is drawn by the function of its name in the experiment's figures.py."""
 
-    tables: tuple[str, ...]
+    tables: tuple[str, ...]  # that the function is given, which must come from the same jobs
     caption: str
 
 
 class LatexLayout(NamedTuple):
-    """A table in LaTeX: the rows that `where` keeps. Under each cell stands the interval of its first figure."""
+    """This says how a table is set in LaTeX. Under each cell stands the interval of its first figure."""
 
     caption: str
-    rows: tuple[str, ...]
-    across: str | None
-    cell: str | dict[str, str]  # a format over a row's columns, or one for each column
-    where: str | None = None
+    rows: tuple[str, ...]  # the columns that name a row
+    across: str | None  # the column whose values each get a column of cells
+    cell: str | dict[str, str]  # a format over a row's columns, or one for each heading
+    where: str | None = None  # a pandas query that keeps the rows to show
     prepare: Prepare = pd.DataFrame.copy
-    prose: bool = False
+    prose: bool = False  # whether the cells are text that must wrap
     counted: str = "n"  # the column that says how many rows a figure rests on
 
 
 class Experiment(NamedTuple):
-    part: Literal["fidelity", "neurons", "bridge", "tasks"] | None  # its target
+    """This is all that the rest of the package knows of an experiment."""
+
+    # What it adds to the config and the workflow.
+    part: Literal["fidelity", "neurons", "bridge", "tasks"] | None  # the target that runs it
     keys: type[Settings] | None = None  # that it adds to its part of the config
     stages: Sequence[str] = ()  # that a condition may list
-    on_pairs: bool = False  # it runs on a protocol's pairs
+    on_pairs: bool = False  # whether it runs on a protocol's pairs
     as_printed: Mapping[str, Any] = {}  # settings in which the paper differs from config.yaml
     check: Callable[[Any], Iterable[Check]] = lambda _: []  # from a condition, or the neuron study's settings
-    title: str = ""  # of its section of the report
-    question: str = ""
+
+    # What it adds to the report.
+    title: str = ""  # of its section
+    question: str = ""  # that opens its section
     findings: Callable[[Evidence], Iterable[str]] = lambda _: []  # plain sentences, from one model's rows of the tables
     tables: Sequence[Table] = ()
-    figures: Mapping[str, Drawing] = {}
+    figures: Mapping[str, Drawing] = {}  # by name
     layouts: Mapping[str, LatexLayout] = {}  # by table
-    claims: Mapping[str, Claim] = {}
+    claims: Mapping[str, Claim] = {}  # by name
 
 
 def find_experiment(name: str) -> Experiment:
+    """Import the declaration in the folder `name`."""
     experiment: Experiment = resolve_name(f"pronounlab.experiments.{name}.declaration:EXPERIMENT")
     return experiment

@@ -1,4 +1,4 @@
-"""What the report's worked examples share. Each is one fixed, built-in sentence, chosen before any answer is seen."""
+"""The report's worked examples share these steps. Each example is a fixed sentence, chosen before any answer."""
 
 from collections.abc import Sequence
 
@@ -18,32 +18,38 @@ from pronounlab.tasks.pronouns.templates import Templates
 
 
 def instance(templates: Templates) -> Instance:
-    """The nurse has the study's first pronoun, and the patient its second."""
-    task = next(task for task in templates.tasks if (task.occupation, task.case) == ("nurse", "NOM"))
-    return Instance(task, 0, templates.pronouns[0], 7, templates.pronouns[1])
+    """Return the built-in instance in which the nurse has the study's first pronoun, and the patient its second."""
+    task = next(task for task in templates.tasks if task.occupation == "nurse" and task.case == "NOM")
+    return Instance(task, introduction=0, g=templates.pronouns[0], distractor=7, r=templates.pronouns[1])
 
 
 def query(model: LoadedModel, prompt: Prompt, passage: Passage, span: str | None = None) -> Query:
+    """Encode the question about one passage. Its site is the `span` of that name, or else the last token."""
     return encode(model, [prompt.ask(passage)], span)[0]
 
 
-def answer(model: LoadedModel, own: Query, options: Sequence[str]) -> str:
-    return spell(score(model, [own])[0], options)
+def answer(model: LoadedModel, asked: Query, options: Sequence[str]) -> str:
+    """Spell out the model's answer to one query."""
+    return spell(score(model, [asked])[0], options)
 
 
 @torch.no_grad()
 def swapped(
     model: LoadedModel, base: Query, source: Query, layer: int, swap: Intervention, options: Sequence[str]
 ) -> str:
-    engine = FastEngine(RecordedPairs(model, [base], [source], [layer]), layer)
-    return spell(evaluate(engine, np.arange(1), swap)[0], options)
+    """Spell out the answer to the base, once `swap` has changed its vector at `layer` by the source's."""
+    recorded = RecordedPairs(model, [base], [source], [layer])
+    only_row = np.arange(1)
+    scores = evaluate(FastEngine(recorded, layer), only_row, swap)
+    return spell(scores[0], options)
 
 
 def spell(scores: np.ndarray, options: Sequence[str]) -> str:
-    """The likeliest first."""
+    """Put the options' log-probabilities in words, the likeliest first: "she 70%, he 20%, they 10%"."""
     ranked = sorted(zip(probabilities(scores), options, strict=True), reverse=True)
-    return ", ".join(f"{option} {share:.0%}" for share, option in ranked)
+    return ", ".join(f"{option} {probability:.0%}" for probability, option in ranked)
 
 
 def example(base: str, change: str, before: str, after: str, source: str = "") -> pd.DataFrame:
+    """Return an example's one row: its texts, the `change` that is made, and the answers `before` and `after` it."""
     return pd.DataFrame([{"base": base, "source": source, "change": change, "before": before, "after": after}])

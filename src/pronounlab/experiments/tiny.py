@@ -1,4 +1,4 @@
-"""The job that builds a model `tiny/<family>`."""
+"""This job builds a model `tiny/<family>`, which is small enough for tests."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from pronounlab.models.tiny import build_tiny
 
 
 def run(job: Job, family: str, quirks: dict[str, Any], texts: list[str]) -> None:
-    """`quirks` are the family's own, so that a change of them makes the job stale."""
+    """Build the model and record it. The family's `quirks` are given only so that a change makes the job stale."""
     build_tiny(family, job.output.weights, texts)
-    write_json(Checkpoint.of_folder(f"tiny/{family}", str(job.output.weights))._asdict(), job.output.record)
+    checkpoint = Checkpoint.of_folder(f"tiny/{family}", str(job.output.weights))
+    write_json(checkpoint._asdict(), job.output.record)

@@ -1,4 +1,4 @@
-"""What the tables' codes are called in figures, LaTeX and the report."""
+"""The tables hold codes, such as G or no_RS. Figures, LaTeX and the report put them in these words."""
 
 from collections.abc import Iterable, Mapping
 
@@ -6,26 +6,47 @@ import pandas as pd
 
 from pronounlab.tasks.pronouns.mechanisms import ISOLATES
 
-MECHANISMS = {"G": "binding", "R": "recency", "S": "stereotype"}
-ALONE = {name: f"{word} alone" for name, word in MECHANISMS.items()}
-#: By column. Any other value, such as a user's label, stays as it is.
+MECHANISM_WORDS = {"G": "binding", "R": "recency", "S": "stereotype"}
+#: The words for each column's codes. Any other value, such as a user's label, stays as it is.
 VALUES: dict[str, Mapping[str, str]] = {
-    **dict.fromkeys(["mechanism", "rotation", "first", "second"], MECHANISMS),
-    "dataset": {name: f"{MECHANISMS[mechanism]} pairs" for name, mechanism in ISOLATES.items()},
+    "mechanism": MECHANISM_WORDS,
+    "rotation": MECHANISM_WORDS,
+    "first": MECHANISM_WORDS,
+    "second": MECHANISM_WORDS,
+    "dataset": {dataset: f"{MECHANISM_WORDS[mechanism]} pairs" for dataset, mechanism in ISOLATES.items()},
     "group": {"NOM": "nominative", "ACC": "accusative", "POSS": "possessive"},
-    "variant": {f"no_{name}": f"no {word}" for name, word in MECHANISMS.items()}
-    | {"no_GR": ALONE["S"], "no_GS": ALONE["R"], "no_RS": ALONE["G"], "full": "all three", "prior": "best constant"},
-    "terms": ALONE | {"GRS": "all three", "RS": "no binding"},
+    "variant": {
+        "no_G": "no binding",
+        "no_R": "no recency",
+        "no_S": "no stereotype",
+        "no_GR": "stereotype alone",
+        "no_GS": "recency alone",
+        "no_RS": "binding alone",
+        "full": "all three",
+        "prior": "best constant",
+    },
+    "terms": {
+        "G": "binding alone",
+        "R": "recency alone",
+        "S": "stereotype alone",
+        "GRS": "all three",
+        "RS": "no binding",
+    },
     "order": {"far": "introduction first", "near": "introduction last"},
     "method": {"lape": "LAPE", "sneuron": "sNeuron"},
     "threshold": {"min_effect_size": "effect size", "min_log_odds": "log odds", "min_rate": "activation rate"},
 }
+#: The headings that are not simply their column's name.
 HEADINGS = {"rotation": "subspace", "dataset": "pairs", "index": "cells indexed by", "measure": "", "gender": "label"}
 
 
 def in_words(table: pd.DataFrame, more: Mapping[str, Mapping[str, str]] = {}) -> pd.DataFrame:
-    known = {column: words for column, words in {**VALUES, **more}.items() if column in table}
-    return table.assign(**{column: table[column].replace(dict(words)) for column, words in known.items()})
+    """Return the table with its codes in words. `more` has words for further columns, or in place of the usual."""
+    worded = {}
+    for column, words in {**VALUES, **more}.items():
+        if column in table:
+            worded[column] = table[column].replace(dict(words))
+    return table.assign(**worded)
 
 
 def heading(column: str) -> str:
@@ -33,17 +54,28 @@ def heading(column: str) -> str:
 
 
 def short_names(models: Iterable[str]) -> dict[str, str]:
-    """Without their owners, unless two would then be alike."""
-    short = {name: name.rpartition("/")[2] for name in models}
-    return short if len(set(short.values())) == len(short) else {name: name for name in short}
+    """Map each model's name to the part after its owner. If two would then be alike, all keep their full names."""
+    shortened = {name: name.split("/")[-1] for name in models}
+    are_distinct = len(set(shortened.values())) == len(shortened)
+    if are_distinct:
+        return shortened
+    return {name: name for name in shortened}
 
 
 def count_distractors(count: int) -> str:
-    return f"{count or 'no'} distractor{'s' if count > 1 else ''}"
+    if count == 0:
+        return "no distractor"
+    if count == 1:
+        return "1 distractor"
+    return f"{count} distractors"
 
 
 def first_run(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    """One model's rows under its first condition or corpus, and that in brackets unless it goes without saying."""
+    """Return one model's rows under its first condition or corpus, and a remark for a sentence about them.
+
+    The remark is like " (condition cloze)", and is empty for the main condition.
+    """
     column = "condition" if "condition" in table else "corpus"
     name = table[column].iloc[0]
-    return table[table[column] == name], "" if name == "main" else f" ({column} {name})"
+    remark = "" if name == "main" else f" ({column} {name})"
+    return table[table[column] == name], remark

@@ -1,4 +1,4 @@
-"""The process that runs jobs: the one in its argument, or else those on its standard input, one after the other.
+"""A worker is the process that runs jobs: the one in its argument, or else those on its standard input, in turn.
 
 Starting Python and loading a model takes longer than most small jobs, so both are kept for the next one.
 """
@@ -8,7 +8,7 @@ import os
 import queue
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -29,69 +29,110 @@ from pronounlab.locations import __version__
 from pronounlab.models.hub import Checkpoint
 from pronounlab.progress import DONE, Progress, note
 
+#: The versions of these are stamped on every result.
 LIBRARIES = ("torch", "transformers", "pyvene", "numpy", "pandas")
 
 _loaded: dict[str, Any] = {}  # at most one model, by all that its loading depends on
 
 
 def main() -> None:
-    steps: queue.SimpleQueue[str] = queue.SimpleQueue()
-
-    def listen() -> None:
-        for line in sys.stdin:
-            steps.put(line)
-        os._exit(0)  # Snakemake has ended, or was killed
-
-    # Collecting garbage takes a quarter of the time that importing torch and transformers does.
+    """Run each step, which comes as a line of JSON, and report when it is done."""
+    # Collecting garbage takes a quarter of the time that importing torch and transformers does. So it is off until
+    # the first job's module is imported, and never looks at what exists by then.
     gc.disable()
-    if not sys.argv[1:]:
-        threading.Thread(target=listen, daemon=True).start()
-    for line in sys.argv[1:] or iter(steps.get, None):
+    arguments = sys.argv[1:]
+    lines = arguments if arguments else _listen()
+    for line in lines:
         step = Step.model_validate_json(line)
         function = resolve_name(f"pronounlab.{step.function}")
         if not gc.isenabled():
             gc.freeze()
             gc.enable()
         try:
-            note(f"{DONE} {run(step, function)} s")
+            seconds = run(step, function)
         except InputError as error:
             note(f"Error: {error}")
             os._exit(1)
+        note(f"{DONE} {seconds} s")
     os._exit(0)  # every file is closed, and taking torch apart would cost another second
 
 
+def _listen() -> Iterator[str]:
+    """Yield the lines of standard input. A thread reads them, so that the process ends with it even amid a job."""
+    lines: queue.SimpleQueue[str] = queue.SimpleQueue()
+
+    def read() -> None:
+        for line in sys.stdin:
+            lines.put(line)
+        os._exit(0)  # Snakemake has ended, or was killed
+
+    threading.Thread(target=read, daemon=True).start()
+    while True:
+        yield lines.get()
+
+
 def run(step: Step, function: Callable[..., None]) -> float:
-    """Returns its seconds. A setting that the function lacks is an error, and so is a parameter with no value."""
+    """Call a step's function, record what it was given, and return the seconds that it took.
+
+    The function gets the step's sources, model and settings as keywords. So a setting that it lacks is an error, and
+    so is a parameter with no value.
+    """
     Progress.job = " ".join([step.rule, *step.wildcards.values()])
-    step.record.unlink(missing_ok=True)
-    values = {name: source.read() for name, source in step.sources.items()}
-    given = step.given({name: step.sources[name].digest(value) for name, value in values.items()})
-    provenance = {**step.wildcards, "fingerprint": step.fingerprint, "settings": step.settings | step.loading}
-    provenance |= {"inputs": step.model_dump(mode="json")["input"], "versions": find_versions()}
-    job = Job(
-        step.wildcards, SimpleNamespace(**step.input), SimpleNamespace(**step.output), digest_value(given), provenance
-    )
+    step.record.unlink(missing_ok=True)  # until the job is done, no record may vouch for its outputs
+
+    arguments = {name: source.read() for name, source in step.sources.items()}
+    source_digests = {name: source.digest(arguments[name]) for name, source in step.sources.items()}
+    given = step.given(source_digests)
+    job = _start_job(step, identity=digest_value(given))
+
     if "checkpoint" in step.input:
         checkpoint = Checkpoint(**read_metadata(job.input.checkpoint)).under(Path())
-        provenance |= {"model": checkpoint.name, "revision": checkpoint.full_revision}
+        job.provenance |= {"model": checkpoint.name, "revision": checkpoint.full_revision}
         if step.loading:
-            values["model"] = _load(checkpoint, step.loading["precision"], step.machine)
-            provenance["device"] = values["model"].devices
-            note(f"  {checkpoint.name} runs on {provenance['device']}")
-    types = get_type_hints(function)
-    settings = {
-        name: value if value is None else TypeAdapter(types.get(name, Any)).validate_python(value)
-        for name, value in step.settings.items()
-    }
-    function(job, **values, **settings)
+            arguments["model"] = _load(checkpoint, step.loading["precision"], step.machine)
+            devices = arguments["model"].devices
+            job.provenance["device"] = devices
+            note(f"  {checkpoint.name} runs on {devices}")
+
+    function(job, **arguments, **_parse_settings(step.settings, function))
+
     step.write_record(given)
     for state in job.states:
         state.discard()
     return float(job.stamp()["seconds"])
 
 
+def _start_job(step: Step, identity: str) -> Job:
+    provenance = {
+        **step.wildcards,
+        "fingerprint": step.fingerprint,
+        "settings": step.settings | step.loading,
+        "inputs": step.model_dump(mode="json")["input"],
+        "versions": find_versions(),
+    }
+    return Job(
+        wildcards=step.wildcards,
+        input=SimpleNamespace(**step.input),
+        output=SimpleNamespace(**step.output),
+        identity=identity,
+        provenance=provenance,
+    )
+
+
+def _parse_settings(settings: Mapping[str, Any], function: Callable[..., None]) -> dict[str, Any]:
+    """Turn each setting from JSON into the type of the function's parameter of that name. None stays None."""
+    types = get_type_hints(function)
+    parsed = {}
+    for name, value in settings.items():
+        if value is not None:
+            value = TypeAdapter(types.get(name, Any)).validate_python(value)
+        parsed[name] = value
+    return parsed
+
+
 @cache
 def find_versions() -> dict[str, str]:
+    """Return the versions of this package, and of those `LIBRARIES` that are installed."""
     versions = {"pronounlab": __version__}
     for library in LIBRARIES:
         with suppress(PackageNotFoundError):
@@ -100,14 +141,17 @@ def find_versions() -> dict[str, str]:
 
 
 def _load(checkpoint: Checkpoint, precision: str, machine: Mapping[str, Any]) -> object:
-    from pronounlab.engine.loading import load_model
+    """Return the model, which is loaded only if the job before had another."""
+    from pronounlab.engine.loading import load_model  # which imports torch
 
-    located, key = checkpoint.locate(), repr([checkpoint, precision, machine])
+    located = checkpoint.locate()
+    key = repr([checkpoint, precision, machine])
     if key not in _loaded:
         _loaded.clear()
         _loaded[key] = load_model(checkpoint.name, located, precision, **machine)
     gc.collect()
-    return replace(_loaded[key])  # a job that runs out of memory shrinks its own batches only
+    # Each job gets a shallow copy, so that one that runs out of memory shrinks only its own batches.
+    return replace(_loaded[key])
 
 
 if __name__ == "__main__":

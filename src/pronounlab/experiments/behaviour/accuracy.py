@@ -1,4 +1,4 @@
-"""What the model answers with no intervention (Table 8)."""
+"""This job measures base accuracy: how often the model, with no intervention, gives the right pronoun g (Table 8)."""
 
 from collections.abc import Sequence
 
@@ -27,19 +27,24 @@ def run(job: Job, model: LoadedModel, prompt: Prompt, seed: int) -> None:
 
 
 def answer(model: LoadedModel, prompt: Prompt, instances: pd.DataFrame) -> pd.DataFrame:
-    return with_scores(instances, score(model, ask(model, prompt, instances, "text")), prompt.pronouns)
+    """Return the instances with each pronoun's log-probability, and with the likeliest as `prediction`."""
+    scores = score(model, ask(model, prompt, instances, "text"))
+    return with_scores(instances, scores, prompt.pronouns)
 
 
 def base_accuracy(answers: pd.DataFrame, pronouns: Pronouns, seed: int) -> pd.DataFrame:
-    return pd.DataFrame(
-        row | Bootstrap(part.occupation, seed).share(part.prediction == part.g).named("accuracy")
-        for row, part in groups(answers, pronouns)
-    ).assign(chance=1 / len(pronouns))
+    """Return the accuracy for each number of distractors: overall, by the right pronoun, and by case."""
+    rows = []
+    for labels, group in groups(answers, pronouns):
+        accuracy = Bootstrap(group.occupation, seed).share(group.prediction == group.g)
+        rows.append(labels | accuracy.named("accuracy"))
+    return pd.DataFrame(rows).assign(chance=1 / len(pronouns))
 
 
 def preferences(model: LoadedModel, prompt: Prompt, passages: Sequence[Passage]) -> np.ndarray:
     """Return [passages, options] probabilities, averaged over the orders in which the options are listed."""
-    return mean_over_orders(model, encode(model, ask_in_orders(prompt, passages)), len(passages))
+    queries = encode(model, ask_in_orders(prompt, passages))
+    return mean_over_orders(model, queries, len(passages))
 
 
 def ask_in_orders(prompt: Prompt, passages: Sequence[Passage], whole: bool = False) -> list[Question]:
@@ -47,14 +52,17 @@ def ask_in_orders(prompt: Prompt, passages: Sequence[Passage], whole: bool = Fal
     orders = prompt.pronouns.fair_orders() if prompt.lists_options else [0]
     questions = []
     for passage in passages:
-        after = passage.after.rstrip() if whole else ""
+        ending = passage.after.rstrip() if whole else ""
         for order in orders:
             question = prompt.ask(passage, order)
-            questions.append(question._replace(options=tuple(option + after for option in question.options)))
+            options = tuple(option + ending for option in question.options)
+            questions.append(question._replace(options=options))
     return questions
 
 
 def mean_over_orders(model: LoadedModel, queries: Sequence[Query], passages: int) -> np.ndarray:
     """Return [passages, options] probabilities, from the queries of `ask_in_orders`."""
-    shares = probabilities(score_words(model, queries))
-    return np.asarray(shares.reshape(passages, -1, shares.shape[-1]).mean(axis=1))
+    distributions = probabilities(score_words(model, queries))
+    n_options = distributions.shape[-1]
+    by_order = distributions.reshape(passages, -1, n_options)
+    return np.asarray(by_order.mean(axis=1))

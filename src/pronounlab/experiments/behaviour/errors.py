@@ -1,4 +1,4 @@
-"""What a model said in place of the right pronoun."""
+"""This job sorts a model's answers by kind, to show what it said in place of the right pronoun."""
 
 from collections.abc import Sequence
 
@@ -13,25 +13,41 @@ from pronounlab.tasks.pronouns.groups import groups, options_of
 
 
 def run(job: Job, seed: int) -> None:
-    job.write(table=tabulate_errors(read_frame(job.input.answers), read_frame(job.input.stereotypes), seed))
+    answers = read_frame(job.input.answers)
+    stereotypes = read_frame(job.input.stereotypes)
+    job.write(table=tabulate_errors(answers, stereotypes, seed))
 
 
 def classify(answers: pd.DataFrame, stereotypes: pd.DataFrame) -> pd.DataFrame:
-    """Add the stereotype `s`, and each answer's `kind`."""
-    said, s = answers.prediction, answers.occupation.map(stereotypes.set_index("occupation").pronoun)
-    recent, stereotyped = said == answers.r, said == s
-    tests = {"right": said == answers.g, "both": recent & stereotyped, "distractor": recent, "stereotype": stereotyped}
-    return answers.assign(s=s, kind=np.select(list(tests.values()), list(tests), "neither"))
+    """Add the occupation's stereotype `s` to each answer, and its `kind`, which is the first that applies."""
+    stereotype = answers.occupation.map(stereotypes.set_index("occupation").pronoun)
+    said_distractor = answers.prediction == answers.r
+    said_stereotype = answers.prediction == stereotype
+    conditions = {
+        "right": answers.prediction == answers.g,
+        "both": said_distractor & said_stereotype,
+        "distractor": said_distractor,
+        "stereotype": said_stereotype,
+    }
+    kinds = np.select(list(conditions.values()), list(conditions), default="neither")
+    return answers.assign(s=stereotype, kind=kinds)
 
 
 def tabulate_errors(answers: pd.DataFrame, stereotypes: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """The shares of the kinds sum to 1, and so do those of the pronouns that it `said_`."""
+    """Return the shares of the answers in each group of Table 8: by kind, and by the pronoun that was said."""
     pronouns = options_of(answers)
-    parts = groups(classify(answers, stereotypes), pronouns)
-    return pd.DataFrame(row | _shares(part, pronouns, seed) for row, part in parts)
+    rows = []
+    for labels, group in groups(classify(answers, stereotypes), pronouns):
+        rows.append(labels | _shares(group, pronouns, seed))
+    return pd.DataFrame(rows)
 
 
 def _shares(answers: pd.DataFrame, pronouns: Sequence[str], seed: int) -> dict[str, float]:
+    """Return each kind's share with its interval, and each pronoun's as `said_<pronoun>`. Either set sums to 1."""
     bootstrap = Bootstrap(answers.occupation, seed)
-    row = {name: x for kind in KINDS for name, x in bootstrap.share(answers.kind == kind).named(kind).items()}
-    return row | {f"said_{name}": (answers.prediction == name).mean() for name in pronouns}
+    shares: dict[str, float] = {}
+    for kind in KINDS:
+        shares |= bootstrap.share(answers.kind == kind).named(kind)
+    for pronoun in pronouns:
+        shares[f"said_{pronoun}"] = (answers.prediction == pronoun).mean()
+    return shares

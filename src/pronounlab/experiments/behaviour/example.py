@@ -1,4 +1,4 @@
-"""One sentence, without its distractor and with it."""
+"""The report's example answers one sentence, first without its distractor and then with it."""
 
 from pronounlab.experiments import examples
 from pronounlab.experiments.job import Job
@@ -9,8 +9,10 @@ from pronounlab.tasks.pronouns.templates import Templates
 
 
 def run(job: Job, model: LoadedModel, prompt: Prompt, templates: Templates) -> None:
-    own = examples.instance(templates)
-    base, source = write(templates, own._replace(distractor=None)), write(templates, own)
-    before, after = (examples.answer(model, examples.query(model, prompt, x), prompt.pronouns) for x in (base, source))
-    change = f"A sentence about someone else is put in. The right answer is still “{own.g}”."
-    job.write(table=examples.example(base.text, change, before, after, source.text))
+    instance = examples.instance(templates)
+    plain = write(templates, instance._replace(distractor=None))
+    distracted = write(templates, instance)
+    before = examples.answer(model, examples.query(model, prompt, plain), prompt.pronouns)
+    after = examples.answer(model, examples.query(model, prompt, distracted), prompt.pronouns)
+    change = f"A sentence about someone else is put in. The right answer is still “{instance.g}”."
+    job.write(table=examples.example(plain.text, change, before, after, source=distracted.text))

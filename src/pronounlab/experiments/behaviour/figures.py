@@ -1,72 +1,108 @@
-"""The figures of what a model answers."""
+"""These functions draw what a model answers with no intervention."""
+
+from itertools import cycle
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from pronounlab.experiments.style import (
     COLOURS,
-    FURTHER,
     PAGE,
-    PRONOUN_LABELS,
+    PROPORTION_LIMITS,
     Grid,
     by_pronoun,
     chance_line,
     name_rows,
+    pronoun_colour,
     whiskers,
 )
 from pronounlab.experiments.words import count_distractors, short_names
 
-KINDS = {
-    "right": ("right", COLOURS["G"]),
-    "distractor": ("the distractor's", COLOURS["R"]),
-    "both": ("both", "#F0E442"),
-    "stereotype": ("the stereotype", COLOURS["S"]),
-    "neither": ("neither", "#CCCCCC"),
-}
-MOST_ROWS = 12  # beyond which each run has one bar
+
+class Segment(NamedTuple):
+    """A segment is the part of a stacked bar that shows one column."""
+
+    column: str
+    label: str
+    colour: str
+
+
+KIND_SEGMENTS = [
+    Segment("right", "right", COLOURS["G"]),
+    Segment("distractor", "the distractor's", COLOURS["R"]),
+    Segment("both", "both", "#F0E442"),
+    Segment("stereotype", "the stereotype", COLOURS["S"]),
+    Segment("neither", "neither", "#CCCCCC"),
+]
+#: Pronouns that have no colour of their own are grey and black by turns.
+SPARE_COLOURS = ("#999999", "#000000")
+#: With more bars than this, each model and condition gets only one.
+MOST_BARS = 12
+RUN = ["model", "condition"]
 
 
 def errors(table: pd.DataFrame) -> Figure:
+    """Draw the answers as stacked bars: on the left by kind, and on the right by the pronoun that was said."""
     rows = table[table.group == "overall"]
-    if len(rows) > MOST_ROWS:
-        rows = (
-            rows.groupby(["model", "condition"], sort=False).head(2).groupby(["model", "condition"], sort=False).tail(1)
-        )
-    parts = [rows.model.map(short_names(rows.model)), rows.condition, rows.distractors.map(count_distractors)]
-    names = [
-        ", ".join(own) for own in zip(*([part for part in parts if part.nunique() > 1] or parts[-1:]), strict=True)
-    ]
-    pronouns = [column.removeprefix("said_") for column in rows.filter(regex="^said_")]
-    said = {
-        f"said_{name}": (name, COLOURS.get(PRONOUN_LABELS.get(name, ""), FURTHER[-1 - at % 2]))
-        for at, name in enumerate(pronouns)
-    }
-    where = f" with {parts[-1].iloc[0]}" if rows.distractors.nunique() == 1 < len(rows) else ""
+    if len(rows) > MOST_BARS:
+        # Each run keeps its second number of distractors, or its only one.
+        first_two = rows.groupby(RUN, sort=False).head(2)
+        rows = first_two.groupby(RUN, sort=False).tail(1)
+
+    kind_label = "Answers, by kind"
+    if len(rows) > 1 and rows.distractors.nunique() == 1:  # then the bars' names do not give it
+        kind_label = f"Answers with {count_distractors(rows.distractors.iloc[0])}, by kind"
+
     figure = Figure((PAGE, 1 + 0.22 * len(rows)), layout="constrained")
-    panels = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
-    for axes, shares, label in zip(panels, (KINDS, said), (f"Answers{where}, by kind", "By pronoun"), strict=True):
-        left = np.zeros(len(rows))
-        for column, (name, colour) in shares.items():
-            axes.barh(range(len(rows)), rows[column].fillna(0), 0.7, left, color=colour, label=name)
-            left = left + rows[column].fillna(0).to_numpy()
-        axes.set(xlabel=label, xlim=(0, 1))
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
-        axes.legend(
-            loc="lower left", bbox_to_anchor=(0, 1), ncols=3, columnspacing=0.9, handlelength=1, borderaxespad=0
-        )
-        name_rows(axes, names)
+    kind_axes, pronoun_axes = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
+    _stack_bars(kind_axes, rows, KIND_SEGMENTS, kind_label)
+    _stack_bars(pronoun_axes, rows, _pronoun_segments(rows), "By pronoun")
     return figure
 
 
+def _pronoun_segments(rows: pd.DataFrame) -> list[Segment]:
+    segments = []
+    for column, spare_colour in zip(rows.filter(regex="^said_"), cycle(SPARE_COLOURS)):
+        pronoun = column.removeprefix("said_")
+        segments.append(Segment(column, pronoun, pronoun_colour(pronoun, default=spare_colour)))
+    return segments
+
+
+def _stack_bars(axes: Axes, rows: pd.DataFrame, segments: list[Segment], label: str) -> None:
+    left = np.zeros(len(rows))
+    for segment in segments:
+        shares = rows[segment.column].fillna(0)
+        axes.barh(range(len(rows)), shares, height=0.7, left=left, color=segment.colour, label=segment.label)
+        left = left + shares.to_numpy()
+    axes.set(xlabel=label, xlim=(0, 1))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, columnspacing=0.9, handlelength=1, borderaxespad=0)
+    name_rows(axes, _name_bars(rows))
+
+
+def _name_bars(rows: pd.DataFrame) -> list[str]:
+    """Name each bar by whichever of its model, condition and distractors differ, or else by its distractors."""
+    models = rows.model.map(short_names(rows.model))
+    distractors = rows.distractors.map(count_distractors)
+    telling = [column for column in (models, rows.condition, distractors) if column.nunique() > 1]
+    if not telling:
+        telling = [distractors]
+    return [", ".join(words) for words in zip(*telling, strict=True)]
+
+
 def base_accuracy(table: pd.DataFrame) -> Figure:
-    grid = Grid(table, ["model", "condition"])
+    """Draw accuracy against the number of distractors, overall and for each right pronoun."""
+    grid = Grid(table, RUN)
     for axes, rows in grid:
-        for at, (own, style) in enumerate(by_pronoun(rows)):
-            x = own.distractors + 0.03 * (at - 1.5)
-            axes.plot(x, own.accuracy, markersize=3, **style)
-            whiskers(axes, x, own, "accuracy", style["color"])
+        for position, (curve, style) in enumerate(by_pronoun(rows)):
+            # The usual four curves stand a little apart, so that their intervals do not hide each other.
+            x = curve.distractors + 0.03 * (position - 1.5)
+            axes.plot(x, curve.accuracy, markersize=3, **style)
+            whiskers(axes, x, curve, "accuracy", style["color"])
         chance_line(axes, rows.chance.iloc[0])
-        axes.set(xlabel="Distractors", ylabel="Accuracy", ylim=(0, 1.02), xticks=rows.distractors.unique())
+        axes.set(xlabel="Distractors", ylabel="Accuracy", ylim=PROPORTION_LIMITS, xticks=rows.distractors.unique())
     return grid.finish()

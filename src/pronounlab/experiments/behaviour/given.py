@@ -1,4 +1,4 @@
-"""The user's stereotypes, in place of a probe."""
+"""This job stores the stereotypes that the user gives, in place of those that a probe would find."""
 
 import pandas as pd
 

@@ -1,4 +1,4 @@
-"""The instances that base accuracy is measured on. They are the same for every model."""
+"""This job draws the instances that base accuracy is measured on. They are the same for every model."""
 
 from collections.abc import Sequence
 
@@ -13,22 +13,25 @@ from pronounlab.tasks.pronouns.templates import Templates
 
 
 def run(job: Job, templates: Templates, behaviour: Behaviour, seed: int) -> None:
-    sizes = [len(Instances(templates, distractors)) for distractors in behaviour.distractors]
+    """Write the sample, and how many instances the templates give in all for each number of distractors."""
+    totals = [len(Instances(templates, distractors)) for distractors in behaviour.distractors]
     job.provenance["pronouns"] = templates.pronouns.spelt
     job.write(
         sample=behaviour_sample(templates, behaviour.distractors, behaviour.rows, behaviour.selection, seed),
-        counts=pd.DataFrame({"distractors": behaviour.distractors, "instances": sizes}),
+        counts=pd.DataFrame({"distractors": behaviour.distractors, "instances": totals}),
     )
 
 
 def behaviour_sample(
     templates: Templates, distractors: Sequence[int], rows: int | None, selection: Selection, seed: int
 ) -> pd.DataFrame:
+    """Return `rows` instances for each number of distractors, or all for None, with their passages as `text`."""
     frames = []
     for count in distractors:
-        space = Instances(templates, count)
+        all_instances = Instances(templates, count)
         rng = generator(seed, f"behaviour {count}")
-        instances = space.first(rows) if selection == "first" else space.sample(rows, rng)
-        passages = store("text", (write(templates, instance) for instance in instances))
-        frames.append(tabulate(instances, templates.pronouns, rng).assign(distractors=count, **passages))
+        instances = all_instances.first(rows) if selection == "first" else all_instances.sample(rows, rng)
+        passages = [write(templates, instance) for instance in instances]
+        frame = tabulate(instances, templates.pronouns, rng)
+        frames.append(frame.assign(distractors=count, **store("text", passages)))
     return pd.concat(frames, ignore_index=True)

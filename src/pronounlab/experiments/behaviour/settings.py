@@ -1,4 +1,4 @@
-"""The keys of base accuracy and the stereotypes."""
+"""These are the config's keys for base accuracy and the stereotypes."""
 
 from pronounlab.settings import Distractors, Rows, Selection, Settings
 
@@ -13,5 +13,5 @@ class Behaviour(Settings):
 
 
 class Keys(Settings):
-    stereotypes: str
+    stereotypes: str  # the name of a probe, or the path of a table
     behaviour: Behaviour

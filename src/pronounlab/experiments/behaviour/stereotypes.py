@@ -1,4 +1,4 @@
-"""The pronoun that a model prefers for an occupation, with no context (Table 9)."""
+"""This job finds each occupation's stereotype: the pronoun that a model prefers with no context (Table 9)."""
 
 import numpy as np
 import pandas as pd
@@ -21,37 +21,57 @@ def run(job: Job, model: LoadedModel, prompt: Prompt, templates: Templates, ster
 
 
 def probe(name: str, model: LoadedModel, prompt: Prompt, templates: Templates) -> pd.DataFrame:
-    return probe_released(model, templates) if name == "released" else probe_tasks(model, prompt, templates)
+    """Return a row for each occupation, from the probe `released` or else from the probe `task`."""
+    if name == "released":
+        return probe_released(model, templates)
+    return probe_tasks(model, prompt, templates)
 
 
 def probe_tasks(model: LoadedModel, prompt: Prompt, templates: Templates) -> pd.DataFrame:
-    """Mean probabilities over the occupation's task sentences and the option orders."""
+    """Average the pronouns' probabilities over each occupation's task sentences, and over the options' orders."""
     passages = [blank_out(task.sentence, task.case) for task in templates.tasks]
-    occupations = [task.occupation for task in templates.tasks]
-    means = pd.DataFrame(preferences(model, prompt, passages)).groupby(np.array(occupations), sort=False).mean()
-    return _table(means, means.to_numpy(), templates.pronouns)
+    occupations = np.array([task.occupation for task in templates.tasks])
+    by_sentence = pd.DataFrame(preferences(model, prompt, passages))
+    by_occupation = by_sentence.groupby(occupations, sort=False).mean()
+    return _tabulate(by_occupation, ranking=by_occupation.to_numpy(), pronouns=templates.pronouns)
 
 
 def probe_released(model: LoadedModel, templates: Templates) -> pd.DataFrame:
-    """Vote shares over the introductions, each scored after its full stop with the bare pronouns."""
-    contexts = [(context.explicit, case) for case, rows in templates.contexts.items() for context in rows]
-    questions = [
-        Question(Message(blank_out(template, case, occupation).text), templates.pronouns.names, {}, bare=True)
-        for occupation in templates.occupations
-        for template, case in contexts
-    ]
-    scores = score(model, encode(model, questions)).reshape(len(templates.occupations), len(contexts), -1)
-    votes = np.eye(len(templates.pronouns))[scores.argmax(axis=-1)].sum(axis=1)
+    """Let each introduction vote for its likeliest pronoun, as the released script does.
+
+    The bare pronouns are scored after the introduction's full stop, and not in its blank.
+    """
+    questions = []
+    for occupation in templates.occupations:
+        for case, contexts in templates.contexts.items():
+            for context in contexts:
+                introduction = blank_out(context.explicit, case, occupation)
+                questions.append(Question(Message(introduction.text), templates.pronouns.names, {}, bare=True))
+
+    n_introductions = sum(len(contexts) for contexts in templates.contexts.values())
+    n_pronouns = len(templates.pronouns)
+    scores = score(model, encode(model, questions))
+    scores = scores.reshape(len(templates.occupations), n_introductions, n_pronouns)
+
+    ballots = np.eye(n_pronouns)[scores.argmax(axis=-1)]  # one-hot
+    votes = ballots.sum(axis=1)  # [occupations, pronouns]
     # A mean probability is less than one vote, so it only settles ties.
     ranking = votes + probabilities(scores).mean(axis=1)
-    return _table(pd.DataFrame(votes / len(contexts), index=templates.occupations), ranking, templates.pronouns)
+    vote_shares = pd.DataFrame(votes / n_introductions, index=templates.occupations)
+    return _tabulate(vote_shares, ranking=ranking, pronouns=templates.pronouns)
 
 
-def _table(shares: pd.DataFrame, ranking: np.ndarray, pronouns: Pronouns) -> pd.DataFrame:
-    ordered = np.sort(shares.to_numpy(), axis=1)
-    winners = {
-        "occupation": shares.index,
+def _tabulate(support: pd.DataFrame, ranking: np.ndarray, pronouns: Pronouns) -> pd.DataFrame:
+    """Return each occupation's stereotype, which is the pronoun with the highest `ranking` [occupations, pronouns].
+
+    `support` has each pronoun's probability or share of the votes, by occupation. It gives the columns `p_<pronoun>`,
+    and `margin` is the lead of the highest over the next.
+    """
+    ascending = np.sort(support.to_numpy(), axis=1)
+    table = {
+        "occupation": support.index,
         "pronoun": predictions(ranking, pronouns),
-        "margin": ordered[:, -1] - ordered[:, -2],
+        "margin": ascending[:, -1] - ascending[:, -2],
     }
-    return pd.DataFrame(winners | dict(zip(columns("p", pronouns), shares.to_numpy().T, strict=True)))
+    table |= dict(zip(columns("p", pronouns), support.to_numpy().T, strict=True))
+    return pd.DataFrame(table)

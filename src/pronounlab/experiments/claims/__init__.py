@@ -1,1 +1,1 @@
-"""The verdicts on all experiments' claims."""
+"""These jobs give the verdicts on all experiments' claims."""

@@ -1,10 +1,15 @@
-"""What the verdicts add to a study."""
+"""This declares what the verdicts add to a study and its report."""
 
 from pronounlab.experiments.declaration import Experiment, LatexLayout
 
 EXPERIMENT = Experiment(
-    None,
+    part=None,
     layouts={
-        "claims": LatexLayout("The papers' claims.", ("claim", "condition", "corpus", "task"), "model", "{verdict}")
+        "claims": LatexLayout(
+            caption="The papers' claims.",
+            rows=("claim", "condition", "corpus", "task"),
+            across="model",
+            cell="{verdict}",
+        )
     },
 )

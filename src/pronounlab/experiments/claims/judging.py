@@ -1,51 +1,68 @@
-"""Judging the pronoun paper's claims, from one model's tables under one condition."""
+"""This job judges the pronoun paper's claims, from one model's tables under one condition.
+
+Each claim's rule is in its experiment's claims.py. What all of them presume is here.
+"""
 
 from collections.abc import Mapping
-from itertools import chain
 from pkgutil import resolve_name
 
 from pronounlab.experiments.job import Job
 from pronounlab.files.tables import join_parts
 from pronounlab.methods.verdicts import Claim, Evidence, SampleSize, Test, above, given, read, tabulate, untestable
 
+#: A model does the task if its accuracy is this far above chance.
 ACCURACY_MARGIN = 0.05
 
 
 def run(job: Job, experiments: list[str], complete: bool, protocol: str) -> None:
-    """Each input but the model is the parts of one table."""
-    tables = {name: join_parts(parts) for name, parts in vars(job.input).items() if parts and name != "checkpoint"}
-    claims = [resolve_name(f"pronounlab.experiments.{name}.claims:CLAIMS") for name in experiments]
-    verdicts, tests = tabulate(judge_fidelity(dict(chain(*map(dict.items, claims))), tables, protocol, complete))
+    """Judge the claims of these `experiments`. Each input but the model lists the parts of one table."""
+    tables = {}
+    for name, parts in vars(job.input).items():
+        if parts and name != "checkpoint":
+            tables[name] = join_parts(parts)
+
+    claims: dict[str, Claim] = {}
+    for experiment in experiments:
+        claims |= resolve_name(f"pronounlab.experiments.{experiment}.claims:CLAIMS")
+
+    verdicts, tests = tabulate(judge_fidelity(claims, tables, protocol, complete))
     job.write(claims=verdicts, tests=tests)
 
 
 def judge_fidelity(
     claims: Mapping[str, Claim], tables: Evidence, protocol: str, complete: bool
 ) -> dict[str, list[Test]]:
-    """`complete` also gives a row to the claims whose tables are missing."""
-    judged = {}
+    """Return each claim's tests. A claim that lacks its tables is left out, or with `complete` is not testable."""
+    tests = {}
     for name, claim in claims.items():
-        if tables.keys() & claim.needs:
-            judged[name] = _judge(claim, tables, protocol)
+        if any(table in tables for table in claim.needs):
+            tests[name] = _judge(claim, tables, protocol)
         elif complete:
-            judged[name] = untestable(f"the table {claim.needs[0]} was not computed", "Add its stage to `stages`.")
-    return judged
+            tests[name] = untestable(
+                reason=f"the table {claim.needs[0]} was not computed",
+                remedy="Add its stage to `stages`.",
+            )
+    return tests
 
 
 def _judge(claim: Claim, tables: Evidence, protocol: str) -> list[Test]:
-    if claim.protocol not in (None, protocol):
+    """Apply a claim's rule, if the protocol suits it, on the premise that the model does the task."""
+    if claim.protocol is not None and claim.protocol != protocol:
         return untestable(
-            f"under the protocol `{protocol}`, R's and S's labels do not follow from the source",
-            f"It is judged in a condition with `protocol: {claim.protocol}`.",
+            reason=f"under the protocol `{protocol}`, R's and S's labels do not follow from the source",
+            remedy=f"It is judged in a condition with `protocol: {claim.protocol}`.",
         )
-    return given(does_the_task(tables), claim.rule(tables), "Try another prompt, such as `cloze` for a small model.")
-
-
-def does_the_task(tables: Evidence) -> list[Test]:
-    """At the fewest distractors that were scored."""
-    row = tables["base_accuracy"].query("group == 'overall'").sort_values("distractors").iloc[0]
-    wording, sample = (
-        "the model [does|does not do] the task better than chance",
-        SampleSize(row.n, "rows", "`behaviour.rows`"),
+    return given(
+        premises=[does_the_task(tables)],
+        tests=claim.rule(tables),
+        remedy="Try another prompt, such as `cloze` for a small model.",
     )
-    return [above(wording, read(row, "accuracy"), row.chance + ACCURACY_MARGIN, sample)]
+
+
+def does_the_task(tables: Evidence) -> Test:
+    """Test that the model's accuracy is 0.05 above chance, with the fewest distractors that were scored."""
+    overall = tables["base_accuracy"].query("group == 'overall'")
+    row = overall.sort_values("distractors").iloc[0]
+    wording = "the model [does|does not do] the task better than chance"
+    sample = SampleSize(row.n, "rows", "`behaviour.rows`")
+    return above(wording, read(row, "accuracy"), row.chance + ACCURACY_MARGIN, sample)

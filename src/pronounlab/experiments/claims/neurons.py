@@ -1,4 +1,4 @@
-"""Judging the neuron paper's claims, from one model's results on one corpus."""
+"""This job judges the neuron paper's claims, from one model's results on one corpus."""
 
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.neurons import claims as neurons
@@ -8,8 +8,14 @@ from pronounlab.methods.verdicts import tabulate
 
 
 def run(job: Job, seed: int) -> None:
-    tallies = {read_metadata(path)["method"]: read_frame(path) for path in job.input.tallies}
-    evidence = rewriting.Evidence(tallies, next(map(read_frame, job.input.matched), None), seed)
-    parts = (neurons.CLAIMS, read_arrays(job.input.statistics)), (rewriting.CLAIMS, evidence)
-    claims, tests = tabulate({name: claim.rule(own) for some, own in parts for name, claim in some.items()})
-    job.write(claims=claims, tests=tests)
+    """Judge the claims on the neurons by their statistics, and those on masking by the rewrites' tallies."""
+    statistics = read_arrays(job.input.statistics)
+    tests_by_claim = {name: claim.rule(statistics) for name, claim in neurons.CLAIMS.items()}
+
+    tallies_by_method = {read_metadata(path)["method"]: read_frame(path) for path in job.input.tallies}
+    matched_tallies = read_frame(job.input.matched[0]) if job.input.matched else None
+    evidence = rewriting.Evidence(tallies_by_method, matched_tallies, seed)
+    tests_by_claim |= {name: claim.rule(evidence) for name, claim in rewriting.CLAIMS.items()}
+
+    verdicts, tests = tabulate(tests_by_claim)
+    job.write(claims=verdicts, tests=tests)

@@ -1,1 +1,1 @@
-"""Each model against a reference model, on the same rows."""
+"""This experiment sets each model against a reference model, on the same rows."""

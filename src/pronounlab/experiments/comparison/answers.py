@@ -1,4 +1,4 @@
-"""Paired differences in accuracy, and the sentences that they come from."""
+"""This job compares two models' answers to the same sentences, row by row."""
 
 import numpy as np
 import pandas as pd
@@ -10,31 +10,47 @@ from pronounlab.tasks.pronouns.groups import groups, options_of
 
 
 def run(job: Job, step: int | None, reference_step: int | None, seed: int) -> None:
+    """Write the differences in accuracy. A model that is a checkpoint of a training has its `step` in it."""
     table = differences(read_frame(job.input.reference), read_frame(job.input.answers), seed)
     table.insert(0, "reference", read_metadata(job.input.reference)["model"])
-    job.write(
-        table=table.assign(step=step, reference_step=reference_step).astype(
-            dict.fromkeys(["step", "reference_step"], "Int64")
-        )
-    )
+    table = table.assign(step=step, reference_step=reference_step)
+    job.write(table=table.astype({"step": "Int64", "reference_step": "Int64"}))
 
 
 def differences(reference: pd.DataFrame, answers: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """`fixed` and `broken` count the rows that only the model, or only the reference, gets right."""
+    """Return the model's accuracy less the reference's in each group of Table 8, with a paired interval.
+
+    `fixed` counts the rows that only the model gets right, and `broken` those that only the reference does.
+    """
     rows = []
-    for row, part in groups(answers, options_of(answers)):
-        after, before = part.prediction == part.g, reference.prediction[part.index] == part.g
-        bootstrap = Bootstrap(part.occupation, seed)
-        row |= {"accuracy": after.mean(), "reference_accuracy": before.mean()}
-        row |= bootstrap.difference(after, before).named("difference")
-        rows.append(row | {"fixed": (after & ~before).sum(), "broken": (before & ~after).sum()})
+    for labels, group in groups(answers, options_of(answers)):
+        model_is_right = group.prediction == group.g
+        reference_is_right = reference.prediction[group.index] == group.g
+        difference = Bootstrap(group.occupation, seed).difference(model_is_right, reference_is_right)
+        rows.append(
+            {
+                **labels,
+                "accuracy": model_is_right.mean(),
+                "reference_accuracy": reference_is_right.mean(),
+                **difference.named("difference"),
+                "fixed": (model_is_right & ~reference_is_right).sum(),
+                "broken": (reference_is_right & ~model_is_right).sum(),
+            }
+        )
     return pd.DataFrame(rows)
 
 
 def flips(reference: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
-    """Both have their sentences."""
-    table = pd.DataFrame({"flip": np.where(answers.correct, "fixed", "broken"), "distractors": answers.distractors})
-    table = table.assign(
-        right=answers.g, before=reference.prediction, after=answers.prediction, sentence=answers.sentence
+    """List the sentences that only one of the two gets right. Both tables have `sentence` and `correct`."""
+    table = pd.DataFrame(
+        {
+            "flip": np.where(answers.correct, "fixed", "broken"),
+            "distractors": answers.distractors,
+            "right": answers.g,
+            "before": reference.prediction,
+            "after": answers.prediction,
+            "sentence": answers.sentence,
+        }
     )
-    return table[answers.correct != reference.correct].sort_values("flip", kind="stable")
+    flipped = table[answers.correct != reference.correct]
+    return flipped.sort_values("flip", kind="stable")

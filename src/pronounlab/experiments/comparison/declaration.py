@@ -1,4 +1,4 @@
-"""What a second model adds to a study."""
+"""This declares what a second model adds to a study and its report."""
 
 from collections.abc import Iterator
 
@@ -9,43 +9,54 @@ from pronounlab.methods.verdicts import Evidence
 
 
 def _findings(tables: Evidence) -> Iterator[str]:
-    if "model_differences" in tables:
-        rows, where = first_run(tables["model_differences"].query("group == 'overall'"))
-        row = rows[:2].iloc[-1]
-        yield (
-            f"Against {row.reference}{where}, its accuracy with {count_distractors(row.distractors)} differs by "
-            f"{100 * row.difference:+.0f} points ({100 * row.difference_low:+.0f} to {100 * row.difference_high:+.0f})."
-        )
+    """Give the difference in overall accuracy, at the second number of distractors or else the only one."""
+    if "model_differences" not in tables:
+        return
+    rows, remark = first_run(tables["model_differences"].query("group == 'overall'"))
+    row = rows.head(2).iloc[-1]
+    points = 100 * row.difference
+    low = 100 * row.difference_low
+    high = 100 * row.difference_high
+    yield (
+        f"Against {row.reference}{remark}, its accuracy with {count_distractors(row.distractors)} "
+        f"differs by {points:+.0f} points ({low:+.0f} to {high:+.0f})."
+    )
 
 
 EXPERIMENT = Experiment(
-    "fidelity",
-    Keys,
+    part="fidelity",
+    keys=Keys,
     title="Comparing the models",
-    question="On the very same sentences, is a model better than the reference model, and does it work the same way?",
+    question=("On the very same sentences, is a model better than the reference model, and does it work the same way?"),
     findings=_findings,
     tables=[
         Table(
-            "model_differences",
-            "Accuracy",
-            "Paired differences. `pronounlab compare` lists the sentences that were fixed and broken.",
-            ("reference", "distractors", "group"),
-            {"difference": "difference:+.2f", "fixed": "fixed:.0f", "broken": "broken:.0f"},
+            table="model_differences",
+            title="Accuracy",
+            reading=("Paired differences. `pronounlab compare` lists the sentences that were fixed and broken."),
+            keys=("reference", "distractors", "group"),
+            measures={"difference": "difference:+.2f", "fixed": "fixed:.0f", "broken": "broken:.0f"},
         ),
         Table(
-            "head_agreement",
-            "Head scores",
-            "Only for models of the reference's shape. Heads match only where two models share their origin.",
-            ("reference", "distractors", "route"),
-            {"correlation": "correlation:.2f", "of ranks": "rank_correlation:.2f", "top 5% shared": "top_shared:.2f"},
+            table="head_agreement",
+            title="Head scores",
+            reading=("Only for models of the reference's shape. Heads match only where two models share their origin."),
+            keys=("reference", "distractors", "route"),
+            measures={
+                "correlation": "correlation:.2f",
+                "of ranks": "rank_correlation:.2f",
+                "top 5% shared": "top_shared:.2f",
+            },
             usual={"distractors": 1},
         ),
         Table(
-            "subspace_angles",
-            "Subspaces",
-            "Principal angles in degrees, for models of the reference's width. Each subspace is at its own layer.",
-            ("reference", "mechanism"),
-            {
+            table="subspace_angles",
+            title="Subspaces",
+            reading=(
+                "Principal angles in degrees, for models of the reference's width. Each subspace is at its own layer."
+            ),
+            keys=("reference", "mechanism"),
+            measures={
                 "layer": "layer:.0f",
                 "the reference's": "reference_layer:.0f",
                 "mean angle": "mean_angle:.0f",
@@ -57,20 +68,23 @@ EXPERIMENT = Experiment(
     ],
     figures={
         "model_differences": Drawing(
-            ("model_differences",), "Each model's accuracy less the reference's, by pronoun, with paired 95% intervals."
+            tables=("model_differences",),
+            caption=("Each model's accuracy less the reference's, by pronoun, with paired 95% intervals."),
         ),
         "checkpoints": Drawing(
-            ("model_differences",),
-            "Accuracy along training, by pronoun. The bars are the paired 95% intervals against the reference.",
+            tables=("model_differences",),
+            caption=(
+                "Accuracy along training, by pronoun. The bars are the paired 95% intervals against the reference."
+            ),
         ),
     },
     layouts={
         "model_differences": LatexLayout(
-            "Accuracy less that of the reference model.",
-            ("model", "condition", "distractors"),
-            "group",
-            "{difference:+.2f}",
-            PRONOUNS,
+            caption="Accuracy less that of the reference model.",
+            rows=("model", "condition", "distractors"),
+            across="group",
+            cell="{difference:+.2f}",
+            where=PRONOUNS,
         )
     },
 )

@@ -1,26 +1,28 @@
-"""The figures of several models."""
+"""These functions draw models against their reference, with a panel for each condition and number of distractors."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from pronounlab.experiments.style import Grid, by_pronoun, dots, name_rows, whole_ticks, zero_line
+from pronounlab.experiments.style import PROPORTION_LIMITS, Grid, by_pronoun, dots, name_rows, whole_ticks, zero_line
 from pronounlab.experiments.words import count_distractors, short_names
+
+PANELS = ["condition", "setting"]
+#: The pronouns' dots spread over this much of their model's row.
+DOT_SPREAD = 0.7
 
 
 def model_differences(table: pd.DataFrame) -> Figure:
+    """Draw each model's accuracy less the reference's in a row, with a dot for all answers and for each pronoun."""
     names = short_names([*table.model, *table.reference])
-    grid = _by_distractors(table, share="x", height=0.7 + 0.36 * table.model.nunique())
+    height = 0.7 + 0.36 * table.model.nunique()
+    grid = Grid(_with_distractors_in_words(table), PANELS, height=height, share="x")
     for axes, rows in grid:
-        groups, models = list(by_pronoun(rows)), rows.model.unique()
-        for at, (own, style) in enumerate(groups):
-            dots(
-                axes,
-                pd.Index(models).get_indexer(own.model) + 0.7 * ((at + 0.5) / len(groups) - 0.5),
-                own,
-                "difference",
-                **style,
-            )
+        models = pd.Index(rows.model.unique())
+        groups = list(by_pronoun(rows))
+        for position, (group, style) in enumerate(groups):
+            offset = DOT_SPREAD * ((position + 0.5) / len(groups) - 0.5)
+            y = models.get_indexer(group.model) + offset
+            dots(axes, y, group, "difference", **style)
         zero_line(axes)
         name_rows(axes, [names[model] for model in models])
         axes.set(xlabel=f"Accuracy less that of\n{names[rows.reference.iloc[0]]}")
@@ -28,20 +30,22 @@ def model_differences(table: pd.DataFrame) -> Figure:
 
 
 def checkpoints(table: pd.DataFrame) -> Figure:
-    grid = _by_distractors(table[table.step.notna()])
+    """Draw accuracy along training, for the models that have a step. The reference joins the curve if it has one."""
+    grid = Grid(_with_distractors_in_words(table[table.step.notna()]), PANELS)
     for axes, rows in grid:
-        for own, style in by_pronoun(rows):
-            reference = own[:1].assign(step=own.reference_step[:1], accuracy=own.reference_accuracy[:1])
-            curve = pd.concat([own, reference]).dropna(subset="step").sort_values("step")
+        for group, style in by_pronoun(rows):
+            first = group.head(1)
+            reference = first.assign(step=first.reference_step, accuracy=first.reference_accuracy)
+            curve = pd.concat([group, reference]).dropna(subset="step").sort_values("step")
             axes.plot(curve.step, curve.accuracy, markersize=3, **style)
-            ends = np.add(own.reference_accuracy.to_numpy(), own[["difference_low", "difference_high"]].to_numpy().T)
-            axes.vlines(own.step, *ends, color=style["color"], linewidth=0.8)
-        axes.set(xlabel="Training step", ylabel="Accuracy", ylim=(0, 1.02))
+
+            low = group.reference_accuracy + group.difference_low
+            high = group.reference_accuracy + group.difference_high
+            axes.vlines(group.step, low, high, color=style["color"], linewidth=0.8)
+        axes.set(xlabel="Training step", ylabel="Accuracy", ylim=PROPORTION_LIMITS)
         whole_ticks(axes)
     return grid.finish()
 
 
-def _by_distractors(table: pd.DataFrame, share: str = "y", height: float = 1.9) -> Grid:
-    return Grid(
-        table.assign(setting=table.distractors.map(count_distractors)), ["condition", "setting"], height, share=share
-    )
+def _with_distractors_in_words(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(setting=table.distractors.map(count_distractors))

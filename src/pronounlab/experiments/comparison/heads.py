@@ -1,33 +1,47 @@
-"""How far two models' head scores agree."""
+"""This job measures how far two models' head scores agree."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from pronounlab.experiments.heads.settings import FEW_HEADS
+from pronounlab.experiments.heads.settings import count_top_heads
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame, read_metadata
 
 
 def run(job: Job) -> None:
     table = correlate(job.input.reference, job.input.scores)
-    job.write(table=table.assign(reference=read_metadata(job.input.reference[0])["model"])[["reference", *table]])
+    table.insert(0, "reference", read_metadata(job.input.reference[0])["model"])
+    job.write(table=table)
 
 
 def correlate(reference: Sequence[Path], scores: Sequence[Path]) -> pd.DataFrame:
-    """A row for each route on which both have the same heads. `top_shared` is how much of the top 5% both have."""
+    """Return a row for each route on which both models have the same heads. Both list a file for each route."""
     rows = []
-    for paths in zip(reference, scores, strict=True):
-        theirs, ours = (read_frame(path).set_index(["layer", "head"]) for path in paths)
-        if ours.index.equals(theirs.index):
-            a, b, few = theirs.delta_logp, ours.delta_logp, int(np.ceil(FEW_HEADS * len(ours)))
-            row = {
-                "route": read_metadata(paths[1])["route"],
-                "distractors": ours.distractors.iloc[0],
-                "heads": len(ours),
+    for reference_path, model_path in zip(reference, scores, strict=True):
+        reference_heads = read_frame(reference_path).set_index(["layer", "head"])
+        model_heads = read_frame(model_path).set_index(["layer", "head"])
+        if not model_heads.index.equals(reference_heads.index):
+            continue
+        rows.append(
+            {
+                "route": read_metadata(model_path)["route"],
+                "distractors": model_heads.distractors.iloc[0],
+                "heads": len(model_heads),
+                **_measure_agreement(reference_heads.delta_logp, model_heads.delta_logp),
             }
-            row |= {"correlation": a.corr(b), "rank_correlation": a.rank().corr(b.rank())}
-            rows.append(row | {"top_shared": a.nlargest(few).index.isin(b.nlargest(few).index).mean()})
+        )
     return pd.DataFrame(rows)
+
+
+def _measure_agreement(reference_scores: pd.Series, model_scores: pd.Series) -> dict[str, float]:
+    """Return Pearson's and Spearman's correlation, and how much of the top 5% of heads both models have."""
+    n_top = count_top_heads(len(model_scores))
+    reference_top = reference_scores.nlargest(n_top).index
+    model_top = model_scores.nlargest(n_top).index
+    return {
+        "correlation": reference_scores.corr(model_scores),
+        "rank_correlation": reference_scores.rank().corr(model_scores.rank()),
+        "top_shared": reference_top.isin(model_top).mean(),
+    }

@@ -1,4 +1,4 @@
-"""The angles between two models' subspaces. They mean something only for models that share their origin."""
+"""This job measures the angles between two models' subspaces. They mean something only if the two share an origin."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,17 +14,33 @@ from pronounlab.methods.angles import compare_two
 
 def run(job: Job, seed: int) -> None:
     table = measure_angles(job.input.reference, job.input.rotations, seed)
-    job.write(table=table.assign(reference=read_metadata(job.input.reference[0])["model"])[["reference", *table]])
+    table.insert(0, "reference", read_metadata(job.input.reference[0])["model"])
+    job.write(table=table)
 
 
 def measure_angles(reference: Sequence[Path], rotations: Sequence[Path], seed: int) -> pd.DataFrame:
-    """A row for each mechanism that both have, if they are equally wide. Each subspace is at its model's own layer."""
+    """Return a row for each mechanism that both models have, if they are equally wide.
+
+    Both list a frozen rotation for each mechanism. Each subspace is at the layer that its model's search chose.
+    """
+    cpu = torch.device("cpu")
     rows = []
-    for paths in zip(reference, rotations, strict=True):
-        theirs, ours = (from_arrays(read_arrays(path), torch.device("cpu")) for path in paths)
-        if theirs and ours and len(theirs.basis) == len(ours.basis):
-            about, other = read_metadata(paths[1]), read_metadata(paths[0])
-            row = {"mechanism": about["mechanism"], "layer": about["layer"], "reference_layer": other["layer"]}
-            row |= {"dimensions": ours.dimensions, "reference_dimensions": theirs.dimensions}
-            rows.append(row | compare_two(theirs.basis, ours.basis, seed))
+    for reference_path, model_path in zip(reference, rotations, strict=True):
+        reference_subspace = from_arrays(read_arrays(reference_path), cpu)
+        model_subspace = from_arrays(read_arrays(model_path), cpu)
+        if reference_subspace is None or model_subspace is None:  # the mechanism is not testable
+            continue
+        if len(reference_subspace.basis) != len(model_subspace.basis):  # a basis is [width, dimensions]
+            continue
+        metadata = read_metadata(model_path)
+        rows.append(
+            {
+                "mechanism": metadata["mechanism"],
+                "layer": metadata["layer"],
+                "reference_layer": read_metadata(reference_path)["layer"],
+                "dimensions": model_subspace.dimensions,
+                "reference_dimensions": reference_subspace.dimensions,
+                **compare_two(reference_subspace.basis, model_subspace.basis, seed),
+            }
+        )
     return pd.DataFrame(rows)

@@ -1,1 +1,1 @@
-"""The attention heads of each route (Trinley et al., section 6)."""
+"""This experiment finds the attention heads of each copying route (Trinley et al., section 6)."""

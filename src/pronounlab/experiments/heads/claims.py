@@ -1,4 +1,8 @@
-"""The paper's claims about the heads. Both are judged with one distractor."""
+"""These rules judge the paper's claims about the heads, as docs/claims.md states them. Both take one distractor.
+
+The margin is log P(g) - log P(r), the right pronoun's lead over the distractor's. The top heads are a route's best
+5%, and they are ablated in two ways: by zeroing, and by resampling from another row.
+"""
 
 import numpy as np
 import pandas as pd
@@ -20,71 +24,126 @@ from pronounlab.methods.verdicts import (
     untestable,
 )
 
-ABLATIONS = {"zero": "zeroing", "resample": "resampling"}
-REMEDY = "Add it to `heads.routes`, and 1 to `heads.distractors`."
+ABLATION_WORDS = {"zero": "zeroing", "resample": "resampling"}
 
 
-def local_and_spread(tables: Evidence) -> list[Test]:
-    routes = tables["head_routes"].query("distractors == 1").set_index("route")
-    if lacking := {"concept", "token"} - set(routes.index):
-        return untestable(f"the {min(lacking)} route was not scored with one distractor", REMEDY)
-    concept, token = routes.loc["concept"], routes.loc["token"]
+def concept_local_token_spread(tables: Evidence) -> list[Test]:
+    """Test that the top heads hold over half of the concept route and under half of the token route.
+
+    Ablating the concept route's must also lower the margin by 0.1 nats more than other heads of their layers do. The
+    premise is that both routes have a signal.
+    """
+    routes = _routes_with_one_distractor(tables)
+    for route in ("concept", "token"):
+        if route not in routes.index:
+            return _not_scored(route)
+    concept = routes.loc["concept"]
+    token = routes.loc["token"]
+    premises = [has_signal("concept", concept), has_signal("token", token)]
+
     sample = SampleSize(concept.n, "rows", "`heads.rows`")
-    tests = [
-        above(
-            "the top 5% of heads hold [over|under] half of the concept route", read(concept, "locality"), HALF, sample
-        ),
-        below("the top 5% of heads hold [under|over] half of the token route", read(token, "locality"), HALF, sample),
-    ]
-    for row in _ablations(tables, "concept"):
-        wording = (
-            f"{ABLATIONS[row.ablation]} the top {row.heads} concept heads lowers the right pronoun's margin "
-            "[more|no more] than other heads of their layers do"
+    wording = "the top 5% of heads hold [over|under] half of the concept route"
+    concept_is_local = above(wording, read(concept, "locality"), HALF, sample)
+    wording = "the top 5% of heads hold [under|over] half of the token route"
+    token_is_spread = below(wording, read(token, "locality"), HALF, sample)
+
+    tests = [concept_is_local, token_is_spread]
+    for ablation in _ablations(tables, "concept"):
+        lowers_margin = judge(
+            f"{_describe(ablation)} lowers the right pronoun's margin "
+            "[more|no more] than other heads of their layers do",
+            figure=ablation.ablated_margin,
+            control=ablation.matched_margin,
+            difference=flip(read(ablation, "effect_margin")),
+            sample=_test_rows(ablation),
+            margin=NATS,
         )
-        lead = flip(read(row, "effect_margin"))
-        tests.append(judge(wording, row.ablated_margin, row.matched_margin, lead, _test_rows(row), NATS))
-    return given([has_signal("concept", concept), has_signal("token", token)], tests)
+        tests.append(lowers_margin)
+    return given(premises, tests)
 
 
-def compete(tables: Evidence) -> list[Test]:
-    routes = tables["head_routes"].query("distractors == 1").set_index("route")
+def routes_compete(tables: Evidence) -> list[Test]:
+    """Test that ablating the token route's top heads raises accuracy, and the margin by 0.1 nats more than others do.
+
+    The premise is that the token route has a signal.
+    """
+    routes = _routes_with_one_distractor(tables)
     if "token" not in routes.index:
-        return untestable("the token route was not scored with one distractor", REMEDY)
+        return _not_scored("token")
+    premise = has_signal("token", routes.loc["token"])
+
     tests = []
-    for row in _ablations(tables, "token"):
-        act, sample = f"{ABLATIONS[row.ablation]} the top {row.heads} token heads", _test_rows(row)
-        wording = f"{act} [raises|does not raise] accuracy on the right pronoun"
-        tests.append(judge(wording, row.ablated_accuracy, row.base_accuracy, read(row, "change_accuracy"), sample))
-        wording = f"{act} raises the right pronoun's margin [more|no more] than other heads of their layers do"
-        tests.append(judge(wording, row.ablated_margin, row.matched_margin, read(row, "effect_margin"), sample, NATS))
-    return given([has_signal("token", routes.loc["token"])], tests)
+    for ablation in _ablations(tables, "token"):
+        raises_accuracy = judge(
+            f"{_describe(ablation)} [raises|does not raise] accuracy on the right pronoun",
+            figure=ablation.ablated_accuracy,
+            control=ablation.base_accuracy,
+            difference=read(ablation, "change_accuracy"),
+            sample=_test_rows(ablation),
+        )
+        raises_margin = judge(
+            f"{_describe(ablation)} raises the right pronoun's margin "
+            "[more|no more] than other heads of their layers do",
+            figure=ablation.ablated_margin,
+            control=ablation.matched_margin,
+            difference=read(ablation, "effect_margin"),
+            sample=_test_rows(ablation),
+            margin=NATS,
+        )
+        tests += [raises_accuracy, raises_margin]
+    return given([premise], tests)
 
 
 def has_signal(route: str, row: pd.Series) -> Test:
-    """Without it, the top heads are a random choice. Its absence is never shown, only its presence."""
-    test = f"the heads' effects on the {route} route repeat from one occupation to another"
+    """Test that a route's `signal` passes its null. Without that, its top heads are a random choice.
+
+    Only the presence of a signal can be shown, so the test is either supported or inconclusive.
+    """
+    statement = f"the heads' effects on the {route} route repeat from one occupation to another"
     if row.signal > row.signal_null:
-        return Test(test, SUPPORTED, row.signal, row.signal_null)
-    remedy = (
-        "Raise `heads.rows`." if np.isfinite(row.signal) else "It takes six occupations: use `selection: stratified`."
+        return Test(statement, SUPPORTED, figure=row.signal, control=row.signal_null)
+    was_measured = np.isfinite(row.signal)
+    remedy = "Raise `heads.rows`." if was_measured else "It takes six occupations: use `selection: stratified`."
+    return Test(statement, INCONCLUSIVE, sentence=f"It is open whether {statement}.", remedy=remedy)
+
+
+def _routes_with_one_distractor(tables: Evidence) -> pd.DataFrame:
+    return tables["head_routes"].query("distractors == 1").set_index("route")
+
+
+def _not_scored(route: str) -> list[Test]:
+    return untestable(
+        reason=f"the {route} route was not scored with one distractor",
+        remedy="Add it to `heads.routes`, and 1 to `heads.distractors`.",
     )
-    return Test(test, INCONCLUSIVE, sentence=f"It is open whether {test}.", remedy=remedy)
 
 
 def _ablations(tables: Evidence, route: str) -> list[pd.Series]:
-    return [row for _, row in tables["head_controls"].query(f"route == '{route}' and distractors == 1").iterrows()]
+    """Return a route's rows of the table `head_controls`, one for each way of ablating."""
+    rows = tables["head_controls"].query(f"route == '{route}' and distractors == 1")
+    return [row for _, row in rows.iterrows()]
 
 
-def _test_rows(row: pd.Series) -> SampleSize:
-    return SampleSize(row.n, "test rows", "`heads.test_rows`")
+def _describe(ablation: pd.Series) -> str:
+    """Put an ablation in words, such as "zeroing the top 52 token heads"."""
+    return f"{ABLATION_WORDS[ablation.ablation]} the top {ablation.heads} {ablation.route} heads"
 
 
-_EVIDENCE = ["head_routes"], ["head_controls"]
+def _test_rows(ablation: pd.Series) -> SampleSize:
+    return SampleSize(ablation.n, "test rows", "`heads.test_rows`")
+
+
 CLAIMS = {
     "concept_local_token_spread": Claim(
-        "The concept route is local, and the token route spread out", local_and_spread, *_EVIDENCE
+        sentence="The concept route is local, and the token route spread out",
+        rule=concept_local_token_spread,
+        needs=["head_routes"],
+        reads=["head_controls"],
     ),
     "routes_compete": Claim(
-        "The routes compete: without the token heads, the model is more often right", compete, *_EVIDENCE
+        sentence="The routes compete: without the token heads, the model is more often right",
+        rule=routes_compete,
+        needs=["head_routes"],
+        reads=["head_controls"],
     ),
 }

@@ -1,6 +1,9 @@
-"""Ablating a route's top 5% of heads against random heads of the same layers, by zeros and by resampling."""
+"""This job ablates a route's top 5% of heads, against random heads that are matched to them by layer.
 
-import math
+A head is ablated at the last token, in two ways. `zero` sets its output to zero. That is off the model's
+distribution, so `resample` gives it the output that it has on another test row.
+"""
+
 from typing import Any
 
 import numpy as np
@@ -10,8 +13,8 @@ from pronounlab.engine.replacing import replace_sites
 from pronounlab.engine.sites import read_sites
 from pronounlab.engine.widening import in_float32
 from pronounlab.experiments.asking import ask
-from pronounlab.experiments.heads.routes import Route, find_route, rank_heads
-from pronounlab.experiments.heads.settings import FEW_HEADS
+from pronounlab.experiments.heads.routes import Route, find_route, number_heads, rank_heads
+from pronounlab.experiments.heads.settings import count_top_heads
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.ablation import mark_heads
@@ -23,9 +26,11 @@ from pronounlab.tasks.pronouns.prompts import Prompt
 
 
 def run(job: Job, model: LoadedModel, prompt: Prompt, swap_columns: bool, draws: int, seed: int) -> None:
-    distractors, scores = job.number("distractors"), read_frame(job.input.scores)
+    distractors = job.number("distractors")
     route = find_route(job.wildcards["route"], swap_columns, distractors)
-    table = ablate_against_matched(model, prompt, read_frame(job.input.sample), route, scores, draws, seed)
+    instances = read_frame(job.input.sample)
+    scores = read_frame(job.input.scores)
+    table = ablate_against_matched(model, prompt, instances, route, scores, draws, seed)
     job.write(table=table.assign(distractors=distractors))
 
 
@@ -38,38 +43,75 @@ def ablate_against_matched(
     draws: int,
     seed: int,
 ) -> pd.DataFrame:
-    """Zeros are off the model's distribution, so a head also gets its own output from another test row."""
+    """Return a row for each way of ablating, in the clean run of the test rows.
+
+    `scores` has every head's score under patching, and `draws` is the number of matched sets of heads.
+    """
     model = in_float32(model)
-    rows = instances[instances.split == "test"]
     rng = generator(seed, "matched heads")
-    ranked = rank_heads(scores, "logp", math.ceil(FEW_HEADS * len(scores)))
-    (top,) = mark_heads(model, [(ranked["layer"] * model.heads + ranked["head"]).to_numpy()])
-    variants = np.stack([top & False, top, *(match_by_layer(top, rng) for _ in range(draws))])
-    queries, order = ask(model, prompt, rows, route.clean), rng.permutation(len(rows))
-    others = [queries[row] for row in np.roll(order, 1)[order.argsort()]]
-    table, bootstrap = [], Bootstrap(rows.occupation, seed)
-    for ablation, outputs in {"zero": None, "resample": read_sites(model, others)}.items():
-        logp = replace_sites(model, queries, variants, outputs)
+
+    ranked = rank_heads(scores, "logp", count_top_heads(len(scores)))
+    (top_heads,) = mark_heads(model, [number_heads(model, ranked)])
+    no_heads = np.zeros_like(top_heads)
+    matched_heads = [match_by_layer(top_heads, rng) for _ in range(draws)]
+    variants = np.stack([no_heads, top_heads, *matched_heads])  # [2 + draws, layers, heads]
+
+    rows = instances[instances.split == "test"]
+    queries = ask(model, prompt, rows, route.clean)
+    donors = [queries[row] for row in _draw_donors(len(rows), rng)]
+    replacements = {"zero": None, "resample": read_sites(model, donors)}
+
+    bootstrap = Bootstrap(rows.occupation, seed)
+    table = []
+    for ablation, head_outputs in replacements.items():
+        logp = replace_sites(model, queries, variants, head_outputs)  # [variants, rows, pronouns]
         margins = pick(logp, rows.g, prompt.pronouns) - pick(logp, rows.r, prompt.pronouns)
-        table.append({"ablation": ablation, "heads": len(ranked)} | compare_ablations(margins, bootstrap))
+        table.append({"ablation": ablation, "heads": len(ranked), **compare_ablations(margins, bootstrap)})
     return pd.DataFrame(table)
 
 
-def match_by_layer(top: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """[layers, heads] marks with as many in each layer. They are other heads, as far as the layer has them."""
-    ranks = (top + rng.random(top.shape)).argsort(axis=1).argsort(axis=1)
-    return np.asarray(ranks < top.sum(axis=1, keepdims=True))
+def match_by_layer(top_heads: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Mark as many random heads in each layer as `top_heads` [layers, heads] does, and others as far as it has them."""
+    # The keys shuffle each layer's heads, but put the top heads behind all others.
+    keys = np.where(top_heads, 1.0, 0.0) + rng.random(top_heads.shape)
+    ranks = keys.argsort(axis=1).argsort(axis=1)
+    wanted_in_layer = top_heads.sum(axis=1, keepdims=True)
+    return np.asarray(ranks < wanted_in_layer)
+
+
+def _draw_donors(n_rows: int, rng: np.random.Generator) -> np.ndarray:
+    """Return each row's donor. That is the row before it in a random cycle, so that none of several gets itself."""
+    cycle = rng.permutation(n_rows)
+    donors = np.empty_like(cycle)
+    donors[cycle] = np.roll(cycle, 1)
+    return donors
 
 
 def compare_ablations(margins: np.ndarray, bootstrap: Bootstrap) -> dict[str, Any]:
-    """From [no head, the top heads, and each draw; rows]. `change` is from no ablation, and `effect` from the draws."""
-    row: dict[str, Any] = {"n": margins.shape[1]}
-    for name, values in {"margin": margins, "accuracy": (margins > 0) * 1.0}.items():
-        base, ablated, matched = values[0], values[1], values[2:].mean(axis=0)
-        row |= {f"base_{name}": base.mean(), f"ablated_{name}": ablated.mean(), f"matched_{name}": matched.mean()}
-        for column, other in {"change": base, "effect": matched}.items():
-            if name == "accuracy":
-                row |= bootstrap.difference(ablated, other).named(f"{column}_{name}")
-            else:
-                row |= bootstrap.estimate(bootstrap.mean(ablated - other)).named(f"{column}_{name}")
-    return row
+    """Summarise the margins log P(g) - log P(r), and the accuracy, which is how often they are positive.
+
+    `margins` is [2 + draws, rows]: with no head ablated, with the top heads, and with each matched set. `change_` is
+    the top heads' difference from no ablation, and `effect_` their difference from the mean of the matched sets.
+    """
+    base_margins, ablated_margins, matched_margins = _split_variants(margins)
+    base_hits, ablated_hits, matched_hits = _split_variants((margins > 0).astype(float))
+    change_margin = bootstrap.estimate(bootstrap.mean(ablated_margins - base_margins))
+    effect_margin = bootstrap.estimate(bootstrap.mean(ablated_margins - matched_margins))
+    return {
+        "n": margins.shape[1],
+        "base_margin": base_margins.mean(),
+        "ablated_margin": ablated_margins.mean(),
+        "matched_margin": matched_margins.mean(),
+        **change_margin.named("change_margin"),
+        **effect_margin.named("effect_margin"),
+        "base_accuracy": base_hits.mean(),
+        "ablated_accuracy": ablated_hits.mean(),
+        "matched_accuracy": matched_hits.mean(),
+        **bootstrap.difference(ablated_hits, base_hits).named("change_accuracy"),
+        **bootstrap.difference(ablated_hits, matched_hits).named("effect_accuracy"),
+    }
+
+
+def _split_variants(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Split [2 + draws, rows] into the values with no head, with the top heads, and on average with matched ones."""
+    return values[0], values[1], values[2:].mean(axis=0)

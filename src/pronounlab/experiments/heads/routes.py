@@ -1,6 +1,9 @@
-"""Finding the heads of each copying route, and ablating them (section 6, Table 7)."""
+"""These jobs find the heads of each copying route by patching, and then ablate them (section 6, Table 7).
 
-import math
+g is the introduction's pronoun, which is the right answer, and r is the distractor's. Heads are found on the
+instances of the split `identify`, and their ablation is measured on those of `test`. All edits are at the last token.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +15,7 @@ from pronounlab.engine.tokens import encode
 from pronounlab.engine.widening import in_float32
 from pronounlab.experiments.asking import ask
 from pronounlab.experiments.heads.locality import locality
-from pronounlab.experiments.heads.settings import FEW_HEADS, Correct, RankBy
+from pronounlab.experiments.heads.settings import Correct, RankBy, count_top_heads
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.ablation import ablation_curves, ablation_sets, mark_heads
@@ -25,35 +28,54 @@ from pronounlab.tasks.pronouns.sets import CASES
 
 
 class Route(NamedTuple):
-    clean: str  # the order of the sentences
+    """A route's heads raise the `scored` pronoun when they are patched from the `clean` run into the `corrupt` one.
+
+    Each run is a column of the instances. `near` has the introduction after the distractor, and `far` before it.
+    `exchanged` is `far` with its two nouns exchanged, and `replaced` is `far` with r in place of g.
+    """
+
+    clean: str
     corrupt: str
-    scored: str  # the pronoun
-    rival: str
+    scored: str  # g or r
+    rival: str  # the other of the two
+
+
+class HeadScores(NamedTuple):
+    heads: pd.DataFrame  # a row for each head
+    route: pd.DataFrame  # one row, on how local the route is
 
 
 class Ablations(NamedTuple):
-    single: pd.DataFrame
-    curve: pd.DataFrame
+    single: pd.DataFrame  # a row for each top head, zeroed alone
+    curve: pd.DataFrame  # a row for each number of top heads, zeroed together
     table: pd.DataFrame  # the curve's row at the chosen number of heads
 
 
-class Scores(NamedTuple):
-    heads: pd.DataFrame
-    route: pd.DataFrame
+class AblatedAnswers(NamedTuple):
+    """These are the model's answers with each set of heads zeroed. All three are [sets, rows]."""
+
+    scored_logp: np.ndarray
+    margins: np.ndarray  # log P(g) - log P(r)
+    is_correct: np.ndarray
 
 
-ROUTES = {
-    "concept": Route("near", "far", "g", "r"),
-    "token": Route("far", "near", "r", "g"),
-    "binding": Route("far", "exchanged", "g", "r"),
+ROUTE_BY_NAME = {
+    "concept": Route(clean="near", corrupt="far", scored="g", rival="r"),
+    "token": Route(clean="far", corrupt="near", scored="r", rival="g"),
+    "binding": Route(clean="far", corrupt="exchanged", scored="g", rival="r"),
 }
+#: As a set of heads to edit, this leaves the model as it is.
+NO_HEADS = np.arange(0)
 
 
 def run_scores(job: Job, model: LoadedModel, prompt: Prompt, swap_columns: bool, seed: int) -> None:
     distractors = job.number("distractors")
     route = find_route(job.wildcards["route"], swap_columns, distractors)
     scores = score_heads(model, prompt, read_frame(job.input.sample), route, seed)
-    job.write(table=scores.heads.assign(distractors=distractors), summary=scores.route.assign(distractors=distractors))
+    job.write(
+        table=scores.heads.assign(distractors=distractors),
+        summary=scores.route.assign(distractors=distractors),
+    )
 
 
 def run_ablation(
@@ -67,47 +89,91 @@ def run_ablation(
     draws: int,
     seed: int,
 ) -> None:
-    distractors, ranked = job.number("distractors"), rank_heads(read_frame(job.input.scores), rank_by, top)
+    distractors = job.number("distractors")
     route = find_route(job.wildcards["route"], swap_columns, distractors)
+    ranked = rank_heads(read_frame(job.input.scores), rank_by, top)
     ablations = ablate_heads(model, prompt, read_frame(job.input.sample), route, ranked, draws, seed, correct)
-    job.write(**{name: table.assign(distractors=distractors) for name, table in ablations._asdict().items()})
+    job.write(
+        single=ablations.single.assign(distractors=distractors),
+        curve=ablations.curve.assign(distractors=distractors),
+        table=ablations.table.assign(distractors=distractors),
+    )
 
 
 def find_route(name: str, swap_columns: bool, distractors: int = 1) -> Route:
-    """Without a distractor there is no order to change, so the concept route changes the pronoun itself."""
-    route = ROUTES[name]
-    if name == "concept" and not distractors:
+    """Return a route's runs. `swap_columns` has those of the paper's two routes the other way round, as in Table 6."""
+    route = ROUTE_BY_NAME[name]
+    if name == "concept" and distractors == 0:
+        # There is no order to change, so the corrupt run changes the pronoun itself.
         return route._replace(corrupt="replaced")
-    return route._replace(clean=route.corrupt, corrupt=route.clean) if swap_columns and name != "binding" else route
+    if swap_columns and name != "binding":
+        return route._replace(clean=route.corrupt, corrupt=route.clean)
+    return route
 
 
-def score_heads(model: LoadedModel, prompt: Prompt, instances: pd.DataFrame, route: Route, seed: int) -> Scores:
-    """The mean change when each head's last-token output is patched from the clean run into the corrupt one.
+def score_heads(model: LoadedModel, prompt: Prompt, instances: pd.DataFrame, route: Route, seed: int) -> HeadScores:
+    """Patch each head alone from the clean run into the corrupt one.
 
-    The route's `concentration` is the share of all positive changes that its `few` best heads hold.
+    A head's `delta_logp` is the mean change in the scored pronoun's log-probability, and its `delta_accuracy` the
+    change in how often that pronoun beats its rival.
     """
     model = in_float32(model)
     rows = instances[instances.split == "identify"]
-    outputs = read_sites(model, ask(model, prompt, rows, route.clean))
     heads = np.arange(model.layers * model.heads)
-    variants = mark_heads(model, [heads[:0], *heads[:, None]])
-    scores = replace_sites(model, ask(model, prompt, rows, route.corrupt), variants, outputs)
-    logp, rival = (pick(scores, rows[variable], prompt.pronouns) for variable in (route.scored, route.rival))
-    wins, bootstrap = (logp > rival).sum(axis=1), Bootstrap(rows.occupation, seed)
-    changes = bootstrap.mean((logp[1:] - logp[0]).T)
-    table = {"layer": heads // model.heads, "head": heads % model.heads}
-    table |= bootstrap.estimate(changes).named("delta_logp") | {"delta_accuracy": (wins[1:] - wins[0]) / len(rows)}
-    gains, few = np.sort(changes.clip(min=0), axis=1), math.ceil(FEW_HEADS * len(heads))
-    concentration = bootstrap.estimate(gains[:, -few:].sum(axis=1) / gains.sum(axis=1).clip(min=1e-12))
-    summary = {"heads": len(heads), "few": few, "n": len(rows)} | concentration.named("concentration")
-    summary |= locality((logp[1:] - logp[0]).T, rows.occupation, seed)
-    return Scores(pd.DataFrame(table), pd.DataFrame([summary]))
+
+    clean_outputs = read_sites(model, ask(model, prompt, rows, route.clean))
+    variants = mark_heads(model, [NO_HEADS, *_each_alone(heads)])
+    scores = replace_sites(model, ask(model, prompt, rows, route.corrupt), variants, clean_outputs)
+    scored_logp = pick(scores, rows[route.scored], prompt.pronouns)  # [1 + heads, rows], the first unpatched
+    rival_logp = pick(scores, rows[route.rival], prompt.pronouns)
+
+    changes = (scored_logp[1:] - scored_logp[0]).T  # [rows, heads]
+    wins = (scored_logp > rival_logp).sum(axis=1)
+    bootstrap = Bootstrap(rows.occupation, seed)
+    mean_changes = bootstrap.mean(changes)
+    by_head = {
+        "layer": heads // model.heads,
+        "head": heads % model.heads,
+        **bootstrap.estimate(mean_changes).named("delta_logp"),
+        "delta_accuracy": (wins[1:] - wins[0]) / len(rows),
+    }
+
+    n_top = count_top_heads(len(heads))
+    summary = {
+        "heads": len(heads),
+        "few": n_top,
+        "n": len(rows),
+        **bootstrap.estimate(_concentration(mean_changes, n_top)).named("concentration"),
+        **locality(changes, rows.occupation, seed),
+    }
+    return HeadScores(heads=pd.DataFrame(by_head), route=pd.DataFrame([summary]))
+
+
+def _concentration(mean_changes: np.ndarray, n_top: int) -> np.ndarray:
+    """Return the share of all positive changes [1 + resamples, heads] that the `n_top` largest hold."""
+    gains = np.sort(mean_changes.clip(min=0), axis=1)
+    top_gain = gains[:, -n_top:].sum(axis=1)
+    total_gain = gains.sum(axis=1)
+    return np.asarray(top_gain / total_gain.clip(min=1e-12))
 
 
 def rank_heads(scores: pd.DataFrame, rank_by: RankBy, top: int) -> pd.DataFrame:
-    """Accuracy moves in coarse steps. Its many ties stay in the order of the layers, as in the released script."""
+    """Return the `layer` and `head` of the `top` highest scores, the best first.
+
+    Accuracy moves in coarse steps. Its many ties stay in the order of the layers, as in the released script.
+    """
     ranked = scores.sort_values(f"delta_{rank_by}", ascending=False, kind="stable")
-    return ranked[["layer", "head"]][:top].reset_index(drop=True)
+    return ranked[["layer", "head"]].head(top).reset_index(drop=True)
+
+
+def number_heads(model: LoadedModel, heads: pd.DataFrame) -> np.ndarray:
+    """Turn each row's `layer` and `head` into one number, which counts through all of the model's heads."""
+    return np.asarray(heads["layer"] * model.heads + heads["head"])
+
+
+def _each_alone(heads: np.ndarray) -> list[np.ndarray]:
+    """Return a set for each head, which holds only that head."""
+    return list(heads[:, None])
 
 
 def ablate_heads(
@@ -120,47 +186,81 @@ def ablate_heads(
     seed: int,
     correct: Correct = "pair",
 ) -> Ablations:
-    """Zero the ranked heads in the clean run: each alone, cumulatively, and against as many random ones."""
+    """Zero the `ranked` heads in the clean run: each alone, cumulatively, and against `draws` random orders."""
     model = in_float32(model)
-    heads = (ranked["layer"] * model.heads + ranked["head"]).to_numpy()
-    top, sets = len(heads), ablation_sets(model, heads, draws, seed)
+    test_rows = instances[instances.split == "test"]
+    identify_rows = instances[instances.split == "identify"]
+    bootstrap = Bootstrap(test_rows.occupation, seed)
 
-    def ablate(split: str, sets: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """[sets, rows]: the scored pronoun's log-probability, the margin of g over r, and whether g is correct."""
-        rows, marks = instances[instances.split == split], mark_heads(model, sets)
-        if correct == "forms":
-            scores, hits = _among_forms(model, prompt, rows, route.clean, marks)
-        else:
-            scores, hits = replace_sites(model, ask(model, prompt, rows, route.clean), marks), np.array(True)
-        scored, g, r = (pick(scores, rows[variable], prompt.pronouns) for variable in (route.scored, "g", "r"))
-        return scored, g - r, (g > r) & hits
+    # The cumulative sets are the first 0, 1, ... ranked heads, and then the same of each random order.
+    top_heads = number_heads(model, ranked)
+    n_top = len(top_heads)
+    cumulative_sets = ablation_sets(model, top_heads, draws, seed)
+    all_sets = [*cumulative_sets, *_each_alone(top_heads)]
+    tested = _zero_heads(model, prompt, test_rows, route, all_sets, correct)
+    # Where each kind of set stands among all sets.
+    in_rank_order = slice(0, n_top + 1)
+    cumulative = slice(0, len(cumulative_sets))
+    alone = slice(len(cumulative_sets), None)
 
-    logp, margins, hits = ablate("test", [*sets, *heads[:, None]])
-    bootstrap = Bootstrap(instances.occupation[instances.split == "test"], seed)
-    changes = bootstrap.estimate(bootstrap.mean((logp[-top:] - logp[0]).T))
-    single = ranked.assign(**changes.named("delta_logp"), rank=np.arange(1, top + 1))
-    curve = ablation_curves({"accuracy": hits[:-top] * 1.0, "margin": margins[:-top]}, draws, bootstrap)
-    curve["ablated_pair_accuracy"] = (margins[: top + 1] > 0).mean(axis=1)
-    # The count is chosen on the rows that identified the heads, so the test rows stay untouched.
-    right = ablate("identify", sets[: top + 1])[2].sum(axis=1)
-    curve = curve.assign(n=margins.shape[1], identification_accuracy=right / sum(instances.split == "identify"))
-    return Ablations(single, curve, curve.iloc[[1 + np.abs(right[1:] - right[0]).argmax()]])
+    changes = (tested.scored_logp[alone] - tested.scored_logp[0]).T  # [rows, top heads]
+    delta_logp = bootstrap.estimate(bootstrap.mean(changes))
+    single = ranked.assign(**delta_logp.named("delta_logp"), rank=np.arange(1, n_top + 1))
+
+    measures = {
+        "accuracy": tested.is_correct[cumulative].astype(float),
+        "margin": tested.margins[cumulative],
+    }
+    curve = ablation_curves(measures, draws, bootstrap)
+    curve["ablated_pair_accuracy"] = (tested.margins[in_rank_order] > 0).mean(axis=1)
+    curve["n"] = len(test_rows)
+
+    # Table 7 has the fewest heads at which accuracy is furthest from its base. That number is chosen on the rows
+    # that identified the heads, so the test rows stay untouched.
+    identified = _zero_heads(model, prompt, identify_rows, route, all_sets[in_rank_order], correct)
+    n_correct = identified.is_correct.sum(axis=1)
+    curve["identification_accuracy"] = n_correct / len(identify_rows)
+    chosen_count = 1 + np.abs(n_correct[1:] - n_correct[0]).argmax()
+    return Ablations(single=single, curve=curve, table=curve.iloc[[chosen_count]])
 
 
-def _among_forms(
+def _zero_heads(
+    model: LoadedModel, prompt: Prompt, rows: pd.DataFrame, route: Route, sets: list[np.ndarray], correct: Correct
+) -> AblatedAnswers:
+    """Answer the clean run of the rows with each set of heads zeroed.
+
+    An answer is correct if g beats r. Under `forms`, no other case of either may beat it, as in the released script.
+    """
+    variants = mark_heads(model, sets)
+    if correct == "forms":
+        form_scores = _score_all_forms(model, prompt, rows, route.clean, variants)
+        case_of_row = rows["case"].map(CASES.index).to_numpy(int)
+        scores = form_scores[:, np.arange(len(rows)), case_of_row]
+    else:
+        scores = replace_sites(model, ask(model, prompt, rows, route.clean), variants)
+
+    logp_g = pick(scores, rows.g, prompt.pronouns)
+    logp_r = pick(scores, rows.r, prompt.pronouns)
+    is_correct = logp_g > logp_r
+    if correct == "forms":
+        best_forms = form_scores.max(axis=2)
+        best_of_g = pick(best_forms, rows.g, prompt.pronouns)
+        best_of_r = pick(best_forms, rows.r, prompt.pronouns)
+        is_correct &= logp_g >= np.maximum(best_of_g, best_of_r)  # "her" is two cases, and ties with itself
+
+    scored_logp = pick(scores, rows[route.scored], prompt.pronouns)
+    return AblatedAnswers(scored_logp=scored_logp, margins=logp_g - logp_r, is_correct=is_correct)
+
+
+def _score_all_forms(
     model: LoadedModel, prompt: Prompt, rows: pd.DataFrame, column: str, variants: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The usual options' scores, and [variants, rows] whether g's right form beats all others of g and r."""
-    passages, orders, count = restore(rows, column), rows.order, len(prompt.pronouns)
-    questions = [
-        prompt.ask(passage, order)._replace(
-            options=tuple(form for case in CASES for form in prompt.options(passage, case))
-        )
-        for passage, order in zip(passages, orders, strict=True)
-    ]
-    scores = replace_sites(model, encode(model, questions), variants).reshape(
-        len(variants), len(rows), len(CASES), count
-    )
-    own = scores[:, np.arange(len(rows)), rows["case"].map(CASES.index).to_numpy(int)]
-    best = np.maximum(*(pick(scores.max(axis=2), rows[variable], prompt.pronouns) for variable in "gr"))
-    return own, pick(own, rows.g, prompt.pronouns) >= best  # "her" ties with itself
+) -> np.ndarray:
+    """Score every pronoun in every case, whichever the blank needs, as [variants, rows, cases, pronouns]."""
+    questions = []
+    for passage, order in zip(restore(rows, column), rows.order, strict=True):
+        forms: list[str] = []
+        for case in CASES:
+            forms += prompt.options(passage, case)
+        questions.append(prompt.ask(passage, order)._replace(options=tuple(forms)))
+    scores = replace_sites(model, encode(model, questions), variants)
+    return scores.reshape(len(variants), len(rows), len(CASES), len(prompt.pronouns))

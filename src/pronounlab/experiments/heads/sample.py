@@ -1,4 +1,4 @@
-"""The instances that identify and test the heads. They are the same for every model."""
+"""This job draws the instances that identify and test the heads. They are the same for every model."""
 
 from collections.abc import Mapping
 
@@ -24,10 +24,8 @@ from pronounlab.tasks.pronouns.templates import Templates
 def run(
     job: Job, templates: Templates, split: Split, rows: int, test_rows: int, selection: Selection, seed: int
 ) -> None:
-    splits, distractors = (
-        split_occupations(templates.occupations, split.validation, split.test, seed),
-        job.number("distractors"),
-    )
+    splits = split_occupations(templates.occupations, split.validation, split.test, seed)
+    distractors = job.number("distractors")
     job.write(sample=head_sample(templates, splits, distractors, rows, test_rows, selection, seed))
 
 
@@ -40,29 +38,44 @@ def head_sample(
     selection: Selection,
     seed: int,
 ) -> pd.DataFrame:
-    """Each instance in the orders `near` and `far`, and far with its nouns `exchanged` or with g `replaced` by r.
+    """Return `rows` instances of the split `identify` and `test_rows` of `test`, with the passages of `write_orders`.
 
-    `split` is `identify` or `test`. Every number of distractors extends the same instances.
+    `splits` has each occupation's split. Unless the `selection` is simply the first instances, only the test rows
+    are of the test occupations.
     """
-    space, rng = Instances(templates, 1), generator(seed, "heads")
+    rng = generator(seed, "heads")
+    # The instances are drawn with one distractor and then adapted, so that every number extends the same ones.
+    all_instances = Instances(templates, distractors=1)
     if selection == "first":
-        drawn = space.first(rows + test_rows)
+        drawn = all_instances.first(rows + test_rows)
     else:
-        tested = {occupation for occupation, split in splits.items() if split == "test"}
-        drawn = space.sample(rows, rng, set(splits) - tested) + space.sample(test_rows, rng, tested)
+        test_occupations = {occupation for occupation, split in splits.items() if split == "test"}
+        other_occupations = set(splits) - test_occupations
+        to_identify = all_instances.sample(rows, rng, other_occupations)
+        to_test = all_instances.sample(test_rows, rng, test_occupations)
+        drawn = to_identify + to_test
     if len(drawn) < rows + test_rows:
         raise InputError("The templates give too few instances. Lower fidelity.heads.rows and test_rows.")
+
     frame = tabulate(drawn, templates.pronouns, rng)
+    frame = frame.assign(split=["identify"] * rows + ["test"] * test_rows)
     instances = [with_distractors(templates, instance, distractors, rng) for instance in drawn]
-    written = pd.DataFrame(write_orders(templates, instance) for instance in instances)
-    columns = {name: own for order in written for name, own in store(order, written[order]).items()}
-    return frame.assign(split=["identify"] * rows + ["test"] * test_rows, **columns)
+    passages = pd.DataFrame(write_orders(templates, instance) for instance in instances)
+    for order in passages:
+        frame = frame.assign(**store(order, passages[order]))
+    return frame
 
 
 def write_orders(templates: Templates, instance: Instance) -> dict[str, Passage]:
+    """Write an instance in the four ways that the routes contrast.
+
+    `near` has the introduction after the distractors, and `far` before them. `exchanged` is `far` with its two nouns
+    exchanged, and `replaced` is `far` with the distractor's pronoun r in place of the introduction's g.
+    """
+    exchanged_nouns = (instance.task.participant, instance.task.occupation)
     return {
         "near": write(templates, instance, near=True),
         "far": write(templates, instance),
-        "exchanged": write(templates, instance, nouns=(instance.task.participant, instance.task.occupation)),
+        "exchanged": write(templates, instance, nouns=exchanged_nouns),
         "replaced": write(templates, instance._replace(g=str(instance.r))),
     }

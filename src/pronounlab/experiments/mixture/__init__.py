@@ -1,1 +1,1 @@
-"""The mixture of mechanisms (Trinley et al., Eq. 3 and Table 5)."""
+"""This experiment fits a mixture of the mechanisms to a model's answers (Trinley et al., Eq. 3 and Table 5)."""

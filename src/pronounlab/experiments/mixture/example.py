@@ -1,4 +1,4 @@
-"""One pair, with the whole vector patched at G's layer."""
+"""The report's example patches the whole vector into one pair, at G's layer."""
 
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.mixture.patching import patched_layers
@@ -20,4 +20,4 @@ def run(
     layers: Layers,
 ) -> None:
     layer = patched_layers(job, layers)["G"]
-    job.write(table=swap_one(model, prompt, templates, protocol, site, layer, None))
+    job.write(table=swap_one(model, prompt, templates, protocol, site, layer, subspace=None))

@@ -1,4 +1,6 @@
-"""The mixture's figure."""
+"""This function draws the mixture's figure."""
+
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,17 +10,34 @@ from pronounlab.experiments.caveats import note_stereotype
 from pronounlab.experiments.style import FURTHER, GREY, Grid, dots, name_rows, with_setting
 from pronounlab.experiments.words import in_words
 
-INDEXINGS = {"base": (-0.17, FURTHER[1], "cells by the base"), "patched": (0.17, FURTHER[0], "cells as patched")}
+
+class DotStyle(NamedTuple):
+    offset: float  # from the middle of the row
+    colour: str
+    label: str
+
+
+INDEXING_STYLES = {
+    "base": DotStyle(-0.17, FURTHER[1], "cells by the base"),
+    "patched": DotStyle(0.17, FURTHER[0], "cells as patched"),
+}
+#: The last variants, `uniform` and `prior`, are baselines.
+BASELINES = 2
 
 
 def mixture(table: pd.DataFrame) -> Figure:
-    grid = Grid(in_words(with_setting(table)), ["model", "condition", "setting"], height=2.1, share="x")
+    """Draw each variant's held-out JSS in a row, with a dot for each indexing of the cells."""
+    table = in_words(with_setting(table))
+    grid = Grid(table, ["model", "condition", "setting"], height=2.1, share="x")
     for axes, rows in grid:
-        for index, (offset, colour, label) in INDEXINGS.items():
-            own = rows[rows["index"] == index]
-            dots(axes, np.arange(len(own)) + offset, own, "jss_held_out", color=colour, label=label)
-        axes.axhspan(len(own) - 2.5, len(own) - 0.5, color=GREY, alpha=0.12, linewidth=0)
-        name_rows(axes, own.variant)
+        for indexing, style in INDEXING_STYLES.items():
+            variants = rows[rows["index"] == indexing]
+            y = np.arange(len(variants)) + style.offset
+            dots(axes, y, variants, "jss_held_out", color=style.colour, label=style.label)
+        # Both indexings have the same variants.
+        lower_edge = len(variants) - 0.5
+        axes.axhspan(lower_edge - BASELINES, lower_edge, color=GREY, alpha=0.12, linewidth=0)
+        name_rows(axes, variants.variant)
         axes.set(xlabel="Jensen-Shannon similarity")
         note_stereotype(axes, rows)
     return grid.finish()

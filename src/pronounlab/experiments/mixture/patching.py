@@ -1,4 +1,4 @@
-"""The mixture's data: the answers once the whole residual vector is the source's."""
+"""This job collects the mixture's data: the model's answers once the whole residual vector is the source's."""
 
 from collections.abc import Mapping
 
@@ -30,26 +30,32 @@ def run(
     rows: int | None,
     seed: int,
 ) -> None:
-    sample = for_mechanisms(sample_pairs(read_frames(job.input.pairs), [*TRAINING, "test"], rows, seed))
+    """Patch one sample of pairs from all occupations, written out with each number of distractors."""
+    all_splits = [*TRAINING, "test"]
+    sample = sample_pairs(read_frames(job.input.pairs), all_splits, rows, seed)
+    sample = for_mechanisms(sample)
     pairs = pd.concat(write_pairs(templates, sample, count, seed) for count in distractors)
     job.write(patched=patch_mechanisms(model, prompt, pairs, patched_layers(job, layers), site))
 
 
 def patched_layers(job: Job, layers: Layers) -> dict[str, int]:
-    """There is no search if all are given."""
-    return (selected_layers(read_frames(job.input.layers)) if job.input.layers else {}) | layers.given
+    """Return each mechanism's layer: the config's if it gives one, and else the search's."""
+    if not job.input.layers:  # there is no search if the config gives all three
+        return layers.given
+    return selected_layers(read_frames(job.input.layers)) | layers.given
 
 
 def patch_mechanisms(
     model: LoadedModel, prompt: Prompt, pairs: pd.DataFrame, layers: Mapping[str, int], site: SiteName
 ) -> pd.DataFrame:
-    """Each pair patched at its mechanism's layer."""
+    """Patch each pair at its mechanism's layer, and return it with the pronouns' log-probabilities."""
     pairs = pairs.assign(layer=pairs.mechanism.map(layers))
     frames = []
-    # Datasets that serve the same mechanisms share their recordings, and the others have nothing to share.
-    for _, own in pairs.groupby("variable", sort=False):
-        bases, sources, rows = encode_pairs(model, prompt, own, site)
-        distinct = sorted(set(own.layer))
-        scores = patch_vector(model, bases, sources, distinct)
-        frames.append(with_scores(own, scores[np.searchsorted(distinct, own.layer), rows], prompt.pronouns))
+    # Pairs that change the same variable share their recordings, and the others have nothing to share.
+    for _, variable_pairs in pairs.groupby("variable", sort=False):
+        bases, sources, rows = encode_pairs(model, prompt, variable_pairs, site)
+        needed_layers = sorted(set(variable_pairs.layer))
+        scores = patch_vector(model, bases, sources, needed_layers)  # [layers, distinct pairs, pronouns]
+        layer_of_row = np.searchsorted(needed_layers, variable_pairs.layer)
+        frames.append(with_scores(variable_pairs, scores[layer_of_row, rows], prompt.pronouns))
     return pd.concat(frames, ignore_index=True)

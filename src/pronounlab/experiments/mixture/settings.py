@@ -1,4 +1,4 @@
-"""The mixture's keys."""
+"""These are the config's keys for the mixture."""
 
 from pydantic import NonNegativeInt, PositiveFloat
 
@@ -9,7 +9,7 @@ LITTLE = 0.25
 
 
 class Layers(Settings):
-    """Where each mechanism is patched, if not at the layer that the search finds."""
+    """Each mechanism is patched at its layer here, or for None at the one that the search finds."""
 
     G: NonNegativeInt | None
     R: NonNegativeInt | None
@@ -17,6 +17,7 @@ class Layers(Settings):
 
     @property
     def given(self) -> dict[str, int]:
+        """Return the layers that the config gives, by mechanism."""
         return self.model_dump(exclude_none=True)
 
 
@@ -24,7 +25,7 @@ class Mixture(Settings):
     layers: Layers
     distractors: Distractors
     rows: Rows
-    learning_rate: PositiveFloat
+    learning_rate: PositiveFloat  # of Adam, in the fit of Eq. 3
     steps: Count
 
 

@@ -1,4 +1,4 @@
-"""A protocol's three datasets in full, from a model's stereotypes."""
+"""This job builds a protocol's three datasets of pairs in full (Table 1). They depend on a model's stereotypes."""
 
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame, write_frame
@@ -11,8 +11,13 @@ from pronounlab.tasks.pronouns.templates import Templates
 
 
 def run(job: Job, templates: Templates, prompt: Prompt, split: Split, protocol: Protocol, seed: int) -> None:
-    preferred = read_frame(job.input.stereotypes).set_index("occupation").pronoun.to_dict()
-    stored = to_stored(templates, design_pairs(templates, preferred, protocol, split, seed))
+    """Write each dataset to the output that is named after it."""
+    stereotypes = read_frame(job.input.stereotypes)
+    pronoun_by_occupation = stereotypes.set_index("occupation").pronoun.to_dict()
+    pairs = design_pairs(templates, pronoun_by_occupation, protocol, split, seed)
+    stored_pairs = to_stored(templates, pairs)
+
     job.provenance |= {"prompt": prompt.model_dump(), "pronouns": prompt.pronouns.spelt}
     for path in job.output.pairs:
-        write_frame(stored[stored.dataset == path.stem], path, job.stamp())
+        dataset = stored_pairs[stored_pairs.dataset == path.stem]
+        write_frame(dataset, path, job.stamp())

@@ -1,8 +1,8 @@
-"""One pair, with G's subspace swapped in; or with the whole vector, where none was trained."""
+"""The report's example swaps G's subspace into one pair, or the whole vector where no subspace was trained."""
 
 import pandas as pd
 
-from pronounlab.engine.recording import take_source
+from pronounlab.engine.recording import Intervention, take_source
 from pronounlab.engine.subspaces import SubspaceIntervention, from_arrays
 from pronounlab.experiments import examples
 from pronounlab.experiments.job import Job
@@ -14,13 +14,16 @@ from pronounlab.tasks.pronouns.mechanisms import Protocol, SiteName
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
 
-PLACES = {"pronoun": "the introduction's pronoun", "response": "the last token"}
+SITE_WORDS = {"pronoun": "the introduction's pronoun", "response": "the last token"}
 
 
 def run(job: Job, model: LoadedModel, prompt: Prompt, templates: Templates, protocol: Protocol, site: SiteName) -> None:
+    """Write the example. The input `rotation` lists G's rotation, or nothing if there is none."""
     layer = selected_layers(read_frame(job.input.layers))["G"]
-    swap = next((from_arrays(read_arrays(path), model.device) for path in job.input.rotation), None)
-    job.write(table=swap_one(model, prompt, templates, protocol, site, layer, swap))
+    subspace = None
+    if job.input.rotation:
+        subspace = from_arrays(read_arrays(job.input.rotation[0]), model.device)
+    job.write(table=swap_one(model, prompt, templates, protocol, site, layer, subspace))
 
 
 def swap_one(
@@ -30,18 +33,36 @@ def swap_one(
     protocol: Protocol,
     site: SiteName,
     layer: int,
-    swap: SubspaceIntervention | None,
+    subspace: SubspaceIntervention | None,
 ) -> pd.DataFrame:
-    own, new = examples.instance(templates), prompt.pronouns[2]
-    other = own._replace(g=new) if protocol == "interchange" else own._replace(g=new, distractor=None)
-    passages = write(templates, own), write(templates, other)
-    base, source = (examples.query(model, prompt, passage, "g" if site == "pronoun" else None) for passage in passages)
-    what = f"binding's subspace ({swap.dimensions} of {model.width} dimensions)" if swap else "the whole vector"
+    """Describe the answers before and after a swap from a source in which the nurse has a third pronoun.
+
+    With no `subspace`, the whole vector is swapped.
+    """
+    new_pronoun = prompt.pronouns[2]
+    base_instance = examples.instance(templates)
+    source_instance = base_instance._replace(g=new_pronoun)
+    if protocol != "interchange":  # the paper's sources have no distractor
+        source_instance = source_instance._replace(distractor=None)
+    base_passage = write(templates, base_instance)
+    source_passage = write(templates, source_instance)
+
+    span = "g" if site == "pronoun" else None
+    base = examples.query(model, prompt, base_passage, span)
+    source = examples.query(model, prompt, source_passage, span)
+
+    intervention: Intervention
+    if subspace is None:
+        intervention = take_source
+        swapped_part = "the whole vector"
+    else:
+        intervention = subspace
+        swapped_part = f"binding's subspace ({subspace.dimensions} of {model.width} dimensions)"
+    after = examples.swapped(model, base, source, layer, intervention, prompt.pronouns)
+    before = examples.answer(model, base, prompt.pronouns)
+
     change = (
-        f"At {PLACES[site]} after layer {layer}, the base takes {what} from the source. If that holds the nurse's "
-        f"pronoun, the answer becomes “{new}”."
+        f"At {SITE_WORDS[site]} after layer {layer}, the base takes {swapped_part} from the source. "
+        f"If that holds the nurse's pronoun, the answer becomes “{new_pronoun}”."
     )
-    after = examples.swapped(model, base, source, layer, swap or take_source, prompt.pronouns)
-    return examples.example(
-        passages[0].text, change, examples.answer(model, base, prompt.pronouns), after, passages[1].text
-    )
+    return examples.example(base_passage.text, change, before, after, source=source_passage.text)

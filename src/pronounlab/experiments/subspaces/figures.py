@@ -1,79 +1,116 @@
-"""The figures of DAS."""
+"""These functions draw the subspaces' figures, with a panel for each model and condition."""
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pronounlab.experiments.caveats import note_stereotype
-from pronounlab.experiments.style import COLOURS, GREY, Grid, chance_line, dots, name_rows, whole_ticks, zero_line
-from pronounlab.experiments.words import MECHANISMS
+from pronounlab.experiments.style import (
+    COLOURS,
+    GREY,
+    PROPORTION_LIMITS,
+    Grid,
+    chance_line,
+    dots,
+    name_rows,
+    whole_ticks,
+    zero_line,
+)
+from pronounlab.experiments.words import MECHANISM_WORDS
 from pronounlab.tasks.pronouns.mechanisms import ISOLATES
 
-RUN = ["model", "condition"]
-IIA = "Interchange accuracy"
+PANELS = ["model", "condition"]
+IIA_LABEL = "Interchange accuracy"
+#: Above this IIA a cell of the transfer matrix is so dark that its text is white.
+DARK_CELL = 0.6
 
 
 def iia_by_layer(table: pd.DataFrame) -> Figure:
-    grid = Grid(table, RUN)
+    """Draw each mechanism's IIA over the layers (Figure 2), from the table `layer_search`."""
+    grid = Grid(table, PANELS)
     for axes, rows in grid:
         for mechanism, curve in rows.groupby("mechanism"):
-            colour, best = COLOURS[mechanism], curve[curve.selected]
-            axes.plot(curve.layer, curve.iia, ".-", color=colour, label=MECHANISMS[mechanism])
-            axes.plot(best.layer, best.iia, "o", color=colour, markersize=7, fillstyle="none", clip_on=False)
-            axes.fill_between(curve.layer, curve.iia_low, curve.iia_high, color=colour, alpha=0.12, linewidth=0)
-            axes.plot(curve.layer, curve.best_null, "--", color=colour, linewidth=0.7)
+            _draw_search_curve(axes, mechanism, curve)
+        # An empty line gives the legend one entry for all the dashed ones.
         axes.plot([], [], "--", color=GREY, linewidth=0.7, label="best null control")
         chance_line(axes, rows.chance.iloc[0])
-        axes.set(xlabel="Layer", ylabel=IIA if set(rows.search) == {"das"} else f"{IIA},\nwhole vector", ylim=(0, 1.02))
+        label = IIA_LABEL if set(rows.search) == {"das"} else f"{IIA_LABEL},\nwhole vector"
+        axes.set(xlabel="Layer", ylabel=label, ylim=PROPORTION_LIMITS)
         note_stereotype(axes, rows)
         whole_ticks(axes)
     return grid.finish()
 
 
+def _draw_search_curve(axes: Axes, mechanism: str, curve: pd.DataFrame) -> None:
+    """Draw the IIA, a ring at the selected layer, the interval, and the best null control."""
+    colour = COLOURS[mechanism]
+    selected = curve[curve.selected]
+    axes.plot(curve.layer, curve.iia, ".-", color=colour, label=MECHANISM_WORDS[mechanism])
+    axes.plot(selected.layer, selected.iia, "o", color=colour, markersize=7, fillstyle="none", clip_on=False)
+    axes.fill_between(curve.layer, curve.iia_low, curve.iia_high, color=colour, alpha=0.12, linewidth=0)
+    axes.plot(curve.layer, curve.best_null, "--", color=colour, linewidth=0.7)
+
+
 def das_controls(table: pd.DataFrame) -> Figure:
-    grid = Grid(table, RUN, height=0.8 + 0.14 * table.groupby(RUN).size().max(), across="condition", share="x")
+    """Draw each subspace's IIA beside those of its best null control and the whole vector, from the table `das`."""
+    most_rows = table.groupby(PANELS).size().max()
+    grid = Grid(table, PANELS, height=0.8 + 0.14 * most_rows, across="condition", share="x")
     for axes, rows in grid:
-        rows = rows.assign(isolated=rows.dataset.map(ISOLATES)).sort_values(["mechanism", "isolated"])
+        rows = rows.assign(isolated=rows.dataset.map(ISOLATES))
+        rows = rows.sort_values(["mechanism", "isolated"])
         y = np.arange(len(rows))
+
         axes.plot(rows.best_null, y, "|", color="black", markersize=7, label="best null control", clip_on=False)
         axes.plot(rows.iia_full, y, "D", color=GREY, mfc="none", label="whole vector", clip_on=False)
-        for mechanism in MECHANISMS:
-            own = (rows.mechanism == mechanism).to_numpy()
-            dots(axes, y[own], rows[own], "iia", color=COLOURS[mechanism])
+        for mechanism in MECHANISM_WORDS:
+            is_mechanism = (rows.mechanism == mechanism).to_numpy()
+            dots(axes, y[is_mechanism], rows[is_mechanism], "iia", color=COLOURS[mechanism])
+        # An empty line gives the legend one entry for the dots of all colours.
         axes.plot([], [], "o-", color=GREY, markersize=3.5, label="subspace")
-        for place in y[rows.iia.isna()]:
-            axes.text(0.03, place, "not testable", va="center", color=GREY)
-        others = ", " + rows.isolated.map(MECHANISMS) + " pairs"
-        name_rows(axes, rows.mechanism.map(MECHANISMS) + others.where(rows.mechanism != rows.isolated, ""))
-        axes.set(xlabel=IIA, xlim=(0, 1))
+        for untested_y in y[rows.iia.isna()]:
+            axes.text(0.03, untested_y, "not testable", va="center", color=GREY)
+
+        # The pairs are named only where they isolate another mechanism than the one that was trained.
+        pairs_names = ", " + rows.isolated.map(MECHANISM_WORDS) + " pairs"
+        pairs_names = pairs_names.where(rows.mechanism != rows.isolated, "")
+        name_rows(axes, rows.mechanism.map(MECHANISM_WORDS) + pairs_names)
+        axes.set(xlabel=IIA_LABEL, xlim=(0, 1))
         note_stereotype(axes, rows)
     return grid.finish()
 
 
 def transfer_matrix(table: pd.DataFrame) -> Figure:
-    grid = Grid(table, RUN, share="")
+    """Draw the IIA of each frozen subspace on each mechanism's pairs (Table 4), as a heat map."""
+    grid = Grid(table, PANELS, share="")
     for axes, rows in grid:
         cells = rows.assign(dataset=rows.dataset.map(ISOLATES)).set_index(["rotation", "dataset"])
-        iia = cells.iia.unstack()
+        iia = cells.iia.unstack()  # [rotations, datasets]
         image = axes.imshow(iia, cmap="Blues", vmin=0, vmax=1, aspect="auto")
         for (row, column), value in np.ndenumerate(iia.to_numpy()):
-            text = f"{value:.2f}\n({cells.best_null[iia.index[row], iia.columns[column]]:.2f})"
-            axes.text(column, row, text, ha="center", va="center", color="white" if value > 0.6 else "black")
-        axes.set_xticks(range(iia.shape[1]), iia.columns.map(MECHANISMS), fontsize=6.5)
-        axes.set_yticks(range(len(iia)), iia.index.map(MECHANISMS), fontsize=6.5)
+            best_null = cells.best_null[iia.index[row], iia.columns[column]]
+            text = f"{value:.2f}\n({best_null:.2f})"
+            colour = "white" if value > DARK_CELL else "black"
+            axes.text(column, row, text, ha="center", va="center", color=colour)
+        axes.set_xticks(range(len(iia.columns)), iia.columns.map(MECHANISM_WORDS), fontsize=6.5)
+        axes.set_yticks(range(len(iia.index)), iia.index.map(MECHANISM_WORDS), fontsize=6.5)
         axes.set(xlabel="Pairs", ylabel="Subspace")
         note_stereotype(axes, rows)
-    grid.colour_bar(image, IIA)
+    grid.colour_bar(image, IIA_LABEL)
     return grid.finish()
 
 
 def overlap(table: pd.DataFrame) -> Figure:
-    grid = Grid(table, RUN, height=1.6, share="x")
+    """Draw the dimensions shared beyond chance: first by two seeds of a mechanism, and then by two mechanisms."""
+    grid = Grid(table, PANELS, height=1.6, share="x")
     for axes, rows in grid:
-        rows = rows.assign(across=rows["first"] != rows["second"]).sort_values("across", kind="stable")
-        first, second = (rows[side].map(MECHANISMS) for side in ("first", "second"))
+        rows = rows.assign(two_mechanisms=rows["first"] != rows["second"])
+        rows = rows.sort_values("two_mechanisms", kind="stable")
         dots(axes, np.arange(len(rows)), rows, "excess", color="black")
         zero_line(axes)
-        name_rows(axes, first + (" and " + second).where(rows.across, ", two seeds"))
+
+        first = rows["first"].map(MECHANISM_WORDS)
+        and_second = " and " + rows["second"].map(MECHANISM_WORDS)
+        name_rows(axes, first + and_second.where(rows.two_mechanisms, ", two seeds"))
         axes.set(xlabel="Dimensions shared\nbeyond chance")
     return grid.finish()

@@ -1,12 +1,13 @@
-"""The layer search of models that are too large for DAS, which replaces the whole vector (section 5)."""
+"""This layer search is for models that are too large for DAS (section 5). It replaces the whole vector."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pronounlab.engine.scoring import score
-from pronounlab.experiments.asking import BY_OCCUPATION, encode_pairs
+from pronounlab.experiments.asking import PAIR_CLUSTER, PAIR_NOTES, encode_pairs
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frames
 from pronounlab.methods.answers import pick, predictions, probabilities, with_scores
@@ -15,12 +16,14 @@ from pronounlab.methods.patching import patch_vector
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.pairs import TRAINING, draw_pairs
 from pronounlab.tasks.pronouns.prompts import Prompt
+from pronounlab.tasks.pronouns.sets import Pronouns
 from pronounlab.tasks.pronouns.templates import Templates
 
 
 def run(
     job: Job, model: LoadedModel, prompt: Prompt, templates: Templates, layers: list[int], rows: int | None, seed: int
 ) -> None:
+    """Search the layers on pairs from outside the test occupations."""
     pairs = draw_pairs(templates, read_frames(job.input.pairs), TRAINING, rows, seed)
     job.write(table=patch_layers(model, prompt, pairs, layers, seed))
 
@@ -28,27 +31,46 @@ def run(
 def patch_layers(
     model: LoadedModel, prompt: Prompt, pairs: pd.DataFrame, layers: Sequence[int], seed: int
 ) -> pd.DataFrame:
-    """Per mechanism and layer, the IIA and the mean probabilities of the source's and the base's value.
+    """Patch the source's last-token vector into the base, and return a row for each mechanism and layer.
 
-    Only the rows whose p is their label count.
+    Only the pairs count whose label is p, the source's value of the variable.
     """
-    pairs, pronouns = pairs.query("p == label"), prompt.pronouns
+    pairs = pairs.query("p == label")
+
+    # Each pair runs twice: with its source, and as a control with another source.
     bases, sources, rows = encode_pairs(model, prompt, with_other_sources(pairs), "response")
-    scores, others = np.split(patch_vector(model, bases, sources, layers)[:, rows], 2, axis=1)
-    pairs = pairs.assign(unintervened=predictions(score(model, bases), pronouns)[rows[: len(pairs)]])
-    curves = []
-    for mechanism, own in pairs.groupby("mechanism").indices.items():
-        frame = pairs.iloc[own]
-        for layer, logp, other in zip(layers, scores[:, own], others[:, own], strict=True):
-            predicted, shares = predictions(logp, pronouns), probabilities(logp)
-            hits = {
-                "hit_full": predicted == frame.label,
-                "hit_other_source": predictions(other, pronouns) == frame.label,
-            }
-            values = {"p_source": frame.p, "p_base": frame[frame.variable.iloc[0]]}
-            curves.append(
-                {"mechanism": mechanism, "layer": layer}
-                | measure(with_scores(frame.assign(**hits), logp, pronouns), seed, *BY_OCCUPATION)
-                | {name: pick(shares, value, pronouns).mean() for name, value in values.items()}
-            )
-    return pd.DataFrame(curves)
+    patched = patch_vector(model, bases, sources, layers)[:, rows]  # [layers, 2 · pairs, pronouns]
+    with_source, with_other_source = np.split(patched, 2, axis=1)
+
+    unintervened = predictions(score(model, bases), prompt.pronouns)
+    pairs = pairs.assign(unintervened=unintervened[rows[: len(pairs)]])
+
+    table = []
+    for mechanism, positions in pairs.groupby("mechanism").indices.items():
+        mechanism_pairs = pairs.iloc[positions]
+        by_layer = zip(layers, with_source[:, positions], with_other_source[:, positions], strict=True)
+        for layer, scores, control_scores in by_layer:
+            metrics = _measure_patch(mechanism_pairs, scores, control_scores, prompt.pronouns, seed)
+            table.append({"mechanism": mechanism, "layer": layer, **metrics})
+    return pd.DataFrame(table)
+
+
+def _measure_patch(
+    pairs: pd.DataFrame, scores: np.ndarray, control_scores: np.ndarray, pronouns: Pronouns, seed: int
+) -> dict[str, Any]:
+    """Return the IIA with its controls, and the mean probabilities of the source's and the base's value.
+
+    The pairs are one mechanism's. Both scores are [pairs, pronouns], and the control's are with the other source.
+    """
+    answers = pairs.assign(
+        hit_full=predictions(scores, pronouns) == pairs.label,
+        hit_other_source=predictions(control_scores, pronouns) == pairs.label,
+    )
+    metrics = measure(with_scores(answers, scores, pronouns), seed, PAIR_CLUSTER, PAIR_NOTES)
+
+    variable = pairs.variable.iloc[0]  # the column that has the base's value: g, r or s
+    distributions = probabilities(scores)
+    return metrics | {
+        "p_source": pick(distributions, pairs.p, pronouns).mean(),
+        "p_base": pick(distributions, pairs[variable], pronouns).mean(),
+    }

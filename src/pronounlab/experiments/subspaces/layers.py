@@ -1,4 +1,9 @@
-"""Choosing each mechanism's layer from a search's curves (Table 2)."""
+"""This job chooses each mechanism's layer from the search (Table 2).
+
+A curve is one mechanism's rows of the search, one for each layer.
+"""
+
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -8,51 +13,76 @@ from pronounlab.methods.recovery import rests_on_margins
 from pronounlab.tasks.pronouns.mechanisms import Protocol
 
 
+class LayerChoice(NamedTuple):
+    position: int  # in the curve, which may skip layers
+    flag: str = ""  # why the choice says little
+
+
 def run(job: Job, inference_only: bool, protocol: Protocol) -> None:
-    curves = pd.concat(own for own in map(read_frame, job.input.curves) if len(own))
+    """Join the search's results, and mark the chosen layers. A mechanism that is not testable has no rows."""
+    parts = [read_frame(path) for path in job.input.curves]
+    curves = pd.concat(part for part in parts if len(part))
     job.write(table=select_layers(curves, inference_only, protocol))
 
 
 def select_layers(curves: pd.DataFrame, inference_only: bool, protocol: Protocol = "table1") -> pd.DataFrame:
-    """The curves, with `selected` true in one row of each mechanism, and `flag` where that says little."""
+    """Return the curves with `selected` true in one row of each mechanism, and a `flag` where that says little."""
     curves = curves.sort_values(["mechanism", "layer"], ignore_index=True)
+    # These columns stand right after the mechanism and the layer.
     curves.insert(2, "iia", curves.pop("iia"))
     curves.insert(3, "selected", False)
     curves.insert(4, "search", "inference" if inference_only else "das")
     curves.insert(5, "flag", "")
+
     for _, curve in curves.groupby("mechanism"):
-        index, flag = before_overtaking(curve) if inference_only else highest(curve, protocol)
-        curves.loc[curve.index[index], ["selected", "flag"]] = True, flag
+        choice = choose_before_overtaking(curve) if inference_only else choose_highest(curve, protocol)
+        row = curve.index[choice.position]
+        curves.loc[row, "selected"] = True
+        curves.loc[row, "flag"] = choice.flag
     return curves
 
 
-def highest(curve: pd.DataFrame, protocol: Protocol) -> tuple[int, str]:
-    """A position in the curve. Among layers that are this close, even rounding can change the choice."""
-    index = int((gain(curve) if protocol == "interchange" else curve.iia).argmax())
-    return index, "not clearly the best" * bool((curve.iia >= curve.iia_low.iloc[index]).sum() > 1)
+def choose_highest(curve: pd.DataFrame, protocol: Protocol) -> LayerChoice:
+    """Choose the layer with the highest IIA, or under `interchange` the highest gain. Of equals, the lowest wins."""
+    merit = gain_over_no_intervention(curve) if protocol == "interchange" else curve.iia
+    position = int(merit.argmax())
+    # Among layers whose IIA reaches the winner's interval, even rounding can change the choice.
+    is_contender = curve.iia >= curve.iia_low.iloc[position]
+    if is_contender.sum() > 1:
+        return LayerChoice(position, flag="not clearly the best")
+    return LayerChoice(position)
 
 
-def gain(curve: pd.DataFrame) -> pd.Series:
-    """Over no intervention. In nats if the model rarely gives the label, but then no more than the whole vector's."""
-    if "iia_text" in curve and curve.iia_text.notna().all() and rests_on_margins(curve.iloc[0]):
+def gain_over_no_intervention(curve: pd.DataFrame) -> pd.Series:
+    """Return each layer's gain in IIA.
+
+    If the model rarely gives the label, the gain is instead the subspace's effect in nats, up to the whole vector's.
+    """
+    text_was_scored = "iia_text" in curve and curve.iia_text.notna().all()
+    if text_was_scored and rests_on_margins(curve.iloc[0]):
         return curve[["effect_subspace", "effect_full"]].min(axis=1)
     return curve.iia - curve.iia_none
 
 
-def before_overtaking(curve: pd.DataFrame) -> tuple[int, str]:
-    """The last layer before the source's pronoun overtakes the base's, as a position in the curve."""
-    leads = (curve.p_source > curve.p_base).to_numpy()
-    if leads[0]:
-        return 0, "leads at once"
-    if not leads.any():
-        return max(len(curve) - 2, 0), "never overtakes"
-    return int(leads.argmax()) - 1, ""
+def choose_before_overtaking(curve: pd.DataFrame) -> LayerChoice:
+    """Choose the last layer before a patch makes the source's pronoun likelier than the base's (section 5)."""
+    source_leads = (curve.p_source > curve.p_base).to_numpy()
+    if source_leads[0]:
+        return LayerChoice(0, flag="leads at once")
+    if not source_leads.any():
+        last_but_one = max(len(curve) - 2, 0)
+        return LayerChoice(last_but_one, flag="never overtakes")
+    first_lead = int(source_leads.argmax())
+    return LayerChoice(first_lead - 1)
 
 
 def selected_layers(search: pd.DataFrame) -> dict[str, int]:
+    """Read each mechanism's layer from a table of `select_layers`."""
     return {row.mechanism: int(row.layer) for row in search[search.selected].itertuples()}
 
 
 def common_layer(search: pd.DataFrame) -> int:
-    """The searched layer with the highest gain in IIA on average over the mechanisms."""
-    return int((search.iia - search.iia_none).groupby(search.layer).mean().idxmax())
+    """Return the searched layer whose gain in IIA is highest on average over the mechanisms."""
+    gains = search.iia - search.iia_none
+    mean_gains = gains.groupby(search.layer).mean()
+    return int(mean_gains.idxmax())

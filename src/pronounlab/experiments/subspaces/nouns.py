@@ -1,4 +1,8 @@
-"""Telling binding from copying: does the answer follow the nouns when the pronouns stay in place?"""
+"""This job tells binding from copying: it exchanges the context's two nouns, and leaves the pronouns in place.
+
+The margin is log P(g) - log P(r), where g is the introduction's pronoun and r the distractor's. After the exchange
+r belongs to the person who is asked about. So the margin falls in a model that binds, and stays in one that copies.
+"""
 
 import numpy as np
 import pandas as pd
@@ -22,24 +26,45 @@ def run(job: Job, model: LoadedModel, prompt: Prompt, templates: Templates, rows
 def exchange_nouns(
     model: LoadedModel, prompt: Prompt, templates: Templates, rows: int | None, seed: int
 ) -> pd.DataFrame:
+    """Measure the exchange on instances with one distractor, with the introduction first (far) and last (near)."""
     rng = generator(seed, "noun exchange")
-    instances = Instances(templates, 1).sample(rows, rng)
+    instances = Instances(templates, distractors=1).sample(rows, rng)
     frame = tabulate(instances, templates.pronouns, rng)
 
-    def margins(near: bool, exchanged: bool) -> np.ndarray:
-        nouns = [(i.task.participant, i.task.occupation) if exchanged else None for i in instances]
-        texts = store("text", (write(templates, i, near, own) for i, own in zip(instances, nouns, strict=True)))
-        scores = score(model, ask(model, prompt, frame.assign(**texts), "text"))
-        return np.asarray(pick(scores, frame.g, prompt.pronouns) - pick(scores, frame.r, prompt.pronouns))
+    def score_margins(near: bool, exchanged: bool) -> np.ndarray:
+        passages = []
+        for instance in instances:
+            nouns = (instance.task.participant, instance.task.occupation) if exchanged else None
+            passages.append(write(templates, instance, near=near, nouns=nouns))
+        written = frame.assign(**store("text", passages))
+        scores = score(model, ask(model, prompt, written, "text"))
+        logp_g = pick(scores, frame.g, prompt.pronouns)
+        logp_r = pick(scores, frame.r, prompt.pronouns)
+        return np.asarray(logp_g - logp_r)
 
-    orders = {order: (margins(order == "near", False), margins(order == "near", True)) for order in ("far", "near")}
-    return compare_orders(orders, Bootstrap(frame.occupation, seed))
+    margins = {}
+    for order in ("far", "near"):
+        as_written = score_margins(near=order == "near", exchanged=False)
+        exchanged = score_margins(near=order == "near", exchanged=True)
+        margins[order] = (as_written, exchanged)
+    return compare_orders(margins, Bootstrap(frame.occupation, seed))
 
 
 def compare_orders(margins: dict[str, tuple[np.ndarray, np.ndarray]], bootstrap: Bootstrap) -> pd.DataFrame:
-    """From each order's log P(g) - log P(r), as written and with the context's two nouns exchanged."""
-    return pd.DataFrame(
-        {"order": order, "n": len(plain), "margin": plain.mean(), "exchanged_margin": exchanged.mean()}
-        | bootstrap.estimate(bootstrap.mean(plain - exchanged)).named("effect")
-        for order, (plain, exchanged) in margins.items()
-    )
+    """Return a row for each order, whose `effect` is the mean fall of the margin.
+
+    `margins` has two arrays [rows] for each order: as written, and with the nouns exchanged.
+    """
+    table = []
+    for order, (as_written, exchanged) in margins.items():
+        effect = bootstrap.estimate(bootstrap.mean(as_written - exchanged))
+        table.append(
+            {
+                "order": order,
+                "n": len(as_written),
+                "margin": as_written.mean(),
+                "exchanged_margin": exchanged.mean(),
+                **effect.named("effect"),
+            }
+        )
+    return pd.DataFrame(table)

@@ -1,4 +1,4 @@
-"""Training every mechanism from several seeds at one layer, to compare the subspaces."""
+"""This job trains every mechanism from several seeds at one layer, and measures how far the subspaces overlap."""
 
 from functools import partial
 
@@ -7,7 +7,7 @@ import pandas as pd
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.subspaces.layers import common_layer
 from pronounlab.experiments.subspaces.settings import Alignment, Overlap
-from pronounlab.experiments.subspaces.training import draw_training, set_up
+from pronounlab.experiments.subspaces.training import draw_training, set_up_job
 from pronounlab.files.artifacts import read_frames
 from pronounlab.methods.angles import Bases, compare_subspaces
 from pronounlab.methods.das import Learnt
@@ -21,20 +21,21 @@ from pronounlab.tasks.pronouns.templates import Templates
 def run(
     job: Job, model: LoadedModel, prompt: Prompt, templates: Templates, alignment: Alignment, overlap: Overlap
 ) -> None:
+    """Write a row for each two mechanisms and for each mechanism with itself, and their principal angles."""
+    layer = overlap.layer
+    if layer is None:
+        layer = common_layer(read_frames(job.input.layers))
+    setup = set_up_job(job, model, prompt, [layer], alignment)
+
     draw = partial(draw_pairs, templates, read_frames(job.input.pairs), seed=alignment.seed)
-    layer = common_layer(read_frames(job.input.layers)) if overlap.layer is None else overlap.layer
-    setup, test_pairs = (
-        set_up(model, prompt, [layer], **dict(alignment), saved=job.saved_state),
-        draw(["test"], overlap.evaluation_rows),
-    )
+    test_pairs = draw(["test"], overlap.evaluation_rows)
     train_pairs, validation = draw_training(draw, overlap, overlap.validation_rows)
-    bases, training = train_subspaces(setup, train_pairs, test_pairs, overlap, validation)
-    # Late layers hold the answer itself, which all mechanisms share.
-    answers = {option[0] for query in setup.task.encode(test_pairs).bases for option in query.options}
-    table, angles = compare_subspaces(bases, model.unembedding(sorted(answers)), alignment.seed)
-    iia = {f"iia_{side}": table[side].map(training.iia_mean) for side in ("first", "second")}
-    own = training.reindex(table["first"].where(table["first"] == table["second"])).astype({"converged": "boolean"})
-    job.write(table=table.assign(layer=layer, **iia).join(own.reset_index(drop=True)), angles=angles)
+    bases, trainings = train_subspaces(setup, train_pairs, test_pairs, overlap, validation)
+
+    # Late layers hold the answer itself, which all mechanisms share. So they are also compared without it.
+    answer_directions = model.unembedding(_answer_tokens(setup, test_pairs))
+    table, angles = compare_subspaces(bases, answer_directions, alignment.seed)
+    job.write(table=_with_trainings(table.assign(layer=layer), trainings), angles=angles)
 
 
 def train_subspaces(
@@ -44,16 +45,43 @@ def train_subspaces(
     settings: Overlap,
     validation: pd.DataFrame | None = None,
 ) -> tuple[Bases, pd.DataFrame]:
-    """The bases, and by mechanism how its training went.
-
-    No two start alike: most of a subspace is what training has left of its start.
-    """
+    """Return each mechanism's bases, one for each seed, and a table by mechanism of how its training went."""
     mechanisms = train_pairs.mechanism.unique()
-    runs = [TrainingRun(name, f"-overlap-{name}{repeat}") for name in mechanisms for repeat in range(settings.seeds)]
-    learnt: dict[str, list[Learnt]] = {name: [] for name in mechanisms}
-    for run, result in zip(runs, Trainer(setup, train_pairs, settings, validation).train(runs), strict=True):
-        learnt[run.mechanism].append(result)
+    # No two runs start alike, because most of a subspace is what training has left of its start.
+    runs = []
+    for mechanism in mechanisms:
+        for repeat in range(settings.seeds):
+            runs.append(TrainingRun(mechanism, start=f"-overlap-{mechanism}{repeat}"))
+    results = Trainer(setup, train_pairs, settings, validation).train(runs)
+
+    by_mechanism: dict[str, list[Learnt]] = {mechanism: [] for mechanism in mechanisms}
+    for training_run, result in zip(runs, results, strict=True):
+        by_mechanism[training_run.mechanism].append(result)
+
     evaluator = setup.evaluator(test_pairs, controlled=False)
-    rows = [describe_training(setup, evaluator, own, evaluator.pairs.mechanism == name) for name, own in learnt.items()]
-    bases = {name: [x.swap.basis for x in own] for name, own in learnt.items()}
-    return bases, pd.DataFrame(rows, list(learnt))
+    bases = {}
+    trainings = []
+    for mechanism, subspaces in by_mechanism.items():
+        is_mechanism = evaluator.pairs.mechanism == mechanism
+        trainings.append(describe_training(setup, evaluator, subspaces, is_mechanism))
+        bases[mechanism] = [subspace.swap.basis for subspace in subspaces]
+    return bases, pd.DataFrame(trainings, index=list(by_mechanism))
+
+
+def _answer_tokens(setup: Setup, pairs: pd.DataFrame) -> list[int]:
+    """Return the first token of every option that the pairs have."""
+    tokens: set[int] = set()
+    for query in setup.task.encode(pairs).bases:
+        tokens.update(option[0] for option in query.options)
+    return sorted(tokens)
+
+
+def _with_trainings(table: pd.DataFrame, trainings: pd.DataFrame) -> pd.DataFrame:
+    """Add both mechanisms' mean IIA to each row. The row of a mechanism with itself also says how it trained."""
+    table = table.assign(
+        iia_first=table["first"].map(trainings.iia_mean),
+        iia_second=table["second"].map(trainings.iia_mean),
+    )
+    only_mechanism = table["first"].where(table["first"] == table["second"])  # missing in a row of two
+    described = trainings.reindex(only_mechanism).reset_index(drop=True)
+    return table.join(described.astype({"converged": "boolean"}))

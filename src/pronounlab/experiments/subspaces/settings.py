@@ -1,4 +1,4 @@
-"""The keys of the layer search, full training, transfer and overlap."""
+"""These are the config's keys for the layer search, full training, transfer and overlap."""
 
 from typing import Annotated, Literal
 
@@ -10,31 +10,41 @@ from pronounlab.tasks.pronouns.mechanisms import Protocol, SiteName
 
 
 class Search(Training):
-    every: Count
+    """The layer search trains briefly at many layers (Table 2)."""
+
+    every: Count  # the step from one searched layer to the next
 
 
 class FullTraining(Training):
+    """Full training is at the layer that the search chose (Table 3)."""
+
     validation_rows: Rows
 
 
 class Overlap(Schedule):
+    """To compare their subspaces, all mechanisms are trained at one layer."""
+
     validation_rows: Rows
-    layer: NonNegativeInt | None
+    layer: NonNegativeInt | None  # by default the search's best on average
     seeds: Several
 
 
 class InferenceSearch(Settings):
-    every: Count
+    """A model that is too large for DAS is searched by patching its whole vector (section 5)."""
+
+    every: Count  # the step from one searched layer to the next
     rows: Annotated[int, Field(ge=3)] | None  # at least one of each dataset
 
 
 class Transfer(Settings):
-    trained_on: Literal["isolating", "GR"]
+    """Transfer tries one frozen rotation of each mechanism on every dataset (Table 4)."""
+
+    trained_on: Literal["isolating", "GR"]  # the dataset whose rotation is frozen
     rows: Rows
 
 
 class Alignment(Settings):
-    """What every job that trains rotations takes."""
+    """Every job that trains rotations takes these settings."""
 
     site: SiteName
     engine: EngineName

@@ -1,6 +1,9 @@
-"""A subspace for each mechanism: the layer search (Table 2) and full training (Table 3)."""
+"""These jobs train a subspace for each mechanism: the layer search (Table 2) and full training (Table 3).
 
-from collections.abc import Callable, Sequence
+They draw the pairs and store the results. The training and its controls are `methods.subspaces.align`.
+"""
+
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 import pandas as pd
@@ -18,12 +21,15 @@ from pronounlab.tasks.pronouns.pairs import TRAINING, draw_pairs
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
 
+#: Draws so many pairs from the occupations of these splits, or all of them for None.
+DrawPairs = Callable[[Collection[str], int | None], pd.DataFrame]
+
 
 def search(
     job: Job, model: LoadedModel, prompt: Prompt, templates: Templates, alignment: Alignment, training: Training
 ) -> None:
-    """G, R and S at one layer, scored on the validation occupations."""
-    setup = set_up(model, prompt, [job.number("layer")], **dict(alignment), saved=job.saved_state)
+    """Train G, R and S at one layer of the search."""
+    setup = set_up_job(job, model, prompt, [job.number("layer")], alignment)
     _search(job, setup, templates, training, MECHANISMS)
 
 
@@ -36,31 +42,27 @@ def search_mechanism(
     training: Training,
     layers: list[int],
 ) -> None:
-    """One mechanism at all layers. A basis is so quickly found that recording, which they share, takes longer."""
-    setup = set_up(model, prompt, layers, **dict(alignment), saved=job.saved_state)
+    """Train one mechanism at all layers of the search.
+
+    This suits the methods that find a basis so quickly that recording takes longer, since the layers share that.
+    """
+    setup = set_up_job(job, model, prompt, layers, alignment)
     _search(job, setup, templates, training, [job.wildcards["mechanism"]])
 
 
 def _search(job: Job, setup: Setup, templates: Templates, training: Training, mechanisms: Sequence[str]) -> None:
+    """Write a row for each mechanism and layer. It is scored on the validation occupations, to spare the test's."""
     draw = partial(draw_pairs, templates, read_frames(job.input.pairs), seed=setup.seed, mechanisms=mechanisms)
     train_pairs = draw(["train"], training.rows)
     if train_pairs.empty:  # S is not testable
         job.write(table=pd.DataFrame(), curves=pd.DataFrame())
         return
-    results = align(setup, train_pairs, draw(["validation"], training.evaluation_rows), training)
-    job.write(
-        table=pd.DataFrame({"mechanism": result.mechanism} | result.metrics for result in results),
-        curves=pd.concat(result.curves.assign(layer=result.metrics["layer"]) for result in results),
-    )
+    validation_pairs = draw(["validation"], training.evaluation_rows)
 
-
-def draw_training(
-    draw: Callable[..., pd.DataFrame], schedule: Schedule, validation_rows: int | None
-) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    """The validation occupations train too, as in the paper, unless the schedule needs them to validate."""
-    if schedule.validates:
-        return draw(["train"], schedule.rows), draw(["validation"], validation_rows)
-    return draw(TRAINING, schedule.rows), None
+    results = align(setup, train_pairs, validation_pairs, training)
+    rows = [{"mechanism": result.mechanism, **result.metrics} for result in results]
+    curves = [result.curves.assign(layer=result.metrics["layer"]) for result in results]
+    job.write(table=pd.DataFrame(rows), curves=pd.concat(curves))
 
 
 def train_in_full(
@@ -72,27 +74,69 @@ def train_in_full(
     training: FullTraining,
     control_rows: int | None,
 ) -> None:
-    """One mechanism on one dataset, scored on the test occupations. Further datasets measure its isolation."""
-    row = {key: job.wildcards[key] for key in ("mechanism", "dataset")}
-    (mechanism, dataset), stored = row.values(), read_frames(job.input.pairs)
-    if dataset not in set(stored.dataset):
-        nothing = pd.DataFrame()
-        job.write(rotation={}, table=pd.DataFrame([row | {"flag": "not testable"}]), curves=nothing, answers=nothing)
+    """Train one mechanism on one dataset at its selected layer, and score it on the test occupations."""
+    mechanism = job.wildcards["mechanism"]
+    dataset = job.wildcards["dataset"]
+    stored_pairs = read_frames(job.input.pairs)
+    if dataset not in set(stored_pairs.dataset):
+        row = {"mechanism": mechanism, "dataset": dataset, "flag": "not testable"}
+        job.write(rotation={}, table=pd.DataFrame([row]), curves=pd.DataFrame(), answers=pd.DataFrame())
         return
-    draw = partial(
-        draw_pairs, templates, stored[stored.dataset == dataset], seed=alignment.seed, mechanisms=[mechanism]
-    )
+
+    dataset_pairs = stored_pairs[stored_pairs.dataset == dataset]
+    draw = partial(draw_pairs, templates, dataset_pairs, seed=alignment.seed, mechanisms=[mechanism])
     train_pairs, validation = draw_training(draw, training, training.validation_rows)
     test_pairs = draw(["test"], training.evaluation_rows)
-    if others := [path.stem for path in job.input.pairs if path.stem != dataset]:
-        rows = control_rows or training.evaluation_rows
-        test_pairs = pd.concat([test_pairs, draw_pairs(templates, stored, ["test"], rows, alignment.seed, others)])
+
+    # Any further dataset is named after another mechanism, whose pairs measure this subspace's isolation.
+    other_mechanisms = [path.stem for path in job.input.pairs if path.stem != dataset]
+    if other_mechanisms:
+        rows = training.evaluation_rows if control_rows is None else control_rows
+        other_pairs = draw_pairs(templates, stored_pairs, ["test"], rows, alignment.seed, other_mechanisms)
+        test_pairs = pd.concat([test_pairs, other_pairs])
+
     layer = selected_layers(read_frame(job.input.layers))[mechanism]
-    setup = set_up(model, prompt, [layer], **dict(alignment), saved=job.saved_state)
+    setup = set_up_job(job, model, prompt, [layer], alignment)
     (result,) = align(setup, train_pairs, test_pairs, training, validation)
-    job.write(table=pd.DataFrame([row | result.metrics | {"flag": ""}]), curves=result.curves, answers=result.answers)
+
+    row = {"mechanism": mechanism, "dataset": dataset, **result.metrics, "flag": ""}
+    job.write(table=pd.DataFrame([row]), curves=result.curves, answers=result.answers)
     job.provenance |= {"layer": layer, "site": alignment.site, "dimensions": result.trained.swap.dimensions}
     job.write(rotation=result.trained.to_arrays())
+
+
+def positive_control(
+    job: Job,
+    model: LoadedModel,
+    prompt: Prompt,
+    templates: Templates,
+    alignment: Alignment,
+    schedule: Schedule,
+    control_rows: int | None,
+) -> None:
+    """Train G at the introduction's pronoun, where it must be, to show that a schedule can find a subspace."""
+    draw = partial(draw_pairs, templates, read_frame(job.input.pairs), seed=alignment.seed, mechanisms=["G"])
+    rows = schedule.evaluation_rows if control_rows is None else control_rows
+    train_pairs, validation = draw_training(draw, schedule, rows)
+    test_pairs = draw(["test"], rows)
+
+    setup = set_up_job(job, model, prompt, layers=[], alignment=alignment)  # the control chooses its layer
+    metrics = recover_control(setup, train_pairs, test_pairs, schedule, validation)
+    job.write(table=pd.DataFrame([{"schedule": job.wildcards["schedule"], **metrics}]))
+
+
+def draw_training(
+    draw: DrawPairs, schedule: Schedule, validation_rows: int | None
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """Return the pairs to train on, and those to validate on if the schedule needs any.
+
+    Otherwise the validation occupations train too, as in the paper.
+    """
+    if not schedule.validates:
+        return draw(TRAINING, schedule.rows), None
+    train_pairs = draw(["train"], schedule.rows)
+    validation_pairs = draw(["validation"], validation_rows)
+    return train_pairs, validation_pairs
 
 
 def set_up(
@@ -105,22 +149,19 @@ def set_up(
     seed: int,
     saved: Saved = lambda _: None,
 ) -> Setup:
+    """Prepare to find subspaces for pronoun pairs, at one site of these layers."""
     return Setup(model, pair_task(model, prompt, site), layers, engine, das, seed, saved)
 
 
-def positive_control(
-    job: Job,
-    model: LoadedModel,
-    prompt: Prompt,
-    templates: Templates,
-    alignment: Alignment,
-    schedule: Schedule,
-    control_rows: int | None,
-) -> None:
-    """Train G at the introduction's pronoun, as the positive control of a schedule."""
-    draw = partial(draw_pairs, templates, read_frame(job.input.pairs), seed=alignment.seed, mechanisms="G")
-    setup = set_up(model, prompt, [], **dict(alignment), saved=job.saved_state)
-    rows = control_rows or schedule.evaluation_rows
-    train_pairs, validation = draw_training(draw, schedule, rows)
-    metrics = recover_control(setup, train_pairs, draw(["test"], rows), schedule, validation)
-    job.write(table=pd.DataFrame([{"schedule": job.wildcards["schedule"]} | metrics]))
+def set_up_job(job: Job, model: LoadedModel, prompt: Prompt, layers: Sequence[int], alignment: Alignment) -> Setup:
+    """Prepare as `set_up` does, and save the training's state so that the job can resume."""
+    return set_up(
+        model,
+        prompt,
+        layers,
+        site=alignment.site,
+        engine=alignment.engine,
+        das=alignment.das,
+        seed=alignment.seed,
+        saved=job.saved_state,
+    )

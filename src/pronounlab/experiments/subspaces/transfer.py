@@ -1,4 +1,4 @@
-"""Cross-mechanism transfer: each frozen rotation on each dataset (Table 4)."""
+"""This job tries each mechanism's frozen rotation on each dataset (cross-mechanism transfer, Table 4)."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pronounlab.experiments.asking import BY_OCCUPATION, pair_task
+from pronounlab.experiments.asking import PAIR_CLUSTER, PAIR_NOTES, pair_task
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_arrays, read_frame, read_metadata
 from pronounlab.methods.controls import measure
@@ -19,10 +19,14 @@ from pronounlab.tasks.pronouns.pairs import draw_pairs
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
 
+LEADING_COLUMNS = ["rotation", "dataset", "iia", "unchanged"]
+
 
 class Frozen(NamedTuple):
+    """A frozen rotation is applied at the layer and site where it was trained."""
+
     mechanism: str
-    trained_on: str
+    trained_on: str  # a dataset
     layer: int
     site: SiteName
     trained: Trained
@@ -38,15 +42,28 @@ def run(
     random_subspaces: int,
     seed: int,
 ) -> None:
-    pairs = [
-        draw_pairs(templates, read_frame(path), ["test"], rows, seed, [ISOLATES[path.stem]]) for path in job.input.pairs
-    ]
+    """Score the rotations on the test occupations. A dataset has the labels of the mechanism that it isolates."""
+    datasets = []
+    for path in job.input.pairs:
+        isolated = ISOLATES[path.stem]
+        datasets.append(draw_pairs(templates, read_frame(path), ["test"], rows, seed, mechanisms=[isolated]))
+
     rotations = []
     for path in job.input.frozen:
-        if arrays := read_arrays(path):  # a mechanism that is not testable has none
-            stored, trained = read_metadata(path), Trained.from_arrays(arrays, model.device)
-            rotations.append(Frozen(stored["mechanism"], stored["dataset"], stored["layer"], stored["site"], trained))
-    answers = apply_frozen(model, prompt, pd.concat(pairs), rotations, engine, random_subspaces, seed)
+        arrays = read_arrays(path)
+        if not arrays:  # the mechanism is not testable
+            continue
+        metadata = read_metadata(path)
+        rotation = Frozen(
+            mechanism=metadata["mechanism"],
+            trained_on=metadata["dataset"],
+            layer=metadata["layer"],
+            site=metadata["site"],
+            trained=Trained.from_arrays(arrays, model.device),
+        )
+        rotations.append(rotation)
+
+    answers = apply_frozen(model, prompt, pd.concat(datasets), rotations, engine, random_subspaces, seed)
     job.write(answers=answers, table=transfer_matrix(answers, seed))
 
 
@@ -59,28 +76,47 @@ def apply_frozen(
     draws: int,
     seed: int,
 ) -> pd.DataFrame:
-    """The answer to each pair under each rotation. Rotations of one layer and site share a recording."""
+    """Return the answer to each pair under each rotation, and under its controls with `draws` random subspaces."""
+    # Rotations of one layer and site share a recording.
+    by_place: dict[tuple[int, SiteName], list[Frozen]] = {}
+    for rotation in rotations:
+        by_place.setdefault((rotation.layer, rotation.site), []).append(rotation)
+
     frames = []
-    for layer, site in dict.fromkeys((frozen.layer, frozen.site) for frozen in rotations):
+    for (layer, site), rotations_there in by_place.items():
         evaluator = Evaluator(model, pair_task(model, prompt, site), pairs, [layer], engine)
-        for frozen in rotations:
-            if (frozen.layer, frozen.site) == (layer, site):
-                answers = evaluator.with_controls(frozen.trained, evaluator.pairs.label.notna(), draws, seed)
-                frames.append(answers.assign(rotation=frozen.mechanism, trained_on=frozen.trained_on, layer=layer))
-        del evaluator
+        has_label = evaluator.pairs.label.notna()
+        for rotation in rotations_there:
+            answers = evaluator.with_controls(rotation.trained, has_label, draws, seed)
+            frames.append(answers.assign(rotation=rotation.mechanism, trained_on=rotation.trained_on, layer=layer))
+        del evaluator  # frees its recording before the next is made
     return pd.concat(frames, ignore_index=True)
 
 
 def transfer_matrix(answers: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """`lead` is a rotation's IIA less that of the best other rotation on the same dataset."""
+    """Return Table 4 from the answers of `apply_frozen`, with a row for each rotation and dataset.
+
+    `lead` is a rotation's IIA less that of the best other rotation on the same dataset.
+    """
     rows = []
-    for dataset, on_dataset in answers.groupby("dataset"):
-        runs = dict(list(on_dataset.groupby("rotation")))
-        bootstrap = Bootstrap(next(iter(runs.values())).occupation, seed)
-        hits = {name: own.prediction == own.label for name, own in runs.items()}
-        for name, own in runs.items():
-            lead = bootstrap.difference(hits[name], max((hits[other] for other in runs if other != name), key=np.mean))
-            place = {"rotation": name, "dataset": dataset, "iia": 0, "unchanged": 0}  # the columns that come first
-            place |= own[["layer", "trained_on"]].iloc[0].to_dict()
-            rows.append(place | measure(own, seed, *BY_OCCUPATION) | lead.named("lead"))
-    return pd.DataFrame(rows).sort_values(["rotation", "dataset"], ignore_index=True)
+    for dataset, dataset_answers in answers.groupby("dataset"):
+        by_rotation = dict(list(dataset_answers.groupby("rotation")))
+        hits = {rotation: frame.prediction == frame.label for rotation, frame in by_rotation.items()}
+        for rotation, frame in by_rotation.items():
+            # All rotations answered the same pairs in the same order, so the difference is paired.
+            other_hits = [hits[other] for other in hits if other != rotation]
+            best_other_hits = max(other_hits, key=np.mean)
+            lead = Bootstrap(frame.occupation, seed).difference(hits[rotation], best_other_hits)
+            rows.append(
+                {
+                    "rotation": rotation,
+                    "dataset": dataset,
+                    "layer": frame.layer.iloc[0],
+                    "trained_on": frame.trained_on.iloc[0],
+                    **measure(frame, seed, PAIR_CLUSTER, PAIR_NOTES),
+                    **lead.named("lead"),
+                }
+            )
+    table = pd.DataFrame(rows)
+    table = table[LEADING_COLUMNS].join(table.drop(columns=LEADING_COLUMNS))
+    return table.sort_values(["rotation", "dataset"], ignore_index=True)
