@@ -10,8 +10,9 @@ from oracles import PRONOUNS
 from scipy.spatial.distance import jensenshannon
 from scipy.special import log_softmax
 
-from pronounlab.experiments.mixture.fitting import divergence, fit_mixtures
+from pronounlab.experiments.mixture.fitting import fit_mixtures
 from pronounlab.experiments.mixture.settings import Mixture
+from pronounlab.experiments.mixture.similarity import NUMPY, divergence
 from pronounlab.methods import intervals
 from pronounlab.tasks.pronouns.sets import Pronouns
 
@@ -39,11 +40,12 @@ def generated(w_g, w_r, w_s):
 def test_the_divergence_is_the_square_of_scipys_distance_in_bits(numbers):
     log_p, log_q = torch.tensor(numbers, dtype=torch.float64).view(2, 3).log_softmax(-1)
     expected = np.nan_to_num(jensenshannon(log_p.exp(), log_q.exp(), base=2)) ** 2
-    assert divergence(log_p, log_q.exp()).item() == pytest.approx(expected, abs=1e-9)
+    assert divergence(log_p, log_q.exp(), torch).item() == pytest.approx(expected, abs=1e-9)
+    assert divergence(log_p.numpy(), log_q.exp().numpy(), NUMPY) == pytest.approx(expected, abs=1e-9)
 
 
 def test_disjoint_distributions_differ_by_one_bit():
-    assert divergence(torch.tensor([0.0, -60, -60]), torch.tensor([0.0, 1, 0])).item() == pytest.approx(1)
+    assert divergence(torch.tensor([0.0, -60, -60]), torch.tensor([0.0, 1, 0]), torch).item() == pytest.approx(1)
 
 
 def test_known_weights_are_recovered():

@@ -1,4 +1,8 @@
-"""Fitting the mixture and its ablations."""
+"""This job fits the mixture of Eq. 3, its ablations and two baselines, and scores them (Table 5).
+
+A cell (g, r, s) holds the pronouns that binding (G), recency (R) and stereotype (S) predict. With n pronouns, a fit
+has 1 + 3n weights: w_G, then w_R and w_S for each pronoun, then the baseline `prior`'s w_P for each pronoun.
+"""
 
 import math
 
@@ -11,103 +15,157 @@ from torch.nn.functional import one_hot
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.mixture.cells import Cells, gather_cells
 from pronounlab.experiments.mixture.settings import LITTLE, Mixture
+from pronounlab.experiments.mixture.similarity import divergence, similarity
 from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.answers import columns
 from pronounlab.tasks.pronouns.sets import Pronouns
 
-#: Each variant, and the terms that it has. P is a weight for each pronoun, whatever the cell.
+#: Each variant, and the terms that it has. The weights of the others stay at zero.
 VARIANTS = {
     "full": "GRS",
-    **{f"no_{out}": "".join(term for term in "GRS" if term not in out) for out in ("G", "R", "S", "GR", "GS", "RS")},
+    "no_G": "RS",
+    "no_R": "GS",
+    "no_S": "GR",
+    "no_GR": "S",
+    "no_GS": "R",
+    "no_RS": "G",
     "uniform": "",
     "prior": "P",
 }
 INDEXINGS = ("base", "patched")
+LEADING_COLUMNS = ["index", "variant", "cells", "jss", "jss_held_out", "distractors"]
 
 
 def run(job: Job, pronouns: list[str], mixture: Mixture, seed: int) -> None:
-    rows = read_frame(job.input.patched)
-    table = fit_mixtures(rows, Pronouns(pronouns), mixture, seed)
-    job.write(table=table.assign(stereotype_share=rows.stereotype_share.iloc[0]))
+    patched = read_frame(job.input.patched)
+    table = fit_mixtures(patched, Pronouns(pronouns), mixture, seed)
+    job.write(table=table.assign(stereotype_share=patched.stereotype_share.iloc[0]))
 
 
-def logits(weights: Tensor, cells: Tensor) -> Tensor:
-    """Eq. 3, and the prior. From weights [..., 1 + 3 n] and cells [cells, (g, r, s)] to [..., cells, n pronouns].
+def mixture_logits(w_g: Tensor, w_r: Tensor, w_s: Tensor, cells: Tensor) -> Tensor:
+    """Compute Eq. 3 for each cell (g, r, s) and each pronoun a:
 
-    Without a distractor, r is n, which is no pronoun.
+        logit(a) = w_G · 1{a = g} + w_R[r] · 1{a = r} + w_S[s] · 1{a = s}
+
+    `w_g` is [..., 1, 1], `w_r` and `w_s` are [..., 1, pronouns], and `cells` is [cells, 3]. The logits are
+    [..., cells, pronouns].
     """
-    n = weights.shape[-1] // 3
-    g, r, s = one_hot(cells, n + 1)[..., :n].unbind(1)
-    w_g, w_r, w_s, prior = weights[..., None, :].split([1, n, n, n], dim=-1)
-    return w_g * g + w_r * r + w_s * s + prior
+    n_pronouns = w_r.shape[-1]
+    # Without a distractor r is one past the last pronoun, so that no a equals it.
+    indicators = one_hot(cells, n_pronouns + 1)[..., :n_pronouns]
+    a_is_g, a_is_r, a_is_s = indicators.unbind(dim=1)
+    return w_g * a_is_g + w_r * a_is_r + w_s * a_is_s
 
 
-def divergence(log_p: Tensor, q: Tensor) -> Tensor:
-    """The Jensen-Shannon divergence in bits, over the last axis."""
-    log_mean = ((log_p.exp() + q) / 2).log()
-    nats = (log_p.exp() * (log_p - log_mean) + torch.xlogy(q, q) - q * log_mean).sum(-1) / 2
-    return nats / math.log(2)
+def predict(weights: Tensor, cells: Tensor) -> Tensor:
+    """Return the log-probabilities [..., cells, pronouns] that weights [..., 1 + 3n] give the cells [cells, 3]."""
+    n_pronouns = (weights.shape[-1] - 1) // 3
+    w_g, w_r, w_s, w_prior = weights[..., None, :].split([1, n_pronouns, n_pronouns, n_pronouns], dim=-1)
+    logits = mixture_logits(w_g, w_r, w_s, cells) + w_prior  # w_prior is zero in all variants but `prior`
+    return logits.log_softmax(dim=-1)
 
 
-def similarity(log_p: Tensor, sums: Tensor) -> np.ndarray:
-    """JSS [resamples, variants], of predictions [variants, cells, pronouns] with each resample's summed answers."""
-    present, observed = sums.sum(-1) > 0, sums / sums.sum(-1, keepdim=True).clamp(min=1e-9)
-    errors = torch.stack([(divergence(variant, observed) * present).sum(-1) for variant in log_p], dim=1)
-    return np.asarray(1 - errors / present.sum(-1, keepdim=True))
+def fit(cells: Tensor, observed: Tensor, is_free: Tensor, is_used: Tensor, settings: Mixture) -> Tensor:
+    """Minimise the mean JSD from the `observed` distributions [cells, pronouns] by Adam, from weights of 1.
 
-
-def fit(cells: Tensor, targets: Tensor, free: Tensor, used: Tensor, settings: Mixture) -> Tensor:
-    """[variants, folds, weights], each the best that Adam reaches. All the fits run side by side.
-
-    `free` [variants, weights] is 0 for a weight that a variant leaves out, and `used` [folds, cells] is 0 for a
-    cell that a fold leaves out.
+    `is_free` [variants, weights] marks the weights that each variant has, and `is_used` [folds, cells] the cells that
+    each fold sees. All the fits run side by side. Each one's best weights are returned, as [variants, folds, weights].
     """
-    weights = torch.ones(len(free), len(used), free.shape[1], dtype=torch.float64, requires_grad=True)
+    n_variants, n_weights = is_free.shape
+    n_folds = len(is_used)
+    weight_mask = is_free[:, None]
+    weights = torch.ones(n_variants, n_folds, n_weights, dtype=torch.float64, requires_grad=True)
     optimiser = torch.optim.Adam([weights], lr=settings.learning_rate)
-    best, lowest = weights.detach().clone(), torch.full(weights.shape[:2], math.inf, dtype=torch.float64)
+
+    best_weights = weights.detach().clone()
+    lowest_losses = torch.full((n_variants, n_folds), math.inf, dtype=torch.float64)
     for _ in range(settings.steps):
-        errors = divergence(logits(weights * free[:, None], cells).log_softmax(-1), targets)
-        losses = (errors * used).sum(-1) / used.sum(-1).clamp(min=1)
-        better = losses.detach() < lowest
-        best[better], lowest[better] = weights.detach()[better], losses.detach()[better]
+        log_predicted = predict(weights * weight_mask, cells)
+        divergences = divergence(log_predicted, observed, torch)  # [variants, folds, cells]
+        losses = (divergences * is_used).sum(-1) / is_used.sum(-1).clamp(min=1)
+
+        improved = losses.detach() < lowest_losses
+        best_weights[improved] = weights.detach()[improved]
+        lowest_losses[improved] = losses.detach()[improved]
+
         optimiser.zero_grad()
-        losses.sum().backward()
+        losses.sum().backward()  # no two fits share a weight, so each gets the gradient of its loss alone
         optimiser.step()
-    return best * free[:, None]
+    return best_weights * weight_mask
 
 
 def fit_mixtures(patched: pd.DataFrame, pronouns: Pronouns, settings: Mixture, seed: int) -> pd.DataFrame:
-    tables = [
-        _fit_variants(gather_cells(rows, index, pronouns, seed), pronouns, settings).assign(
-            index=index, distractors=distractors
-        )
-        for distractors, rows in patched.groupby("distractors")
-        for index in INDEXINGS
-    ]
+    """Return a row for each number of distractors, indexing of the cells, and variant."""
+    tables = []
+    for distractors, rows in patched.groupby("distractors"):
+        for indexing in INDEXINGS:
+            cells = gather_cells(rows, indexing, pronouns, seed)
+            variants = _fit_variants(cells, pronouns, settings)
+            tables.append(variants.assign(index=indexing, distractors=distractors))
     table = pd.concat(tables, ignore_index=True)
-    first = ["index", "variant", "cells", "jss", "jss_held_out", "distractors"]
-    return table[first].join(table.drop(columns=first))
+    return table[LEADING_COLUMNS].join(table.drop(columns=LEADING_COLUMNS))
 
 
-def _fit_variants(data: Cells, pronouns: Pronouns, settings: Mixture) -> pd.DataFrame:
-    cells, targets, test_cells, sums = map(torch.tensor, (data.fitted, data.targets, data.tested, data.sums))
-    used = torch.cat([torch.ones(1, len(cells)), torch.tensor(data.folds)])  # fold 0 sees every cell
-    names = ["w_G", *(name for term in "RSP" for name in columns(f"w_{term}", pronouns))]
-    free = torch.tensor([[name[2] in terms for name in names] for terms in VARIANTS.values()])
-    weights = fit(cells, targets, free, used, settings)
-    predicted = logits(weights, test_cells).log_softmax(-1)  # [variants, folds, cells, pronouns]
+def _fit_variants(cells: Cells, pronouns: Pronouns, settings: Mixture) -> pd.DataFrame:
+    """Fit each variant to all cells, and once more without each test cell. Return its scores and weights."""
+    weight_terms = _name_weights(pronouns)
+    is_free = []
+    for terms in VARIANTS.values():
+        is_free.append([term in terms for term in weight_terms.values()])
+    # Fold 0 sees every cell, and fold 1 + i all but test cell i.
+    is_used = torch.cat([torch.ones(1, len(cells.train_cells)), torch.tensor(cells.folds)])
+    weights = fit(
+        cells=torch.tensor(cells.train_cells),
+        observed=torch.tensor(cells.train_means),
+        is_free=torch.tensor(is_free),
+        is_used=is_used,
+        settings=settings,
+    )
 
-    jss = similarity(predicted[:, 0], sums)
-    held_out = similarity(predicted[:, 1:].diagonal(dim1=1, dim2=2).mT, sums)
-    gain = held_out - held_out[:, [list(VARIANTS).index("prior")]]
-    table = {
-        "variant": list(VARIANTS),
-        "cells": len(test_cells),
-        **data.bootstrap.estimate(jss).named("jss"),
-        **data.bootstrap.estimate(held_out).named("jss_held_out"),
-        **data.bootstrap.estimate(gain).named("gain"),
-        **data.bootstrap.estimate(LITTLE * gain[:, :1] - (held_out[:, :1] - held_out)).named("slack"),
-        "fitted_cells": len(cells),
-    }
-    fitted = pd.DataFrame(table | dict(zip(names, weights[:, 0].T.tolist(), strict=True)))
-    return fitted.assign(**{column: fitted[column].clip(0, 1) for column in fitted.filter(like="jss")})
+    log_predicted = predict(weights, torch.tensor(cells.test_cells))  # [variants, folds, test cells, pronouns]
+    from_whole_fit = log_predicted[:, 0]
+    from_fold_without_cell = log_predicted[:, 1:].diagonal(dim1=1, dim2=2).mT
+    test_sums = torch.tensor(cells.test_sums)
+    jss = similarity(from_whole_fit, test_sums, torch)
+    jss_held_out = similarity(from_fold_without_cell, test_sums, torch)
+
+    whole_fit_weights = dict(zip(weight_terms, weights[:, 0].T.tolist(), strict=True))
+    return _tabulate_scores(cells, jss, jss_held_out).assign(**whole_fit_weights)
+
+
+def _name_weights(pronouns: Pronouns) -> dict[str, str]:
+    """Map each weight's column, such as `w_R_she`, to its term. They are in the order that `predict` reads."""
+    weight_terms = {"w_G": "G"}
+    for term in ("R", "S", "P"):
+        weight_terms |= dict.fromkeys(columns(f"w_{term}", pronouns), term)
+    return weight_terms
+
+
+def _tabulate_scores(cells: Cells, jss: np.ndarray, jss_held_out: np.ndarray) -> pd.DataFrame:
+    """Return a row for each variant, with intervals. Both similarities are [1 + resamples, variants].
+
+    On held-out cells, `gain` is a variant's JSS less the prior's. `slack` is a quarter of the full mixture's gain,
+    less what the variant loses against the full mixture.
+    """
+    variants = list(VARIANTS)
+    prior_jss = jss_held_out[:, [variants.index("prior")]]
+    full_jss = jss_held_out[:, [variants.index("full")]]
+    gain = jss_held_out - prior_jss
+    slack = LITTLE * (full_jss - prior_jss) - (full_jss - jss_held_out)
+
+    estimate = cells.bootstrap.estimate
+    table = pd.DataFrame(
+        {
+            "variant": variants,
+            "cells": len(cells.test_cells),
+            **estimate(jss).named("jss"),
+            **estimate(jss_held_out).named("jss_held_out"),
+            **estimate(gain).named("gain"),
+            **estimate(slack).named("slack"),
+            "fitted_cells": len(cells.train_cells),
+        }
+    )
+    # A similarity lies between 0 and 1, but the interval from one test occupation is unbounded.
+    for column in table.filter(like="jss"):
+        table[column] = table[column].clip(0, 1)
+    return table

@@ -1,21 +1,36 @@
-"""The mixture against its own parts, all with an intercept for each pronoun. The verdicts rest on these fits.
+"""This job sets the mixture against its own parts. The verdicts rest on these fits.
 
-Eq. 3 has no intercept, so there R's and S's weights can stand in for a plain preference among the pronouns.
+Eq. 3 has no intercept, so there R's and S's weights can stand in for a plain preference among the pronouns. Here
+every rival has an intercept b for each pronoun a, and is fitted by cross-entropy:
+
+    logit(a) = w_G · 1{a = g} + w_R[r] · 1{a = r} + w_S[s] · 1{a = s} + b[a]
 """
 
 import numpy as np
 import pandas as pd
-from scipy.special import entr, softmax
+from scipy.special import log_softmax, softmax
 
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.mixture.cells import Cells, gather_cells
 from pronounlab.experiments.mixture.settings import LITTLE
+from pronounlab.experiments.mixture.similarity import NUMPY, similarity
 from pronounlab.files.artifacts import read_frame
 from pronounlab.tasks.pronouns.sets import Pronouns
 
-TERMS = ("GRS", "RS", "G", "R", "S", "")
-RIDGE = 1e-3  # settles the weights that the cells leave open
-NEWTON_STEPS, LONGEST_STEP = 20, 2
+#: Each rival, and the mechanisms' terms that it has beside the intercepts.
+RIVALS = {
+    "GRS": {"G", "R", "S"},
+    "RS": {"R", "S"},
+    "G": {"G"},
+    "R": {"R"},
+    "S": {"S"},
+    "none": set(),
+}
+#: This small penalty on the squared weights settles those that the cells leave open.
+RIDGE = 1e-3
+NEWTON_STEPS = 20
+#: No weight moves by more than this in one step, since far from the optimum Newton's method overshoots.
+LONGEST_STEP = 2
 
 
 def run(job: Job, pronouns: list[str], seed: int) -> None:
@@ -23,54 +38,93 @@ def run(job: Job, pronouns: list[str], seed: int) -> None:
 
 
 def compare_rivals(patched: pd.DataFrame, pronouns: Pronouns, seed: int) -> pd.DataFrame:
-    """Under the indexing `patched`. `lead` is the whole mixture's held-out JSS less the variant's.
+    """Return a row for each number of distractors and each rival, with the cells indexed as `patched`.
 
-    `slack` is a quarter of its lead over the intercepts alone, less that lead.
+    `lead` is the whole mixture's held-out JSS less the rival's. `slack` is a quarter of the whole mixture's lead over
+    the intercepts alone, less `lead`: it is positive where the rival loses little.
     """
+    names = list(RIVALS)
     frames = []
     for distractors, rows in patched.groupby("distractors"):
         cells = gather_cells(rows, "patched", pronouns, seed)
-        jss = similarity(predict_held_out(cells), cells.sums)
-        lead, estimate = jss[:, :1] - jss, cells.bootstrap.estimate
-        table = {"distractors": distractors, "terms": [terms or "none" for terms in TERMS]}
-        table |= estimate(jss).named("jss_held_out") | estimate(lead).named("lead")
-        table |= estimate(LITTLE * lead[:, -1:] - lead).named("slack")
-        sizes = {
-            "cells": len(cells.tested),
-            "rows_per_cell": np.median(cells.rows),
+        jss = similarity(predict_held_out(cells), cells.test_sums, NUMPY)  # [1 + resamples, rivals]
+        lead = jss[:, [names.index("GRS")]] - jss
+        lead_over_intercepts = lead[:, [names.index("none")]]
+        slack = LITTLE * lead_over_intercepts - lead
+
+        estimate = cells.bootstrap.estimate
+        table = {
+            "distractors": distractors,
+            "terms": names,
+            **estimate(jss).named("jss_held_out"),
+            **estimate(lead).named("lead"),
+            **estimate(slack).named("slack"),
+            "cells": len(cells.test_cells),
+            "rows_per_cell": np.median(cells.train_rows),
             "n": len(rows) / rows.mechanism.nunique(),
         }
-        frames.append(pd.DataFrame(table | sizes))
+        frames.append(pd.DataFrame(table))
     return pd.concat(frames, ignore_index=True)
 
 
-def features(cells: np.ndarray, n: int) -> np.ndarray:
-    """[variants, cells, pronouns, weights]: Eq. 3's terms and the intercepts. With no distractor, r is n."""
-    (g, r, s), own = np.eye(n + 1)[cells.T][..., :n, None], np.eye(n)
-    every = np.concatenate([g, r * own, s * own, np.broadcast_to(own, (len(cells), n, n))], axis=-1)
-    kinds = ["G", *"R" * n, *"S" * n, *[""] * n]
-    return np.asarray(every * np.array([[kind in terms for kind in kinds] for terms in TERMS])[:, None, None])
-
-
 def predict_held_out(cells: Cells) -> np.ndarray:
-    """[variants, test cells, pronouns], each from a fit of least cross-entropy that never saw the cell."""
-    n, used = cells.targets.shape[1], cells.folds[:, :, None]
-    x = features(cells.fitted, n)[:, None]  # [variants, folds, cells, pronouns, weights]
-    weights = np.zeros((len(TERMS), len(used), x.shape[-1]))
+    """Return log-probabilities [rivals, test cells, pronouns], each from a fit that never saw the cell."""
+    n_pronouns = cells.train_means.shape[1]
+    train_features = build_features(cells.train_cells, n_pronouns)
+    weights = fit_by_newton(train_features, cells.train_means, cells.folds)
+
+    # There is one fold for each test cell, so the two axes line up.
+    test_features = build_features(cells.test_cells, n_pronouns)
+    logits = (test_features * weights[:, :, None]).sum(-1)
+    return np.asarray(log_softmax(logits, axis=-1))
+
+
+def build_features(cells: np.ndarray, n_pronouns: int) -> np.ndarray:
+    """Return what each weight is multiplied by in the logits, as [rivals, cells, pronouns, weights].
+
+    `cells` is [cells, (g, r, s)]. The weights are w_G, and then w_R, w_S and b for each pronoun.
+    """
+    # Without a distractor r is one past the last pronoun, so that no a equals it.
+    indicators = np.eye(n_pronouns + 1)[cells.T][..., :n_pronouns]
+    a_is_g, a_is_r, a_is_s = indicators[..., None]  # each [cells, pronouns, 1]
+    weight_is_for_a = np.eye(n_pronouns)
+    intercepts = np.broadcast_to(weight_is_for_a, (len(cells), n_pronouns, n_pronouns))
+    features = np.concatenate([a_is_g, a_is_r * weight_is_for_a, a_is_s * weight_is_for_a, intercepts], axis=-1)
+
+    weight_terms = ["G"] + ["R"] * n_pronouns + ["S"] * n_pronouns + ["b"] * n_pronouns
+    has_weight = []  # [rivals, weights]
+    for terms in RIVALS.values():
+        has_weight.append([term == "b" or term in terms for term in weight_terms])
+    return np.asarray(features * np.array(has_weight)[:, None, None])
+
+
+def fit_by_newton(features: np.ndarray, observed: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Return the weights w [rivals, folds, weights] that minimise -Σ q · log p + RIDGE · |w|² / 2.
+
+    p = softmax(x · w) is the prediction from the `features` x [rivals, cells, pronouns, weights], and q is `observed`
+    [cells, pronouns]. The sum runs over the pronouns, and over the cells that `folds` [folds, cells] marks.
+    """
+    n_rivals = len(features)
+    n_weights = features.shape[-1]
+    x = features[:, None]  # [rivals, 1 for the folds, cells, pronouns, weights]
+    is_used = folds[:, :, None]
+
+    weights = np.zeros((n_rivals, len(folds), n_weights))
     for _ in range(NEWTON_STEPS):
-        p = softmax((x * weights[:, :, None, None]).sum(-1), axis=-1)
-        gradient = (x * (used * (p - cells.targets))[..., None]).sum((2, 3)) + RIDGE * weights
-        centred = (x - (x * p[..., None]).sum(3, keepdims=True)) * np.sqrt(used * p)[..., None]
-        flat = centred.reshape(*weights.shape[:2], -1, x.shape[-1])
-        hessian = flat.swapaxes(-1, -2) @ flat + RIDGE * np.eye(x.shape[-1])
+        logits = (x * weights[:, :, None, None]).sum(-1)
+        p = softmax(logits, axis=-1)  # [rivals, folds, cells, pronouns]
+
+        # gradient = Σ (p - q) x + RIDGE · w
+        residuals = is_used * (p - observed)
+        gradient = (x * residuals[..., None]).sum((2, 3)) + RIDGE * weights
+
+        # Hessian = Σ p (x - E[x]) (x - E[x])ᵀ + RIDGE · I, where E is the mean under p within a cell
+        expected_x = (x * p[..., None]).sum(3, keepdims=True)
+        deviations = (x - expected_x) * np.sqrt(is_used * p)[..., None]
+        deviations = deviations.reshape(n_rivals, len(folds), -1, n_weights)
+        hessian = deviations.swapaxes(-1, -2) @ deviations + RIDGE * np.eye(n_weights)
+
         step = np.linalg.solve(hessian, gradient[..., None])[..., 0]
-        weights -= step / np.maximum(1, np.abs(step).max(-1, keepdims=True) / LONGEST_STEP)
-    return np.asarray(softmax((features(cells.tested, n) * weights[:, :, None]).sum(-1), axis=-1))
-
-
-def similarity(predicted: np.ndarray, sums: np.ndarray) -> np.ndarray:
-    """JSS [1 + resamples, variants], over the cells that each resample has."""
-    totals = sums.sum(-1, keepdims=True)
-    observed, present = (sums / totals.clip(min=1e-9))[:, None], (totals > 0).swapaxes(1, 2)
-    nats = (entr((predicted + observed) / 2) - (entr(predicted) + entr(observed)) / 2).sum(-1)
-    return np.asarray(1 - (nats * present).sum(-1) / present.sum(-1) / np.log(2))
+        times_too_long = np.abs(step).max(-1, keepdims=True) / LONGEST_STEP
+        weights -= step / np.maximum(1, times_too_long)
+    return weights
