@@ -85,8 +85,8 @@ def test_a_subspace_that_is_behind_the_whole_vector_gets_three_flat_rounds(llama
 
 def test_each_round_could_be_the_last_part():
     steps = Steps.plan(100, default_das(), AUTO.model_copy(update={"examples_per_step": 10, "max_epochs": 30}), 0.03, 0)
-    assert np.diff(steps.rounds, prepend=0).tolist() == [40, 40, 40, 60, 90, 30]
-    assert 0.03 * steps.factors[:40].sum() > 0.5 > 0.03 * steps.factors[:40].sum() * 3 / 4
+    assert np.diff(steps.round_ends, prepend=0).tolist() == [40, 40, 40, 60, 90, 30]
+    assert 0.03 * steps.rate_factors[:40].sum() > 0.5 > 0.03 * steps.rate_factors[:40].sum() * 3 / 4
 
 
 @pytest.mark.parametrize("lives", [[5], [12, 1, 13]])

@@ -1,1 +1,1 @@
-"""Subspaces, patching, controls, intervals and verdicts, for any task."""
+"""The methods that serve any task: subspaces, patching, controls, intervals and verdicts."""

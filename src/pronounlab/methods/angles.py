@@ -1,7 +1,12 @@
-"""How far the mechanisms' subspaces coincide, by their principal angles."""
+"""Measure how far the mechanisms' subspaces coincide, by their principal angles.
+
+A subspace is given by an orthonormal basis, [width, dimensions]. Each mechanism has one from each training seed.
+A *couple* is one seed's subspace of one mechanism with one seed's subspace of another, or of the same mechanism.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations, combinations_with_replacement, product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,11 +18,15 @@ from pronounlab.methods.sampling import generator
 
 #: Each mechanism's orthonormal bases [width, dimensions], one for each seed.
 Bases = Mapping[str, Sequence[Tensor]]
-LEFT = 0.5  # of its length, that a direction must keep under a projection
+#: A unit direction is dropped unless it is still longer than this after a projection.
+LEAST_LENGTH = 0.5
 
 
 def principal_angles(first: Tensor, second: Tensor) -> np.ndarray:
-    """Return the angles between the spans of two bases, [width, dimensions], in degrees and in rising order."""
+    """Return the angles between the spans of two bases, [width, dimensions], in degrees and in rising order.
+
+    Their cosines are the singular values of A^T B, where A and B are orthonormal bases of the two spans.
+    """
     cosines = torch.linalg.svdvals(_exact_basis(first).T @ _exact_basis(second))
     return np.degrees(np.arccos(cosines.clamp(max=1).numpy()))
 
@@ -31,94 +40,180 @@ def _exact_basis(vectors: Tensor) -> Tensor:
     return torch.as_tensor(torch.linalg.qr(vectors.cpu().double()).Q)
 
 
-def by_chance(width: int, first: int, second: int) -> tuple[float, float]:
-    """The mean and variance of the sum of squared cosines, between random subspaces of these sizes."""
-    variance = 2 * first * second * (width - first) * (width - second) / (width**2 * (width - 1) * (width + 2))
-    return first * second / width, variance
+def shared_dimensions(first: Tensor, second: Tensor) -> float:
+    """Count the dimensions that two orthonormal bases have in common: |A^T B|^2, the sum of cos^2(angle)."""
+    return float((first.T @ second).square().sum())
+
+
+class Chance(NamedTuple):
+    """The distribution of `shared_dimensions` between two random subspaces."""
+
+    mean: float
+    variance: float
+
+
+def by_chance(width: int, first: int, second: int) -> Chance:
+    """Give what random subspaces of p = `first` and q = `second` dimensions share, in a space of d = `width`.
+
+    mean     = p q / d
+    variance = 2 p q (d - p) (d - q) / (d^2 (d - 1) (d + 2))
+    """
+    numerator = 2 * first * second * (width - first) * (width - second)
+    denominator = width**2 * (width - 1) * (width + 2)
+    return Chance(mean=first * second / width, variance=numerator / denominator)
 
 
 def project_out(basis: Tensor, directions: Tensor) -> Tensor:
-    """What is left of a subspace without `directions`, [directions, width]. What lay mostly along them is dropped."""
-    basis = _exact_basis(basis)
-    along = _exact_basis(directions.T)
-    vectors, lengths, _ = torch.linalg.svd(basis - along @ (along.T @ basis), full_matrices=False)
-    return torch.as_tensor(vectors[:, : max(1, int((lengths > LEFT).sum()))])
+    """Return an orthonormal basis of what is left of a subspace without `directions`, [directions, width].
 
-
-def sharing(bases: Bases, width: int) -> pd.DataFrame:
-    """A row for each two mechanisms, and for each with itself across seeds. The intervals are jackknives over seeds.
-
-    `shared` is the sum of squared cosines: the number of dimensions in common. `excess` is that less chance, and
-    `lead` the excess less half of that between two seeds, of whichever of the two mechanisms has less.
+    Dimensions that lay mostly along them are dropped, but one always stays.
     """
-    seeds = np.arange(len(next(iter(bases.values()))))
-    kept = np.vstack([seeds >= 0, seeds != seeds[:, None]])  # all, and then all but one
-    rows, excess = {}, {}
-    for first, second in combinations_with_replacement(bases, 2):
-        ours, theirs = np.transpose(_couples(len(seeds), first == second))
-        couples = [(bases[first][i], bases[second][j]) for i, j in zip(ours, theirs, strict=True)]
-        shared = np.array([float((a.T @ b).square().sum()) for a, b in couples])
-        chance, variance = np.transpose([by_chance(width, a.shape[1], b.shape[1]) for a, b in couples])
-        counted = kept[:, ours] & kept[:, theirs]
-        excess[first, second] = counted @ (shared - chance) / np.where(counted.any(axis=1), counted.sum(axis=1), np.nan)
-        rows[first, second] = {"shared": shared.mean(), "shared_random": chance.mean()}, np.sqrt(variance.mean())
-
-    def estimate(statistic: np.ndarray, noise: float) -> Estimate:
-        """Three seeds can agree by luck, so it is no narrower than what random subspaces vary by."""
-        return jackknife(statistic).at_least(Z * noise)
-
-    table = []
-    for (first, second), (row, noise) in rows.items():
-        within = min((excess[name, name] for name in (first, second)), key=lambda own: own[0])
-        lead = {} if first == second else estimate(excess[first, second] - within / 2, noise).named("lead")
-        table.append(row | estimate(excess[first, second], noise).named("excess") | lead)
-    return pd.DataFrame(list(rows), columns=["first", "second"]).join(pd.DataFrame(table, dtype=float))
+    basis = _exact_basis(basis)
+    removed = _exact_basis(directions.T)
+    remainder = basis - removed @ (removed.T @ basis)
+    vectors, lengths, _ = torch.linalg.svd(remainder, full_matrices=False)
+    dimensions = max(1, int((lengths > LEAST_LENGTH).sum()))
+    return torch.as_tensor(vectors[:, :dimensions])
 
 
 def compare_subspaces(bases: Bases, directions: Tensor, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows of `sharing` with their angles, and every angle. All is given again with `directions` projected out."""
-    projected = {name: [project_out(basis, directions) for basis in own] for name, own in bases.items()}
-    (table, angles), (rest, _) = _measure_angles(bases, seed), _measure_angles(projected, seed)
-    count, width = directions.shape
-    table = table.merge(sharing(bases, width))
-    rest = rest[["first", "second", "mean_angle", "smallest_angle"]].merge(sharing(projected, width - count))
-    return table.join(rest.drop(columns=["first", "second"]).add_prefix("projected_")), angles
+    """Compare every two mechanisms, and each with itself across seeds. Return a summary, and a row for every angle.
+
+    The summary has the mean and smallest angles, and the columns of `sharing`. Its `projected_` columns give
+    them again with `directions`, [directions, width], projected out of every subspace.
+    """
+    removed_dimensions, width = directions.shape
+    summary, angles = _measure_angles(bases, seed)
+    summary = summary.merge(sharing(bases, width))
+
+    projected_bases = {}
+    for mechanism, by_seed in bases.items():
+        projected_bases[mechanism] = [project_out(basis, directions) for basis in by_seed]
+    projected, _ = _measure_angles(projected_bases, seed)
+    projected = projected[["first", "second", "mean_angle", "smallest_angle"]]
+    projected = projected.merge(sharing(projected_bases, width - removed_dimensions))
+    projected = projected.drop(columns=["first", "second"])
+    return summary.join(projected.add_prefix("projected_")), angles
 
 
 def compare_two(first: Tensor, second: Tensor, seed: int) -> dict[str, float]:
-    """Their angles and shared dimensions, each beside those of a random subspace."""
-    angles, (chance, _) = (
-        _with_random(first, second, generator(seed, "overlap")),
-        by_chance(len(first), first.shape[1], second.shape[1]),
-    )
-    return _summarise(*angles) | {"shared": float((first.T @ second).square().sum()), "shared_random": chance}
+    """Give two subspaces' angles and shared dimensions, each beside what a random subspace would have."""
+    angles = _angles_with_control(first, second, generator(seed, "overlap"))
+    chance = by_chance(len(first), first.shape[1], second.shape[1])
+    return {
+        **angles.summarise(),
+        "shared": shared_dimensions(first, second),
+        "shared_random": chance.mean,
+    }
 
 
-def _with_random(first: Tensor, second: Tensor, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Against a random subspace, any fixed one is as good as a random one."""
+def sharing(bases: Bases, width: int) -> pd.DataFrame:
+    """Tabulate the dimensions that every two mechanisms share, and that each shares with itself across seeds.
+
+    shared = the mean of `shared_dimensions` over the couples
+    excess = shared - shared_random, which is what random subspaces of those sizes share
+    lead   = excess - (the excess between two seeds of one mechanism, for whichever of the two has less) / 2
+
+    So `lead` is positive if two mechanisms share over half as much as seeds do. Intervals are jackknives over seeds.
+    """
+    overlaps = {}
+    for first, second in combinations_with_replacement(bases, 2):
+        overlaps[first, second] = _measure_overlap(bases, first, second, width)
+
+    rows = []
+    for (first, second), overlap in overlaps.items():
+        row = {"shared": overlap.shared, "shared_random": overlap.shared_random}
+        row |= _interval_over_seeds(overlap.excess, overlap.chance_deviation).named("excess")
+        if first != second:
+            between_seeds = [overlaps[first, first].excess, overlaps[second, second].excess]
+            lesser = min(between_seeds, key=lambda excess: excess[0])
+            lead = overlap.excess - lesser / 2
+            row |= _interval_over_seeds(lead, overlap.chance_deviation).named("lead")
+        rows.append(row)
+    mechanisms = pd.DataFrame(list(overlaps), columns=["first", "second"])
+    return mechanisms.join(pd.DataFrame(rows, dtype=float))
+
+
+class _Overlap(NamedTuple):
+    """What two mechanisms share, as means over their couples."""
+
+    shared: float
+    shared_random: float
+    excess: np.ndarray  # [1 + seeds]: with all seeds, and then without each one
+    chance_deviation: float  # the standard deviation of `shared` for one couple of random subspaces
+
+
+def _measure_overlap(bases: Bases, first: str, second: str, width: int) -> _Overlap:
+    seeds = len(bases[first])
+    couples = _couples(seeds, same_mechanism=first == second)
+    shared = np.empty(len(couples))
+    chance = np.empty(len(couples))
+    variance = np.empty(len(couples))
+    for number, (first_seed, second_seed) in enumerate(couples):
+        first_basis = bases[first][first_seed]
+        second_basis = bases[second][second_seed]
+        shared[number] = shared_dimensions(first_basis, second_basis)
+        chance[number], variance[number] = by_chance(width, first_basis.shape[1], second_basis.shape[1])
+
+    # A sample of the jackknife keeps the couples of which it has both seeds. It may have none.
+    has_seed = np.vstack([np.ones(seeds, bool), ~np.eye(seeds, dtype=bool)])  # [1 + seeds, seeds]
+    first_seeds, second_seeds = np.transpose(couples)
+    has_couple = has_seed[:, first_seeds] & has_seed[:, second_seeds]
+    couple_counts = np.where(has_couple.any(axis=1), has_couple.sum(axis=1), np.nan)
+    excess = has_couple @ (shared - chance) / couple_counts
+    return _Overlap(shared.mean(), chance.mean(), excess, chance_deviation=np.sqrt(variance.mean()))
+
+
+def _interval_over_seeds(statistic: np.ndarray, chance_deviation: float) -> Estimate:
+    """Widen the jackknife's interval to what random subspaces vary by, since three seeds can agree by luck."""
+    return jackknife(statistic).at_least(Z * chance_deviation)
+
+
+class _Angles(NamedTuple):
+    """A couple's principal angles, in rising order."""
+
+    trained: np.ndarray
+    random: np.ndarray  # with a random subspace in place of the second
+
+    def summarise(self) -> dict[str, float]:
+        return {
+            "mean_angle": self.trained.mean(),
+            "mean_angle_random": self.random.mean(),
+            "smallest_angle": self.trained[0],
+            "smallest_angle_random": self.random[0],
+        }
+
+
+def _angles_with_control(first: Tensor, second: Tensor, rng: np.random.Generator) -> _Angles:
+    # Only one subspace needs to be drawn: against a random one, any fixed one is as good as another random one.
     random = torch.as_tensor(rng.standard_normal(second.shape))
-    return principal_angles(first, second), principal_angles(first, random)
-
-
-def _summarise(trained: np.ndarray, drawn: np.ndarray) -> dict[str, float]:
-    means = {"mean_angle": trained.mean(), "mean_angle_random": drawn.mean()}
-    return means | {"smallest_angle": trained[0], "smallest_angle_random": drawn[0]}
+    return _Angles(trained=principal_angles(first, second), random=principal_angles(first, random))
 
 
 def _measure_angles(bases: Bases, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    rng, rows, angles = generator(seed, "overlap"), [], []
+    """Return a row for every two mechanisms with means over their couples, and a row for every angle."""
+    rng = generator(seed, "overlap")
+    summaries = []
+    every_angle = []
     for first, second in combinations_with_replacement(bases, 2):
-        names, measured = {"first": first, "second": second}, []
-        for number, (i, j) in enumerate(_couples(len(bases[first]), first == second)):
-            a, b = bases[first][i], bases[second][j]
-            trained, drawn = _with_random(a, b, rng)
-            angles.append(pd.DataFrame(names | {"couple": number, "angle": trained, "angle_random": drawn}))
-            measured.append(
-                {"dimensions_first": a.shape[1], "dimensions_second": b.shape[1]} | _summarise(trained, drawn)
-            )
-        rows.append({**names, "couples": len(measured), **pd.DataFrame(measured, dtype=float).mean()})
-    return pd.DataFrame(rows), pd.concat(angles, ignore_index=True)
+        names = {"first": first, "second": second}
+        couples = _couples(len(bases[first]), same_mechanism=first == second)
+        couple_rows = []
+        for number, (first_seed, second_seed) in enumerate(couples):
+            first_basis = bases[first][first_seed]
+            second_basis = bases[second][second_seed]
+            angles = _angles_with_control(first_basis, second_basis, rng)
+            columns = {"couple": number, "angle": angles.trained, "angle_random": angles.random}
+            every_angle.append(pd.DataFrame(names | columns))
+            sizes = {"dimensions_first": first_basis.shape[1], "dimensions_second": second_basis.shape[1]}
+            couple_rows.append(sizes | angles.summarise())
+        means = pd.DataFrame(couple_rows, dtype=float).mean()
+        summaries.append({**names, "couples": len(couples), **means})
+    return pd.DataFrame(summaries), pd.concat(every_angle, ignore_index=True)
 
 
-def _couples(seeds: int, alike: bool) -> list[tuple[int, int]]:
-    return list(combinations(range(seeds), 2) if alike else product(range(seeds), range(seeds)))
+def _couples(seeds: int, same_mechanism: bool) -> list[tuple[int, int]]:
+    """List the two seeds of each couple. Within one mechanism, no seed is compared with itself."""
+    if same_mechanism:
+        return list(combinations(range(seeds), 2))
+    return list(product(range(seeds), range(seeds)))

@@ -1,4 +1,4 @@
-"""Reading a model's answers from its scores, which are [..., rows, options] log-probabilities."""
+"""Read a model's answers from its scores, which are [..., rows, options] log-probabilities."""
 
 from collections.abc import Iterable, Sequence
 
@@ -7,32 +7,41 @@ import pandas as pd
 
 
 def columns(prefix: str, options: Sequence[str]) -> list[str]:
+    """Name a table's column for each option, as in `logp_yes` and `logp_no`."""
     return [f"{prefix}_{name}" for name in options]
 
 
 def indices(names: Iterable[str], options: Sequence[str]) -> np.ndarray:
-    """Where these answers stand among the options."""
-    codes, distinct = pd.factorize(pd.Series(names), use_na_sentinel=False)
-    return np.asarray(np.array([options.index(name) for name in distinct], int)[codes])
+    """Give the index of each of these answers among the options."""
+    codes, distinct_names = pd.factorize(pd.Series(names), use_na_sentinel=False)
+    distinct_indices = np.array([options.index(name) for name in distinct_names], int)
+    return np.asarray(distinct_indices[codes])
 
 
 def pick(scores: np.ndarray, names: Iterable[str], options: Sequence[str]) -> np.ndarray:
-    """From [..., rows, options], each row's score for its own answer."""
-    return scores[..., np.arange(scores.shape[-2]), indices(names, options)]
+    """Give [..., rows]: each row's score for the answer that `names` has for that row."""
+    rows = np.arange(scores.shape[-2])
+    return scores[..., rows, indices(names, options)]
 
 
 def predictions(scores: np.ndarray, options: Sequence[str]) -> np.ndarray:
+    """Give [..., rows]: the name of each row's likeliest option."""
     return np.array(list(options))[scores.argmax(axis=-1)]
 
 
 def probabilities(scores: np.ndarray) -> np.ndarray:
-    """The softmax over the options alone."""
-    return np.exp(scores - np.logaddexp.reduce(scores.astype(float), axis=-1, keepdims=True))
+    """Take the softmax over the options alone, so that each row sums to 1."""
+    log_total = np.logaddexp.reduce(scores.astype(float), axis=-1, keepdims=True)
+    return np.exp(scores - log_total)
 
 
 def with_scores(frame: pd.DataFrame, scores: np.ndarray, options: Sequence[str]) -> pd.DataFrame:
-    """The frame's variables, without its passages, beside the log-probabilities and the prediction."""
-    passages = [column.removesuffix("_spans") for column in frame if column.endswith("_spans")]
-    frame = frame.drop(columns=[*passages, *(f"{column}_spans" for column in passages)])
-    logp = dict(zip(columns("logp", options), scores.T, strict=True))
-    return frame.assign(**logp, prediction=predictions(scores, options))
+    """Add each option's `logp_` and the `prediction` to a frame, and drop its passages of text.
+
+    A passage is a column that has a companion, `<name>_spans`, which is dropped too.
+    """
+    spans = [column for column in frame if column.endswith("_spans")]
+    passages = [column.removesuffix("_spans") for column in spans]
+    variables = frame.drop(columns=[*passages, *spans])
+    log_probabilities = dict(zip(columns("logp", options), scores.T, strict=True))
+    return variables.assign(**log_probabilities, prediction=predictions(scores, options))

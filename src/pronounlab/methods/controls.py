@@ -1,4 +1,20 @@
-"""An interchange intervention accuracy, and what it must be read against."""
+"""Measure the interchange intervention accuracy (IIA), and the controls that it must be read against.
+
+The IIA is the share of pairs whose likeliest option, after the interchange, is their label (Trinley et al., 2.2).
+Each control scores the same pairs under another condition:
+
+    none          no intervention
+    majority      no model: the answer is always the commonest label
+    random        random subspaces of the same size
+    other_source  the subspace, from a source that has a third value
+    permuted      a second subspace, trained and scored on wrong labels
+    full          the whole vector
+    complement    all but the subspace
+    text          no intervention, on the source's own text
+
+A *margin* is log P(the source's value) - log P(the base's value). A condition's *effect* is its margin less
+the margin under `none`.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,81 +25,134 @@ import pandas as pd
 from pronounlab.methods.answers import indices, predictions, with_scores
 from pronounlab.methods.intervals import Bootstrap
 
-#: The controls that a rotation should beat.
+#: The controls that a subspace should beat.
 NULLS = ("none", "majority", "random", "other_source")
 #: Neither further one is a null: an unread copy of a true variable lifts `permuted` to 1, and `full` is a reference.
 CONTROLS = (*NULLS, "permuted", "full")
 
 
 def permute(labels: pd.Series, options: Sequence[str]) -> pd.Series:
-    """Each option to the next, and the last to the first."""
-    return labels.map(dict(zip(options, [*options[1:], options[0]], strict=True)))
+    """Replace each label by the next option, and the last option by the first."""
+    next_options = [*options[1:], options[0]]
+    return labels.map(dict(zip(options, next_options, strict=True)))
+
+
+def with_other_sources(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Return the pairs, followed by the same pairs with their `other_source` as the source."""
+    others = pairs.assign(source=pairs.other_source, source_spans=pairs.other_source_spans)
+    return pd.concat([pairs, others])
 
 
 def tabulate_answers(pairs: pd.DataFrame, scores: Mapping[str, np.ndarray], options: Sequence[str]) -> pd.DataFrame:
-    """`scores` are [rows, options], or [draws, rows, options], under the `subspace`, `none`, and any other controls.
+    """Give a row for each pair, with its `margin_` and `hit_` under each condition. A hit is a win for the label.
 
-    A `margin` is log P(the source's value) - log P(the base's value), and a `hit` how often the label won.
+    `scores` has the log-probabilities under `subspace`, `none` and any other conditions. Each is [rows, options],
+    or [draws, rows, options], whose margins and hits are averaged over the draws. The columns `prediction`,
+    `logp_` and `loss` (the label's cross-entropy) are under `subspace`, and `unintervened` is the answer under `none`.
     """
-    label, source, base = (indices(pairs[column], options) for column in ("label", "source_value", "base_value"))
     rows = np.arange(len(pairs))
-    found = {"unintervened": predictions(scores["none"], options), "loss": -scores["subspace"][rows, label]}
-    for name, own in scores.items():
-        draws = own.reshape(-1, *own.shape[-2:])
-        found[f"margin_{name}"] = (draws[:, rows, source] - draws[:, rows, base]).mean(axis=0)
-        found[f"hit_{name}"] = (draws.argmax(axis=-1) == label).mean(axis=0)
-    return with_scores(pairs.join(pd.DataFrame(found, pairs.index)), scores["subspace"], options)
+    label = indices(pairs["label"], options)
+    source_value = indices(pairs["source_value"], options)
+    base_value = indices(pairs["base_value"], options)
+
+    columns = {
+        "unintervened": predictions(scores["none"], options),
+        "loss": -scores["subspace"][rows, label],
+    }
+    for condition, condition_scores in scores.items():
+        draws = condition_scores.reshape(-1, *condition_scores.shape[-2:])  # [draws, rows, options]
+        margins = draws[:, rows, source_value] - draws[:, rows, base_value]
+        hits = draws.argmax(axis=-1) == label
+        columns[f"margin_{condition}"] = margins.mean(axis=0)
+        columns[f"hit_{condition}"] = hits.mean(axis=0)
+    answers = pairs.join(pd.DataFrame(columns, index=pairs.index))
+    return with_scores(answers, scores["subspace"], options)
+
+
+def row_effects(answers: pd.DataFrame, condition: str) -> pd.Series:
+    """Give a condition's effect on each row of `tabulate_answers`, in nats."""
+    return answers[f"margin_{condition}"] - answers["margin_none"]
+
+
+def mean_effect(answers: pd.DataFrame, condition: str) -> Any:
+    return row_effects(answers, condition).mean()
 
 
 def measure(answers: pd.DataFrame, seed: int, cluster: str, notes: Sequence[str] = ()) -> dict[str, Any]:
-    """`answers` has each row's `prediction`, and how often each control hit its label, as `hit_<control>`.
+    """Summarise the rows of `tabulate_answers` as one row: the IIA, and `iia_<control>` for each control.
 
-    `advantage_<null>` is the IIA less that null, and `advantage` the same for the best of them. Intervals resample
-    the column `cluster`, and the constant columns `notes` are copied.
+    `advantage_<null>` is the IIA less that null's, and `advantage` is the same for the best null. `unchanged` is
+    the share of answers that the intervention left alone. Intervals resample the column `cluster`, and the
+    constant columns `notes` are copied.
     """
-    bootstrap, hits = Bootstrap(answers[cluster], seed), answers.prediction == answers.label
-    controls = {name: answers[f"hit_{name}"] for name in CONTROLS if f"hit_{name}" in answers}
-    controls = {
-        "majority": answers.label == answers.label.mode()[0],
-        **controls,
-        "none": answers.unintervened == answers.label,
-    }
-    advantages = {name: bootstrap.difference(hits, controls[name]) for name in NULLS if name in controls}
-    best = min(advantages, key=lambda name: advantages[name].value)
-    metrics = {
-        **bootstrap.share(hits).named("iia"),
-        **{f"iia_{name}": controls[name].mean() if name in controls else np.nan for name in CONTROLS},
-        "best_null": controls[best].mean(),
-        **advantages[best].named("advantage"),
-        "unchanged": np.mean(answers.prediction == answers.unintervened),
-        "n": len(answers),
-        "chance": 1 / sum(column.startswith("logp_") for column in answers),
-        **{note: answers[note].iloc[0] for note in notes},
-    }
-    for name, advantage in advantages.items():
-        metrics |= advantage.named(f"advantage_{name}")
-    return metrics | (natural_use(answers, bootstrap) if "margin_text" in answers else {})
+    bootstrap = Bootstrap(answers[cluster], seed)
+    hits = answers.prediction == answers.label
+    control_hits = _control_hits(answers)
+
+    advantages = {}
+    for null in NULLS:
+        if null in control_hits:
+            advantages[null] = bootstrap.difference(hits, control_hits[null])
+    best_null = min(advantages, key=lambda null: advantages[null].value)
+
+    metrics = bootstrap.share(hits).named("iia")
+    for control in CONTROLS:
+        metrics[f"iia_{control}"] = control_hits[control].mean() if control in control_hits else np.nan
+    metrics["best_null"] = control_hits[best_null].mean()
+    metrics |= advantages[best_null].named("advantage")
+    metrics["unchanged"] = np.mean(answers.prediction == answers.unintervened)
+    metrics["n"] = len(answers)
+    option_columns = [column for column in answers if column.startswith("logp_")]
+    metrics["chance"] = 1 / len(option_columns)
+    for note in notes:
+        metrics[note] = answers[note].iloc[0]
+    for null, advantage in advantages.items():
+        metrics |= advantage.named(f"advantage_{null}")
+    if "margin_text" in answers:
+        metrics |= natural_use(answers, bootstrap)
+    return metrics
+
+
+def _control_hits(answers: pd.DataFrame) -> dict[str, pd.Series]:
+    """Give each row's hit under each control that was run, and under the two that need no run."""
+    hits = {"majority": answers.label == answers.label.mode()[0]}
+    for control in CONTROLS:
+        if f"hit_{control}" in answers:
+            hits[control] = answers[f"hit_{control}"]
+    hits["none"] = answers.unintervened == answers.label
+    return hits
 
 
 def natural_use(answers: pd.DataFrame, bootstrap: Bootstrap) -> dict[str, Any]:
-    """Whether the model itself reads what the subspace holds (Makelov et al., 2023). An effect is a margin's change.
+    """Measure whether the model itself reads what the subspace holds (Makelov et al., 2023). With mean effects:
 
-    `built` is how far the subspace's share passes 1 while its complement's is below 0, whichever is less.
+        share            = the subspace's effect / the whole vector's
+        share_complement = the complement's effect / the whole vector's
+        built            = min(share - 1, -share_complement)
+
+    If training has built an effect, the subspace does more than the whole vector and the complement undoes that.
+    Then `built` is far above 0.
     """
-    text, full, own, complement, random, other = (
-        bootstrap.mean(answers[f"margin_{name}"] - answers.margin_none)
-        for name in ("text", "full", "subspace", "complement", "random", "other_source")
-    )
-    share, rest = (part / np.where(full == 0, np.nan, full) for part in (own, complement))
-    statistics = {"effect_text": text, "effect_full": full, "effect_subspace": own, "share": share}
-    statistics |= {"share_complement": rest, "built": np.minimum(share - 1, -rest)}
-    statistics |= {"effect_over_random": own - random, "effect_over_other_source": own - other}
+
+    def resample_effect(condition: str) -> np.ndarray:
+        return bootstrap.mean(row_effects(answers, condition))
+
+    full = resample_effect("full")
+    subspace = resample_effect("subspace")
+    nonzero_full = np.where(full == 0, np.nan, full)
+    share = subspace / nonzero_full
+    share_complement = resample_effect("complement") / nonzero_full
+    statistics = {
+        "effect_text": resample_effect("text"),
+        "effect_full": full,
+        "effect_subspace": subspace,
+        "share": share,
+        "share_complement": share_complement,
+        "built": np.minimum(share - 1, -share_complement),
+        "effect_over_random": subspace - resample_effect("random"),
+        "effect_over_other_source": subspace - resample_effect("other_source"),
+    }
     metrics = {"iia_text": answers.hit_text.mean()}
     for name, statistic in statistics.items():
         metrics |= bootstrap.estimate(statistic).named(name)
     return metrics
-
-
-def with_other_sources(pairs: pd.DataFrame) -> pd.DataFrame:
-    """The pairs, and then the same again with their other sources."""
-    return pd.concat([pairs, pairs.assign(source=pairs.other_source, source_spans=pairs.other_source_spans)])

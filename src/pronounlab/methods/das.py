@@ -1,9 +1,16 @@
-"""Training subspaces with DAS.
+"""Train subspaces by distributed alignment search (DAS; Trinley et al., section 2.2).
+
+A step interchanges the subspace in a few pairs, and Adam lowers
+
+    loss = mean over the pairs of -log P(label) + boundary_weight * boundary
+
+`backpropagate` computes that loss, `learners` has the parameters, and `schedules` the rates and temperatures.
 
 A step of a few examples leaves most of a pass empty, and costs nearly as much as a full one. So several subspaces
 take their steps in the same passes. Each has its own rows, loss and optimiser, and learns what it would alone.
 """
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Literal, NamedTuple
@@ -29,96 +36,127 @@ from pronounlab.models.adapter import LoadedModel
 from pronounlab.models.memory import rotation_bytes
 from pronounlab.progress import note, track
 
-CHECK_EVERY = 50  # steps. Reading a loss makes the host wait for a GPU, which nothing else in training does.
+#: The losses are checked once in so many steps. Reading one makes the host wait for a GPU, as nothing else here does.
+CHECK_EVERY = 50
+#: A subspace that is behind the whole vector stops only after so many flat rounds. It may just be leaving a saddle.
+PATIENCE = 3
+ADAM_MOMENTS = ("exp_avg", "exp_avg_sq")
 
-PATIENCE = 3  # flat rounds, of a subspace that is behind the whole vector. It may only be leaving a saddle.
+#: Why a training ended: there was none, its epochs were fixed, its loss was flat, or it reached `max_epochs`.
+StopReason = Literal["untrained", "fixed", "flat", "cap"]
 
 
 class TrainSet(NamedTuple):
-    rows: np.ndarray  # of the engine
-    labels: np.ndarray  # an option for each
-    seed: int
-    saved: SavedState | None = None
-    start: Tensor | None = None  # a basis to train, in place of a whole rotation
-    held_out_loss: Callable[[Intervention], float] | None = None  # for `epochs: auto`
+    """What one subspace is trained on."""
+
+    rows: np.ndarray  # indices among the engine's pairs
+    labels: np.ndarray  # for each of those rows, the index of the option that it should give
+    seed: int  # for the order of the rows, and the rotation that training starts from
+    saved: SavedState | None = None  # where an interrupted training is kept
+    start: Tensor | None = None  # a basis [width, dimensions] to train, in place of a whole rotation
+    held_out_loss: Callable[[Intervention], float] | None = None  # what stops `epochs: auto`
 
 
 class Learnt(NamedTuple):
+    """A subspace that was found, with the record of its training."""
+
     swap: SubspaceIntervention  # with the hard mask
-    curves: pd.DataFrame
-    last_part: tuple[SubspaceIntervention, SubspaceIntervention] | None = None  # before and after it, if it was trained
-    last_turn: float = np.nan  # radians, by which steps of that part's size turn a vector if they agree
-    stopped: Literal["untrained", "fixed", "flat", "cap"] = "untrained"
+    curves: pd.DataFrame  # each step's loss, boundary and temperature
+    #: The subspace before and after the last part of its training, if it was trained.
+    last_part: tuple[SubspaceIntervention, SubspaceIntervention] | None = None
+    #: The radians by which the steps of that part could turn a vector, if they all agreed.
+    last_turn: float = np.nan
+    stopped: StopReason = "untrained"
 
 
 class TrainState:
-    """All that changes as a subspace trains. It starts from its training set's saved state, if there is one."""
-
-    MOMENTS = ("exp_avg", "exp_avg_sq")
+    """All that changes as one subspace trains. It starts from its training set's saved state, if there is one."""
 
     def __init__(self, model: LoadedModel, train_set: TrainSet, das: Das, schedule: Schedule) -> None:
-        self.train_set, self.validate = train_set, train_set.held_out_loss if schedule.stops_by_itself else None
-        self.learner: Boundless | LowRank = (
-            Boundless(random_rotation(model.width, train_set.seed, model.device), das)
-            if train_set.start is None
-            else LowRank(train_set.start.to(model.device), das)
-        )
-        self.steps = Steps.plan(len(train_set.rows), das, schedule, self.learner.turn, train_set.seed)
-        self.optimiser = torch.optim.Adam(self.learner.groups, fused=True)
-        self.curves = torch.zeros(self.steps.rounds[-1], 2, device=model.device)  # the loss and the boundary
-        self.steps_taken, self.held_out_losses = 0, list[float]()  # at the start, and after each round
-        self.earlier: SubspaceIntervention | None = None  # at the latest mark
-        self.latest: SubspaceIntervention | None = None  # if it has been frozen since the latest step
-        self.best: SubspaceIntervention | None = None  # by the held-out loss
-        self.snapshots: dict[str, np.ndarray] = {}  # the parameters of `earlier` and `best`, for saving
-        self.goal = self.validate(take_source) if self.validate else np.inf
+        self.train_set = train_set
+        self.learner = _start_learner(model, train_set, das)
+        self.optimiser = torch.optim.Adam(self.learner.parameter_groups, fused=True)
+        self.steps = Steps.plan(len(train_set.rows), das, schedule, self.learner.turn_per_step, train_set.seed)
+        self.most_steps = self.steps.round_ends[-1]
+        self.steps_taken = 0
+        self.curves = torch.zeros(self.most_steps, 2, device=model.device)  # the loss and the boundary
+
+        # Frozen copies of the subspace. A saved state holds the parameters of the first two, as `snapshots`.
+        self.earlier: SubspaceIntervention | None = None  # from the start of what is so far the last part
+        self.best: SubspaceIntervention | None = None  # with the lowest held-out loss
+        self.latest: SubspaceIntervention | None = None  # if one has been made since the latest step
+        self.snapshots: dict[str, np.ndarray] = {}
+
+        # Only a training that stops by itself looks at held-out rows.
+        self.held_out_loss = train_set.held_out_loss if schedule.stops_by_itself else None
+        self.held_out_losses: list[float] = []  # at the start, and after each round
+        self.whole_vector_loss = self.held_out_loss(take_source) if self.held_out_loss else np.inf
+
         arrays = train_set.saved.load() if train_set.saved else {}
         if arrays:
             self._restore(arrays)
             note(f"  Resuming after step {self.steps_taken}.")
-        elif self.validate:
-            self._check(self.validate)
-        factors = [*self.steps.factors[self.steps_taken :].tolist(), 0]
+        else:
+            self._validate()
+
+        # The scheduler counts from 0 even after resuming, and asks for one more factor after the last step.
+        factors = [*self.steps.rate_factors[self.steps_taken :].tolist(), 0]
         self.scheduler = torch.optim.lr_scheduler.LambdaLR(self.optimiser, lambda step: factors[step])
 
     @property
     def is_flat(self) -> bool:
-        """Half of FLAT leaves the test rows room to show that too."""
+        """Say whether the latest rounds each lowered the held-out loss so little that training should stop."""
         losses = self.held_out_losses
-        rounds = PATIENCE if min(losses, default=0) > self.goal + FLAT else 1
-        return len(losses) > rounds and bool((-np.diff(losses)[-rounds:] < FLAT / 2).all())
+        is_behind = min(losses, default=0) > self.whole_vector_loss + FLAT
+        rounds = PATIENCE if is_behind else 1
+        if len(losses) <= rounds:
+            return False
+        falls = -np.diff(losses)[-rounds:]
+        # Half of FLAT leaves the test rows room to show that the loss is flat too.
+        return bool((falls < FLAT / 2).all())
 
     @property
     def steps_left(self) -> int:
-        """At most."""
-        return 0 if self.is_flat else self.steps.rounds[-1] - self.steps_taken
+        """The most steps that remain. Training may stop sooner, once the loss is flat."""
+        return 0 if self.is_flat else self.most_steps - self.steps_taken
 
     @property
-    def examples(self) -> tuple[np.ndarray, np.ndarray]:
-        """The next step's rows and labels."""
-        examples = self.steps.examples[self.steps_taken]
-        return self.train_set.rows[examples], self.train_set.labels[examples]
+    def next_rows(self) -> np.ndarray:
+        return np.asarray(self.train_set.rows[self.steps.examples[self.steps_taken]])
 
     @property
-    def temperature(self) -> float:
+    def next_labels(self) -> np.ndarray:
+        return np.asarray(self.train_set.labels[self.steps.examples[self.steps_taken]])
+
+    @property
+    def next_temperature(self) -> float:
         return self.steps.temperatures[self.steps_taken]
 
     def frozen(self) -> SubspaceIntervention:
-        self.latest = self.latest or self.learner.frozen()
+        """Return the subspace as it is now. Until the next step it is the same object, whose scores are cached."""
+        if self.latest is None:
+            self.latest = self.learner.frozen()
         return self.latest
 
     def step(self, loss: Tensor) -> None:
+        """Apply the gradients that `find_gradients` left, which are those of this loss."""
         self.curves[self.steps_taken] = torch.stack([loss, self.learner.boundary.detach()[0]])
-        if self.steps_taken in self.steps.marks:
+        if self.steps_taken in self.steps.last_part_starts:
             self.earlier = self._keep("earlier")
-        self.steps_taken, self.latest = self.steps_taken + 1, None
+
+        self.latest = None
         self.optimiser.step()
         self.scheduler.step()
-        if self.validate and self.steps_taken in self.steps.rounds:
-            self._check(self.validate)
+        self.steps_taken += 1
 
-    def _check(self, validate: Callable[[Intervention], float]) -> None:
-        loss = validate(self.frozen())
+        if self.steps_taken in self.steps.round_ends:
+            self._validate()
+
+    def _validate(self) -> None:
+        """Note the held-out loss, if training stops by it, and keep the subspace if it is the best so far."""
+        if self.held_out_loss is None:
+            return
+        loss = self.held_out_loss(self.frozen())
         self.held_out_losses.append(loss)
         if loss <= min(self.held_out_losses):
             self.best = self._keep("best")
@@ -130,15 +168,39 @@ class TrainState:
         return self.frozen()
 
     def result(self) -> Learnt:
-        """Rounds that raised the held-out loss are undone."""
-        assert self.earlier
-        taken, final = self.steps_taken, self.frozen()
-        curves = pd.DataFrame(self.curves[:taken].tolist(), columns=["loss", "boundary"]).reset_index(names="step")
-        curves["temperature"] = self.steps.temperatures[:taken] if self.train_set.start is None else np.nan
-        turn = self.learner.turn * self.steps.factors[max(at for at in self.steps.marks if at < taken) : taken].sum()
-        learnt = Learnt(self.best or final, curves, (self.earlier, final), float(turn), "fixed")
-        flat = self.is_flat and turn >= LEAST_TURN
-        return learnt._replace(stopped="flat" if flat else "cap") if self.validate else learnt
+        """Return what was learnt. That is the best subspace by the held-out loss, or without one the final subspace."""
+        assert self.earlier is not None
+        final = self.frozen()
+        last_turn = self._last_turn()
+
+        stopped: StopReason
+        if self.held_out_loss is None:
+            stopped = "fixed"
+        elif self.is_flat and last_turn >= LEAST_TURN:
+            stopped = "flat"
+        else:
+            stopped = "cap"
+
+        return Learnt(
+            swap=final if self.best is None else self.best,
+            curves=self._tabulate_curves(),
+            last_part=(self.earlier, final),
+            last_turn=last_turn,
+            stopped=stopped,
+        )
+
+    def _last_turn(self) -> float:
+        """Sum the radians by which each step of the last part could turn a vector."""
+        first_step = max(step for step in self.steps.last_part_starts if step < self.steps_taken)
+        rate_factors = self.steps.rate_factors[first_step : self.steps_taken]
+        return float(self.learner.turn_per_step * rate_factors.sum())
+
+    def _tabulate_curves(self) -> pd.DataFrame:
+        curves = pd.DataFrame(self.curves[: self.steps_taken].tolist(), columns=["loss", "boundary"])
+        curves = curves.reset_index(names="step")
+        has_mask = isinstance(self.learner, Boundless)
+        curves["temperature"] = self.steps.temperatures[: self.steps_taken] if has_mask else np.nan
+        return curves
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Return the least from which training goes on exactly. A rotation's start is drawn again from its seed."""
@@ -147,11 +209,12 @@ class TrainState:
         arrays["held_out_losses"] = np.array(self.held_out_losses)
         if self.steps_left:  # only a further step needs the optimiser
             for name, parameter in self.learner.named_parameters():
-                for moment in self.MOMENTS:
+                for moment in ADAM_MOMENTS:
                     arrays[f"{moment}.{name}"] = self.learner.pack(self.optimiser.state[parameter][moment])
         return arrays
 
     def _restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Undo `to_arrays`."""
         self.steps_taken = len(arrays["curves"])
         self.curves[: self.steps_taken] = torch.tensor(arrays["curves"])
         self.held_out_losses = arrays["held_out_losses"].tolist()
@@ -164,17 +227,19 @@ class TrainState:
             for name, parameter in self.learner.named_parameters():
                 moments = self.optimiser.state[parameter]
                 moments["step"] = parameter.new_tensor(self.steps_taken)
-                for moment in self.MOMENTS:
+                for moment in ADAM_MOMENTS:
                     moments[moment] = self.learner.unpack(arrays[f"{moment}.{name}"], parameter).to(parameter)
 
     def _restore_kept(self, arrays: Mapping[str, np.ndarray], name: str) -> SubspaceIntervention | None:
+        """Rebuild the subspace that was kept under this name, if any. This overwrites the learner's parameters."""
         if not any(key.startswith(f"{name}.") for key in arrays):
             return None
         self._load_parameters(arrays, name)
         return self._keep(name)
 
     def _pack_parameters(self, prefix: str) -> dict[str, np.ndarray]:
-        return {f"{prefix}.{name}": self.learner.pack(parameter) for name, parameter in self.learner.named_parameters()}
+        parameters = self.learner.named_parameters()
+        return {f"{prefix}.{name}": self.learner.pack(parameter) for name, parameter in parameters}
 
     @torch.no_grad()
     def _load_parameters(self, arrays: Mapping[str, np.ndarray], prefix: str) -> None:
@@ -183,31 +248,49 @@ class TrainState:
         self.latest = None
 
 
+def _start_learner(model: LoadedModel, train_set: TrainSet, das: Das) -> Boundless | LowRank:
+    if train_set.start is None:
+        return Boundless(random_rotation(model.width, train_set.seed, model.device), das)
+    return LowRank(train_set.start.to(model.device), das)
+
+
 def train(
     engine: Engine[SubspaceIntervention], train_sets: Sequence[TrainSet], das: Das, schedule: Schedule
 ) -> list[Learnt]:
-    size = until_it_fits(engine.model, partial(group_size, engine, das, schedule))
-    groups = np.array_split(np.arange(len(train_sets)), -(-len(train_sets) // size))
-    return [
-        result
-        for group in groups
-        for result in _train_together(engine, [TrainState(engine.model, train_sets[at], das, schedule) for at in group])
-    ]
+    """Train a subspace on each training set, in groups of even size that share their passes."""
+    most_in_group = until_it_fits(engine.model, partial(group_size, engine, das, schedule))
+    group_count = math.ceil(len(train_sets) / most_in_group)
+    results = []
+    for group in np.array_split(np.arange(len(train_sets)), group_count):
+        states = [TrainState(engine.model, train_sets[index], das, schedule) for index in group]
+        results += _train_together(engine, states)
+        del states  # The next group needs their memory.
+    return results
 
 
 def group_size(engine: Engine[SubspaceIntervention], das: Das, schedule: Schedule) -> int:
-    """As many subspaces as fit one pass with their steps. The matrix exponential's gradient needs the room itself."""
-    boundless = schedule.method == "boundless"
-    if not isinstance(engine, FastEngine) or (boundless and das.parametrisation != "cayley"):
+    """Count the subspaces whose steps fit together into one pass, and into the memory."""
+    if not isinstance(engine, FastEngine):
         return 1
-    model, tokens = engine.model, schedule.examples_per_step * engine.row_tokens
-    nbytes = tokens * engine.token_bytes + boundless * rotation_bytes(model.shape)
-    return max(1, int(min(model.tokens_per_batch / tokens, model.room / max(nbytes, 1))))
+    is_boundless = schedule.method == "boundless"
+    if is_boundless and das.parametrisation != "cayley":
+        return 1  # The matrix exponential's gradient needs the room itself.
+
+    model = engine.model
+    step_tokens = schedule.examples_per_step * engine.row_tokens
+    step_bytes = step_tokens * engine.token_bytes
+    if is_boundless:
+        step_bytes += rotation_bytes(model.shape)
+    fit_the_pass = model.tokens_per_batch / step_tokens
+    fit_the_memory = model.room / max(step_bytes, 1)
+    return max(1, int(min(fit_the_pass, fit_the_memory)))
 
 
 def _train_together(engine: Engine[SubspaceIntervention], states: Sequence[TrainState]) -> list[Learnt]:
+    """Step all the subspaces at once until each has finished, and save them from time to time."""
     unsaved: dict[TrainState, SavedState] = {}  # the files of the states that have changed since the latest save
-    for step in track(range(max(state.steps_left for state in states)), "DAS"):
+    most_steps = max(state.steps_left for state in states)
+    for step in track(range(most_steps), "DAS"):
         active = [state for state in states if state.steps_left]
         if not active:
             break
@@ -216,6 +299,7 @@ def _train_together(engine: Engine[SubspaceIntervention], states: Sequence[Train
             state.step(loss)
             if state.train_set.saved:
                 unsaved[state] = state.train_set.saved
+
         if step % CHECK_EVERY == 0:
             _check_finite(active)
         if any(saved.due for saved in unsaved.values()):
@@ -230,7 +314,7 @@ def _train_together(engine: Engine[SubspaceIntervention], states: Sequence[Train
 
 
 def _save(files: Mapping[TrainState, SavedState]) -> None:
-    """Save the states at one moment, so that a resumed job fills its passes, and so rounds, as it would have."""
+    """Save the states at one moment, so that a resumed job has the same passes, and so the same rounding."""
     _check_finite(files)
     for state, saved in files.items():
         saved.save(state.to_arrays(), among=len(files))
@@ -242,33 +326,46 @@ def _check_finite(states: Iterable[TrainState]) -> None:
 
 
 def find_gradients(engine: Engine[SubspaceIntervention], states: Sequence[TrainState]) -> Tensor:
-    """For each subspace's next step. Returns their losses."""
-    rows, labels = zip(*(state.examples for state in states), strict=True)
-    owners = np.repeat(np.arange(len(states)), list(map(len, rows)))
+    """Run each subspace's next step forwards and backwards. Leave the gradients, and return the losses, [states]."""
+    rows = np.concatenate([state.next_rows for state in states])
+    labels = np.concatenate([state.next_labels for state in states])
+    row_counts = [len(state.next_rows) for state in states]
+    owners = np.repeat(np.arange(len(states)), row_counts)  # the state that each row belongs to
     penalties = torch.cat([state.learner.penalty for state in states])
     for state in states:
         state.optimiser.zero_grad()
+
     learner = states[0].learner
-    if isinstance(engine, FastEngine) and (isinstance(learner, LowRank) or learner.rotation.is_cayley):
-        swaps = [state.learner.shared(state.temperature) for state in states]
-        return backpropagate(
-            engine.run_each(np.concatenate(rows), swaps, owners), np.concatenate(labels), owners, penalties
-        )
-    (alone,) = states
-    with learner.built(alone.temperature) as swap:
-        return backpropagate(engine.run(rows[0], swap), labels[0], owners, penalties)
+    can_share_passes = isinstance(learner, LowRank) or learner.rotation.is_cayley
+    if isinstance(engine, FastEngine) and can_share_passes:
+        swaps = [state.learner.in_shared_pass(state.next_temperature) for state in states]
+        return backpropagate(engine.run_each(rows, swaps, owners), labels, owners, penalties)
+
+    (only_state,) = states
+    with learner.built_once(only_state.next_temperature) as swap:
+        return backpropagate(engine.run(rows, swap), labels, owners, penalties)
 
 
 def backpropagate(
     batches: Iterable[tuple[np.ndarray, Tensor]], labels: np.ndarray, owners: np.ndarray, penalties: Tensor
 ) -> Tensor:
-    """Each owner's loss: its labels' mean cross-entropy over the whole vocabulary, plus its boundary's penalty."""
+    """Backpropagate each subspace's loss, one batch at a time, and return the losses, [subspaces].
+
+        loss[k] = penalties[k] - mean of log P(labels[row]), over the rows with owners[row] = k
+
+    A batch has the indices of some rows, and their [rows, options] log-probabilities. Those are normalised over
+    the whole vocabulary, and not over the options alone.
+    """
     penalties.sum().backward()
-    totals, counts = penalties.detach(), np.bincount(owners)
-    means = (np.eye(len(counts)) / counts).astype(np.float32)[:, owners]
+    losses = penalties.detach()
+
+    # [subspaces, rows]: a row weighs 1 / (its owner's rows) in its owner's mean, and nothing in the others'.
+    row_counts = np.bincount(owners)
+    weights = (np.eye(len(row_counts)) / row_counts).astype(np.float32)[:, owners]
+
     for indices, scores in batches:
-        chosen = scores.gather(1, send(labels[indices, None], scores.device))[:, 0]
-        losses = -(send(means[:, indices], scores.device) * chosen).sum(1)
-        losses.sum().backward()
-        totals = totals + losses.detach()
-    return totals
+        label_scores = scores.gather(1, send(labels[indices, None], scores.device))[:, 0]
+        cross_entropies = -(send(weights[:, indices], scores.device) * label_scores).sum(1)
+        cross_entropies.sum().backward()
+        losses = losses + cross_entropies.detach()
+    return losses

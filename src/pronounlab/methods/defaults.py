@@ -1,4 +1,4 @@
-"""The settings of config.yaml, for what runs outside a study."""
+"""Read the settings of config.yaml, for what runs outside a study."""
 
 from functools import cache
 from typing import Any
@@ -10,12 +10,16 @@ from pronounlab.methods.settings import Das, Training
 
 
 def default_das(**changes: Any) -> Das:
-    return Das(**read_defaults()["fidelity"]["das"] | changes)
+    """Return the settings under `fidelity.das`, with these changes."""
+    defaults = read_defaults()["fidelity"]["das"]
+    return Das(**(defaults | changes))
 
 
 def default_training(**changes: Any) -> Training:
-    own = read_defaults()["fidelity"]["training"]
-    return Training(**{key: own[key] for key in Training.model_fields} | changes)
+    """Return the settings under `fidelity.training` that any task's training has, with these changes."""
+    section = read_defaults()["fidelity"]["training"]
+    defaults = {key: section[key] for key in Training.model_fields}
+    return Training(**(defaults | changes))
 
 
 @cache

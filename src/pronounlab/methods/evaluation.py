@@ -1,4 +1,4 @@
-"""Scoring subspaces on pairs, each beside its controls."""
+"""Score subspaces on pairs, each beside its controls. `controls` says what each control is."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -24,9 +24,12 @@ from pronounlab.engine.subspaces import (
 from pronounlab.methods.answers import predictions
 from pronounlab.methods.controls import permute, tabulate_answers, with_other_sources
 from pronounlab.methods.pairs import PairTask
-from pronounlab.methods.sampling import generator
+from pronounlab.methods.sampling import derive_seed
 from pronounlab.methods.settings import EngineName
 from pronounlab.models.adapter import LoadedModel
+
+#: [rows, options] log-probabilities that have been computed, by the bytes of the rows' indices.
+ScoresByRows = dict[bytes, np.ndarray]
 
 
 class Trained(NamedTuple):
@@ -38,17 +41,19 @@ class Trained(NamedTuple):
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray], device: torch.device) -> "Trained":
         swap = from_arrays(arrays, device)
-        assert swap
-        return cls(swap, from_arrays(arrays, device, "permuted_"))
+        assert swap is not None
+        return cls(swap, permuted=from_arrays(arrays, device, "permuted_"))
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return self.swap.to_arrays() | prefixed(self.permuted, "permuted_")
 
 
 class Evaluator:
-    """Some pairs at one site, recorded once for all layers and subspaces. It starts at its last layer.
+    """Some pairs at one site, recorded once, on which any subspace at any of the `layers` can be scored.
 
-    Only an evaluator that is `controlled` has the other sources, which `with_controls` needs.
+    It intervenes at the last of those layers, and `at` gives an evaluator for another. Only an evaluator that is
+    `controlled` records the other sources, which `with_controls` needs. `memory_fraction` is how much of the
+    model's budget for recordings it may use. In its methods, `chosen` is true for the pairs to score.
     """
 
     def __init__(
@@ -59,83 +64,132 @@ class Evaluator:
         layers: Sequence[int],
         engine: EngineName,
         controlled: bool = True,
-        share: float = 1,
+        memory_fraction: float = 1,
     ) -> None:
+        self.options = task.options
+        self.engine_name = engine
         base_values, source_values = task.values(pairs)
         self.pairs = pairs.assign(base_value=base_values, source_value=source_values).reset_index(drop=True)
-        bases, sources, rows = task.encode(with_other_sources(pairs) if controlled else pairs)
-        self.options, self.rows, self.other_rows = task.options, rows[: len(pairs)], rows[len(pairs) :]
-        self.recorded, self.engine_name = RecordedPairs(model, bases, sources, layers, share), engine
-        # The scores so far, by the rows that they are of.
-        self._texts: dict[bytes, np.ndarray] = {}
-        self._by_layer: dict[int, WeakKeyDictionary[Intervention, dict[bytes, np.ndarray]]] = {}
-        self._move(max(layers))
-        (self.unintervened,) = self._score([(self.rows, keep_base)])
+
+        encoded = task.encode(with_other_sources(pairs) if controlled else pairs)
+        self.recorded = RecordedPairs(model, encoded.bases, encoded.sources, layers, memory_fraction)
+        # Each pair's index in the recording: with its source, and with its other source.
+        self.rows = encoded.rows[: len(pairs)]
+        self.other_rows = encoded.rows[len(pairs) :]
+
+        self._text_scores: ScoresByRows = {}
+        # The keys are weak, so that the cache keeps no rotation in memory.
+        self._caches_by_layer: dict[int, WeakKeyDictionary[Intervention, ScoresByRows]] = {}
+        self._move_to(max(layers))
+        (self.unintervened,) = self._score_together([(self.rows, keep_base)])
 
     def at(self, layer: int) -> "Evaluator":
-        """A view of the same recording, which shares what is known of that layer."""
-        other = copy(self)
-        other._move(layer)
-        return other
+        """Return an evaluator that intervenes at this layer. It shares the recording, and all cached scores."""
+        view = copy(self)
+        view._move_to(layer)
+        return view
 
-    def _move(self, layer: int) -> None:
-        self.fast, self.engine = FastEngine(self.recorded, layer), open_engine(self.engine_name, self.recorded, layer)
-        self._known = self._by_layer.setdefault(layer, WeakKeyDictionary())
+    def _move_to(self, layer: int) -> None:
+        self.layer = layer
+        self.fast_engine = FastEngine(self.recorded, layer)
+        self.engine = open_engine(self.engine_name, self.recorded, layer)
+        self._cache = self._caches_by_layer.setdefault(layer, WeakKeyDictionary())
 
     def scores(self, swaps: Sequence[Intervention], chosen: pd.Series) -> list[np.ndarray]:
-        """For each, [rows, options] on the pairs that `chosen` marks. None is computed twice."""
+        """Give the [chosen pairs, options] log-probabilities under each intervention. None is computed twice."""
         rows = self.rows[chosen]
-        new = [swap for swap in dict.fromkeys(swaps) if rows.tobytes() not in self._known.setdefault(swap, {})]
+        key = rows.tobytes()
+        distinct = dict.fromkeys(swaps)
+        missing = [swap for swap in distinct if key not in self._cache.get(swap, {})]
+
         if self.engine_name == "fast":
-            found = self._score([(rows, swap) for swap in new])
+            computed = self._score_together([(rows, swap) for swap in missing])
         else:
-            found = [
-                evaluate(self.engine, rows, swap)
-                if isinstance(swap, SubspaceIntervention)
-                else evaluate(self.fast, rows, swap)
-                for swap in new
-            ]
-        for swap, scores in zip(new, found, strict=True):
-            self._known[swap][rows.tobytes()] = scores
-        return [self._known[swap][rows.tobytes()] for swap in swaps]
+            computed = [self._score_alone(rows, swap) for swap in missing]
+        for swap, scores in zip(missing, computed, strict=True):
+            self._cache.setdefault(swap, {})[key] = scores
+        return [self._cache[swap][key] for swap in swaps]
 
     def answer(self, swap: SubspaceIntervention, chosen: pd.Series, **controls: np.ndarray) -> pd.DataFrame:
-        full, own = self.scores([take_source, swap], chosen)
-        scores = {"none": self.unintervened[chosen], "full": full, **controls, "subspace": own}
+        """Tabulate the answers under the subspace, no intervention, the whole vector, and these controls' scores."""
+        full_scores, subspace_scores = self.scores([take_source, swap], chosen)
+        scores = {
+            "none": self.unintervened[chosen],
+            "full": full_scores,
+            **controls,
+            "subspace": subspace_scores,
+        }
         return tabulate_answers(self.pairs[chosen], scores, self.options)
 
     def with_controls(self, trained: Trained, chosen: pd.Series, draws: int, seed: int) -> pd.DataFrame:
-        swap, rows, model = trained.swap, self.rows[chosen], self.fast.model
-        runs = [(self.other_rows[chosen], swap), (rows, partial(complement, swap))]
-        other, rest, *random = self._score([*runs, *((rows, _draw_like(swap, seed, draw)) for draw in range(draws))])
-        if rows.tobytes() not in self._texts:
-            self._texts[rows.tobytes()] = score(model, [self.recorded.sources[row] for row in rows])
-        controls = {"random": np.stack(random), "other_source": other, "complement": rest}
-        answers = self.answer(swap, chosen, **controls, text=self._texts[rows.tobytes()])
-        if trained.permuted:
-            said = predictions(self.scores([trained.permuted], chosen)[0], self.options)
-            answers["hit_permuted"] = said == permute(self.pairs.label[chosen], self.options)
+        """Tabulate the answers under the subspace and under every control, with `draws` random subspaces."""
+        swap = trained.swap
+        rows = self.rows[chosen]
+        other_source_scores, complement_scores, *random_scores = self._score_together(
+            [
+                (self.other_rows[chosen], swap),
+                (rows, partial(complement, swap)),
+                *((rows, _random_subspace_like(swap, seed, draw)) for draw in range(draws)),
+            ]
+        )
+        answers = self.answer(
+            swap,
+            chosen,
+            random=np.stack(random_scores),
+            other_source=other_source_scores,
+            complement=complement_scores,
+            text=self._score_source_texts(rows),
+        )
+        if trained.permuted is not None:
+            (twin_scores,) = self.scores([trained.permuted], chosen)
+            permuted_labels = permute(self.pairs.label[chosen], self.options)
+            answers["hit_permuted"] = predictions(twin_scores, self.options) == permuted_labels
         return answers
 
-    def _score(self, runs: Sequence[tuple[np.ndarray, Intervention]]) -> list[np.ndarray]:
-        distinct = [np.unique(rows, return_inverse=True) for rows, _ in runs]
-        shared = [(rows, edit) for (rows, _), (_, edit) in zip(distinct, runs, strict=True)]
-        scores = evaluate_each(self.fast, shared) if runs else []
-        return [own[places] for own, (_, places) in zip(scores, distinct, strict=True)]
+    def _score_source_texts(self, rows: np.ndarray) -> np.ndarray:
+        """Score the sources themselves, with no intervention."""
+        key = rows.tobytes()
+        if key not in self._text_scores:
+            sources = [self.recorded.sources[row] for row in rows]
+            self._text_scores[key] = score(self.recorded.model, sources)
+        return self._text_scores[key]
+
+    def _score_together(self, runs: Sequence[tuple[np.ndarray, Intervention]]) -> list[np.ndarray]:
+        """Score each run's rows under its intervention, in shared passes. A row that a run repeats is run once."""
+        if not runs:
+            return []
+        distinct_runs = []
+        inverses = []
+        for rows, swap in runs:
+            distinct_rows, inverse = np.unique(rows, return_inverse=True)
+            distinct_runs.append((distinct_rows, swap))
+            inverses.append(inverse)
+        distinct_scores = evaluate_each(self.fast_engine, distinct_runs)
+        return [scores[inverse] for scores, inverse in zip(distinct_scores, inverses, strict=True)]
+
+    def _score_alone(self, rows: np.ndarray, swap: Intervention) -> np.ndarray:
+        """Score a subspace on the reference engine. That runs nothing else, so the rest goes to the fast one."""
+        if isinstance(swap, SubspaceIntervention):
+            return evaluate(self.engine, rows, swap)
+        return evaluate(self.fast_engine, rows, swap)
 
 
-def _draw_like(swap: SubspaceIntervention, seed: int, draw: int) -> SubspaceIntervention:
-    """A random subspace of its size, which is independent of the rotation that training starts from."""
-    (width, size), own = swap.basis.shape, int(generator(seed, f"random subspace {draw}").integers(2**31))
+def _random_subspace_like(swap: SubspaceIntervention, seed: int, draw: int) -> SubspaceIntervention:
+    """Draw a subspace of the same kind and size, which is independent of the rotation that training starts from."""
+    width, dimensions = swap.basis.shape
+    device = swap.basis.device
+    draw_seed = derive_seed(seed, f"random subspace {draw}")
     if isinstance(swap, LowRankIntervention):
-        return LowRankIntervention(random_rotation(width, own, swap.basis.device, size))
-    return BoundlessIntervention(_random_rotation(width, own, swap.basis.device), swap.boundary)
+        return LowRankIntervention(random_rotation(width, draw_seed, device, dimensions))
+    return BoundlessIntervention(_cached_random_rotation(width, draw_seed, device), swap.boundary)
 
 
-_random_rotation = lru_cache(8)(random_rotation)
+#: All layers and mechanisms use the same few draws, and a whole rotation is slow to draw.
+_cached_random_rotation = lru_cache(8)(random_rotation)
 
 
 def open_engine(name: str, pairs: RecordedPairs, layer: int) -> Engine[SubspaceIntervention]:
+    """Return the engine that interchanges these pairs at a layer: `pyvene`, which is the reference, or `fast`."""
     if name == "pyvene":
         from pronounlab.engine.reference import PyveneEngine
 

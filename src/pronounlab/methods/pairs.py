@@ -1,4 +1,7 @@
-"""What a method needs of a task: pairs of a base and a source, as queries."""
+"""Define what a method needs of a task: pairs of a base and a source, as queries.
+
+The base is the prompt that is intervened on, and the source is the prompt whose activations it gets.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -10,18 +13,22 @@ from pronounlab.engine.tokens import Query
 
 
 class Encoded(NamedTuple):
-    """Each distinct pair once. `rows` says which of them each row of the frame is."""
+    """A table of pairs as queries, with each distinct pair once."""
 
     bases: list[Query]
     sources: list[Query]
-    rows: np.ndarray
+    rows: np.ndarray  # for each row of the table, its index in `bases` and `sources`
 
 
 class PairTask(NamedTuple):
     """How to run a table of pairs, which has a `mechanism`, a `label`, a `source` and an `other_source`."""
 
+    #: The names of the answers, in the order of each query's options.
     options: Sequence[str]
     encode: Callable[[pd.DataFrame], Encoded]
-    values: Callable[[pd.DataFrame], tuple[np.ndarray, np.ndarray]]  # of the variable, in each base and its source
-    cluster: str  # the column whose rows are not independent
-    notes: Sequence[str] = ()  # constant columns that stand beside every result
+    #: This gives the value of the mechanism's variable in each base, and in each source. Values are options.
+    values: Callable[[pd.DataFrame], tuple[np.ndarray, np.ndarray]]
+    #: Rows that agree in this column are not independent, so intervals resample them together.
+    cluster: str
+    #: These constant columns are copied to every result.
+    notes: Sequence[str] = ()

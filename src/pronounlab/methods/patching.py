@@ -1,4 +1,4 @@
-"""Interchange of the whole residual vector."""
+"""Interchange the whole residual vector: at the site, the base's vector h becomes the source's."""
 
 from collections.abc import Sequence
 
@@ -19,15 +19,20 @@ from pronounlab.progress import Progress
 def patch_vector(
     model: LoadedModel, bases: Sequence[Query], sources: Sequence[Query], layers: Sequence[int], unpatched: bool = False
 ) -> np.ndarray:
-    """[layers, rows, options] log-probabilities, with the source's whole vector at one layer at a time.
+    """Patch each source's whole vector into its base, at one layer at a time.
 
-    With `unpatched`, those with no patch come first.
+    The result is [layers, rows, options] log-probabilities. With `unpatched` it is [1 + layers, rows, options],
+    and begins with those under no patch.
     """
-    progress, rows, scores = Progress("patching", len(bases)), [], []
-    for chunk, recording in recordings(model, bases, layers, sources):
-        for indices, batch in recording.batches(np.arange(len(chunk))):
-            plain = [batch.resume(max(layers))] if unpatched else []
-            rows.append(chunk[indices])
-            scores.append(torch.stack([*plain, *(batch.resume(layer, take_source) for layer in layers)]))
+    progress = Progress("patching", len(bases))
+    batch_rows = []
+    batch_scores = []
+    for chunk_rows, recording in recordings(model, bases, layers, sources):
+        for indices, batch in recording.batches(np.arange(len(chunk_rows))):
+            runs = [batch.resume(max(layers))] if unpatched else []
+            runs += [batch.resume(layer, take_source) for layer in layers]
+            batch_rows.append(chunk_rows[indices])
+            batch_scores.append(torch.stack(runs))
             progress.advance(len(indices))
-    return finite(model, in_order(scores, rows, 1).cpu().double().numpy())
+    scores = in_order(batch_scores, batch_rows, 1)
+    return finite(model, scores.cpu().double().numpy())

@@ -1,4 +1,8 @@
-"""The tests of whether a subspace holds a variable that the model uses, from a row of `measure` and `convergence`."""
+"""Test whether a subspace holds a variable that the model uses, and whether a failure would mean anything.
+
+A `row` has the columns of `controls.measure`, `convergence.describe_convergence` and `convergence.describe_seeds`.
+`name` is what the tests' sentences call the mechanism.
+"""
 
 import pandas as pd
 
@@ -6,15 +10,20 @@ from pronounlab.methods.controls import NULLS
 from pronounlab.methods.convergence import FLAT, LEAST_TURN
 from pronounlab.methods.verdicts import SUPPORTED, SampleSize, Test, above, below, decide, judge, read
 
-NATS = 0.1  # the least effect that counts
+#: The least effect that counts, in nats.
+NATS = 0.1
+#: The least lead in IIA that counts.
 IIA_MARGIN = 0.05
 #: By so much must the source's own text beat the nulls in accuracy, for a subspace with half its effect to do so.
 ROOM = 0.25
 HALF = 0.5
+#: It takes so many seeds that agree to refute a subspace.
 SEEDS = 3
-#: By why a training stopped, the setting that makes it longer.
+#: Their effects may differ by NATS, and by this share of the largest.
+SEED_TOLERANCE = 0.25
+#: For each reason why a training stopped by itself, this is the setting that makes it longer.
 LENGTHENS = {"flat": "rows", "cap": "max_epochs"}
-RIVALS = {
+NULL_WORDING = {
     "none": "no intervention",
     "majority": "the commonest label",
     "random": "a random subspace",
@@ -23,64 +32,101 @@ RIVALS = {
 
 
 def rests_on_margins(row: pd.Series) -> bool:
-    """A model that rarely gives the label even from the source's own text can beat no null in accuracy."""
+    """Say whether a subspace must be judged by its effect in nats, and not by its IIA.
+
+    That is so if the model rarely gives the label even from the source's own text. Then no subspace can beat
+    the nulls in accuracy.
+    """
     return bool(row.iia_text < max(row.iia_majority, row.iia_none) + ROOM)
 
 
 def text_matters(name: str, row: pd.Series, sample: SampleSize) -> Test:
-    """No training has a part in this one."""
+    """Test whether the variable moves the answer when it is changed in the text. No training has a part in that."""
     wording = f"changing {name}'s variable in the text [moves|does not move] the model's answer by {NATS} nats"
     return above(wording, read(row, "effect_text"), NATS, sample)
 
 
 def holds_variable(name: str, row: pd.Series, sample: SampleSize) -> list[Test]:
-    place, own = f"layer {row.layer:.0f}", f"{name}'s subspace"
-    wording = f"the whole vector at {place} [carries|does not carry] {NATS} nats of {name}'s variable"
-    carried = above(wording, read(row, "effect_full"), NATS, sample)
-    if carried.verdict != SUPPORTED:
-        return [carried]
-    tests = [
-        above(
-            f"{own} carries [over|under] half of that variable's effect at {place}", read(row, "share"), HALF, sample
-        ),
-        below(f"training [found|built] the effect of {own}", read(row, "built"), HALF, sample),
-    ]
+    """Test whether the subspace holds the variable. Unless the first test is passed, no other is made.
+
+    1. The whole vector at the layer has an effect.
+    2. The subspace has over half of that effect.
+    3. Training has not built the effect.
+    4. The subspace beats each null.
+    """
+    layer = f"layer {row.layer:.0f}"
+    subspace = f"{name}'s subspace"
+
+    wording = f"the whole vector at {layer} [carries|does not carry] {NATS} nats of {name}'s variable"
+    layer_carries = above(wording, read(row, "effect_full"), NATS, sample)
+    if layer_carries.verdict != SUPPORTED:
+        return [layer_carries]
+
+    wording = f"{subspace} carries [over|under] half of that variable's effect at {layer}"
+    subspace_carries = above(wording, read(row, "share"), HALF, sample)
+
+    wording = f"training [found|built] the effect of {subspace}"
+    not_built = below(wording, read(row, "built"), HALF, sample)
+
     if rests_on_margins(row):
-        for null in ("random", "other_source"):
-            wording = f"{own} [moves|does not move] the answer further than {RIVALS[null]} does"
-            lead = read(row, f"effect_over_{null}")
-            tests.append(judge(wording, row.effect_subspace, row.effect_subspace - lead.value, lead, sample, NATS / 2))
+        beats_nulls = [_beats_in_nats(subspace, null, row, sample) for null in ("random", "other_source")]
     else:
-        for null in NULLS:
-            wording, lead = f"{own} [beats|does not beat] {RIVALS[null]} in IIA", read(row, f"advantage_{null}")
-            tests.append(judge(wording, row.iia, row[f"iia_{null}"], lead, sample, IIA_MARGIN))
-    return [carried, *tests]
+        beats_nulls = [_beats_in_iia(subspace, null, row, sample) for null in NULLS]
+    return [layer_carries, subspace_carries, not_built, *beats_nulls]
+
+
+def _beats_in_nats(subspace: str, null: str, row: pd.Series, sample: SampleSize) -> Test:
+    wording = f"{subspace} [moves|does not move] the answer further than {NULL_WORDING[null]} does"
+    lead = read(row, f"effect_over_{null}")
+    null_effect = row.effect_subspace - lead.value
+    return judge(wording, row.effect_subspace, null_effect, lead, sample, margin=NATS / 2)
+
+
+def _beats_in_iia(subspace: str, null: str, row: pd.Series, sample: SampleSize) -> Test:
+    wording = f"{subspace} [beats|does not beat] {NULL_WORDING[null]} in IIA"
+    lead = read(row, f"advantage_{null}")
+    return judge(wording, row.iia, row[f"iia_{null}"], lead, sample, margin=IIA_MARGIN)
 
 
 def find_doubts(row: pd.Series, control: pd.Series, key: str) -> list[str]:
-    """Why a negative would say nothing. `control` is the positive control, and `key` the schedule's in the config."""
-    doubts = [] if row.get("stopped") == "untrained" else _doubt_training(row, key)
-    if decide(holds_variable("", control, SampleSize(0, "", ""))).verdict != SUPPORTED:
+    """List the reasons why a failure of this subspace would say nothing, each as a sentence for the user.
+
+    `control` is the positive control's row, and `key` is the config's key for the schedule that trained both.
+    """
+    doubts = []
+    if row.get("stopped") != "untrained":
+        doubts += _doubt_training(row, key)
+
+    # Only the verdict is read, so its sentences need no name and no sample.
+    control_tests = holds_variable("", control, SampleSize(0, unit="", source=""))
+    if decide(control_tests).verdict != SUPPORTED:
         doubts.append(f"The schedule `{key}` is not shown to recover the positive control.")
     return doubts
 
 
 def _doubt_training(row: pd.Series, key: str) -> list[str]:
-    doubts, stopped = [], row.get("stopped")
-    longer = f"`{key}.{LENGTHENS.get(stopped, 'epochs')}`"
+    """Give at most one doubt about convergence, and one about the seeds."""
+    setting = LENGTHENS.get(row.get("stopped"), "epochs")
+    length_key = f"`{key}.{setting}`"
+
+    doubts = []
     if row.last_turn < LEAST_TURN:
-        doubts.append(f"Training was too short to tell: raise {longer} or `{key}.rows`.")
+        doubts.append(f"Training was too short to tell: raise {length_key} or `{key}.rows`.")
     elif not row.converged and row.loss_fall >= FLAT:
-        doubts.append(f"The held-out loss was still falling: raise {longer}.")
+        doubts.append(f"The held-out loss was still falling: raise {length_key}.")
     elif not row.converged:
         doubts.append(f"The held-out loss is not shown to be flat: raise `{key}.rows` and `{key}.evaluation_rows`.")
+
     if row.seeds < SEEDS:
         doubts.append(f"It takes {SEEDS} seeds that agree: raise `{key}.seeds`.")
     elif not seeds_agree(row):
-        doubts.append(f"The seeds disagree: raise {longer}.")
+        doubts.append(f"The seeds disagree: raise {length_key}.")
     return doubts
 
 
 def seeds_agree(row: pd.Series) -> bool:
-    largest = max(abs(row.effect_min), abs(row.effect_max))
-    return bool(row.iia_max - row.iia_min <= 2 * IIA_MARGIN and row.effect_max - row.effect_min <= NATS + largest / 4)
+    """Say whether the seeds' IIAs lie within 0.1, and their effects within 0.1 nats and a quarter of the largest."""
+    iias_agree = row.iia_max - row.iia_min <= 2 * IIA_MARGIN
+    largest_effect = max(abs(row.effect_min), abs(row.effect_max))
+    effects_agree = row.effect_max - row.effect_min <= NATS + SEED_TOLERANCE * largest_effect
+    return bool(iias_agree and effects_agree)

@@ -1,4 +1,4 @@
-"""The settings of DAS."""
+"""Define the settings of distributed alignment search (DAS). Their defaults are in config.yaml."""
 
 from typing import Annotated, Any, Literal
 
@@ -11,34 +11,40 @@ Method = Literal["boundless", "low_rank", "pca"]
 
 
 class Das(Settings):
+    """How a subspace is optimised, wherever one is trained."""
+
     rotation_learning_rate: PositiveFloat
-    basis_learning_rate: PositiveFloat
+    basis_learning_rate: PositiveFloat  # for `low_rank`: the radians by which a step can turn a direction
     boundary_learning_rate: NonNegativeFloat
-    boundary_start: Annotated[float, Field(gt=0, le=1)]
-    boundary_weight: NonNegativeFloat
-    warmup: Annotated[float, Field(ge=0, lt=1)]
-    temperature: tuple[PositiveFloat, PositiveFloat]
-    parametrisation: Literal["cayley", "matrix_exp"]
-    random_subspaces: Count
+    boundary_start: Annotated[float, Field(gt=0, le=1)]  # as a fraction of the model's width
+    boundary_weight: NonNegativeFloat  # the boundary's factor in the loss
+    warmup: Annotated[float, Field(ge=0, lt=1)]  # the fraction of the steps over which the rates rise
+    temperature: tuple[PositiveFloat, PositiveFloat]  # beta of Eq. 2, at the first and at the last step
+    parametrisation: Literal["cayley", "matrix_exp"]  # the map that keeps the rotation orthogonal
+    random_subspaces: Count  # the draws that the control `random` averages
 
 
 class Schedule(Settings):
+    """The method that finds a subspace, the rows that it uses, and the length of its training."""
+
     method: Method
-    dimensions: Annotated[list[Count], Field(min_length=1), Distinct]
+    dimensions: Annotated[list[Count], Field(min_length=1), Distinct]  # the sizes that `low_rank` and `pca` try
     rows: Rows
     evaluation_rows: Rows
-    epochs: Count | Literal["auto"]
-    max_epochs: Count
+    epochs: Count | Literal["auto"]  # `auto` goes on until the held-out loss is flat
+    max_epochs: Count  # the limit under `auto`
     examples_per_step: Count
 
     @field_validator("dimensions", mode="before")
     @classmethod
     def _one_size(cls, given: Any) -> Any:
+        """Accept a single size in place of a list."""
         return [given] if isinstance(given, int | str) else given
 
     @field_validator("epochs", mode="wrap")
     @classmethod
     def _count_or_auto(cls, given: Any, validate: Any) -> Any:
+        """Give one message, where pydantic would give one for each of the two types."""
         try:
             return validate(given)
         except ValidationError:
@@ -46,14 +52,18 @@ class Schedule(Settings):
 
     @property
     def stops_by_itself(self) -> bool:
+        """Say whether the held-out loss ends training. PCA has no training to end."""
         return self.epochs == "auto" and self.method != "pca"
 
     @property
     def validates(self) -> bool:
-        """Whether it needs held-out rows, to choose the size or to stop."""
-        return self.stops_by_itself or (self.method != "boundless" and len(self.dimensions) > 1)
+        """Say whether the schedule needs held-out rows, to choose the size or to stop."""
+        chooses_size = self.method != "boundless" and len(self.dimensions) > 1
+        return self.stops_by_itself or chooses_size
 
 
 class Training(Schedule):
-    permuted: bool
+    """A schedule, with the further subspaces that it trains as controls."""
+
+    permuted: bool  # whether a twin is trained on wrong labels
     seeds: Count

@@ -1,4 +1,4 @@
-"""Where an intervention acts."""
+"""Name the places in a model at which an intervention can act."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +10,9 @@ from pronounlab.errors import InputError
 Component = Literal["residual", "attention_output", "mlp_output", "head", "attention_weights"]
 TraceMethod = Literal["exact", "attribution"]
 COMPONENTS: tuple[Component, ...] = get_args(Component)
+#: The components of which each head has its own.
 BY_HEAD = ("head", "attention_weights")
+#: Two positions that every prompt has: its last token, and each of its tokens.
 LAST = "last"
 EACH = "each"
 #: What a method computes in wherever `needs_float32`. Whoever loads a model for it should load it so.
@@ -57,10 +59,16 @@ class Site:
 
     @property
     def patched_at(self) -> str | int:
-        """This is the position at which a patch or a subspace acts."""
+        """The position at which a patch or a subspace acts."""
         return LAST if self.position is None else self.position
 
     def check(self, layers: int, heads: int) -> None:
-        for kind, value, count in (("layer", self.layer, layers), ("head", self.head or 0, heads)):
-            if value not in range(count):
-                raise InputError(f"The model has no {kind} {value!r}. Its {kind}s go from 0 to {count - 1}.")
+        """Refuse a site that a model lacks, if it has so many layers and so many heads in each."""
+        _check_exists("layer", self.layer, count=layers)
+        if self.head is not None:
+            _check_exists("head", self.head, count=heads)
+
+
+def _check_exists(kind: str, index: int, count: int) -> None:
+    if index not in range(count):
+        raise InputError(f"The model has no {kind} {index!r}. Its {kind}s go from 0 to {count - 1}.")

@@ -1,4 +1,11 @@
-"""Finding subspaces on pairs and scoring them: the layer search and full training."""
+"""Find subspaces on pairs and score them: the layer search and full training (Trinley et al., Tables 2 and 3).
+
+`align` is the whole procedure. It has a `Trainer` find the subspaces, by one of three methods:
+
+- `boundless` trains a rotation and a boundary (Eq. 1 and 2);
+- `pca` takes the top directions of the sources' vectors less the bases', and trains nothing;
+- `low_rank` starts from those directions, and trains them.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -19,19 +26,21 @@ from pronounlab.files.resuming import SavedState
 from pronounlab.methods.answers import indices, pick, predictions
 from pronounlab.methods.bases import choose_size, principal_directions
 from pronounlab.methods.controls import measure, permute
-from pronounlab.methods.convergence import convergence, spread
+from pronounlab.methods.convergence import describe_convergence, describe_seeds
 from pronounlab.methods.das import Learnt, TrainSet, train
 from pronounlab.methods.evaluation import Evaluator, Trained, open_engine
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.pairs import PairTask
-from pronounlab.methods.sampling import generator
-from pronounlab.methods.settings import Das, EngineName, Schedule, Training
+from pronounlab.methods.sampling import derive_seed, generator
+from pronounlab.methods.settings import Das, EngineName, Method, Schedule, Training
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.progress import track
 
-#: From a training run's name to where it keeps its state.
+#: A function from a training run's name to where it keeps its state, if anywhere.
 Saved = Callable[[str], SavedState | None]
 NO_CURVES = pd.DataFrame(np.empty((0, 4)), columns=["step", "loss", "boundary", "temperature"])
+#: The positive control is trained this far up the model.
+CONTROL_DEPTH = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -46,22 +55,32 @@ class Setup:
     seed: int
     saved: Saved = lambda _: None
 
-    def evaluator(self, pairs: pd.DataFrame, controlled: bool = True, share: float = 1) -> Evaluator:
-        return Evaluator(self.model, self.task, pairs, self.layers, self.engine, controlled, share)
+    def evaluator(self, pairs: pd.DataFrame, controlled: bool = True, memory_fraction: float = 1) -> Evaluator:
+        return Evaluator(self.model, self.task, pairs, self.layers, self.engine, controlled, memory_fraction)
 
 
 class TrainingRun(NamedTuple):
-    """A subspace to find. A named `start` has its own order of the rows, and its own rotation or half for PCA."""
+    """One subspace to find."""
 
     mechanism: str
+    #: The name of a further seed. It has its own order of the rows, and its own rotation or half of the rows for PCA.
     start: str = ""
+    #: Whether it is the control that trains on wrong labels.
     permuted: bool = False
 
 
-class Trainer:
-    """Some pairs, recorded once for all the subspaces that are found on them.
+class _Candidate(NamedTuple):
+    """A run at one size."""
 
-    `validation` chooses sizes and stops training. It may be the pairs that the results are scored on.
+    run: TrainingRun
+    basis: Tensor | None  # the [width, dimensions] that it starts from, or None for a whole rotation
+
+
+class Trainer:
+    """Some training pairs, recorded once for all the subspaces that are found on them.
+
+    The `validation` pairs choose sizes and stop training. If the results are to be `scored` on those same pairs,
+    the `validator` also records what the controls need.
     """
 
     def __init__(
@@ -72,95 +91,156 @@ class Trainer:
         validation: pd.DataFrame | None = None,
         scored: bool = False,
     ) -> None:
-        bases, sources, rows = setup.task.encode(pairs)
-        self.setup, self.schedule, self.pairs, share = setup, schedule, pairs.assign(row=rows), 0.0
+        encoded = setup.task.encode(pairs)
+        self.setup = setup
+        self.schedule = schedule
+        self.pairs = pairs.assign(row=encoded.rows)
+
+        training_memory, validation_memory = _divide_memory(pairs, validation, schedule.method)
         if validation is not None:
-            share = 1 if schedule.method == "pca" else len(validation) / (len(validation) + len(pairs))
-            self.validator = setup.evaluator(validation, scored, share)
-        self.recorded = RecordedPairs(setup.model, bases, sources, setup.layers, 1 - share or 1)
+            self.validator = setup.evaluator(validation, controlled=scored, memory_fraction=validation_memory)
+        self.recorded = RecordedPairs(setup.model, encoded.bases, encoded.sources, setup.layers, training_memory)
 
     def train(self, runs: Sequence[TrainingRun], layer: int | None = None) -> list[Learnt]:
-        """Each mechanism's first run chooses the size for its others."""
-        layer = self.setup.layers[0] if layer is None else layer
+        """Find each run's subspace at a layer, which by default is the setup's first."""
+        if layer is None:
+            layer = self.setup.layers[0]
         if self.schedule.method == "boundless":
-            return self._fit([(run, None) for run in runs], layer)
-        starts, found, sizes = self._starts(runs, layer), {}, {}
-        firsts = list({run.mechanism: run for run in runs[::-1]}.values())
-        tried = [
-            (run, starts[run][:, :size])
-            for run in firsts
-            for size in sorted({min(size, starts[run].shape[1]) for size in self.schedule.dimensions})
-        ]
-        learnt = self._fit(tried, layer)
-        for first in firsts:
-            own = [result for (run, _), result in zip(tried, learnt, strict=True) if run == first]
-            found[first] = own[self._choose(first.mechanism, [result.swap for result in own], layer)]
-            sizes[first.mechanism] = found[first].swap.dimensions
-        rest = [run for run in runs if run not in found]
-        found |= zip(
-            rest, self._fit([(run, starts[run][:, : sizes[run.mechanism]]) for run in rest], layer), strict=True
-        )
-        return [found[run] for run in runs]
+            return self._fit([_Candidate(run, basis=None) for run in runs], layer)
+        return self._find_bases(runs, layer)
 
-    def _starts(self, runs: Sequence[TrainingRun], layer: int) -> dict[TrainingRun, Tensor]:
-        if self.schedule.method == "pca":
-            differences = self._differences[layer]
-        else:
-            engine, every = FastEngine(self.recorded, layer), np.arange(len(self.recorded.bases))
-            differences = until_it_fits(self.setup.model, lambda: engine.differences(every))
-        starts = {}
+    def _find_bases(self, runs: Sequence[TrainingRun], layer: int) -> list[Learnt]:
+        """Start every run from PCA. Each mechanism's first run chooses the size, and its other runs take that size."""
+        directions = self._principal_directions(runs, layer)
+
+        first_runs = {run.mechanism: run for run in reversed(runs)}  # an earlier run overwrites a later one
+        learnt = self._fit_best_sizes(list(first_runs.values()), directions, layer)
+
+        other_runs = [run for run in runs if run not in learnt]
+        candidates = []
+        for run in other_runs:
+            size = learnt[first_runs[run.mechanism]].swap.dimensions
+            candidates.append(_Candidate(run, directions[run][:, :size]))
+        learnt.update(zip(other_runs, self._fit(candidates, layer), strict=True))
+        return [learnt[run] for run in runs]
+
+    def _principal_directions(self, runs: Sequence[TrainingRun], layer: int) -> dict[TrainingRun, Tensor]:
+        """Give each run the top directions of its mechanism's pairs, [width, at most the largest size]."""
+        differences = self._differences(layer)
+        directions = {}
         for run in runs:
             rows = self.pairs.row[self.pairs.mechanism == run.mechanism].to_numpy(copy=True)
-            rows = generator(self.setup.seed, run.start).permutation(rows)[::2] if run.start else rows
-            starts[run] = principal_directions(take(differences, 0, rows), max(self.schedule.dimensions))
-        return starts
+            if run.start:  # A further seed would otherwise start where the first does, so it gets a random half.
+                rows = generator(self.setup.seed, run.start).permutation(rows)[::2]
+            directions[run] = principal_directions(take(differences, 0, rows), max(self.schedule.dimensions))
+        return directions
+
+    def _differences(self, layer: int) -> Tensor:
+        """Give [distinct pairs, width]: the source's vector at the site less the base's."""
+        if self.schedule.method == "pca":
+            return self._unrecorded_differences[layer]
+        engine = FastEngine(self.recorded, layer)
+        every_row = np.arange(len(self.recorded.bases))
+        return until_it_fits(self.setup.model, lambda: engine.differences(every_row))
 
     @cached_property
-    def _differences(self) -> dict[int, Tensor]:
-        """By layer, with no recording, which only training needs."""
-        bases, sources = self.recorded.bases, self.recorded.sources
-        vectors = read_sites(self.setup.model, [*bases, *sources], "residual", self.setup.layers)
-        return {layer: own[len(bases) :].float() - own[: len(bases)] for layer, own in vectors.items()}
+    def _unrecorded_differences(self) -> dict[int, Tensor]:
+        """Read all layers' differences at once. That makes no recording, which only training needs."""
+        queries = [*self.recorded.bases, *self.recorded.sources]
+        count = len(self.recorded.bases)
+        by_layer = read_sites(self.setup.model, queries, "residual", self.setup.layers)
+        return {layer: vectors[count:].float() - vectors[:count] for layer, vectors in by_layer.items()}
 
-    def _choose(self, mechanism: str, swaps: Sequence[SubspaceIntervention], layer: int) -> int:
-        if len(swaps) == 1:
-            return 0
+    def _fit_best_sizes(
+        self, runs: Sequence[TrainingRun], directions: dict[TrainingRun, Tensor], layer: int
+    ) -> dict[TrainingRun, Learnt]:
+        """Fit each run at every size that it has the directions for, and keep the size that validation chooses."""
+        candidates = []
+        for run in runs:
+            available = directions[run].shape[1]
+            sizes = sorted({min(size, available) for size in self.schedule.dimensions})
+            candidates += [_Candidate(run, directions[run][:, :size]) for size in sizes]
+
+        by_size: dict[TrainingRun, list[Learnt]] = {run: [] for run in runs}
+        for candidate, result in zip(candidates, self._fit(candidates, layer), strict=True):
+            by_size[candidate.run].append(result)
+        return {run: self._choose_size(run.mechanism, by_size[run], layer) for run in runs}
+
+    def _choose_size(self, mechanism: str, by_size: Sequence[Learnt], layer: int) -> Learnt:
+        if len(by_size) == 1:
+            return by_size[0]
         validator = self.validator.at(layer)
         chosen = validator.pairs.mechanism == mechanism
-        validator.scores([take_source, *swaps], chosen)  # in shared passes
-        return choose_size([validator.answer(swap, chosen) for swap in swaps])
+        swaps = [result.swap for result in by_size]
+        validator.scores([take_source, *swaps], chosen)  # This fills the cache in shared passes.
+        answers = [validator.answer(swap, chosen) for swap in swaps]
+        return by_size[choose_size(answers)]
 
-    def _fit(self, runs: Sequence[tuple[TrainingRun, Tensor | None]], layer: int) -> list[Learnt]:
-        if self.schedule.method == "pca" or not runs:
-            device = self.setup.model.device
-            return [Learnt(LowRankIntervention(start.to(device)), NO_CURVES) for _, start in runs if start is not None]
+    def _fit(self, candidates: Sequence[_Candidate], layer: int) -> list[Learnt]:
+        """Train the candidates together. Under `pca`, each one's starting basis is its result."""
+        if not candidates:
+            return []
+        if self.schedule.method == "pca":
+            bases = [basis.to(self.setup.model.device) for _, basis in candidates if basis is not None]
+            return [Learnt(LowRankIntervention(basis), NO_CURVES) for basis in bases]
         engine = open_engine(self.setup.engine, self.recorded, layer)
-        return train(engine, [self._train_set(*run, layer) for run in runs], self.setup.das, self.schedule)
+        train_sets = [self._train_set(candidate, layer) for candidate in candidates]
+        return train(engine, train_sets, self.setup.das, self.schedule)
 
-    def _train_set(self, run: TrainingRun, start: Tensor | None, layer: int) -> TrainSet:
-        setup, options = self.setup, self.setup.task.options
+    def _train_set(self, candidate: _Candidate, layer: int) -> TrainSet:
+        run = candidate.run
+        options = self.setup.task.options
 
-        def labels(pairs: pd.DataFrame) -> pd.Series:
+        def labels_of(pairs: pd.DataFrame) -> pd.Series:
             return permute(pairs.label, options) if run.permuted else pairs.label
 
         def held_out_loss(swap: Intervention) -> float:
+            """Give the labels' mean cross-entropy on the mechanism's validation pairs."""
             validator = self.validator.at(layer)
             chosen = validator.pairs.mechanism == run.mechanism
-            return -float(pick(validator.scores([swap], chosen)[0], labels(validator.pairs[chosen]), options).mean())
+            (scores,) = validator.scores([swap], chosen)
+            label_scores = pick(scores, labels_of(validator.pairs[chosen]), options)
+            return -float(label_scores.mean())
 
-        pairs = self.pairs[self.pairs.mechanism == run.mechanism]
-        seed = int(generator(setup.seed, run.start).integers(2**31)) if run.start else setup.seed
-        name = run.mechanism + run.start + "-permuted" * run.permuted + f"-layer{layer}" * (len(setup.layers) > 1)
-        saved = setup.saved(name if start is None else f"{name}-k{start.shape[1]}")
-        return TrainSet(pairs.row.to_numpy(), indices(labels(pairs), options), seed, saved, start, held_out_loss)
+        mechanism_pairs = self.pairs[self.pairs.mechanism == run.mechanism]
+        return TrainSet(
+            rows=mechanism_pairs.row.to_numpy(),
+            labels=indices(labels_of(mechanism_pairs), options),
+            seed=derive_seed(self.setup.seed, run.start) if run.start else self.setup.seed,
+            saved=self.setup.saved(self._name_saved_state(candidate, layer)),
+            start=candidate.basis,
+            held_out_loss=held_out_loss,
+        )
+
+    def _name_saved_state(self, candidate: _Candidate, layer: int) -> str:
+        name = candidate.run.mechanism + candidate.run.start
+        if candidate.run.permuted:
+            name += "-permuted"
+        if len(self.setup.layers) > 1:
+            name += f"-layer{layer}"
+        if candidate.basis is not None:
+            name += f"-k{candidate.basis.shape[1]}"
+        return name
+
+
+def _divide_memory(pairs: pd.DataFrame, validation: pd.DataFrame | None, method: Method) -> tuple[float, float]:
+    """Give the fractions of the budget for recordings that the training pairs and the validation pairs may use."""
+    if validation is None:
+        return 1, 0
+    if method == "pca":  # It never fills the training pairs' recording, so the two do not compete.
+        return 1, 1
+    validation_memory = len(validation) / (len(validation) + len(pairs))
+    return 1 - validation_memory, validation_memory
 
 
 class Aligned(NamedTuple):
+    """One mechanism's subspace at one layer, with its scores."""
+
     mechanism: str
     trained: Trained
-    curves: pd.DataFrame
-    answers: pd.DataFrame  # on the evaluation rows
-    metrics: dict[str, Any]  # a table's row
+    curves: pd.DataFrame  # a row for each step of training
+    answers: pd.DataFrame  # a row for each test pair
+    metrics: dict[str, Any]  # the row of the results' table
 
 
 def align(
@@ -170,30 +250,55 @@ def align(
     training: Training,
     validation_pairs: pd.DataFrame | None = None,
 ) -> list[Aligned]:
-    """A subspace for each layer and each mechanism in `train_pairs`. The others' `test_pairs` measure its isolation.
+    """Find a subspace for each layer and each mechanism in `train_pairs`, and score it on that mechanism's test pairs.
 
-    A schedule that validates does so on `validation_pairs`, or in a search, which has none, on the `test_pairs`.
+    If `test_pairs` has further mechanisms, their pairs measure each subspace's isolation. A schedule that
+    validates does so on `validation_pairs`. A search has none, and validates on the `test_pairs`.
     """
-    mechanisms, starts = list(train_pairs.mechanism.unique()), ["", *(f"-{n}" for n in range(1, training.seeds))]
-    runs = [TrainingRun(mechanism, start) for mechanism in mechanisms for start in starts]
-    runs += [TrainingRun(mechanism, permuted=True) for mechanism in mechanisms if training.permuted]
-    own, shared = test_pairs.mechanism.isin(mechanisms), training.validates and validation_pairs is None
-    validation = test_pairs[own] if shared else validation_pairs if training.validates else None
-    trainer = Trainer(setup, train_pairs, training, validation, scored=shared)
-    found = {layer: dict(zip(runs, trainer.train(runs, layer), strict=True)) for layer in track(setup.layers, "layers")}
-    evaluator = trainer.validator if shared else None
+    mechanisms = list(train_pairs.mechanism.unique())
+    has_trained_mechanism = test_pairs.mechanism.isin(mechanisms)
+    scored_pairs = test_pairs[has_trained_mechanism]
+
+    # Train every run at every layer.
+    validates_on_test = training.validates and validation_pairs is None
+    if validates_on_test:
+        validation_pairs = scored_pairs
+    elif not training.validates:
+        validation_pairs = None
+    trainer = Trainer(setup, train_pairs, training, validation_pairs, scored=validates_on_test)
+    runs = _list_runs(mechanisms, training)
+    learnt = {}
+    for layer in track(setup.layers, "layers"):
+        learnt[layer] = dict(zip(runs, trainer.train(runs, layer), strict=True))
+
+    # Score each beside its controls. The training pairs' recording goes first, to make room for the test pairs'.
+    evaluator = trainer.validator if validates_on_test else None
     del trainer
-    evaluator, results = evaluator or setup.evaluator(test_pairs[own]), []
+    if evaluator is None:
+        evaluator = setup.evaluator(scored_pairs)
+    results = []
     for layer in track(setup.layers, "controls"):
         for mechanism in mechanisms:
-            seeds = [found[layer][TrainingRun(mechanism, start)] for start in starts]
-            twin = found[layer][TrainingRun(mechanism, permuted=True)].swap if training.permuted else None
-            results.append(_describe(setup, evaluator.at(layer), mechanism, seeds, twin, training))
-    if not own.all():
-        evaluator = setup.evaluator(test_pairs[~own], controlled=False)
+            results.append(_score_mechanism(setup, evaluator.at(layer), mechanism, learnt[layer], training.method))
+
+    # See whether each leaves the other mechanisms' pairs alone.
+    if not has_trained_mechanism.all():
+        evaluator = setup.evaluator(test_pairs[~has_trained_mechanism], controlled=False)
         for result in results:
-            result.metrics.update(_isolation(setup, evaluator.at(result.metrics["layer"]), result.trained.swap))
+            layer = result.metrics["layer"]
+            result.metrics.update(_measure_isolation(setup, evaluator.at(layer), result.trained.swap))
     return results
+
+
+def _list_runs(mechanisms: Sequence[str], training: Training) -> list[TrainingRun]:
+    """List each mechanism's seeds in order, and then each mechanism's twin on permuted labels."""
+    runs = []
+    for mechanism in mechanisms:
+        runs.append(TrainingRun(mechanism))
+        runs += [TrainingRun(mechanism, start=f"-{number}") for number in range(1, training.seeds)]
+    if training.permuted:
+        runs += [TrainingRun(mechanism, permuted=True) for mechanism in mechanisms]
+    return runs
 
 
 def recover_control(
@@ -208,56 +313,79 @@ def recover_control(
     The site of `setup.task` must be the token that holds the variable. The layer is an eighth of the way up, whatever
     `setup.layers` are. A size that is chosen does about as well as the largest, so only that one is trained.
     """
-    early = replace(setup, layers=[setup.model.layers // 8])
+    early_setup = replace(setup, layers=[int(CONTROL_DEPTH * setup.model.layers)])
     changes = {"dimensions": [max(schedule.dimensions)], "permuted": False, "seeds": 1}
-    easy = Training.model_validate(dict(schedule) | changes)
-    (result,) = align(early, train_pairs, test_pairs, easy, validation_pairs)
+    single_run = Training.model_validate(dict(schedule) | changes)
+    (result,) = align(early_setup, train_pairs, test_pairs, single_run, validation_pairs)
     return result.metrics
 
 
-def _describe(
-    setup: Setup,
-    evaluator: Evaluator,
-    mechanism: str,
-    seeds: Sequence[Learnt],
-    twin: SubspaceIntervention | None,
-    training: Training,
+def _score_mechanism(
+    setup: Setup, evaluator: Evaluator, mechanism: str, learnt: dict[TrainingRun, Learnt], method: Method
 ) -> Aligned:
-    swap, curves, own = seeds[0].swap, seeds[0].curves, evaluator.pairs.mechanism == mechanism
-    answers = evaluator.with_controls(trained := Trained(swap, twin), own, setup.das.random_subspaces, setup.seed)
-    metrics: dict[str, Any] = {"layer": evaluator.fast.layer, "dimensions": swap.dimensions}
-    metrics |= measure(answers, setup.seed, setup.task.cluster, setup.task.notes)
-    metrics |= describe_training(setup, evaluator, seeds, own) | {"subspace_method": training.method}
+    """Score a mechanism's first seed at the evaluator's layer. Its other seeds only show how far results vary."""
+    seeds = [result for run, result in learnt.items() if run.mechanism == mechanism and not run.permuted]
+    twin = learnt.get(TrainingRun(mechanism, permuted=True))
+    swap = seeds[0].swap
+    trained = Trained(swap, permuted=None if twin is None else twin.swap)
+
+    chosen = evaluator.pairs.mechanism == mechanism
+    answers = evaluator.with_controls(trained, chosen, draws=setup.das.random_subspaces, seed=setup.seed)
+    metrics = {
+        "layer": evaluator.layer,
+        "dimensions": swap.dimensions,
+        **measure(answers, setup.seed, setup.task.cluster, setup.task.notes),
+        **describe_training(setup, evaluator, seeds, chosen),
+        "subspace_method": method,
+        **_describe_boundary(swap),
+    }
+    curves = seeds[0].curves.assign(mechanism=mechanism)
+    return Aligned(mechanism, trained, curves, answers, metrics)
+
+
+def _describe_boundary(swap: SubspaceIntervention) -> dict[str, Any]:
+    """Give the fraction of all dimensions that is swapped, and whether training drove it to its floor."""
     if isinstance(swap, BoundlessIntervention):
-        metrics |= {"boundary": swap.boundary.item(), "collapsed": swap.collapsed}
-    else:
-        metrics |= {"boundary": swap.dimensions / len(swap.basis), "collapsed": False}
-    return Aligned(mechanism, trained, curves.assign(mechanism=mechanism), answers, metrics)
+        return {"boundary": swap.boundary.item(), "collapsed": swap.collapsed}
+    width = len(swap.basis)
+    return {"boundary": swap.dimensions / width, "collapsed": False}
 
 
 def describe_training(setup: Setup, evaluator: Evaluator, seeds: Sequence[Learnt], chosen: pd.Series) -> dict[str, Any]:
-    """The seeds' spread, and whether the first has converged, on the held-out pairs that `chosen` marks."""
+    """Say how far the seeds differ and whether the first has converged, on the held-out pairs that `chosen` marks."""
     first = seeds[0]
-    evaluator.scores([*(learnt.swap for learnt in seeds), *(first.last_part or ())], chosen)  # in shared passes
-    answers = [evaluator.answer(learnt.swap, chosen) for learnt in seeds]
-    earlier, final = (evaluator.answer(swap, chosen) for swap in first.last_part or (first.swap, first.swap))
-    bootstrap, undone = (
-        Bootstrap(final[setup.task.cluster], setup.seed),
-        not final.equals(answers[0]),
-    )
-    metrics = spread(answers) | convergence(earlier, final, first.last_turn, bootstrap, undone)
-    return (
-        metrics
-        | {"steps": len(first.curves), "stopped": first.stopped}
-        | ({} if first.last_part else {"converged": True})
-    )
+    was_trained = first.last_part is not None
+    earlier_swap, final_swap = (first.swap, first.swap) if first.last_part is None else first.last_part
+
+    swaps = [learnt.swap for learnt in seeds]
+    evaluator.scores([*swaps, earlier_swap, final_swap], chosen)  # This fills the cache in shared passes.
+    answers_by_seed = [evaluator.answer(swap, chosen) for swap in swaps]
+    earlier = evaluator.answer(earlier_swap, chosen)
+    final = evaluator.answer(final_swap, chosen)
+
+    bootstrap = Bootstrap(final[setup.task.cluster], setup.seed)
+    undone = not final.equals(answers_by_seed[0])  # an earlier round was better, and was kept
+    metrics: dict[str, Any] = {
+        **describe_seeds(answers_by_seed),
+        **describe_convergence(earlier, final, first.last_turn, bootstrap, undone),
+        "steps": len(first.curves),
+        "stopped": first.stopped,
+    }
+    if not was_trained:
+        metrics["converged"] = True
+    return metrics
 
 
-def _isolation(setup: Setup, evaluator: Evaluator, swap: SubspaceIntervention) -> dict[str, float]:
-    every = evaluator.pairs.label.notna()
-    plain, full, own = (
-        predictions(x, evaluator.options)
-        for x in (evaluator.unintervened, *evaluator.scores([take_source, swap], every))
-    )
-    stays = Bootstrap(evaluator.pairs[setup.task.cluster], setup.seed).share(own == plain)
-    return stays.named("isolation") | {"isolation_full": np.mean(full == plain)}
+def _measure_isolation(setup: Setup, evaluator: Evaluator, swap: SubspaceIntervention) -> dict[str, float]:
+    """Measure how often the answer stays as it was, on pairs that differ in another mechanism's variable.
+
+    `isolation` is under the subspace, and `isolation_full` under the whole vector.
+    """
+    every_pair = evaluator.pairs.label.notna()
+    full_scores, subspace_scores = evaluator.scores([take_source, swap], every_pair)
+    unintervened = predictions(evaluator.unintervened, evaluator.options)
+    stays = predictions(subspace_scores, evaluator.options) == unintervened
+    stays_under_full = predictions(full_scores, evaluator.options) == unintervened
+
+    bootstrap = Bootstrap(evaluator.pairs[setup.task.cluster], setup.seed)
+    return {**bootstrap.share(stays).named("isolation"), "isolation_full": np.mean(stays_under_full)}
