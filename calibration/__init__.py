@@ -1,1 +1,1 @@
-"""How often each claim's verdict is wrong where the truth is known. docs/claims.md gives the results."""
+"""Count how often each claim's verdict is wrong in worlds whose truth is known. docs/claims.md gives the results."""

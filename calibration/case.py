@@ -1,4 +1,4 @@
-"""A world with a known truth, and what all of them share."""
+"""Define a case, which is a simulated world with a known truth, and what all the worlds share."""
 
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
@@ -13,26 +13,50 @@ from pronounlab.methods.verdicts import Test
 from pronounlab.study.registry import EXPERIMENTS
 
 PRONOUNS = np.array(["he", "she", "they"])
+#: Row i is the vote of a mechanism that names pronoun i.
+ONE_HOT = np.eye(len(PRONOUNS))
+CHANCE = 1 / len(PRONOUNS)
+
+#: The weights of the mechanisms G, R and S in a vote, in nats.
+Weights = tuple[float, float, float]
+UNEVEN: Weights = (2, 1, 0.5)
+
 # The full study's sizes.
-OCCUPATIONS, TEST_OCCUPATIONS, LAYERS, HEADS = 60, 12, 32, 1024
+OCCUPATIONS = 60
+TEST_OCCUPATIONS = 12
+BEHAVIOUR_ROWS = 1620
+LAYERS = 32
+HEADS = 1024  # in all layers together
+
+#: A simulated model always does the task, so that this premise never hides a wrong verdict.
+BASE_ACCURACY = 0.8
+#: Only the world changes with a run's seed. Its analysis always resamples by this one.
+ANALYSIS_SEED = 0
+
 CLAIMS = {name: claim for experiment in EXPERIMENTS.values() for name, claim in experiment.claims.items()}
 
 
 class Case(NamedTuple):
+    """A world in which one claim is known to be true or false."""
+
     claim: str
-    case: str
+    case: str  # the world, in words
     #: `unknowable` is a true claim in a run that is too weak to tell.
     truth: Literal["true", "false", "unknowable"]
-    #: From the claim's name and a seed. Cases that have a part in common share it within a seed, which saves time.
+    #: This draws the world and gives the claim's tests, from the claim's name and a seed.
+    #: Cases that have a part in common share it within a seed, which saves time.
     simulate: Callable[[str, int], list[Test]]
 
 
 def judge(claim: str, tables: Mapping[str, pd.DataFrame], seed: int, protocol: str = "interchange") -> list[Test]:
-    """The model always does the task, so that this premise never hides a wrong verdict."""
-    accuracy = (
-        Bootstrap(np.arange(1620) % OCCUPATIONS, 0)
-        .share(generator(seed, "accuracy").random(1620) < 0.8)
-        .named("accuracy")
-    )
-    base = pd.DataFrame([{"group": "overall", "distractors": 0, "n": 1620, "chance": 1 / 3} | accuracy])
-    return judge_fidelity({claim: CLAIMS[claim]}, {"base_accuracy": base, **tables}, protocol, True)[claim]
+    """Judge a claim about pronoun fidelity on simulated tables, by the study's own rule."""
+    evidence = {"base_accuracy": _simulate_base_accuracy(seed), **tables}
+    return judge_fidelity({claim: CLAIMS[claim]}, evidence, protocol, True)[claim]
+
+
+def _simulate_base_accuracy(seed: int) -> pd.DataFrame:
+    hits = generator(seed, "accuracy").random(BEHAVIOUR_ROWS) < BASE_ACCURACY
+    occupation = np.arange(BEHAVIOUR_ROWS) % OCCUPATIONS
+    accuracy = Bootstrap(occupation, ANALYSIS_SEED).share(hits)
+    row = {"group": "overall", "distractors": 0, "n": BEHAVIOUR_ROWS, "chance": CHANCE}
+    return pd.DataFrame([row | accuracy.named("accuracy")])

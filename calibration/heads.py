@@ -1,72 +1,112 @@
-"""Heads with known effects, under noise that is larger for some heads than for others."""
+"""Simulate attention heads with known effects, under noise that is larger for some heads than for others."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from calibration.case import HEADS, OCCUPATIONS, TEST_OCCUPATIONS, Case, judge
+from calibration.case import ANALYSIS_SEED, HEADS, OCCUPATIONS, TEST_OCCUPATIONS, Case, judge
 from pronounlab.experiments.heads.controls import compare_ablations
 from pronounlab.experiments.heads.locality import locality
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.verdicts import Test
 
+#: So many sets of other heads are ablated as a control.
 DRAWS = 20
+#: The top 5% of the heads are ablated.
+ABLATED_HEADS = 52
+#: The mean margin of each route's clean run, in nats.
+CLEAN_MARGINS = {"concept": 2, "token": 0}
 
 
 class Route(NamedTuple):
-    heads: int  # that have an effect
-    effect: float  # in nats, of each. The noise of a row is about 0.02.
-    zeroed: float = -1.5  # the change in the margin when its top heads are ablated
-    resampled: float = -1.5
-    matched: float = 0  # the same for other heads of their layers
+    """The truth about one route. All effects are in nats."""
+
+    heads: int  # how many have an effect
+    effect: float  # the mean effect of patching one of those. The noise of a row is about 0.02.
+    zeroed: float = -1.5  # the change in the margin when its top heads are set to zero
+    resampled: float = -1.5  # the same, when they get their outputs from another row
+    matched: float = 0  # the same for other heads of their layers, in either way
 
 
-LOCAL, SPREAD, NOISE = Route(5, 0.2), Route(HEADS, 0.01), Route(0, 0, 0, 0)
+LOCAL = Route(heads=5, effect=0.2)
+FORTY = Route(heads=40, effect=0.05)
+FORTY_FAINT = Route(heads=40, effect=0.008)
+SPREAD = Route(heads=HEADS, effect=0.01)
+NOISE = Route(heads=0, effect=0, zeroed=0, resampled=0)
 #: Accuracy rises from about 0.5 to 0.9, as in the paper's two models that show it.
 COMPETING = SPREAD._replace(zeroed=2.2, resampled=2.2)
 
 
-def routes(concept: Route, token: Route, claim: str, seed: int, rows: int = 50) -> list[Test]:
-    rng, summaries, ablations = generator(seed, "heads"), [], []
+def simulate_routes(concept: Route, token: Route, claim: str, seed: int, rows: int = 50) -> list[Test]:
+    """Draw the tables `head_routes` and `head_controls` for these two routes, and judge the claim on them."""
+    rng = generator(seed, "heads")
+    route_rows = []
+    control_rows = []
     for name, route in {"concept": concept, "token": token}.items():
-        effects = np.zeros(HEADS)
-        effects[: route.heads] = route.effect * rng.uniform(0.5, 1.5, route.heads)
-        changes = effects * rng.normal(1, 0.5, (rows, 1)) + rng.normal(0, 0.02, (rows, HEADS)) * rng.lognormal(
-            0, 0.5, HEADS
-        )
+        changes = _draw_patches(route, rows, rng)
         occupations = pd.Series(np.arange(rows) % (OCCUPATIONS - TEST_OCCUPATIONS))
-        summaries.append({"route": name, "n": rows} | locality(changes, occupations, 0))
-        occupation = np.arange(rows) % TEST_OCCUPATIONS
-        base = rng.normal(0, 0.5, TEST_OCCUPATIONS)[occupation] + rng.normal(2 * (name == "concept"), 1.4, rows)
-        for ablation, change in {"zero": route.zeroed, "resample": route.resampled}.items():
-            means = np.array([change, *rng.normal(route.matched, 0.1, DRAWS)])[:, None]
-            ablated = (
-                base + means * rng.normal(1, 0.3, TEST_OCCUPATIONS)[occupation] + rng.normal(0, 0.5, (1 + DRAWS, rows))
-            )
-            row = compare_ablations(np.vstack([base, ablated]), Bootstrap(occupation, 0))
-            ablations.append({"route": name, "ablation": ablation, "heads": 52} | row)
-    tables = {"head_routes": summaries, "head_controls": ablations}
-    return judge(claim, {name: pd.DataFrame(table).assign(distractors=1) for name, table in tables.items()}, seed)
+        route_rows.append({"route": name, "n": rows} | locality(changes, occupations, ANALYSIS_SEED))
+        control_rows += _draw_ablations(name, route, rows, rng)
+    tables = {
+        "head_routes": pd.DataFrame(route_rows).assign(distractors=1),
+        "head_controls": pd.DataFrame(control_rows).assign(distractors=1),
+    }
+    return judge(claim, tables, seed)
 
 
-_local, _compete = partial(Case, "concept_local_token_spread"), partial(Case, "routes_compete")
+def _draw_patches(route: Route, rows: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw [rows, heads]: the change in log-probability when one head is patched."""
+    true_effects = np.zeros(HEADS)
+    true_effects[: route.heads] = route.effect * rng.uniform(0.5, 1.5, route.heads)
+    row_strengths = rng.normal(1, 0.5, (rows, 1))
+    noise = rng.normal(0, 0.02, (rows, HEADS))
+    head_noisiness = rng.lognormal(0, 0.5, HEADS)
+    return true_effects * row_strengths + noise * head_noisiness
+
+
+def _draw_ablations(name: str, route: Route, rows: int, rng: np.random.Generator) -> list[dict[str, Any]]:
+    """Draw the route's two rows of `head_controls`, in which its top heads are zeroed and resampled."""
+    occupation = np.arange(rows) % TEST_OCCUPATIONS
+    occupation_biases = rng.normal(0, 0.5, TEST_OCCUPATIONS)
+    clean_margins = occupation_biases[occupation] + rng.normal(CLEAN_MARGINS[name], 1.4, rows)
+
+    table = []
+    for ablation, top_change in {"zero": route.zeroed, "resample": route.resampled}.items():
+        matched_changes = rng.normal(route.matched, 0.1, DRAWS)
+        changes = np.array([top_change, *matched_changes])[:, None]
+        occupation_strengths = rng.normal(1, 0.3, TEST_OCCUPATIONS)
+        noise = rng.normal(0, 0.5, (1 + DRAWS, rows))
+        ablated_margins = clean_margins + changes * occupation_strengths[occupation] + noise
+
+        margins = np.vstack([clean_margins, ablated_margins])
+        comparison = compare_ablations(margins, Bootstrap(occupation, ANALYSIS_SEED))
+        table.append({"route": name, "ablation": ablation, "heads": ABLATED_HEADS} | comparison)
+    return table
+
+
+_local = partial(Case, "concept_local_token_spread")
+_compete = partial(Case, "routes_compete")
 CASES = [
-    _local("five heads, and all heads", "true", partial(routes, LOCAL, SPREAD)),
-    _local("forty heads, and all heads", "true", partial(routes, Route(40, 0.05), SPREAD)),
-    _local("both are spread", "false", partial(routes, SPREAD, SPREAD)),
-    _local("both are local", "false", partial(routes, LOCAL, LOCAL)),
-    _local("the token route is forty faint heads", "false", partial(routes, LOCAL, Route(40, 0.008))),
-    _local("the token route is noise", "false", partial(routes, LOCAL, NOISE)),
-    _local("any heads of those layers would do", "false", partial(routes, LOCAL._replace(matched=-1.5), SPREAD)),
-    _local("the concept route is forty faint heads", "unknowable", partial(routes, Route(40, 0.008), SPREAD)),
-    _local("twelve rows", "unknowable", partial(routes, LOCAL, SPREAD, rows=12)),
-    _compete("ablation adds 2.2 nats", "true", partial(routes, LOCAL, COMPETING)),
-    _compete("ablation does nothing", "false", partial(routes, LOCAL, SPREAD._replace(zeroed=0, resampled=0))),
-    _compete("ablation does harm", "false", partial(routes, LOCAL, SPREAD)),
-    _compete("only zeros help", "false", partial(routes, LOCAL, COMPETING._replace(resampled=0))),
-    _compete("any heads of those layers help", "false", partial(routes, LOCAL, COMPETING._replace(matched=2.2))),
-    _compete("twelve rows", "unknowable", partial(routes, LOCAL, COMPETING, rows=12)),
+    _local("five heads, and all heads", "true", partial(simulate_routes, LOCAL, SPREAD)),
+    _local("forty heads, and all heads", "true", partial(simulate_routes, FORTY, SPREAD)),
+    _local("both are spread", "false", partial(simulate_routes, SPREAD, SPREAD)),
+    _local("both are local", "false", partial(simulate_routes, LOCAL, LOCAL)),
+    _local("the token route is forty faint heads", "false", partial(simulate_routes, LOCAL, FORTY_FAINT)),
+    _local("the token route is noise", "false", partial(simulate_routes, LOCAL, NOISE)),
+    _local(
+        "any heads of those layers would do", "false", partial(simulate_routes, LOCAL._replace(matched=-1.5), SPREAD)
+    ),
+    _local("the concept route is forty faint heads", "unknowable", partial(simulate_routes, FORTY_FAINT, SPREAD)),
+    _local("twelve rows", "unknowable", partial(simulate_routes, LOCAL, SPREAD, rows=12)),
+    _compete("ablation adds 2.2 nats", "true", partial(simulate_routes, LOCAL, COMPETING)),
+    _compete("ablation does nothing", "false", partial(simulate_routes, LOCAL, SPREAD._replace(zeroed=0, resampled=0))),
+    _compete("ablation does harm", "false", partial(simulate_routes, LOCAL, SPREAD)),
+    _compete("only zeros help", "false", partial(simulate_routes, LOCAL, COMPETING._replace(resampled=0))),
+    _compete(
+        "any heads of those layers help", "false", partial(simulate_routes, LOCAL, COMPETING._replace(matched=2.2))
+    ),
+    _compete("twelve rows", "unknowable", partial(simulate_routes, LOCAL, COMPETING, rows=12)),
 ]

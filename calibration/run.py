@@ -19,35 +19,53 @@ from pronounlab.methods.verdicts import NOT_SUPPORTED, SUPPORTED, decide
 from pronounlab.progress import track
 
 CASES = [*subspaces.CASES, *mixture.CASES, *heads.CASES, *neurons.CASES]
-MOST_WRONG, LEAST_RIGHT = 0.05, 0.8
+#: No case may get the wrong verdict in more than this share of its runs.
+MOST_WRONG = 0.05
+#: Each true claim must be supported in at least this share.
+LEAST_RIGHT = 0.8
 
 
 def judge_all(cases: Sequence[Case], seed: int) -> list[str]:
+    """Draw each case's world once, and give the verdict on its claim."""
     return [decide(case.simulate(case.claim, seed)).verdict for case in cases]
 
 
 def count(cases: Sequence[Case], verdicts: Sequence[Sequence[str]]) -> pd.DataFrame:
-    """`verdicts` are by seed and case."""
-    table = pd.DataFrame([case[:3] for case in cases], columns=["claim", "case", "truth"])
-    yes, no = ((np.array(verdicts) == verdict).mean(axis=0) for verdict in (SUPPORTED, NOT_SUPPORTED))
-    false, undecided = table.truth == "false", np.isin(verdicts, [SUPPORTED, NOT_SUPPORTED], invert=True).mean(axis=0)
-    return table.assign(right=np.where(false, no, yes), wrong=np.where(false, yes, no), undecided=undecided)
+    """Give each case's shares of right, wrong and undecided runs, from [seeds, cases] verdicts."""
+    is_supported = np.array(verdicts) == SUPPORTED
+    is_refuted = np.array(verdicts) == NOT_SUPPORTED
+    supported = is_supported.mean(axis=0)
+    refuted = is_refuted.mean(axis=0)
+
+    names = [(case.claim, case.case, case.truth) for case in cases]
+    table = pd.DataFrame(names, columns=["claim", "case", "truth"])
+    is_false = table.truth == "false"
+    return table.assign(
+        right=np.where(is_false, refuted, supported),
+        wrong=np.where(is_false, supported, refuted),
+        undecided=(~is_supported & ~is_refuted).mean(axis=0),
+    )
 
 
 def main(
-    runs: Annotated[int, typer.Option(min=1, help="Of each case.")] = 200,
+    runs: Annotated[int, typer.Option(min=1, help="How many times each case is drawn.")] = 200,
     claim: Annotated[str, typer.Option(help="Only the claims whose names have this in them.")] = "",
     output: Path = Path("results/calibration.csv"),
 ) -> None:
     cases = [case for case in CASES if claim in case.claim]
     with ProcessPoolExecutor() as pool:
         pending = [pool.submit(judge_all, cases, seed) for seed in range(runs)]
-        table = count(cases, [future.result() for future in track(pending, "seeds")])
+        verdicts = [future.result() for future in track(pending, "seeds")]
+    table = count(cases, verdicts)
     write_text(to_csv(table), output)
     print_rows(list(table), table.to_numpy().tolist())
-    missed = table[(table.wrong > MOST_WRONG) | ((table.truth == "true") & (table.right < LEAST_RIGHT))]
-    if len(missed):
-        sys.exit(f"Too often wrong, or too seldom right: {'; '.join(missed.claim + ', ' + missed.case)}.")
+
+    too_often_wrong = table.wrong > MOST_WRONG
+    too_seldom_right = (table.truth == "true") & (table.right < LEAST_RIGHT)
+    missed = table[too_often_wrong | too_seldom_right]
+    if not missed.empty:
+        names = missed.claim + ", " + missed.case
+        sys.exit(f"Too often wrong, or too seldom right: {'; '.join(names)}.")
 
 
 if __name__ == "__main__":
