@@ -52,7 +52,7 @@ class Evaluator:
     """Some pairs at one site, recorded once, on which any subspace at any of the `layers` can be scored.
 
     It intervenes at the last of those layers, and `at` gives an evaluator for another. Only an evaluator that is
-    `controlled` records the other sources, which `with_controls` needs. `memory_fraction` is how much of the
+    `controlled` records the other sources, which `with_controls` needs. `budget_fraction` is how much of the
     model's budget for recordings it may use. In its methods, `chosen` is true for the pairs to score.
     """
 
@@ -64,7 +64,7 @@ class Evaluator:
         layers: Sequence[int],
         engine: EngineName,
         controlled: bool = True,
-        memory_fraction: float = 1,
+        budget_fraction: float = 1,
     ) -> None:
         self.options = task.options
         self.engine_name = engine
@@ -72,7 +72,7 @@ class Evaluator:
         self.pairs = pairs.assign(base_value=base_values, source_value=source_values).reset_index(drop=True)
 
         encoded = task.encode(with_other_sources(pairs) if controlled else pairs)
-        self.recorded = RecordedPairs(model, encoded.bases, encoded.sources, layers, memory_fraction)
+        self.recorded = RecordedPairs(model, encoded.bases, encoded.sources, layers, budget_fraction)
         # Each pair's index in the recording: with its source, and with its other source.
         self.rows = encoded.rows[: len(pairs)]
         self.other_rows = encoded.rows[len(pairs) :]

@@ -55,8 +55,8 @@ class Setup:
     seed: int
     saved: Saved = lambda _: None
 
-    def evaluator(self, pairs: pd.DataFrame, controlled: bool = True, memory_fraction: float = 1) -> Evaluator:
-        return Evaluator(self.model, self.task, pairs, self.layers, self.engine, controlled, memory_fraction)
+    def evaluator(self, pairs: pd.DataFrame, controlled: bool = True, budget_fraction: float = 1) -> Evaluator:
+        return Evaluator(self.model, self.task, pairs, self.layers, self.engine, controlled, budget_fraction)
 
 
 class TrainingRun(NamedTuple):
@@ -98,7 +98,7 @@ class Trainer:
 
         training_memory, validation_memory = _divide_memory(pairs, validation, schedule.method)
         if validation is not None:
-            self.validator = setup.evaluator(validation, controlled=scored, memory_fraction=validation_memory)
+            self.validator = setup.evaluator(validation, controlled=scored, budget_fraction=validation_memory)
         self.recorded = RecordedPairs(setup.model, encoded.bases, encoded.sources, setup.layers, training_memory)
 
     def train(self, runs: Sequence[TrainingRun], layer: int | None = None) -> list[Learnt]:
