@@ -6,11 +6,11 @@ from typing import Annotated
 import torch
 import typer
 
-from bench.side import WARM_UP, matrix_rate, seconds
+from bench.side import WARM_UP, matrix_rate, timed
 from bench.sides import ours
-from bench.workloads import MODEL, Given, model_folder
+from bench.workloads import MODEL, Inputs, model_folder
 
-#: By a part of the operator's name.
+#: Each kind of operator, with the parts of names that mark it. The first match counts.
 KINDS = {
     "matrix products": ("mm", "_linear"),
     "attention": ("attention",),
@@ -21,23 +21,31 @@ KINDS = {
 OTHER = "Python and autograd"
 
 
+def kind_of(operator: str) -> str:
+    for kind, marks in KINDS.items():
+        if any(mark in operator for mark in marks):
+            return kind
+    return OTHER
+
+
 def main(workload: Annotated[str, typer.Argument()] = "das", model: str = MODEL) -> None:
+    prepare = getattr(ours, workload)
     with model_folder(model) as folder:
-        loaded, prepare = ours.load(Given(folder, 1)), getattr(ours, workload)
-        prepare(loaded, Given(folder, WARM_UP)).run()
-        work = prepare(loaded, Given(folder, 1))
+        loaded = ours.load(Inputs(folder, scale=1))
+        prepare(loaded, Inputs(folder, WARM_UP)).run()
+        prepared = prepare(loaded, Inputs(folder, scale=1))
     with torch.profiler.profile() as profile:
-        total = seconds(work.run)[0]
-    parts = Counter[str]()
+        seconds = timed(prepared.run).seconds
+
+    microseconds = Counter[str]()
     for event in profile.key_averages():
-        kind = next((kind for kind, names in KINDS.items() if any(name in event.key for name in names)), OTHER)
-        parts[kind] += round(event.self_cpu_time_total)
-    parts[OTHER] += round(total * 1e6) - parts.total()
-    for kind, microseconds in parts.most_common():
-        print(f"{microseconds / 1e6 / total:4.0%} {kind}")
-    if work.operations:
-        rate = work.operations / parts["matrix products"] / 1e3
-        print(f"The unavoidable products run at {rate:.0f} GFLOP/s, and large ones at {matrix_rate() / 1e9:.0f}.")
+        microseconds[kind_of(event.key)] += round(event.self_cpu_time_total)
+    microseconds[OTHER] += round(seconds * 1e6) - microseconds.total()
+    for kind, taken in microseconds.most_common():
+        print(f"{taken / 1e6 / seconds:4.0%} {kind}")
+    if prepared.operations:
+        gigaflops = prepared.operations / microseconds["matrix products"] / 1e3
+        print(f"The unavoidable products run at {gigaflops:.0f} GFLOP/s, and large ones at {matrix_rate() / 1e9:.0f}.")
 
 
 if __name__ == "__main__":

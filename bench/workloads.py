@@ -19,6 +19,7 @@ from pronounlab.methods.defaults import default_training, read_defaults
 from pronounlab.methods.sampling import generator, stratified
 from pronounlab.methods.settings import Schedule
 from pronounlab.models.naming import find_model
+from pronounlab.settings import Precision
 from pronounlab.study.config import merge, read_study
 from pronounlab.tasks import sources
 from pronounlab.tasks.gender.corpora import split_corpus
@@ -33,24 +34,32 @@ from pronounlab.tasks.pronouns.pairs import draw_pairs, to_stored
 from pronounlab.tasks.pronouns.readers import read_prompt, read_templates
 from pronounlab.tasks.pronouns.sets import PAPER
 
-DEFAULT = read_defaults()
-STUDY = read_study(DEFAULT)
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+PRECISION: Precision = "bfloat16" if DEVICE == "cuda" else "float32"
+#: The most nats by which the answers of two sides may differ.
+TOLERANCE = {"float32": 1e-3, "bfloat16": 0.25}[PRECISION]
+SEED = 0
+
+DEFAULTS = read_defaults()
+STUDY = read_study(DEFAULTS)
 MAIN = STUDY.conditions["main"]
+FAST_CHANGES = yaml.safe_load((PROJECT / "workflow/studies/fast.yaml").read_bytes())
+FAST = read_study(merge(DEFAULTS, FAST_CHANGES)).conditions["main"]
+
 TEMPLATES = read_templates(sources.TEMPLATES["builtin"])
-PROMPT = read_prompt(sources.PROMPTS["choice"])
-REWRITE = read_rewrite_prompt(sources.REWRITE_PROMPTS["chat"])
+OCCUPATION_SPLITS = split_occupations(TEMPLATES.occupations, validation=0.2, test=0.2, seed=SEED)
+CHOICE = read_prompt(sources.PROMPTS["choice"])
 CLOZE = read_prompt(sources.PROMPTS["cloze"])
-FAST = read_study(merge(DEFAULT, yaml.safe_load((PROJECT / "workflow/studies/fast.yaml").read_bytes()))).conditions[
-    "main"
-]
-EPOCHS = 3
+REWRITE = read_rewrite_prompt(sources.REWRITE_PROMPTS["chat"])
+
+EPOCHS = 3  # of the workload `das`
+EXAMPLES_PER_STEP = 64  # likewise, if it has so many rows
 #: The shortest schedule of Boundless DAS that converges in `subspace`, by `python -m bench.rotation shortest`.
 SHORTEST = default_training(epochs=3, examples_per_step=4)
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-DEVICE, PRECISION = ("cuda", "bfloat16") if torch.cuda.is_available() else ("cpu", "float32")
-#: In nats, between the answers of two sides.
-TOLERANCE = {"float32": 1e-3, "bfloat16": 0.25}[PRECISION]
-#: At scale 1. They are drawn from the whole data, so they share as little as rows can.
+MASKED_NEURONS = 10  # for each label, in every layer
+
+#: Each workload's rows at scale 1. They are drawn from the whole data, so they share as little as rows can.
 ROWS = {
     "cpu": {
         "das": 16,
@@ -78,70 +87,91 @@ ROWS = {
 
 
 @dataclass(frozen=True)
-class Given:
+class Inputs:
+    """A model, and each workload's rows."""
+
     folder: Path  # of the model
-    scale: float
+    scale: float  # times the usual number of rows
 
     def rows(self, workload: str) -> int:
         return max(1, round(ROWS[workload] * self.scale))
 
     @cached_property
-    def depth(self) -> int:
+    def layers(self) -> int:
         return int(AutoConfig.from_pretrained(self.folder).num_hidden_layers)
 
     @property
     def das_layers(self) -> list[int]:
-        """The middles of the model's thirds."""
-        return [self.depth * sixths // 6 for sixths in (1, 3, 5)]
+        """The layers in the middle of each third of the model."""
+        return [self.layers * sixths // 6 for sixths in (1, 3, 5)]
 
     @property
-    def schedule(self) -> Schedule:
-        return default_training(epochs=EPOCHS, examples_per_step=min(64, self.rows("das")))
+    def even_layers(self) -> range:
+        return range(0, self.layers, 2)
+
+    @property
+    def das_schedule(self) -> Schedule:
+        return default_training(epochs=EPOCHS, examples_per_step=min(EXAMPLES_PER_STEP, self.rows("das")))
 
     @cached_property
-    def stored(self) -> pd.DataFrame:
-        return self._design("table1")
-
-    def _design(self, protocol: Protocol) -> pd.DataFrame:
-        stereotypes = {name: PAPER[index % 3] for index, name in enumerate(TEMPLATES.occupations)}
-        return to_stored(TEMPLATES, design_pairs(TEMPLATES, stereotypes, protocol, MAIN.split, 0))
+    def stored_pairs(self) -> pd.DataFrame:
+        """All pairs of the paper's Table 1, from which others are drawn."""
+        return _store_design("table1")
 
     def pairs(self, workload: str) -> pd.DataFrame:
-        return draw_pairs(TEMPLATES, self.stored, ["train"], self.rows(workload), 0, ["G"])
+        """Draw training pairs of the mechanism G."""
+        return draw_pairs(TEMPLATES, self.stored_pairs, ["train"], self.rows(workload), SEED, ["G"])
 
     def search_pairs(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """G's under `interchange`, to train and to validate."""
-        draw = partial(draw_pairs, TEMPLATES, self._design("interchange"), seed=0, mechanisms=["G"])
-        return draw(["train"], self.rows("subspace")), draw(["validation"], max(1, self.rows("subspace") * 2 // 3))
+        """Draw G's pairs under `interchange`: those to train on, and two thirds as many to validate on."""
+        draw = partial(draw_pairs, TEMPLATES, _store_design("interchange"), seed=SEED, mechanisms=["G"])
+        rows = self.rows("subspace")
+        return draw(["train"], rows), draw(["validation"], max(1, rows * 2 // 3))
 
     def task_pairs(self, workload: str) -> PairTable:
         return read_pairs(sources.TASKS["indirect-objects"]).sample(self.rows(workload))
 
     def head_instances(self) -> pd.DataFrame:
-        splits = split_occupations(TEMPLATES.occupations, 0.2, 0.2, 0)
-        return head_sample(TEMPLATES, splits, 1, self.rows("heads"), 1, "stratified", 0).query("split == 'identify'")
+        return draw_head_instances(self.rows("heads")).query("split == 'identify'")
 
     def instances(self) -> pd.DataFrame:
-        return behaviour_sample(TEMPLATES, [0, 1], max(1, self.rows("scoring") // 2), "stratified", 0)
+        """Draw the rows of `scoring`, half of them with a distractor."""
+        return behaviour_sample(TEMPLATES, [0, 1], max(1, self.rows("scoring") // 2), "stratified", SEED)
 
     @cached_property
     def corpus(self) -> pd.DataFrame:
-        return split_corpus(read_corpus(sources.CORPUS), 0.1, 0.1, 0, "builtin")
+        return split_corpus(read_corpus(sources.CORPUS), validation=0.1, test=0.1, seed=SEED, name="builtin")
 
     def training_sentences(self) -> pd.DataFrame:
         training = self.corpus[self.corpus.split == "train"]
-        return stratified(training, ["gender"], self.rows("statistics"), generator(0, "bench"))
+        return stratified(training, ["gender"], self.rows("statistics"), generator(SEED, "bench"))
 
     def test_sentences(self) -> list[str]:
-        return list(sample_tests(self.corpus, self.rows("rewriting"), 0).sentence)
+        return list(sample_tests(self.corpus, self.rows("rewriting"), SEED).sentence)
 
     def neurons(self) -> pd.DataFrame:
-        """Ten for each label in every layer."""
-        places = [(GENDERS[n % 3], layer, 7 * n + layer) for layer in range(self.depth) for n in range(30)]
-        return pd.DataFrame(places, columns=["gender", "layer", "neuron"])
+        """List some neurons to mask. Which ones they are changes no time, so they are simply spread out."""
+        neurons = []
+        for layer in range(self.layers):
+            for number, gender in enumerate(MASKED_NEURONS * list(GENDERS)):
+                neurons.append({"gender": gender, "layer": layer, "neuron": 7 * number + layer})
+        return pd.DataFrame(neurons)
+
+
+def draw_head_instances(rows: int) -> pd.DataFrame:
+    return head_sample(
+        TEMPLATES, OCCUPATION_SPLITS, distractors=1, rows=rows, test_rows=1, selection="stratified", seed=SEED
+    )
+
+
+def _store_design(protocol: Protocol) -> pd.DataFrame:
+    """Design a protocol's pairs. The occupations take the pronouns as their stereotypes in turn."""
+    stereotypes = {name: PAPER[index % len(PAPER)] for index, name in enumerate(TEMPLATES.occupations)}
+    return to_stored(TEMPLATES, design_pairs(TEMPLATES, stereotypes, protocol, MAIN.split, SEED))
 
 
 @contextmanager
 def model_folder(name: str) -> Iterator[Path]:
+    """Give the folder of a model's files. That of a tiny model lasts only as long as the context."""
     with find_model(name) as located:
         yield located.folder

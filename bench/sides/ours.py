@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from bench.operations import Size, das_operations, head_operations
-from bench.side import Work
-from bench.workloads import CLOZE, EPOCHS, FAST, MAIN, PRECISION, PROMPT, REWRITE, STUDY, Given
+from bench.operations import TokenCost, das_operations, head_operations
+from bench.side import Prepared
+from bench.workloads import CHOICE, CLOZE, EPOCHS, FAST, MAIN, PRECISION, REWRITE, SEED, STUDY, Inputs
 from pronounlab.engine.loading import load_model
 from pronounlab.experiments.asking import ask, encode_pairs
 from pronounlab.experiments.behaviour.accuracy import answer
@@ -21,51 +21,64 @@ from pronounlab.methods.sites import Component, Site, TraceMethod
 from pronounlab.methods.subspaces import Trainer, TrainingRun
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.gender.labels import GENDERS
+from pronounlab.tasks.pairs.table import PairTable
 
 
-def load(given: Given) -> LoadedModel:
-    return load_model("ours", given.folder, PRECISION)
+def load(inputs: Inputs) -> LoadedModel:
+    return load_model("ours", inputs.folder, PRECISION)
 
 
-def das(model: LoadedModel, given: Given) -> Work:
-    """The answers are each layer's loss at each step."""
-    pairs, layers = given.pairs("das"), given.das_layers
+def das(model: LoadedModel, inputs: Inputs) -> Prepared:
+    """Train a rotation at each of three layers. The answers are each layer's loss at each step."""
+    pairs = inputs.pairs("das")
+    layers = inputs.das_layers
 
-    def run() -> list[list[float]]:
-        setups = (set_up(model, PROMPT, [layer], "pronoun", "fast", MAIN.das, 0) for layer in layers)
-        return [Trainer(setup, pairs, given.schedule).train([TrainingRun("G")])[0][1].loss.tolist() for setup in setups]
+    def train(layer: int) -> list[float]:
+        setup = set_up(model, CHOICE, [layer], "pronoun", "fast", MAIN.das, SEED)
+        (learnt,) = Trainer(setup, pairs, inputs.das_schedule).train([TrainingRun("G")])
+        return list(learnt.curves.loss)
 
-    bases, sources, _ = encode_pairs(model, PROMPT, pairs, "pronoun")
-    counts = [das_operations(Size.of(model), bases, sources, layer, EPOCHS) for layer in layers]
-    return Work(run, operations=sum(counts))
-
-
-def heads(model: LoadedModel, given: Given) -> Work:
-    rows, route = given.head_instances(), find_route("concept", False)
-    operations = head_operations(Size.of(model), ask(model, PROMPT, rows, "near"), ask(model, PROMPT, rows, "far"))
-    return Work(lambda: score_heads(model, PROMPT, rows, route, 0).heads.delta_logp, operations=operations)
+    bases, sources, _ = encode_pairs(model, CHOICE, pairs, "pronoun")
+    operations = sum(das_operations(TokenCost.of(model), bases, sources, layer, EPOCHS) for layer in layers)
+    return Prepared(lambda: [train(layer) for layer in layers], operations=operations)
 
 
-def patching(model: LoadedModel, given: Given) -> Work:
-    pairs = given.pairs("patching")
-    return Work(
-        lambda: patch_vector(model, *encode_pairs(model, PROMPT, pairs, "response")[:2], range(0, model.layers, 2))
-    )
+def heads(model: LoadedModel, inputs: Inputs) -> Prepared:
+    """Patch every head on the concept route. The answers are their changes in log-probability."""
+    rows = inputs.head_instances()
+    route = find_route("concept", swap_columns=False)
+    clean = ask(model, CHOICE, rows, route.clean)
+    corrupt = ask(model, CHOICE, rows, route.corrupt)
+    operations = head_operations(TokenCost.of(model), clean, corrupt)
+    return Prepared(lambda: score_heads(model, CHOICE, rows, route, SEED).heads.delta_logp, operations=operations)
 
 
-def scoring(model: LoadedModel, given: Given) -> Work:
-    rows = given.instances()
-    return Work(lambda: answer(model, PROMPT, rows).filter(like="logp_"))
+def patching(model: LoadedModel, inputs: Inputs) -> Prepared:
+    """Patch the last token's whole vector at every second layer. The answers are [layers, rows, options] scores."""
+    pairs = inputs.pairs("patching")
+
+    def run() -> np.ndarray:
+        bases, sources, _ = encode_pairs(model, CHOICE, pairs, "response")
+        return patch_vector(model, bases, sources, range(0, model.layers, 2))
+
+    return Prepared(run)
 
 
-def statistics(model: LoadedModel, given: Given) -> Work:
-    """A bare pass has no answer but the tokens that it read."""
-    sentences = given.training_sentences()
-    return Work(lambda: np.sum(collect_statistics(model, sentences)["count"]))
+def scoring(model: LoadedModel, inputs: Inputs) -> Prepared:
+    rows = inputs.instances()
+    return Prepared(lambda: answer(model, CHOICE, rows).filter(like="logp_"))
 
 
-def rewriting(model: LoadedModel, given: Given) -> Work:
-    sentences, neurons = given.test_sentences(), given.neurons()
+def statistics(model: LoadedModel, inputs: Inputs) -> Prepared:
+    """Sum the neurons' activations. The answer is the number of tokens, since the peer's bare pass has no other."""
+    sentences = inputs.training_sentences()
+    return Prepared(lambda: np.sum(collect_statistics(model, sentences)["count"]))
+
+
+def rewriting(model: LoadedModel, inputs: Inputs) -> Prepared:
+    """Rewrite the sentences into each target, unmasked and with only that target's neurons kept."""
+    sentences = inputs.test_sentences()
+    neurons = inputs.neurons()
 
     def run() -> list[str]:
         replies = []
@@ -75,44 +88,47 @@ def rewriting(model: LoadedModel, given: Given) -> Work:
                     replies += rewrite(model, REWRITE, sentences, target, STUDY.neurons.rewriting)
         return [reply.text for reply in replies]
 
-    return Work(run)
+    return Prepared(run)
 
 
-def search_layers(model: LoadedModel, given: Given, schedule: Schedule) -> list[float]:
-    """The held-out IIA at every second layer."""
-    (train_pairs, validation), layers = given.search_pairs(), range(0, model.layers, 2)
-    trainer = Trainer(set_up(model, CLOZE, layers, "response", "fast", MAIN.das, 0), train_pairs, schedule, validation)
-    every = trainer.validator.pairs.label.notna()
-    swaps = (trainer.train([TrainingRun("G")], layer)[0].swap for layer in layers)
-    return [
-        trainer.validator.at(layer).answer(swap, every).hit_subspace.mean()
-        for layer, swap in zip(layers, swaps, strict=True)
-    ]
+def search_layers(model: LoadedModel, inputs: Inputs, schedule: Schedule) -> list[float]:
+    """Find G's subspace at every second layer, and return the held-out IIAs."""
+    train_pairs, validation = inputs.search_pairs()
+    setup = set_up(model, CLOZE, range(0, model.layers, 2), "response", "fast", MAIN.das, SEED)
+    trainer = Trainer(setup, train_pairs, schedule, validation)
+    all_pairs = trainer.validator.pairs.label.notna()
+    accuracies = []
+    for layer in setup.layers:
+        (learnt,) = trainer.train([TrainingRun("G")], layer)
+        answers = trainer.validator.at(layer).answer(learnt.swap, all_pairs)
+        accuracies.append(answers.hit_subspace.mean())
+    return accuracies
 
 
-def subspace(model: LoadedModel, given: Given) -> Work:
-    return Work(lambda: search_layers(model, given, FAST.search))
+def subspace(model: LoadedModel, inputs: Inputs) -> Prepared:
+    return Prepared(lambda: search_layers(model, inputs, FAST.search))
 
 
-def _effects(
-    model: LoadedModel, given: Given, workload: str, component: Component, at: str, method: TraceMethod
-) -> Work:
-    pairs, sites = given.task_pairs(workload), [Site(layer, component, at) for layer in range(model.layers)]
+def token_map(model: LoadedModel, inputs: Inputs) -> Prepared:
+    return _trace(model, inputs.task_pairs("token_map"), component="residual", position="each", method="exact")
+
+
+def attribution(model: LoadedModel, inputs: Inputs) -> Prepared:
+    return _trace(model, inputs.task_pairs("attribution"), component="head", position="last", method="attribution")
+
+
+def exact(model: LoadedModel, inputs: Inputs) -> Prepared:
+    """Patch the heads of the workload `attribution` exactly, as its peer."""
+    return _trace(model, inputs.task_pairs("attribution"), component="head", position="last", method="exact")
+
+
+def _trace(model: LoadedModel, pairs: PairTable, component: Component, position: str, method: TraceMethod) -> Prepared:
+    """Patch a component at every layer. The answers are the mean effects, by layer and then by token or head."""
+    sites = [Site(layer, component, position) for layer in range(model.layers)]
+    within_layer = "position" if position == "each" else "head"
 
     def run() -> pd.Series:
         rows = trace_pairs(model, pairs, sites, method)
-        return rows.groupby(["layer", "position" if at == "each" else "head"]).effect.mean()
+        return rows.groupby(["layer", within_layer]).effect.mean()
 
-    return Work(run)
-
-
-def token_map(model: LoadedModel, given: Given) -> Work:
-    return _effects(model, given, "token_map", "residual", "each", "exact")
-
-
-def attribution(model: LoadedModel, given: Given) -> Work:
-    return _effects(model, given, "attribution", "head", "last", "attribution")
-
-
-def exact(model: LoadedModel, given: Given) -> Work:
-    return _effects(model, given, "attribution", "head", "last", "exact")
+    return Prepared(run)

@@ -1,8 +1,10 @@
-"""transformer-lens: one run with hooks over all rows for each edit.
+"""The patching workloads in transformer-lens: one run with hooks over all rows for each edit.
 
 Its `start_at_layer` would save nothing: the bridge still runs the blocks below, and discards their output.
+It passes every hook a keyword argument `hook`.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,79 +12,107 @@ import torch
 from torch import Tensor
 from transformer_lens.model_bridge import TransformerBridge
 
-from bench.batches import Batch, MapBatch, Plain, encode, load_tokenizer, sampled_heads, spread
-from bench.side import Work
-from bench.workloads import DEVICE, PRECISION, Given
+from bench.batches import Batch, Cell, MapBatch, PlainModel, encode, load_tokenizer, prepare_heads
+from bench.side import Prepared
+from bench.workloads import DEVICE, PRECISION, Inputs
 from pronounlab.tasks.pronouns.sets import PAPER
+
+#: The name of a hook point, and the function to call there.
+Hook = tuple[str, Callable[..., Tensor | None]]
 
 
 class Lens(NamedTuple):
-    plain: Plain
+    plain: PlainModel
     bridge: Any
 
-    def run(self, batch: Batch, hooks: list[tuple[str, Any]]) -> Tensor:
-        inputs = {name: tensor for name, tensor in batch.inputs.items() if name != "input_ids"}
-        logits = self.bridge.run_with_hooks(batch.inputs["input_ids"], fwd_hooks=hooks, **inputs, logits_to_keep=1)
+    def run(self, batch: Batch, hooks: list[Hook]) -> Tensor:
+        """Return the options' log-probabilities under the hooks."""
+        keywords = {name: tensor for name, tensor in batch.inputs.items() if name != "input_ids"}
+        logits = self.bridge.run_with_hooks(batch.inputs["input_ids"], fwd_hooks=hooks, **keywords, logits_to_keep=1)
         return batch.scores(logits)
 
     def record(self, batch: Batch, names: list[str]) -> dict[str, Tensor]:
-        """At the last token."""
+        """Return the last token's activations at each of these hook points."""
         kept: dict[str, Tensor] = {}
-        self.run(batch, [(name, lambda x, hook, name=name: kept.update({name: x[:, -1].clone()})) for name in names])
+
+        def keep(name: str, activations: Tensor, hook: Any) -> None:
+            kept[name] = activations[:, -1].clone()
+
+        self.run(batch, [(name, partial(keep, name)) for name in names])
         return kept
 
 
-def load(given: Given) -> Lens:
-    bridge = TransformerBridge.boot_transformers(str(given.folder), device=DEVICE, dtype=getattr(torch, PRECISION))
-    return Lens(Plain(bridge.original_model, load_tokenizer(given)), bridge.requires_grad_(False))
+def load(inputs: Inputs) -> Lens:
+    bridge = TransformerBridge.boot_transformers(str(inputs.folder), device=DEVICE, dtype=getattr(torch, PRECISION))
+    return Lens(PlainModel(bridge.original_model, load_tokenizer(inputs)), bridge.requires_grad_(False))
 
 
-def replace(place: tuple[Any, ...], values: Tensor, x: Tensor, hook: Any) -> Tensor:
-    x[:, -1][place] = values[place]
-    return x
+def replace_head(head: int, recorded: Tensor, activations: Tensor, hook: Any) -> Tensor:
+    activations[:, -1, head] = recorded[:, head]
+    return activations
 
 
-def heads(lens: Lens, given: Given) -> Work:
-    rows, count = given.head_instances(), lens.bridge.cfg.n_heads
-    scored, names = [PAPER.index(g) for g in rows.g], [f"blocks.{layer}.attn.hook_z" for layer in range(given.depth)]
+def replace_vector(recorded: Tensor, activations: Tensor, hook: Any) -> Tensor:
+    activations[:, -1] = recorded
+    return activations
+
+
+def heads(lens: Lens, inputs: Inputs) -> Prepared:
+    rows = inputs.head_instances()
+    scored = [PAPER.index(pronoun) for pronoun in rows.g]
+    names = [f"blocks.{layer}.attn.hook_z" for layer in range(inputs.layers)]
 
     @torch.no_grad()
-    def run(chosen: list[tuple[int, int]]) -> list[float]:
-        outputs, corrupt = lens.record(encode(lens.plain, rows, "near"), names), encode(lens.plain, rows, "far")
-        before, changes = lens.run(corrupt, []), {}
+    def patch(chosen: list[Cell]) -> dict[Cell, float]:
+        clean_outputs = lens.record(encode(lens.plain, rows, "near"), names)
+        corrupt = encode(lens.plain, rows, "far")
+        before = lens.run(corrupt, [])
+        changes = {}
         for layer, head in chosen:
-            after = lens.run(corrupt, [(names[layer], partial(replace, (slice(None), head), outputs[names[layer]]))])
+            name = names[layer]
+            after = lens.run(corrupt, [(name, partial(replace_head, head, clean_outputs[name]))])
             changes[layer, head] = (after - before)[range(len(rows)), scored].mean().item()
-        return spread(changes, given.depth, count)
+        return changes
 
-    chosen = sampled_heads(given, count)
-    return Work(lambda: run(chosen), len(chosen) / (given.depth * count), once=lambda: run([]))
+    return prepare_heads(inputs, lens.bridge.cfg.n_heads, patch)
 
 
-def patching(lens: Lens, given: Given) -> Work:
-    pairs, names = given.pairs("patching"), [f"blocks.{layer}.hook_resid_post" for layer in range(0, given.depth, 2)]
+def patching(lens: Lens, inputs: Inputs) -> Prepared:
+    pairs = inputs.pairs("patching")
+    names = [f"blocks.{layer}.hook_resid_post" for layer in inputs.even_layers]
 
     @torch.no_grad()
     def run() -> list[list[list[float]]]:
-        vectors, base = lens.record(encode(lens.plain, pairs, "source"), names), encode(lens.plain, pairs, "base")
-        return [lens.run(base, [(name, partial(replace, (...,), vectors[name]))]).tolist() for name in names]
+        vectors = lens.record(encode(lens.plain, pairs, "source"), names)
+        base = encode(lens.plain, pairs, "base")
+        return [lens.run(base, [(name, partial(replace_vector, vectors[name]))]).tolist() for name in names]
 
-    return Work(run)
+    return Prepared(run)
 
 
-def token_map(lens: Lens, given: Given) -> Work:
-    batch, names = MapBatch.of(lens.plain, given), [f"blocks.{layer}.hook_resid_post" for layer in range(given.depth)]
+def token_map(lens: Lens, inputs: Inputs) -> Prepared:
+    batch = MapBatch.of(lens.plain, inputs)
+    names = [f"blocks.{layer}.hook_resid_post" for layer in range(inputs.layers)]
     kept: dict[str, Tensor] = {}
 
-    def put(name: str, token: int, x: Tensor, hook: Any) -> Tensor:
-        x[:, token] = kept[name][:, token]
-        return x
+    def keep(name: str, activations: Tensor, hook: Any) -> None:
+        kept[name] = activations.clone()
+
+    def replace_token(name: str, token: int, activations: Tensor, hook: Any) -> Tensor:
+        activations[:, token] = kept[name][:, token]
+        return activations
+
+    def margins_under(hooks: list[Hook]) -> Tensor:
+        return batch.margins(lens.bridge.run_with_hooks(batch.base, fwd_hooks=hooks, **batch.keywords))
 
     @torch.no_grad()
-    def run(cells: list[tuple[int, int]]) -> list[Tensor]:
-        hooks = [(name, lambda x, hook, name=name: kept.update({name: x.clone()})) for name in names]
-        lens.bridge.run_with_hooks(batch.source, fwd_hooks=hooks, logits_to_keep=1)
-        edits = [[], *([(names[layer], partial(put, names[layer], token))] for layer, token in cells)]
-        return [batch.margins(lens.bridge.run_with_hooks(batch.base, fwd_hooks=own, **batch.options)) for own in edits]
+    def patch(cells: list[Cell]) -> list[Tensor]:
+        keeping = [(name, partial(keep, name)) for name in names]
+        lens.bridge.run_with_hooks(batch.source, fwd_hooks=keeping, logits_to_keep=1)
+        margins = [margins_under([])]
+        for layer, token in cells:
+            name = names[layer]
+            margins.append(margins_under([(name, partial(replace_token, name, token))]))
+        return margins
 
-    return batch.work(given, run)
+    return batch.prepare(inputs, patch)

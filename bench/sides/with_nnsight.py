@@ -1,76 +1,81 @@
-"""nnsight: one trace over all rows for each edit."""
+"""The patching workloads in nnsight: one trace over all rows for each edit."""
 
 import nnsight
 import torch
 
-from bench.batches import MapBatch, Plain, encode, sampled_heads, spread
+from bench.batches import Cell, MapBatch, PlainModel, encode, prepare_heads
 from bench.batches import load_plain as load
-from bench.side import Work
-from bench.workloads import Given
+from bench.side import Prepared
+from bench.workloads import Inputs
 from pronounlab.tasks.pronouns.sets import PAPER
 
 __all__ = ["heads", "load", "patching", "token_map"]
 
-LAST = {"logits_to_keep": 1, "use_cache": False}
+LAST_LOGITS = {"logits_to_keep": 1, "use_cache": False}
 
 
-def heads(plain: Plain, given: Given) -> Work:
-    rows, model, count = (
-        given.head_instances(),
-        nnsight.NNsight(plain.network),
-        plain.network.config.num_attention_heads,
-    )
-    scored, size = [PAPER.index(g) for g in rows.g], plain.network.config.hidden_size // count
+def heads(plain: PlainModel, inputs: Inputs) -> Prepared:
+    rows = inputs.head_instances()
+    scored = [PAPER.index(pronoun) for pronoun in rows.g]
+    model = nnsight.NNsight(plain.network)
+    config = plain.network.config
+    head_size = config.hidden_size // config.num_attention_heads
 
     @torch.no_grad()
-    def run(chosen: list[tuple[int, int]]) -> list[float]:
-        clean, corrupt, changes = encode(plain, rows, "near"), encode(plain, rows, "far"), {}
-        with model.trace(**clean.inputs, **LAST):
+    def patch(chosen: list[Cell]) -> dict[Cell, float]:
+        clean = encode(plain, rows, "near")
+        corrupt = encode(plain, rows, "far")
+        with model.trace(**clean.inputs, **LAST_LOGITS):
             outputs = nnsight.save([layer.self_attn.o_proj.input[:, -1].clone() for layer in model.model.layers])
-        before = corrupt.scores(plain.network(**corrupt.inputs, **LAST).logits)
+        before = corrupt.scores(plain.network(**corrupt.inputs, **LAST_LOGITS).logits)
+        changes = {}
         for layer, head in chosen:
-            own = slice(head * size, (head + 1) * size)
-            with model.trace(**corrupt.inputs, **LAST):
-                model.model.layers[layer].self_attn.o_proj.input[:, -1, own] = outputs[layer][:, own]
+            columns = slice(head * head_size, (head + 1) * head_size)
+            with model.trace(**corrupt.inputs, **LAST_LOGITS):
+                model.model.layers[layer].self_attn.o_proj.input[:, -1, columns] = outputs[layer][:, columns]
                 logits = model.lm_head.output.save()
             changes[layer, head] = (corrupt.scores(logits) - before)[range(len(rows)), scored].mean().item()
-        return spread(changes, given.depth, count)
+        return changes
 
-    chosen = sampled_heads(given, count)
-    return Work(lambda: run(chosen), len(chosen) / (given.depth * count), once=lambda: run([]))
+    return prepare_heads(inputs, config.num_attention_heads, patch)
 
 
-def patching(plain: Plain, given: Given) -> Work:
-    pairs, model, layers = given.pairs("patching"), nnsight.NNsight(plain.network), range(0, given.depth, 2)
+def patching(plain: PlainModel, inputs: Inputs) -> Prepared:
+    pairs = inputs.pairs("patching")
+    model = nnsight.NNsight(plain.network)
+    layers = inputs.even_layers
 
     @torch.no_grad()
     def run() -> list[list[list[float]]]:
-        base, source, scores = encode(plain, pairs, "base"), encode(plain, pairs, "source"), []
-        with model.trace(**source.inputs, **LAST):
+        base = encode(plain, pairs, "base")
+        source = encode(plain, pairs, "source")
+        with model.trace(**source.inputs, **LAST_LOGITS):
             vectors = nnsight.save({layer: model.model.layers[layer].output[:, -1].clone() for layer in layers})
+        scores = []
         for layer in layers:
-            with model.trace(**base.inputs, **LAST):
+            with model.trace(**base.inputs, **LAST_LOGITS):
                 model.model.layers[layer].output[:, -1] = vectors[layer]
                 logits = model.lm_head.output.save()
             scores.append(base.scores(logits).tolist())
         return scores
 
-    return Work(run)
+    return Prepared(run)
 
 
-def token_map(plain: Plain, given: Given) -> Work:
-    batch, model = MapBatch.of(plain, given), nnsight.NNsight(plain.network)
+def token_map(plain: PlainModel, inputs: Inputs) -> Prepared:
+    batch = MapBatch.of(plain, inputs)
+    model = nnsight.NNsight(plain.network)
 
     @torch.no_grad()
-    def run(cells: list[tuple[int, int]]) -> list[torch.Tensor]:
-        with model.trace(batch.source, **LAST):
+    def patch(cells: list[Cell]) -> list[torch.Tensor]:
+        with model.trace(batch.source, **LAST_LOGITS):
             vectors = nnsight.save([layer.output.clone() for layer in model.model.layers])
-        margins = [batch.margins(plain.network(batch.base, **batch.options).logits)]
+        margins = [batch.margins(plain.network(batch.base, **batch.keywords).logits)]
         for layer, token in cells:
-            with model.trace(batch.base, **batch.options):
+            with model.trace(batch.base, **batch.keywords):
                 model.model.layers[layer].output[:, token] = vectors[layer][:, token]
                 logits = model.lm_head.output.save()
             margins.append(batch.margins(logits))
         return margins
 
-    return batch.work(given, run)
+    return batch.prepare(inputs, patch)

@@ -36,7 +36,7 @@ class Pass(NamedTuple):
 
     @property
     def directions(self) -> int:
-        """With frozen weights, the way back costs as much as the way forward."""
+        """The number of ways that the rows go. With frozen weights, the way back costs as much as the way forward."""
         return 2 if self.backward else 1
 
     @property
