@@ -78,20 +78,20 @@ class Grid:
         by: Sequence[str],
         height: float = 1.9,
         across: str | None = None,
-        share: str = "y",
+        common_axis: str = "y",
         widths: Sequence[float] | None = None,
     ) -> None:
         """Lay out panels that are `height` inches high, in columns with the relative `widths`.
 
         With `across`, each value of that column has a column of panels, if two or three fit. The panels have the same
-        limits on the axis `share`, which is "x", "y" or "". If the table has a column `scale`, only those panels do
+        limits on the `common_axis`, which is "x", "y" or "". If the table has a column `scale`, only those panels do
         that have the same value there.
         """
         if "model" in by:
             table = table.assign(model=table.model.map(short_names(table.model)))
         groups = list(table.groupby(list(by), sort=False))
         self.panel_tables = [rows for _, rows in groups]
-        self.common_axes = share
+        self.common_axis = common_axis
         self.title_columns = _choose_title_columns(table, by)
 
         if across is not None and 2 <= table[across].nunique() <= MOST_PANELS_ACROSS:
@@ -145,11 +145,11 @@ class Grid:
             by_scale.setdefault(scale, []).append(axes)
 
         for panels in by_scale.values():
-            if "x" in self.common_axes:
+            if self.common_axis == "x":
                 limits = _spanning([axes.get_xlim() for axes in panels])
                 for axes in panels:
                     axes.set_xlim(limits)
-            if "y" in self.common_axes:
+            if self.common_axis == "y":
                 limits = _spanning([axes.get_ylim() for axes in panels])
                 for axes in panels:
                     axes.set_ylim(limits)

@@ -15,7 +15,7 @@ def model_differences(table: pd.DataFrame) -> Figure:
     """Draw each model's accuracy less the reference's in a row, with a dot for all answers and for each pronoun."""
     names = short_names([*table.model, *table.reference])
     height = 0.7 + 0.36 * table.model.nunique()
-    grid = Grid(_with_distractors_in_words(table), PANELS, height=height, share="x")
+    grid = Grid(_with_distractors_in_words(table), PANELS, height=height, common_axis="x")
     for axes, rows in grid:
         models = pd.Index(rows.model.unique())
         groups = list(by_pronoun(rows))

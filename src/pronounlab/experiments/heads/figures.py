@@ -16,7 +16,7 @@ def head_scores(table: pd.DataFrame) -> Figure:
     limit = table.delta_logp.abs().max()
     if limit == 0:  # a colour scale needs a range
         limit = 1
-    grid = Grid(_with_titles(table), PANELS, across="route", share="")
+    grid = Grid(_with_titles(table), PANELS, across="route", common_axis="")
     for axes, rows in grid:
         scores = rows.pivot(index="layer", columns="head", values="delta_logp")
         image = axes.imshow(scores, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", origin="lower")

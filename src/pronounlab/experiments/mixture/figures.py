@@ -28,7 +28,7 @@ BASELINES = 2
 def mixture(table: pd.DataFrame) -> Figure:
     """Draw each variant's held-out JSS in a row, with a dot for each indexing of the cells."""
     table = in_words(with_setting(table))
-    grid = Grid(table, ["model", "condition", "setting"], height=2.1, share="x")
+    grid = Grid(table, ["model", "condition", "setting"], height=2.1, common_axis="x")
     for axes, rows in grid:
         for indexing, style in INDEXING_STYLES.items():
             variants = rows[rows["index"] == indexing]

@@ -42,7 +42,7 @@ def repair(gains: pd.DataFrame, costs: pd.DataFrame) -> Figure:
     """Draw a row for each method, with its result on the left and its cost on ordinary text on the right."""
     shown = gains.query("distractors == 1 and measure == 'probabilities' and group == 'overall'")
     panels = pd.concat([shown.assign(scale="gain"), costs.assign(scale="cost")])
-    grid = Grid(panels, ["model", "condition", "scale"], height=1.9, across="scale", share="x", widths=[2, 1])
+    grid = Grid(panels, ["model", "condition", "scale"], height=1.9, across="scale", common_axis="x", widths=[2, 1])
     y = np.arange(len(METHODS))
     for axes, rows in grid:
         if rows.scale.iloc[0] == "cost":

@@ -17,7 +17,7 @@ def neuron_masking(ratios: pd.DataFrame, quality: pd.DataFrame) -> Figure:
     row_names = _rows_by_target(panels)
 
     height = 0.6 + 0.22 * len(row_names)
-    grid = Grid(panels, ["model", "corpus", "scale"], height=height, across="scale", share="x", widths=[2, 1])
+    grid = Grid(panels, ["model", "corpus", "scale"], height=height, across="scale", common_axis="x", widths=[2, 1])
     for axes, rows in grid:
         y = row_names.get_indexer(rows.row)
         if rows.scale.iloc[0] == "cost":

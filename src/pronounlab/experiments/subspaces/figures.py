@@ -55,7 +55,7 @@ def _draw_search_curve(axes: Axes, mechanism: str, curve: pd.DataFrame) -> None:
 def das_controls(table: pd.DataFrame) -> Figure:
     """Draw each subspace's IIA beside those of its best null control and the whole vector, from the table `das`."""
     most_rows = table.groupby(PANELS).size().max()
-    grid = Grid(table, PANELS, height=0.8 + 0.14 * most_rows, across="condition", share="x")
+    grid = Grid(table, PANELS, height=0.8 + 0.14 * most_rows, across="condition", common_axis="x")
     for axes, rows in grid:
         rows = rows.assign(isolated=rows.dataset.map(ISOLATES))
         rows = rows.sort_values(["mechanism", "isolated"])
@@ -82,7 +82,7 @@ def das_controls(table: pd.DataFrame) -> Figure:
 
 def transfer_matrix(table: pd.DataFrame) -> Figure:
     """Draw the IIA of each frozen subspace on each mechanism's pairs (Table 4), as a heat map."""
-    grid = Grid(table, PANELS, share="")
+    grid = Grid(table, PANELS, common_axis="")
     for axes, rows in grid:
         cells = rows.assign(dataset=rows.dataset.map(ISOLATES)).set_index(["rotation", "dataset"])
         iia = cells.iia.unstack()  # [rotations, datasets]
@@ -102,7 +102,7 @@ def transfer_matrix(table: pd.DataFrame) -> Figure:
 
 def overlap(table: pd.DataFrame) -> Figure:
     """Draw the dimensions shared beyond chance: first by two seeds of a mechanism, and then by two mechanisms."""
-    grid = Grid(table, PANELS, height=1.6, share="x")
+    grid = Grid(table, PANELS, height=1.6, common_axis="x")
     for axes, rows in grid:
         rows = rows.assign(two_mechanisms=rows["first"] != rows["second"])
         rows = rows.sort_values("two_mechanisms", kind="stable")

@@ -40,7 +40,7 @@ def draw_effects(table: pd.DataFrame, by: Sequence[str]) -> Figure:
     if limit == 0:
         limit = 1  # a colour scale needs some width
 
-    grid = Grid(table, [*by, "panel"], height=2.3, share="")
+    grid = Grid(table, [*by, "panel"], height=2.3, common_axis="")
     for axes, rows in grid:
         by_head = rows["head"].notna().all() and rows.position.nunique() == 1
         effects = _arrange_effects(rows, across="head" if by_head else "position")
