@@ -13,8 +13,10 @@ from pronounlab import mask_neurons
 from pronounlab.engine import forward
 from pronounlab.engine.loading import load_model
 from pronounlab.errors import InputError
+from pronounlab.locations import PACKAGE
 from pronounlab.models import families
 from pronounlab.models.hub import read_shape
+from pronounlab.study.fingerprint import fingerprint
 
 
 @pytest.fixture
@@ -97,3 +99,13 @@ def test_importing_pyvene_fetches_no_kernel_from_the_hub_and_prints_no_data():
 def test_no_kernel_is_taken_from_the_hub(model):
     """It would be remote code, and on a GPU node without a network no model would load."""
     assert not model.network.use_kernels
+
+
+def test_rewording_the_hint_about_cuda_leaves_results_fresh(tmp_path):
+    original = (PACKAGE / "models" / "loading.py").read_text()
+    reworded = original.replace("It sees no card.", "No card is seen.").replace("built without CUDA", "built for CPUs")
+    assert "No card is seen." in reworded
+    assert "built for CPUs" in reworded
+    copy = shutil.copytree(PACKAGE, tmp_path / "copy", ignore=shutil.ignore_patterns("data", "__pycache__"))
+    (copy / "models" / "loading.py").write_text(reworded)
+    assert fingerprint("engine.loading", package=copy) == fingerprint("engine.loading")

@@ -36,12 +36,12 @@ class Query(NamedTuple):
 
     @property
     def branches(self) -> list[Tokens]:
-        """For each option, what the model must read to give the probability of all its tokens."""
+        """The tokens that the model must read for each option, to give the probability of all its tokens."""
         return [self.context + option[:-1] for option in self.options]
 
     @property
     def up_to_site(self) -> Tokens:
-        """The context up to and including the site."""
+        """The context, cut off just after the site."""
         return self.context[: self.site + 1]
 
 
@@ -227,10 +227,9 @@ def _refuse_too_long(model: LoadedModel, lengths: Iterable[int], messages: Seque
     too_long = {row: length for row, length in enumerate(lengths) if length > model.context}
     if too_long:
         first_row = min(too_long)
-        ending = messages[first_row].text[-80:]
         raise TooLong(
             f"A prompt needs {too_long[first_row]} tokens, but {model.name} reads at most {model.context}. "
-            f"Shorten the text that ends {ending!r}.",
+            f"Shorten the text that ends {messages[first_row].text[-80:]!r}.",
             too_long,
         )
 

@@ -14,13 +14,18 @@ from pronounlab.models.catalogue import NO_NEURONS, Shape
 from pronounlab.models.families import FAMILIES, Family
 from pronounlab.models.memory import key_bytes
 
-LONGEST_CHECKED = 256  # tokens
+#: The longest sliding window, in tokens, that the self-check of an unlisted architecture goes beyond.
+LONGEST_CHECKED = 256
+#: The context, in tokens, of a model whose config sets no limit.
+UNLIMITED_CONTEXT = 2**20
 
 Sublayer = Literal["attention_output", "mlp_output"]
 
 
 @dataclass
 class ModelAdapter:
+    """Gives a network's parts and sizes under the same names, whatever its architecture."""
+
     network: PreTrainedModel
     family: Family
     #: By layer and sublayer, the path within the block of a norm that the output passes before it joins the stream.
@@ -35,6 +40,7 @@ class ModelAdapter:
         return self.blocks[layer]
 
     def head_projection(self, layer: int) -> nn.Module:
+        """Return the attention's output projection, whose input is the heads' outputs, side by side."""
         return self.blocks[layer].get_submodule(self.family.head_projection)
 
     def mlp(self, layer: int) -> nn.Module:
@@ -47,9 +53,11 @@ class ModelAdapter:
         return self.head_projection(layer) if sublayer == "attention_output" else self.mlp(layer)
 
     def neuron_projection(self, layer: int) -> nn.Module:
+        """Return the MLP's down projection, whose input is the neurons."""
         return self._part(self.blocks[layer], "neuron_projection")
 
     def gate(self, layer: int) -> nn.Module:
+        """Return the projection whose output goes into the MLP's activation function."""
         return self._part(self.blocks[layer], "gate")
 
     def _part(self, within: nn.Module, part: str) -> nn.Module:
@@ -61,24 +69,30 @@ class ModelAdapter:
         raise InputError(f"The model has no `{part}` of the usual form. If it has one, give its path under `modules`.")
 
     def unembedding(self, tokens: Sequence[int]) -> torch.Tensor:
-        """[tokens, width]: the directions of the last block's output that raise these tokens' logits."""
+        """Return [tokens, width]: the directions of the last block's output that raise these logits.
+
+        Each is the token's row of the output head, times the final norm's gains.
+        """
         norm = self._part(self.network.base_model, "final_norm")
         rows = self.network.get_output_embeddings().weight
         # A vector of alternating signs is its own normalised form, and so shows each dimension's gain.
-        signs = 1 - 2 * (torch.arange(self.width) % 2).to(next(norm.parameters(), rows))
+        # Taking the difference to its negative removes the norm's bias.
+        norm_weight = next(norm.parameters(), rows)
+        signs = torch.where(torch.arange(self.width) % 2 == 0, 1, -1).to(norm_weight)
         gains = (norm(signs) - norm(-signs)) / 2 * signs
-        return torch.as_tensor(rows[list(tokens)].to(self.device).float() * gains.to(self.device))
+        token_rows = rows[list(tokens)].to(self.device).float()
+        return torch.as_tensor(token_rows * gains.to(self.device))
 
     @property
     def device(self) -> torch.device:
-        """Where the input goes. A sharded model has its later layers elsewhere."""
+        """The device that the input goes to. A sharded model has its later layers elsewhere."""
         return torch.device(self.network.device)
 
     @property
     def devices(self) -> str:
-        """All that hold its weights, by name."""
-        found = sorted({parameter.device for parameter in self.network.parameters()}, key=str)
-        return ", ".join(f"{at} ({torch.cuda.get_device_name(at)})" if at.type == "cuda" else str(at) for at in found)
+        """The names of all the devices that hold its weights."""
+        devices = sorted({parameter.device for parameter in self.network.parameters()}, key=str)
+        return ", ".join(map(_describe_device, devices))
 
     @property
     def layers(self) -> int:
@@ -90,52 +104,68 @@ class ModelAdapter:
 
     @property
     def heads(self) -> int:
-        """Query heads in a layer."""
+        """The number of query heads in a layer."""
         return int(self.network.config.num_attention_heads)
 
     @property
     def neurons(self) -> int:
-        """Neurons in a layer."""
+        """The number of neurons in a layer."""
         return self.neuron_projection(0).get_parameter("weight").numel() // self.width
 
     @cached_property
     def vocabulary(self) -> int:
+        """The number of tokens that have an embedding."""
         return len(self.network.get_input_embeddings().weight)
 
     @cached_property
     def context(self) -> int:
         """The longest pass in which a token's position is encoded as it would be in any other."""
         config = self.network.config
-        limits, rope = (
-            [getattr(config, "max_position_embeddings", None)],
-            getattr(config, "rope_parameters", None) or {},
-        )
-        if rope.get("rope_type") == "longrope":
+        limits = [getattr(config, "max_position_embeddings", None)]
+
+        rope = getattr(config, "rope_parameters", None) or {}
+        if rope.get("rope_type") == "longrope":  # beyond this length, all positions are scaled anew
             limits.append(rope.get("original_max_position_embeddings"))
-        if config.model_type not in FAMILIES:  # the self-check tries no longer window than LONGEST_CHECKED
-            windows = (getattr(config, key, None) or 0 for key in ("sliding_window", "attention_chunk_size"))
-            limits += [window for window in windows if window > LONGEST_CHECKED]
-        return int(min(filter(None, limits), default=2**20))
+
+        if config.model_type not in FAMILIES:
+            for key in ("sliding_window", "attention_chunk_size"):
+                window = getattr(config, key, None)
+                if window and window > LONGEST_CHECKED:  # the self-check has not gone beyond it
+                    limits.append(window)
+
+        known_limits = [limit for limit in limits if limit]
+        return int(min(known_limits, default=UNLIMITED_CONTEXT))
 
     @cached_property
     def shape(self) -> Shape:
         return Shape.of(self.network.config.to_dict())
 
     def nbytes(self, residuals: int = 0, keys: int = 0) -> int:
-        """The size of so many residual vectors, and keys with their values, each of one token and layer."""
-        size: int = self.network.dtype.itemsize
-        return residuals * self.width * size + keys * key_bytes(self.shape, size)
+        """Return the bytes of so many residual vectors, and so many keys with their values.
+
+        Each of them is that of one token in one layer.
+        """
+        itemsize: int = self.network.dtype.itemsize
+        return residuals * self.width * itemsize + keys * key_bytes(self.shape, itemsize)
 
 
 @dataclass
 class LoadedModel(ModelAdapter):
+    """A network with its tokenizer, and the limits on the memory that its passes may use."""
+
     name: str
     tokenizer: PreTrainedTokenizerBase
     room: int  # bytes for what a training step holds: its rotations, and a backward pass
     # These two shrink when memory runs out.
     tokens_per_batch: int
-    budget: int  # bytes for recordings
+    budget: int  # the memory budget: bytes for recordings
 
     def tokens_per_backward_pass(self, token_bytes: float) -> int:
         """Return the batch size, in tokens, for a pass that keeps `token_bytes` for each one's gradient."""
         return max(1, min(self.tokens_per_batch, int(self.room / token_bytes)))
+
+
+def _describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        return f"{device} ({torch.cuda.get_device_name(device)})"
+    return str(device)

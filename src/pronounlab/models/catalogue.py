@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 from pronounlab.models.families import QUIRKS, family_of, read_size
 
 TINY_FAMILIES = tuple(QUIRKS)
-TINY_LAYERS = 4
 NO_NEURONS = "a mixture of experts, in which a layer has no one set of neurons"
+#: The vocabulary that is planned for if a config gives none.
+GENEROUS_VOCABULARY = 2**18
 
 
 class Shape(NamedTuple):
+    """The sizes of a language model, from which its memory and its arithmetic are planned."""
+
     layers: int
     width: int
     neurons: int  # in a layer
@@ -34,6 +37,7 @@ class Shape(NamedTuple):
         text = config.get("text_config") or config
         width = int(read_size(text, "width"))
         heads = _largest(read_size(text, "heads") or 1)
+        stored_dtype = str(config.get("dtype") or config.get("torch_dtype"))
         dense = cls(
             layers=int(read_size(text, "layers")),
             width=width,
@@ -41,14 +45,15 @@ class Shape(NamedTuple):
             heads=heads,
             key_heads=_largest(text.get("num_key_value_heads") or heads),
             head_size=text.get("head_dim") or width // heads,
-            vocabulary=text.get("vocab_size", 2**18),
+            vocabulary=text.get("vocab_size", GENEROUS_VOCABULARY),
             family=config["model_type"],
             tied=bool(text.get("tie_word_embeddings")),
-            stored=2 if "16" in str(config.get("dtype") or config.get("torch_dtype")) else 4,
+            stored=2 if "16" in stored_dtype else 4,
         )
         return dense._with_experts(text) if read_size(text, "experts") else dense
 
     def _with_experts(self, config: Mapping[str, Any]) -> "Shape":
+        """Return this dense shape with the experts that the config gives its layers."""
         neurons = _largest(config.get("moe_intermediate_size") or self.neurons)
         shared_experts = read_size(config, "shared_experts") or 0
         dense_layers = sum(_is_dense(config, layer) for layer in range(self.layers))
@@ -78,20 +83,27 @@ class Shape(NamedTuple):
 
     @property
     def parameters(self) -> int:
-        embeddings = 1 if self.tied else 2
-        return self._count_blocks(max(self.experts, 1)) + embeddings * self.width * self.vocabulary
+        """The number of all its weights, but for biases and norms."""
+        embedding_matrices = 1 if self.tied else 2
+        embeddings = embedding_matrices * self.width * self.vocabulary
+        return self._count_blocks(max(self.experts, 1)) + embeddings
 
     def _count_blocks(self, experts: int) -> int:
         """Count the parameters of all blocks, with so many experts in each layer that has experts."""
-        attention = self.layers * 2 * self.head_size * (self.heads + self.key_heads)
-        neurons = (self.layers - self.dense_layers) * (experts * self.neurons + self.shared_neurons)
+        # Both counts are of vectors as wide as the residual stream.
+        queries_and_outputs = 2 * self.heads * self.head_size
+        keys_and_values = 2 * self.key_heads * self.head_size
+        attention_vectors = self.layers * (queries_and_outputs + keys_and_values)
+
+        other_layers = self.layers - self.dense_layers
+        neurons = other_layers * (experts * self.neurons + self.shared_neurons)
         neurons += self.dense_layers * self.dense_neurons
-        matrices = 3 if family_of(self.family).gated else 2
-        return self.width * (attention + matrices * neurons)
+        vectors_per_neuron = 3 if family_of(self.family).gated else 2  # up, down and perhaps a gate
+        return self.width * (attention_vectors + vectors_per_neuron * neurons)
 
 
 def _largest(size: int | Sequence[int]) -> int:
-    """Some architectures give a size for each layer."""
+    """Return a size, or the largest if an architecture gives one for each layer."""
     return max(size) if isinstance(size, Sequence) else size
 
 
@@ -103,14 +115,26 @@ def _is_dense(config: Mapping[str, Any], layer: int) -> bool:
         return True
     if layer in (config.get("mlp_only_layers") or []):
         return True
-    return bool((layer + 1) % (config.get("decoder_sparse_step") or 1) != 0)
+    sparse_step = config.get("decoder_sparse_step") or 1  # from one layer with experts to the next
+    return bool((layer + 1) % sparse_step != 0)
 
 
 def _tiny_shape(name: str) -> Shape:
-    shape = Shape(TINY_LAYERS, 32, 96, 4, 2, 8, 1024, "gemma3_text" if name == "gemma3" else name, stored=4)
+    shape = Shape(
+        layers=4,
+        width=32,
+        neurons=96,
+        heads=4,
+        key_heads=2,
+        head_size=8,
+        vocabulary=1024,
+        family="gemma3_text" if name == "gemma3" else name,
+        stored=4,
+    )
     return shape._with_experts(QUIRKS[name]) if read_size(QUIRKS[name], "experts") else shape
 
 
+#: By hub id: the layers, width, neurons, heads, key heads, head size, vocabulary and family.
 CATALOGUE = {
     "meta-llama/Llama-3.1-8B-Instruct": Shape(32, 4096, 14336, 32, 8, 128, 128256, "llama"),
     "meta-llama/Llama-3.1-70B-Instruct": Shape(80, 8192, 28672, 64, 8, 128, 128256, "llama"),
@@ -126,7 +150,7 @@ CATALOGUE = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": Shape(30, 576, 1536, 9, 3, 64, 49152, "llama", tied=True),
     **{f"tiny/{name}": _tiny_shape(name) for name in TINY_FAMILIES},
 }
-#: Too large for DAS and the head experiments, in the paper's judgement.
+#: These are too large for DAS and the head experiments, in the paper's judgement.
 INFERENCE_ONLY = (
     "meta-llama/Llama-3.1-70B-Instruct",
     "google/gemma-2-27b-it",
@@ -136,11 +160,19 @@ INFERENCE_ONLY = (
 
 
 def tiny_family(name: str) -> str | None:
-    return name.removeprefix("tiny/") if name.startswith("tiny/") and name in CATALOGUE else None
+    """Return the family of a built-in model `tiny/<family>`, or None for any other name."""
+    if name.startswith("tiny/") and name in CATALOGUE:
+        return name.removeprefix("tiny/")
+    return None
+
+
+def looks_like_a_path(name: str) -> bool:
+    """Say whether a model's name is written as a path, in a way that no hub id is."""
+    return name.startswith((".", "/", "~")) or name.count("/") > 1
 
 
 def read_tiny_texts(folder: Path) -> list[str]:
-    """What the tiny models' tokenizer is trained on, from the built-in data."""
+    """Read the texts of the built-in data that the tiny models' tokenizer is trained on."""
     return [
         (folder / name).read_text(encoding="utf-8")
         for name in ("templates/task.tsv", "templates/context.tsv", "corpus.csv")

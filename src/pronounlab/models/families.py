@@ -11,6 +11,8 @@ from pronounlab.errors import InputError
 
 
 class Family(NamedTuple):
+    """The paths of an architecture's parts, what its blocks hold in memory, and how it attends."""
+
     blocks: str = "layers"  # within the base model; the next three and `mlp` are within a block
     head_projection: str = "self_attn.o_proj"  # its input is the heads' outputs, side by side
     neuron_projection: str = "mlp.down_proj"  # its input is the neurons: act(gate) * up
@@ -19,10 +21,11 @@ class Family(NamedTuple):
     mlp: str = "mlp"
     gated: bool = True  # its MLP has a gate beside the up projection
     # What a block keeps for its backward pass, which tests/models/test_memory.py counts.
-    norms: int = 2
-    head_norms: bool = False  # of the queries and keys
+    norms: int = 2  # of the residual stream's width
+    head_norms: bool = False  # it also normalises the queries and keys
     held_neurons: int = 3  # tensors as wide as its neurons
-    attention: str = "sdpa"
+    # How it attends.
+    attention: str = "sdpa"  # transformers' name for the implementation
     mask_per_layer_type: bool = False  # only some of its layers may have a sliding window
     windowed: bool = False  # all of its layers have the config's sliding window, if it names one
 
@@ -41,20 +44,27 @@ FAMILIES = {
     "olmoe": Family(neuron_projection="", gate="", head_norms=True),
     "mixtral": Family(neuron_projection="", gate="", windowed=True),
     "qwen3_moe": Family(neuron_projection="", gate="", head_norms=True, windowed=True),
-    "gpt2": Family("h", "attn.c_proj", "mlp.c_proj", "mlp.c_fc", "ln_f", gated=False, held_neurons=4),
+    "gpt2": Family(
+        blocks="h",
+        head_projection="attn.c_proj",
+        neuron_projection="mlp.c_proj",
+        gate="mlp.c_fc",
+        final_norm="ln_f",
+        gated=False,
+        held_neurons=4,
+    ),
     "gpt_neox": Family(
-        "layers",
-        "attention.dense",
-        "mlp.dense_4h_to_h",
-        "mlp.dense_h_to_4h",
-        "final_layer_norm",
+        head_projection="attention.dense",
+        neuron_projection="mlp.dense_4h_to_h",
+        gate="mlp.dense_h_to_4h",
+        final_norm="final_layer_norm",
         gated=False,
         norms=1,
         held_neurons=1,
     ),
 }
 
-#: Those that a user may give. One that is empty names a part that the model lacks.
+#: The fields of a `Family` that a user may give. An empty path names a part that the model lacks.
 PATHS = ("blocks", "head_projection", "mlp", "neuron_projection", "gate", "final_norm")
 #: The keys under which architectures give each size in config.json.
 SIZE_KEYS = {
@@ -70,6 +80,7 @@ SIZE_KEYS = {
 }
 #: Words by which config.json marks a layer that carries a state from token to token.
 RECURRENT = re.compile("linear|mamba|conv|recurrent|hybrid")
+#: What the tiny models with grouped-query attention have in common.
 GROUPED = {"intermediate_size": 96, "num_key_value_heads": 2}
 #: For each model `tiny/<family>`, the config that switches its family's quirks on.
 QUIRKS: dict[str, dict[str, Any]] = {
@@ -96,13 +107,16 @@ QUIRKS: dict[str, dict[str, Any]] = {
 
 
 def family_of(model_type: str) -> Family:
-    """For planning. An unlisted decoder is taken to be like Llama."""
+    """Return the family to plan by. An unlisted decoder is taken to be like Llama."""
     return FAMILIES.get(model_type, FAMILIES["llama"])
 
 
 def read_size(config: Mapping[str, Any], size: str) -> Any:
     """Return one of `SIZE_KEYS` from a language model's config, or None if the config does not give it."""
-    return next((config[key] for key in SIZE_KEYS[size] if config.get(key)), None)
+    for key in SIZE_KEYS[size]:
+        if config.get(key):
+            return config[key]
+    return None
 
 
 def encoder_error(name: str, model_type: str) -> InputError:
@@ -123,21 +137,26 @@ def check_config(config: Mapping[str, Any], name: str) -> None:
     """Refuse what config.json alone shows cannot be served."""
     model_type = str(config["model_type"])
     text = config.get("text_config") or config
+
     reads_both_ways = text.get("use_bidirectional_attention") in (True, "all")  # "vision" leaves text causal
     if "bert" in model_type or config.get("is_encoder_decoder") or reads_both_ways:
         raise encoder_error(name, model_type)
+
     layer_types = text.get("layer_types") or text.get("layers_block_type") or []
     if any(RECURRENT.search(kind) for kind in layer_types):
         raise recurrent_error(name, model_type)
+
     quantised = config.get("quantization_config") or text.get("quantization_config")
     if quantised:
         method = quantised.get("quant_method", "bitsandbytes") if isinstance(quantised, Mapping) else quantised
         raise InputError(f"{name} is quantised ({method}), and rounding would hide the effects. Name its full weights.")
+
     if text.get("attn_temperature_tuning", model_type.startswith("llama4")):
         raise InputError(
             f"{name} has the architecture {model_type!r}, which scales attention by a token's place in the whole "
             "batch, so that a sentence's score would depend on the others. Choose another, such as Llama-3."
         )
+
     if not (read_size(text, "layers") and read_size(text, "width")):
         raise InputError(
             f"{name} has the architecture {model_type!r}, and its config.json gives no number of layers or no width. "

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from http import HTTPStatus
 from typing import Any
 
 from pronounlab.errors import InputError, brief
@@ -47,28 +48,29 @@ def connection_errors() -> type[Exception]:
     """
     from huggingface_hub import errors
 
-    library = next(base for base in errors.HfHubHTTPError.__mro__ if base.__name__ == "HTTPError").__module__
-    found: type[Exception] = sys.modules[library].HTTPError
-    return found
+    base_class = next(base for base in errors.HfHubHTTPError.__mro__ if base.__name__ == "HTTPError")
+    library = sys.modules[base_class.__module__]
+    error_class: type[Exception] = library.HTTPError
+    return error_class
 
 
 def _explain_response(name: str, response: Any) -> InputError:
-    """`response` is None if the hub gave none."""
+    """Return the error for the hub's HTTP response, which is None if the hub gave none."""
     if response is None:
         return _unreachable(name, "")
     status = response.status_code
     # Unlike a proxy or a firewall, the hub says why it forbids.
     hub_message = response.headers.get("X-Error-Message", "")
-    if status == 403 and "token" in hub_message.lower():
+    if status == HTTPStatus.FORBIDDEN and "token" in hub_message.lower():
         return Gated(
             f"The model {name} is closed to your token. The hub says: {hub_message.rstrip('.')}. "
             "Change the token at https://huggingface.co/settings/tokens, or run `hf auth login` with another."
         )
-    if status == 401 and "credentials" in hub_message.lower():
+    if status == HTTPStatus.UNAUTHORIZED and "credentials" in hub_message.lower():
         return InputError(f"The hub refuses your token for the model {name}. Renew HF_TOKEN, or run `hf auth login`.")
-    if status == 403 and not hub_message:
+    if status == HTTPStatus.FORBIDDEN and not hub_message:
         return _unreachable(name, " (403, as from a proxy or a firewall). Check HTTPS_PROXY and HF_ENDPOINT")
-    if status in (401, 403, 404):
+    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
         return InputError(
             f"The model {name} does not exist, or you have no access to it. "
             f"Check the spelling; if it is gated or private, {_how_to_get_access(name)}."

@@ -20,95 +20,120 @@ FEW_ROWS = 4 if INTEL else 0
 MANY_ROWS = math.inf if torch.backends.cpu.get_cpu_capability() == "AVX512" and not INTEL else 256
 
 
-def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    product: Tensor = torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, bias, "none", [], "")
-    return product
-
-
-class _Frozen(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        context.save_for_backward(weight)
-        return _linear(x, weight, bias)
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        (weight,) = context.saved_tensors
-        return gradients[0] @ weight if INTEL else _linear(gradients[0], weight.T), None, None
-
-
-class OneDnnLinear(nn.Linear):
-    def forward(self, x: Tensor) -> Tensor:
-        if not FEW_ROWS <= x.numel() // self.in_features < MANY_ROWS:
-            return super().forward(x)
-        apply = _Frozen.apply if x.requires_grad else _linear
-        return apply(x, self.weight, self.bias)
-
-
-class _Widened(torch.autograd.Function):
-    """As a GPU does it: sums in float32, and a result in bfloat16. No widened weight outlives its product."""
-
-    @staticmethod
-    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        context.save_for_backward(weight)
-        return nn.functional.linear(x.float(), weight.float(), None if bias is None else bias.float()).to(x.dtype)
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        (weight,) = context.saved_tensors
-        return (gradients[0].float() @ weight.float()).to(weight.dtype), None, None
-
-
-class WidenedLinear(nn.Linear):
-    """For a CPU without bfloat16 of its own, on which the default is 6 to 30 times slower."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        product: Tensor = _Widened.apply(x, self.weight, self.bias)
-        return product
-
-
-class _RmsNorm(torch.autograd.Function):
-    """With half as many passes over the activations as autograd's own."""
-
-    @staticmethod
-    def forward(context: Any, x: Tensor, gains: Tensor, epsilon: float) -> Tensor:
-        scale = (torch.linalg.vector_norm(x, dim=-1, keepdim=True).square() / x.shape[-1] + epsilon).rsqrt()
-        context.save_for_backward(x, scale, gains)
-        return torch.as_tensor(x * scale).mul_(gains)
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        x, scale, gains = context.saved_tensors
-        gained = gradients[0] * gains
-        along = torch.linalg.vecdot(gained, x)[..., None] * scale.square() / x.shape[-1]
-        return gained.addcmul_(x, along, value=-1).mul_(scale), None, None
-
-
-def _normalise(module: Any, x: Tensor) -> Tensor:
-    normalised: Tensor = _RmsNorm.apply(x, module.weight, module.variance_epsilon)
-    return normalised
-
-
-def _fuse_norm(module: Any) -> None:
-    """Only if it gives what the module's own code does."""
-    epsilon = getattr(module, "variance_epsilon", None)
-    weight = getattr(module, "weight", None)
-    if epsilon and weight is not None and weight.is_cpu and weight.dtype == torch.float32 and weight.ndim == 1:
-        fused, probe = partial(_normalise, module), torch.linspace(-1, 3, len(weight))[None]
-        if torch.allclose(fused(probe), module(probe), rtol=1e-4, atol=1e-6):
-            module.forward = fused
-
-
 def use_fast_kernels(network: nn.Module) -> None:
+    """Give the network's norms and linear layers on the CPU the faster code below, in place."""
     for module in network.modules():
-        if type(module).__name__.endswith("RMSNorm") and "forward" not in vars(module):
+        has_its_class_forward = "forward" not in vars(module)
+        if type(module).__name__.endswith("RMSNorm") and has_its_class_forward:
             _fuse_norm(module)
+
     if platform.machine() not in ("x86_64", "AMD64") or not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         return
-    kernels = {
+    linear_classes = {
         torch.float32: OneDnnLinear,
         torch.bfloat16: nn.Linear if torch.ops.mkldnn._is_mkldnn_bf16_supported() else WidenedLinear,
     }
     for module in network.modules():
         if type(module) is nn.Linear and module.weight.is_cpu:
-            module.__class__ = kernels.get(module.weight.dtype, nn.Linear)
+            module.__class__ = linear_classes.get(module.weight.dtype, nn.Linear)
+
+
+class OneDnnLinear(nn.Linear):
+    """A frozen float32 layer that multiplies by oneDNN, for the numbers of rows where that is faster."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        rows = inputs.numel() // self.in_features
+        if not FEW_ROWS <= rows < MANY_ROWS:
+            return super().forward(inputs)
+        multiply = _OneDnnProduct.apply if inputs.requires_grad else _onednn_product
+        return multiply(inputs, self.weight, self.bias)
+
+
+def _onednn_product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Return inputs @ weight^T + bias, with no activation function and no gradient."""
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight, bias, "none", [], "")
+    return product
+
+
+class _OneDnnProduct(torch.autograd.Function):
+    """Computes oneDNN's product, with a gradient for the inputs alone."""
+
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(weight)
+        return _onednn_product(inputs, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        (weight,) = context.saved_tensors
+        if INTEL:
+            return gradients[0] @ weight, None, None
+        return _onednn_product(gradients[0], weight.T), None, None
+
+
+class WidenedLinear(nn.Linear):
+    """A frozen bfloat16 layer for a CPU without that type, on which the default is 6 to 30 times slower."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        product: Tensor = _WidenedProduct.apply(inputs, self.weight, self.bias)
+        return product
+
+
+class _WidenedProduct(torch.autograd.Function):
+    """Multiplies as a GPU does, with sums in float32 and a result in bfloat16.
+
+    No widened weight outlives its product.
+    """
+
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(weight)
+        wide_bias = None if bias is None else bias.float()
+        return nn.functional.linear(inputs.float(), weight.float(), wide_bias).to(inputs.dtype)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        (weight,) = context.saved_tensors
+        wide_gradient = gradients[0].float() @ weight.float()
+        return wide_gradient.to(weight.dtype), None, None
+
+
+def _fuse_norm(module: Any) -> None:
+    """Give a float32 norm on the CPU the code of `_RmsNorm`, if that gives what its own code does."""
+    epsilon = getattr(module, "variance_epsilon", None)
+    weight = getattr(module, "weight", None)
+    if not epsilon or weight is None:
+        return
+    if not weight.is_cpu or weight.dtype != torch.float32 or weight.ndim != 1:
+        return
+    fused = partial(_normalise, module)
+    probe = torch.linspace(-1, 3, len(weight))[None]
+    if torch.allclose(fused(probe), module(probe), rtol=1e-4, atol=1e-6):
+        module.forward = fused
+
+
+def _normalise(module: Any, inputs: Tensor) -> Tensor:
+    normalised: Tensor = _RmsNorm.apply(inputs, module.weight, module.variance_epsilon)
+    return normalised
+
+
+class _RmsNorm(torch.autograd.Function):
+    """Computes y = x * scale * gains, where scale = 1 / sqrt(mean(x^2) + epsilon).
+
+    It takes half as many passes over the activations as autograd would.
+    """
+
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, gains: Tensor, epsilon: float) -> Tensor:
+        mean_square = torch.linalg.vector_norm(inputs, dim=-1, keepdim=True).square() / inputs.shape[-1]
+        scale = (mean_square + epsilon).rsqrt()
+        context.save_for_backward(inputs, scale, gains)
+        return torch.as_tensor(inputs * scale).mul_(gains)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        """Return dx = (g - x * (g . x) * scale^2 / width) * scale, where g = dy * gains."""
+        inputs, scale, gains = context.saved_tensors
+        gained = gradients[0] * gains
+        along_inputs = torch.linalg.vecdot(gained, inputs)[..., None] * scale.square() / inputs.shape[-1]
+        return gained.addcmul_(inputs, along_inputs, value=-1).mul_(scale), None, None

@@ -30,7 +30,7 @@ from pronounlab.models.families import check_config, encoder_error, family_of, r
 from pronounlab.models.hub import ADAPTER, ModelFiles
 from pronounlab.models.kernels import use_fast_kernels
 from pronounlab.models.lora import apply_adapter, is_for_multimodal
-from pronounlab.models.memory import CPU_MEMORY, GPU_SHARE, TOKENS_PER_BATCH
+from pronounlab.models.memory import CPU_MEMORY, GPU_SHARE, MEGABYTE, TOKENS_PER_BATCH, MemoryBudgets
 from pronounlab.models.multimodal import DECODER, is_multimodal, language_model_of
 from pronounlab.models.paths import find_family, unwrap
 from pronounlab.progress import note
@@ -41,46 +41,51 @@ class TooLarge(InputError):
 
 
 def choose_device(device: str) -> str:
-    """`cuda` never falls back to the CPU."""
+    """Return `cuda` or `cpu`. Only `auto` falls back to the CPU, and `cuda` never does."""
     if device not in ("auto", *TOKENS_PER_BATCH):
         raise InputError(f"There is no device {device!r}. Use auto, cpu or cuda.")
-    with warnings.catch_warnings(record=True, action="always") as caught:  # all that torch says of an old driver
-        usable = device != "cpu" and torch.cuda.is_available()
-    cause = " ".join(str(caught[0].message).split()) if caught else ""
-    if device == "cuda" and not usable:
-        cause = cause or ("It sees no card." if torch.version.cuda else "It was built without CUDA.")
+    if device == "cpu":
+        return "cpu"
+
+    # A warning is all that torch says of an old driver.
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        has_gpu = torch.cuda.is_available()
+    warning = " ".join(str(caught[0].message).split()) if caught else ""
+
+    if device == "cuda" and not has_gpu:
+        usual_cause = "It sees no card." if torch.version.cuda else "It was built without CUDA."
+        cause = warning or usual_cause
         raise InputError(
             f"torch {torch.__version__} can use no GPU. {cause} Check `nvidia-smi`, or choose the device `cpu`."
         )
-    if cause:
-        note(f"Warning: {cause}")
-    return "cuda" if usable else "cpu"
+    if warning:
+        note(f"Warning: {warning}")
+    return "cuda" if has_gpu else "cpu"
 
 
 def read_model(
-    name: str, located: ModelFiles, attention: Mapping[str, str], precision: str = "float32", device: str = "auto"
+    name: str, files: ModelFiles, attention: Mapping[str, str], precision: str = "float32", device: str = "auto"
 ) -> tuple[Any, Any]:
-    """The network and its tokenizer. With `auto` or `cuda`, it is sharded over all visible GPUs.
+    """Return the network and its tokenizer. With `auto` or `cuda`, it is sharded over all visible GPUs.
 
     `attention` names what stands in for each of transformers' own implementations.
     """
-    folder = located.folder
     device = choose_device(device)
-    adapter = located.adapter or (folder if (folder / ADAPTER).exists() else None)
+    adapter = files.adapter
+    if adapter is None and (files.folder / ADAPTER).exists():
+        adapter = files.folder
     logging.disable_progress_bar()
     gc.collect()  # of a model that this process held before
     torch.cuda.empty_cache()
+
     too_large = TooLarge(f"The model {name} does not fit the visible GPUs. Use more of them, or the device `cpu`.")
     try:
-        with _without_adapter(folder) as plain, _quietly():
-            config = AutoConfig.from_pretrained(plain, trust_remote_code=False)
+        with _without_adapter(files.folder) as folder, _quietly():
+            config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
             check_config(config.to_dict(), name)
-            brings_tokenizer = adapter and (adapter / "tokenizer_config.json").exists()
-            tokenizer = AutoTokenizer.from_pretrained(
-                adapter if brings_tokenizer else plain, config=config, trust_remote_code=False
-            )
-            network = _read_weights(name, plain, config, precision, device)
-        if any(parameter.is_meta for parameter in network.parameters()):
+            tokenizer = _read_tokenizer(folder, adapter, config)
+            network = _read_weights(name, folder, config, precision, device)
+        if _is_offloaded(network):
             raise too_large
         network = _adapted_language_model(network, adapter, name)
     except torch.OutOfMemoryError:
@@ -89,13 +94,27 @@ def read_model(
         raise
     except Exception as error:  # a broken folder can make transformers or peft raise anything
         raise InputError(
-            f"The model {name} cannot be loaded from {adapter or folder}: {brief(error)} The folder needs a config, "
-            "safetensors weights and a tokenizer that belong together, of an architecture that transformers has."
+            f"The model {name} cannot be loaded from {adapter or files.folder}: {brief(error)} The folder needs a "
+            "config, safetensors weights and a tokenizer that belong together, of an architecture that transformers "
+            "has."
         ) from None
+
     _check_architecture(network, name)
     _set_attention(network, attention)
     torch.cuda.empty_cache()  # of a vision tower
     return network, tokenizer
+
+
+def _read_tokenizer(folder: Path, adapter: Path | None, config: Any) -> Any:
+    """Read the adapter's tokenizer if it brings one, and else the model's."""
+    if adapter and (adapter / "tokenizer_config.json").exists():
+        folder = adapter
+    return AutoTokenizer.from_pretrained(folder, config=config, trust_remote_code=False)
+
+
+def _is_offloaded(network: nn.Module) -> bool:
+    """Say whether some weights lie on no device, which is what becomes of those that do not fit."""
+    return any(parameter.is_meta for parameter in network.parameters())
 
 
 def _read_weights(name: str, folder: Path, config: Any, precision: str, device: str) -> Any:
@@ -128,7 +147,10 @@ def _read_weights(name: str, folder: Path, config: Any, precision: str, device: 
 
 
 def _adapted_language_model(network: Any, adapter: Path | None, name: str) -> Any:
-    """An adapter names its weights either within a whole multimodal model, or within the language model alone."""
+    """Return the network's language model, with the adapter applied if there is one.
+
+    An adapter names its weights either within a whole multimodal model, or within the language model alone.
+    """
     if adapter is None:
         return language_model_of(network, name)
     if is_for_multimodal(adapter, name):
@@ -137,13 +159,15 @@ def _adapted_language_model(network: Any, adapter: Path | None, name: str) -> An
 
 
 def borrow(module: nn.Module, name: str, attention: Mapping[str, str]) -> Any:
-    """Modules of our own around the same weights, so that the caller's keep their hooks, mode and settings."""
+    """Return new modules around the same weights, so that the caller's keep their hooks, mode and settings."""
     network = unwrap(module) if isinstance(module, nn.Module) else None
     if not isinstance(network, PreTrainedModel) or network.get_output_embeddings() is None:
         raise InputError(f"{name} is no language model. Give one from AutoModelForCausalLM, or call Model.load.")
     check_config(network.config.to_dict(), name)
-    if any(parameter.is_meta for parameter in network.parameters()):
+    if _is_offloaded(network):
         raise TooLarge(f"{name} has weights that are offloaded. Load it whole, on GPUs or on the CPU.")
+
+    # As the memo of `deepcopy`, this says what takes each tensor's place in the copy.
     shared: dict[int, Any] = {id(buffer): buffer for buffer in network.buffers()}
     shared |= {id(weight): nn.Parameter(weight.detach(), requires_grad=False) for weight in network.parameters()}
     borrowed = language_model_of(deepcopy(network, shared), name)
@@ -160,17 +184,33 @@ def adapt(
     batch_size: int | None = None,
     recording_mb: float | None = None,
 ) -> LoadedModel:
-    # transformers makes up a tokenizer with no vocabulary where a folder lacks one.
-    if not getattr(tokenizer, "is_fast", False) or (
-        tokenizer.decode(tokenizer.encode("they", add_special_tokens=False)).strip() != "they"
-    ):
+    """Freeze the network, find its parts, and set the limits on its batches and its memory."""
+    if not _is_working(tokenizer):
         raise InputError(f"The model {name} has no working tokenizer. Save its tokenizer beside it, as tokenizer.json.")
     family = find_family(network, name, modules)
-    use_fast_kernels(network.eval().requires_grad_(False))
-    budget, room = _share_memory(network)
-    budget = budget if recording_mb is None else int(recording_mb * 1e6)
-    tokens = batch_size or TOKENS_PER_BATCH.get(network.device.type, TOKENS_PER_BATCH["cpu"])
-    return LoadedModel(network, family, name, tokenizer, room, tokens, budget)
+    network.eval().requires_grad_(False)
+    use_fast_kernels(network)
+
+    budgets = _find_memory_budgets(network)
+    recording_bytes = budgets.recordings if recording_mb is None else int(recording_mb * MEGABYTE)
+    usual_batch_size = TOKENS_PER_BATCH.get(network.device.type, TOKENS_PER_BATCH["cpu"])
+    return LoadedModel(
+        network,
+        family,
+        name,
+        tokenizer,
+        room=budgets.training_step,
+        tokens_per_batch=batch_size or usual_batch_size,
+        budget=recording_bytes,
+    )
+
+
+def _is_working(tokenizer: Any) -> bool:
+    """Say whether a word survives the tokenizer. transformers makes up an empty one for a folder with none."""
+    if not getattr(tokenizer, "is_fast", False):
+        return False
+    tokens = tokenizer.encode("they", add_special_tokens=False)
+    return bool(tokenizer.decode(tokens).strip() == "they")
 
 
 def _check_architecture(network: Any, name: str) -> None:
@@ -188,6 +228,7 @@ def _check_architecture(network: Any, name: str) -> None:
 
 
 def _set_attention(network: Any, attention: Mapping[str, str]) -> None:
+    """Make the network attend by what stands in for fused attention, or else for the written-out kind."""
     config = network.config
     kind = family_of(config.model_type).attention
     # Fused attention can neither cap its scores nor give them a sink.
@@ -197,11 +238,13 @@ def _set_attention(network: Any, attention: Mapping[str, str]) -> None:
 
 
 def _check_weights(name: str, report: Mapping[str, Any]) -> None:
-    """transformers would put random ones in their place."""
+    """Refuse weights that are missing or do not fit, for which transformers would put random ones."""
     missing = sorted(report["missing_keys"])
     if missing:
         raise InputError(f"The model {name} lacks weights such as {missing[0]}. Save the whole language model.")
-    for key, stored, wanted in sorted(report["mismatched_keys"]):
+    mismatched = sorted(report["mismatched_keys"])
+    if mismatched:
+        key, stored, wanted = mismatched[0]
         raise InputError(
             f"The model {name} has {key} in the size {list(stored)}, and its config.json asks for {list(wanted)}. "
             "Save it again with `save_pretrained`."
@@ -213,7 +256,10 @@ def _check_weights(name: str, report: Mapping[str, Any]) -> None:
 
 @contextmanager
 def _without_adapter(folder: Path) -> Iterator[Path]:
-    """transformers would apply one that stands beside the weights in its own way, with none of our checks."""
+    """Give a folder with the same files, but for an adapter's config.
+
+    transformers would apply an adapter that stands beside the weights in its own way, with none of our checks.
+    """
     if not (folder / ADAPTER).exists():
         yield folder
         return
@@ -226,7 +272,7 @@ def _without_adapter(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Whatever transformers warns of in loading is refused in our own words, or is harmless."""
+    """Silence transformers. What it warns of in loading is refused in our own words, or is harmless."""
     level = logging.get_verbosity()
     logging.set_verbosity_error()
     try:
@@ -235,7 +281,11 @@ def _quietly() -> Iterator[None]:
         logging.set_verbosity(level)
 
 
-def _share_memory(network: torch.nn.Module) -> tuple[int, int]:
-    """A recording may lie on any one card, so the fullest counts."""
-    free = [torch.cuda.mem_get_info(card)[0] for card in {x.device for x in network.parameters() if x.is_cuda}]
-    return (int(GPU_SHARE * min(free)),) * 2 if free else CPU_MEMORY
+def _find_memory_budgets(network: nn.Module) -> MemoryBudgets:
+    """Divide the memory that the weights leave. A recording may lie on any one card, so the fullest counts."""
+    cards = {parameter.device for parameter in network.parameters() if parameter.is_cuda}
+    if not cards:
+        return CPU_MEMORY
+    least_free_bytes = min(torch.cuda.mem_get_info(card)[0] for card in cards)
+    budget = int(GPU_SHARE * least_free_bytes)
+    return MemoryBudgets(recordings=budget, training_step=budget)

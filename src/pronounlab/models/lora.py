@@ -14,7 +14,7 @@ from transformers.pytorch_utils import Conv1D
 
 from pronounlab.errors import InputError, brief
 from pronounlab.models.adapter import ModelAdapter
-from pronounlab.models.hub import ADAPTER_WEIGHTS as WEIGHTS
+from pronounlab.models.hub import ADAPTER_WEIGHTS
 from pronounlab.models.multimodal import DECODER
 
 
@@ -53,26 +53,27 @@ def apply_adapter(network: Any, folder: Path, name: str) -> Any:
 
 
 def _read_sizes(folder: Path, name: str) -> dict[str, list[int]]:
-    if not (folder / WEIGHTS).is_file():
-        raise InputError(f"The adapter {name} has no {WEIGHTS}, and pickled weights are never loaded. Save it again.")
-    with safe_open(folder / WEIGHTS, "pt") as file:
+    """Return the shape of each of the adapter's stored weights, by name."""
+    if not (folder / ADAPTER_WEIGHTS).is_file():
+        raise InputError(
+            f"The adapter {name} has no {ADAPTER_WEIGHTS}, and pickled weights are never loaded. Save it again."
+        )
+    with safe_open(folder / ADAPTER_WEIGHTS, "pt") as file:
         return {key: file.get_slice(key).get_shape() for key in file.keys()}  # noqa: SIM118
 
 
 def _resize_vocabulary(network: Any, sizes: Mapping[str, list[int]], name: str) -> None:
     """Give the network as many tokens as the adapter's own embeddings have. peft then loads those over the new rows."""
-    embeddings = [network.get_input_embeddings(), network.get_output_embeddings()]
-    paths = [path for path, module in network.named_modules() if module in embeddings]
-    stored_rows = []
-    for path in paths:
-        whole_matrix = re.compile(rf"base_model\.model\.{re.escape(path)}\.(token_adapter\.)?(base_layer\.)?weight")
-        stored_rows.append(max((size[0] for key, size in sizes.items() if whole_matrix.fullmatch(key)), default=0))
+    inputs = network.get_input_embeddings()
+    outputs = network.get_output_embeddings()
+    paths = [path for path, module in network.named_modules() if module in (inputs, outputs)]
+    stored_rows = [_count_stored_rows(sizes, path) for path in paths]
 
-    rows_now = len(embeddings[0].weight)
+    rows_now = len(inputs.weight)
     rows = max(stored_rows)
     if rows in (0, rows_now):
         return
-    is_tied = embeddings[0].weight is embeddings[1].weight
+    is_tied = inputs.weight is outputs.weight
     if rows > rows_now and min(stored_rows) < rows and not is_tied:
         raise InputError(
             f"The adapter {name} adds tokens, but lacks their input or output embeddings. "
@@ -80,6 +81,13 @@ def _resize_vocabulary(network: Any, sizes: Mapping[str, list[int]], name: str) 
         )
     with torch.random.fork_rng(devices=[]):
         network.resize_token_embeddings(rows, mean_resizing=False)
+
+
+def _count_stored_rows(sizes: Mapping[str, list[int]], path: str) -> int:
+    """Return the rows of the whole matrix that the adapter stores for the module at `path`, or else 0."""
+    whole_matrix = re.compile(rf"base_model\.model\.{re.escape(path)}\.(token_adapter\.)?(base_layer\.)?weight")
+    row_counts = [size[0] for key, size in sizes.items() if whole_matrix.fullmatch(key)]
+    return max(row_counts, default=0)
 
 
 def _configure_replicas(network: Any, ranges: Sequence[Sequence[int]]) -> None:
@@ -107,23 +115,26 @@ def _can_merge(network: Any, config: Any) -> bool:
 
 
 class NewAdapter:
+    """A LoRA adapter that sits in the model while it is trained."""
+
     def __init__(self, adapted: Any) -> None:
         self._adapted = adapted
 
     @property
     def weights(self) -> dict[str, nn.Parameter]:
-        """By the names that peft stores them under."""
+        """The trainable weights, by the names that peft stores them under."""
         named = self._adapted.named_parameters()
         return {name.replace(".default.", "."): weight for name, weight in named if "lora_" in name}
 
     @property
     def config(self) -> dict[str, Any]:
-        """As in adapter_config.json. Only keys that every release of peft knows."""
+        """The content of adapter_config.json, with only keys that every release of peft knows."""
         config = self._adapted.peft_config["default"]
         kept = {key: getattr(config, key) for key in ("r", "lora_alpha", "fan_in_fan_out", "target_modules")}
         return {"peft_type": "LORA", "task_type": "CAUSAL_LM", "inference_mode": True, **kept}
 
     def scale(self, strength: float) -> None:
+        """Set how much of its change the adapter makes: 0 is none, and 1 is all that it has learnt."""
         for module in self._adapted.modules():
             if hasattr(module, "set_scale"):
                 module.set_scale("default", strength)
@@ -131,13 +142,16 @@ class NewAdapter:
 
 @contextmanager
 def new_adapter(model: ModelAdapter, layers: Sequence[int], rank: int, seed: int) -> Iterator[NewAdapter]:
-    """On every matrix of these blocks but those of experts. Afterwards the model is as it was."""
+    """Put a new adapter on every matrix of these blocks, but for those of experts.
+
+    Afterwards the model is as it was.
+    """
     from peft import LoraConfig, get_peft_model
 
-    matrices = {module for layer in layers for module in model.block(layer).modules()}
-    matrices = {module for module in matrices if isinstance(module, nn.Linear | Conv1D)}
+    modules = {module for layer in layers for module in model.block(layer).modules()}
+    matrices = {module for module in modules if isinstance(module, nn.Linear | Conv1D)}
     names = [name for name, module in model.network.named_modules() if module in matrices]
-    transposed = any(isinstance(module, Conv1D) for module in matrices)
+    transposed = any(isinstance(module, Conv1D) for module in matrices)  # as in GPT-2
     config = LoraConfig(r=rank, lora_alpha=rank, target_modules=names, fan_in_fan_out=transposed)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)

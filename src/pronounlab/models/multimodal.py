@@ -28,6 +28,7 @@ def language_model_of(network: Any, name: str) -> Any:
     if decoder is None or type(decoder.config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
         raise refusal
 
+    # An empty model of the right class takes over the decoder and the output head.
     with torch.device("meta"):
         text_model = AutoModelForCausalLM.from_config(deepcopy(decoder.config))
     if type(text_model.base_model) is not type(decoder):
@@ -44,6 +45,7 @@ def language_model_of(network: Any, name: str) -> Any:
 
 @torch.no_grad()
 def _probe(network: Any) -> torch.Tensor:
+    """Return the network's logits for a few arbitrary tokens."""
     tokens = torch.arange(5, 13, device=network.device)[None]
     logits: torch.Tensor = network.eval()(input_ids=tokens, use_cache=False).logits
     return logits.float().cpu()

@@ -12,19 +12,29 @@ from pronounlab.models.tiny import build_tiny
 
 @contextmanager
 def find_model(name: str, revision: str | None = None, adapter: str | None = None) -> Iterator[ModelFiles]:
-    """With an `adapter`, the name is its base."""
-    if family := tiny_family(name):
+    """Give the files of a tiny model, a folder or a hub id. With an `adapter`, that is its base.
+
+    A tiny model is built on the spot, and its files last only as long as the block.
+    """
+    family = tiny_family(name)
+    if family:
         with TemporaryDirectory() as folder:
             build_tiny(family, Path(folder))
-            yield _locate(adapter, None, folder) if adapter else ModelFiles(Path(folder))
+            yield _locate(adapter, base=folder) if adapter else ModelFiles(Path(folder))
     else:
-        yield _locate(adapter, None, str(_locate(name, revision).folder)) if adapter else _locate(name, revision)
+        files = _locate(name, revision)
+        yield _locate(adapter, base=str(files.folder)) if adapter else files
 
 
-def _locate(name: str, revision: str | None, base: str | None = None) -> ModelFiles:
-    """A folder is not hashed: no result stands or falls with it."""
-    if not (folder := Path(name).expanduser()).is_dir():
+def _locate(name: str, revision: str | None = None, base: str | None = None) -> ModelFiles:
+    """Find a folder, or fetch a hub model. A folder is not hashed: no result stands or falls with it."""
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
         return fetch(name, revision, base=base).locate()
-    read_shape(name, folder, None, base)
-    under = find_base(name, folder, base)
-    return ModelFiles(_locate(under[2] or under[0], under[1]).folder, folder) if under else ModelFiles(folder)
+
+    read_shape(name, folder, revision=None, base=base)  # refuses what cannot be served
+    base_model = find_base(name, folder, base)
+    if base_model is None:
+        return ModelFiles(folder)
+    base_files = _locate(base_model.folder or base_model.name, base_model.revision)
+    return ModelFiles(base_files.folder, adapter=folder)

@@ -1,6 +1,6 @@
 """Finding a loaded network's parts: by its family, by the user's paths, or by the usual names."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import nn
@@ -10,7 +10,7 @@ from pronounlab.models.families import FAMILIES, PATHS, Family
 from pronounlab.models.multimodal import DECODER
 
 #: Each part's usual paths: within the base model for `blocks` and `final_norm`, and else within a block.
-USUAL = {
+USUAL_PATHS = {
     "blocks": ("layers", "h", "blocks", "decoder.layers"),
     "head_projection": tuple(
         f"{attention}.{projection}"
@@ -30,11 +30,12 @@ USUAL = {
     ),
     "final_norm": ("norm", "ln_f", "final_layernorm", "final_layer_norm", "decoder.final_layer_norm"),
 }
-NEEDED = ("blocks", "head_projection")
+#: No method can do without these parts.
+NEEDED_PARTS = ("blocks", "head_projection")
 
 
 def unwrap(module: Any) -> Any:
-    """The transformers model inside what torch.compile, data parallelism or peft has put around it."""
+    """Return the transformers model inside what torch.compile, data parallelism or peft has put around it."""
     for name in ("_orig_mod", "module"):
         if name in module._modules:
             return unwrap(module._modules[name])
@@ -46,6 +47,7 @@ def unwrap(module: Any) -> Any:
 
 
 def find_family(network: Any, name: str, given: Mapping[str, str] = {}) -> Family:
+    """Find the path of each of the network's parts. The user's paths, `given`, come first."""
     unknown = given.keys() - set(PATHS)
     if unknown:
         raise InputError(f"modules: there is no part {min(unknown)!r}. The parts are {', '.join(PATHS)}.")
@@ -53,28 +55,53 @@ def find_family(network: Any, name: str, given: Mapping[str, str] = {}) -> Famil
     given = {part: path.removeprefix(f"{DECODER}.") for part, path in given.items()}
     config = network.config
     listed = FAMILIES.get(config.model_type)
+
     paths: dict[str, Any] = {}
-    for part in PATHS:
-        within: list[nn.Module] = [network.base_model]
-        if part not in ("blocks", "final_norm"):
-            within = list(network.base_model.get_submodule(paths["blocks"]))
-        tried = [given[part]] if part in given else [getattr(listed, part)] if listed else USUAL[part]
-        paths[part] = next((path for path in tried if path and all(_has(parent, path, part) for parent in within)), "")
-        if not paths[part] and (given.get(part) or part in NEEDED):
-            there = ", ".join(path for path, _ in within[0].named_modules() if path and path.count(".") < 2)
+    for part in PATHS:  # `blocks` comes first
+        if part in ("blocks", "final_norm"):
+            parents = [network.base_model]
+        else:
+            parents = list(network.base_model.get_submodule(paths["blocks"]))
+        paths[part] = _first_in_all(parents, _list_candidates(part, given, listed), part)
+        if not paths[part] and (given.get(part) or part in NEEDED_PARTS):
             raise InputError(
                 f"{name} has the architecture {config.model_type!r}, in which `{part}` was not found. Give its path "
-                f"under `modules`, from among: {there[:400]}."
+                f"under `modules`, from among: {_describe_children(parents[0])[:400]}."
             )
+
     if listed:
         return listed._replace(**paths)
-    typed = bool(getattr(config, "layer_types", None))
-    windowed = not typed and bool(getattr(config, "sliding_window", None))
-    return Family(**paths, mask_per_layer_type=typed, windowed=windowed)
+    has_layer_types = bool(getattr(config, "layer_types", None))
+    has_window = bool(getattr(config, "sliding_window", None))
+    return Family(**paths, mask_per_layer_type=has_layer_types, windowed=has_window and not has_layer_types)
 
 
-def _has(module: nn.Module, path: str, part: str) -> bool:
+def _list_candidates(part: str, given: Mapping[str, str], listed: Family | None) -> Sequence[str]:
+    if part in given:
+        return [given[part]]
+    if listed:
+        return [getattr(listed, part)]
+    return USUAL_PATHS[part]
+
+
+def _first_in_all(parents: Sequence[nn.Module], candidates: Sequence[str], part: str) -> str:
+    """Return the first path at which all the parents have this part, or else an empty one."""
+    for path in candidates:
+        if path and all(_has_part(parent, path, part) for parent in parents):
+            return path
+    return ""
+
+
+def _has_part(parent: nn.Module, path: str, part: str) -> bool:
+    """Say whether a module of the right kind is there: a list for `blocks`, and else a single one."""
     try:
-        return isinstance(module.get_submodule(path), nn.ModuleList) == (part == "blocks")
+        module = parent.get_submodule(path)
     except AttributeError:
         return False
+    is_list = isinstance(module, nn.ModuleList)
+    return is_list if part == "blocks" else not is_list
+
+
+def _describe_children(module: nn.Module) -> str:
+    """List the paths of the module's children and grandchildren."""
+    return ", ".join(path for path, _ in module.named_modules() if path and path.count(".") < 2)

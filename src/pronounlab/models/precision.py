@@ -27,7 +27,10 @@ def full_float32() -> Iterator[None]:
 
 
 class _Switches:
-    """torch's switches belong to the process, so the first thread to come sets them and the last restores them."""
+    """Holds torch's switches at full precision.
+
+    They belong to the process, so the first thread to come sets them, and the last restores them.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

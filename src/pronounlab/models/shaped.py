@@ -15,7 +15,7 @@ from pronounlab.models.tiny import train_tokenizer
 
 
 def build_network(shape: Shape, dtype: torch.dtype, **options: Any) -> nn.Module:
-    """On the meta device, so with no weights yet."""
+    """Build a network of this shape on the meta device, and so with no weights yet."""
     config = AutoConfig.for_model(
         "gemma3_text" if shape.family == "gemma3" else shape.family,
         num_hidden_layers=shape.layers,
@@ -27,8 +27,10 @@ def build_network(shape: Shape, dtype: torch.dtype, **options: Any) -> nn.Module
         head_dim=shape.head_size,
         vocab_size=shape.vocabulary,
         tie_word_embeddings=shape.tied,
+        bos_token_id=None,
+        eos_token_id=None,
+        pad_token_id=None,
         **_expert_settings(shape),
-        **dict.fromkeys(["bos_token_id", "eos_token_id", "pad_token_id"]),
     )
     with torch.device("meta"):
         network: nn.Module = AutoModelForCausalLM.from_config(config, dtype=dtype, **options)
@@ -49,16 +51,22 @@ def _expert_settings(shape: Shape) -> dict[str, Any]:
 
 
 def write_shaped(shape: Shape, folder: Path, device: str) -> None:
-    """In bfloat16, a tensor at a time, with the tiny models' tokenizer. They are drawn on `device`."""
+    """Write a model with random bfloat16 weights, and the tiny models' tokenizer.
+
+    The weights are drawn on `device`, and stored, a tensor at a time.
+    """
     network: Any = build_network(shape, torch.bfloat16)
     generator = torch.Generator(device).manual_seed(0)
+    deviation = 0.5 / shape.width**0.5
     files: dict[str, str] = {}
     for name, parameter in network.named_parameters():
-        weight = torch.empty_like(parameter, device=device).normal_(0, 0.5 / shape.width**0.5, generator=generator)
-        # Gemma adds the 1 to its norms' weights itself.
-        weight += parameter.ndim == 1 and name.endswith("weight") and not shape.family.startswith("gemma")
+        weight = torch.empty_like(parameter, device=device).normal_(0, deviation, generator=generator)
+        is_norm_gain = parameter.ndim == 1 and name.endswith("weight")
+        if is_norm_gain and not shape.family.startswith("gemma"):  # Gemma adds the 1 itself
+            weight += 1
         files[name] = f"model-{len(files):05}.safetensors"
         save_file({name: weight.cpu()}, folder / files[name], {"format": "pt"})
-    (folder / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": files}))
+    index = {"metadata": {}, "weight_map": files}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
     network.config.save_pretrained(folder)
     train_tokenizer(read_tiny_texts(DATA), adds_bos=False).save_pretrained(folder)

@@ -8,25 +8,29 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFa
 from transformers.utils import logging
 
 from pronounlab.locations import DATA
-from pronounlab.models.catalogue import CATALOGUE, TINY_LAYERS, read_tiny_texts
+from pronounlab.models.catalogue import CATALOGUE, read_tiny_texts
 from pronounlab.models.families import QUIRKS
 
-BOS, EOS = "<|begin|>", "<|endoftext|>"  # Qwen2 would add this end token if it were missing
+BOS = "<|begin|>"
+EOS = "<|endoftext|>"  # Qwen2 would add this end token if it were missing
+#: The families whose tokenizer puts the BOS token before a text by itself.
 ADDS_BOS = ("llama", "mistral", "gemma2", "gemma3")
-CHAT = (
+CHAT_TEMPLATE = (
     "{{ bos_token }}{% for message in messages %}{{ message.role }}: {{ message.content | trim }}"
     "{{ eos_token }}\n{% endfor %}{% if add_generation_prompt %}assistant:\n{% endif %}"
 )
 
 
 def build_tiny(family: str, folder: Path, texts: list[str] | None = None) -> None:
+    """Write the model `tiny/<family>`, with a tokenizer trained on `texts` or on the built-in data."""
     logging.disable_progress_bar()
+    shape = CATALOGUE[f"tiny/{family}"]
     tokenizer = train_tokenizer(texts or read_tiny_texts(DATA), adds_bos=family in ADDS_BOS)
     config = AutoConfig.for_model(
-        CATALOGUE[f"tiny/{family}"].family,
+        shape.family,
         vocab_size=len(tokenizer),
         hidden_size=32,
-        num_hidden_layers=TINY_LAYERS,
+        num_hidden_layers=shape.layers,
         num_attention_heads=4,
         max_position_embeddings=512,
         initializer_range=0.15,  # large enough that every head and neuron moves the output
@@ -41,6 +45,7 @@ def build_tiny(family: str, folder: Path, texts: list[str] | None = None) -> Non
 
 
 def train_tokenizer(texts: list[str], adds_bos: bool) -> PreTrainedTokenizerFast:
+    """Train a small byte-level BPE tokenizer, which can spell any text."""
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
@@ -53,4 +58,6 @@ def train_tokenizer(texts: list[str], adds_bos: bool) -> PreTrainedTokenizerFast
     tokenizer.train_from_iterator(texts, trainer)
     if adds_bos:
         tokenizer.post_processor = processors.TemplateProcessing(single=f"{BOS} $A", special_tokens=[(BOS, 0)])
-    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token=BOS, eos_token=EOS, chat_template=CHAT)
+    return PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, bos_token=BOS, eos_token=EOS, chat_template=CHAT_TEMPLATE
+    )
