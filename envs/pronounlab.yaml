@@ -21,7 +21,6 @@ dependencies:
       - pyarrow==27.0.0
       - pydantic==2.14.4
       - pyvene==0.1.8
-      - ruamel.yaml==0.19.1
       - safetensors==0.8.0
       - scipy==1.17.1
       - tokenizers==0.23.3
