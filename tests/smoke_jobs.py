@@ -1,5 +1,8 @@
-"""The jobs of the smoke study that hold a model, by rule."""
+"""The jobs of the smoke study, and the comparison of their results."""
 
+import pandas as pd
+
+#: The number of jobs that hold a model, by rule.
 MODEL_JOBS = {
     "base_accuracy": 5,
     "stereotypes": 5,
@@ -31,3 +34,11 @@ MODEL_JOBS = {
 }
 EXAMPLES = ["behaviour", "subspaces", "mixture", "heads", "repair", "neurons", "rewriting", "bridge", "tracing"]
 MODEL_JOBS |= {f"example_{name}": 1 for name in EXAMPLES}
+
+
+def assert_same_frame(ours, expected, name, tolerance=0.0):
+    if tolerance:  # These magnify rounding: ratios of two figures near zero, and the arccosine of nearly 1.
+        stable = "^(?!built|share_(com|low|high)|share$|.*smallest_angle)"
+        ours = ours.filter(regex=stable)
+        expected = expected.filter(regex=stable)
+    pd.testing.assert_frame_equal(ours, expected, check_dtype=False, rtol=tolerance, atol=tolerance, obj=name)

@@ -3,13 +3,20 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import chdir
+from pathlib import Path
 
 import pandas as pd
 import pytest
 import yaml
+from declared import make_environment
+from smoke_jobs import assert_same_frame
 
 from pronounlab.locations import DATA, PACKAGE, PROJECT
 from pronounlab.study.config import merge
+from pronounlab.study.dry_run import dry_run
+from pronounlab.study.rules import is_study_job, step_of
+from pronounlab.study.snakemake_internals import jobs_in_order
 
 SMOKE = PROJECT / "workflow" / "studies" / "smoke.yaml"
 WITH_SLURM = PROJECT / "tests" / "with-slurm"
@@ -80,20 +87,12 @@ class Project:
     def results(self):
         return self.folder / "results" / "smoke"
 
-    def assert_same_tables(self, other, atol=0.0):
-        """Of the conditions that this study has."""
-        names = [path.name for path in self.results.glob("tables/*.csv")]
+    def assert_same_tables(self, other):
+        names = [path.name for path in other.results.glob("tables/*.csv")]
         assert len(names) > 25
         for name in names:
             ours, theirs = (pd.read_csv(project.results / "tables" / name) for project in (self, other))
-            if "condition" in ours:
-                theirs = theirs[theirs.condition.isin(ours.condition)].reset_index(drop=True)
-            if atol:  # these magnify rounding: ratios of two figures near zero, and the arccosine of nearly 1
-                ours, theirs = (
-                    table.filter(regex="^(?!built|share_(com|low|high)|share$|.*smallest_angle)")
-                    for table in (ours, theirs)
-                )
-            pd.testing.assert_frame_equal(ours, theirs, check_dtype=False, rtol=atol, atol=atol, obj=name)
+            assert_same_frame(ours, theirs, name)
 
     def run(self, *arguments, **options):
         with self.start(*arguments, **options) as process:
@@ -183,14 +182,33 @@ def slurm(why_no_slurm):
 
 @pytest.fixture(scope="session")
 def smoke(tmp_path_factory, wheel):
-    """The finished smoke study, from the wheel and `pronounlab init`."""
+    """The finished smoke study, from the wheel and `pronounlab init`, with no library that is not declared."""
     finished = Project(tmp_path_factory.mktemp("project") / "smoke")
     finished.install(wheel)
     finished.count_work()
     (finished.folder / "Snakefile").unlink()
-    finished.command("init", ".", "--from", "smoke")
+    python = make_environment(tmp_path_factory.mktemp("declared"))
+    init = [python, finished.package.parent / "bin" / "pronounlab", "init", ".", "--from", "smoke"]
+    subprocess.run(init, cwd=finished.folder, env=finished.environment, check=True)
+    finished.snakemake[0] = python
     finished.succeed("--configfile", "study.yaml", smoke=False, profile=finished.folder / "profiles" / "local")
     return finished
+
+
+@pytest.fixture(scope="session")
+def smoke_steps(smoke):
+    """Every job of the smoke study, each after those that make its inputs."""
+    with chdir(smoke.folder):
+        plan, _ = dry_run([], [Path("study.yaml")])
+        jobs = [linked.job for linked in jobs_in_order(plan.workflow)]
+        return [step_of(job) for job in jobs if is_study_job(job)]
+
+
+@pytest.fixture
+def smoke_copy(project, smoke):
+    """A project with a copy of the smoke study's results, to do anything to."""
+    shutil.copytree(smoke.results, project.results)
+    return project
 
 
 @pytest.fixture(scope="session")

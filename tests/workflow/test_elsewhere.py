@@ -1,14 +1,15 @@
-"""The smoke study gives the same tables on other devices, with other versions, and however it was installed."""
+"""Each kind of job gives the smoke study's results on other devices, and with the oldest libraries."""
 
 import os
-import shlex
 import subprocess
 import sys
 
+import numpy as np
+import pandas as pd
 import pytest
-import yaml
+from smoke_jobs import assert_same_frame
 
-from pronounlab.files.artifacts import read_metadata
+from pronounlab.files.artifacts import read_arrays, read_frame, read_metadata
 from pronounlab.locations import PROJECT
 
 pytestmark = pytest.mark.slow
@@ -25,42 +26,62 @@ def load_model(*arguments, load=load_model, **limits):
     return pretend_cards.shard(model)
 """
 ROUNDING = 2e-3
+#: Jobs of one rule that differ in one of these wildcards run other code. Those that differ in a layer, say, do not.
+CHOICES = ("condition", "method", "repair", "route")
+
+
+def one_of_each_kind(steps):
+    kinds = {}
+    for step in steps:
+        kinds.setdefault((step.rule, *map(step.wildcards.get, CHOICES)), step)
+    return list(kinds.values())
+
+
+def run_again(project, python, steps):
+    """The last job runs first, so that each one reads the smoke study's own inputs."""
+    command = [python, "-m", "pronounlab.experiments.worker", *(step.model_dump_json() for step in reversed(steps))]
+    done = subprocess.run(command, cwd=project.folder, env=project.environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-5000:]
+
+
+def assert_same_results(project, smoke, steps):
+    paths = [path for step in steps for path in step.output_files()]
+    assert len(paths) > 100
+    for path in paths:
+        ours = project.folder / path
+        expected = smoke.folder / path
+        assert ours.stat().st_mtime > expected.stat().st_mtime or ours.is_dir()
+        if path.suffix == ".parquet":
+            assert_same_frame(read_frame(ours), read_frame(expected), str(path), ROUNDING)
+        elif path.suffix == ".csv":
+            assert_same_frame(pd.read_csv(ours), pd.read_csv(expected), str(path), ROUNDING)
+        elif path.name == "statistics.safetensors":
+            arrays = read_arrays(ours)
+            for name, array in read_arrays(expected).items():
+                np.testing.assert_allclose(arrays[name], array, rtol=ROUNDING, atol=ROUNDING, err_msg=name)
 
 
 def stamp(project):
-    return read_metadata(project.results / "models" / "tiny--llama" / "main" / "das" / "G-RS.parquet")
+    return read_metadata(project.results / "models" / "tiny--llama" / "main" / "answers.parquet")
 
 
-def test_on_two_pretend_cards(project, wheel, smoke):
-    project.install(wheel)
-    project.append("engine/loading", ON_CARDS)
-    project.environment["PYTHONPATH"] += f"{os.pathsep}{PROJECT / 'tests'}"
-    project.succeed()
-    assert stamp(project)["device"] == "meta:0, meta:1"
-    project.assert_same_tables(smoke, ROUNDING)
+def test_on_two_pretend_cards(smoke_copy, wheel, smoke, smoke_steps):
+    smoke_copy.install(wheel)
+    smoke_copy.append("engine/loading", ON_CARDS)
+    smoke_copy.environment["PYTHONPATH"] += f"{os.pathsep}{PROJECT / 'tests'}"
+    steps = [step for step in one_of_each_kind(smoke_steps) if step.loading]
+    run_again(smoke_copy, sys.executable, steps)
+    assert stamp(smoke_copy)["device"] == "meta:0, meta:1"
+    assert_same_results(smoke_copy, smoke, steps)
 
 
-def test_with_the_oldest_versions_and_neither_snakemake_nor_pyvene_nor_openai_in_its_jobs(project, smoke):
+def test_with_the_oldest_versions_and_neither_snakemake_nor_pyvene_nor_openai(smoke_copy, smoke, smoke_steps):
     assert OLDEST.exists(), "`make test-all` installs them"
     absent = "import importlib.util as u; assert not any(map(u.find_spec, ['snakemake', 'pyvene', 'openai']))"
     subprocess.run([OLDEST, "-c", absent], check=True)
-    project.snakemake[1:] = ["-c", f"import sys, snakemake.cli as s; sys.executable = {str(OLDEST)!r}; s.main()"]
-    conditions = yaml.safe_load(project.files[0].read_text())["fidelity"]["conditions"]
-    project.succeed(study={"fidelity": {"conditions": [own for own in conditions if "engine" not in own]}})
-    versions = stamp(project)["versions"]
+    # That condition has `engine: pyvene`.
+    steps = [step for step in one_of_each_kind(smoke_steps) if step.wildcards.get("condition") != "released"]
+    run_again(smoke_copy, OLDEST, steps)
+    versions = stamp(smoke_copy)["versions"]
     assert (versions["torch"][:4], versions["transformers"], "pyvene" in versions) == ("2.11", "5.17.0", False)
-    project.assert_same_tables(smoke, ROUNDING)
-
-
-def test_from_a_fresh_install_with_no_checkout(project, wheel, smoke):
-    """Only the declared dependencies, and the command that `init` prints."""
-    (project.folder / "Snakefile").unlink()
-    subprocess.run([sys.executable, "-m", "venv", project.folder / "venv"], check=True)
-    project.environment["PATH"] = f"{project.folder / 'venv' / 'bin'}{os.pathsep}{os.environ['PATH']}"
-    script = f"""
-        pip install --quiet -c {shlex.quote(str(PROJECT / "envs" / "constraints.txt"))} {shlex.quote(str(wheel))}
-        eval "$(pronounlab init smoke --from smoke | grep snakemake) --max-threads 1 --resources model_jobs=2"
-    """
-    subprocess.run(["bash", "-ec", script], cwd=project.folder, env=project.environment, check=True)
-    project.folder /= "smoke"
-    project.assert_same_tables(smoke)
+    assert_same_results(smoke_copy, smoke, steps)

@@ -1,10 +1,12 @@
 import re
+import shutil
 from collections import Counter
 
 import pytest
 from smoke_jobs import MODEL_JOBS
 
 RUN = "results/smoke/models/tiny--llama/main"
+QUEUED_WITHOUT_GPU = {"instances", "pairs", "interchange_pairs", "mixture", "corpus", "select_neurons", "build_corpus"}
 #: The job saves at every step. After its second, it has a more urgent one take all the GPUs, once.
 PREEMPT = """
 import os
@@ -25,18 +27,30 @@ def gpus(job):
     return re.sub("^gres[:/]", "", job.get("TresPerNode", ""))
 
 
-def test_the_smoke_study_gives_the_same_tables_with_a_gpu_for_each_model_job_and_for_no_other(slurm, project, smoke):
-    project.add_accounting()
-    project.succeed(profile=project.site(), cluster=True)
-    assert "|COMPLETED" in (project.folder / "sacct.txt").read_text()
-    project.assert_same_tables(smoke)
-    jobs = project.slurm_jobs()
+def test_the_plan_has_a_gpu_for_each_model_job_and_for_no_other(project):
+    plan = project.succeed("-n", profile="slurm")
+    queued = re.findall(r"(?m)^rule (\w+):\n((?: {4}.*\n)+)", plan)
+    requests = [(name, re.findall(r"gres=([\w:]+)", details)) for name, details in queued]
+    assert Counter(name for name, cards in requests if cards == ["gpu:a100:1"]) == MODEL_JOBS
+    assert {name for name, cards in requests if not cards} == QUEUED_WITHOUT_GPU
+
+
+def test_a_job_of_each_rule_gives_the_same_tables_in_the_queue(slurm, smoke_copy, smoke, smoke_steps):
+    """The jobs that follow them are skipped, since their inputs come out the same. One example stands for all."""
+    model_rules = {name for name in MODEL_JOBS if not name.startswith("example_")} | {"example_heads"}
+    deleted = {step.rule: step for step in smoke_steps if step.rule in model_rules | QUEUED_WITHOUT_GPU}
+    for step in deleted.values():
+        (smoke_copy.folder / step.output_files()[0]).unlink()
+    shutil.rmtree(smoke_copy.results / "tables")
+
+    smoke_copy.add_accounting()
+    smoke_copy.succeed(profile=smoke_copy.site(), cluster=True)
+    assert "|COMPLETED" in (smoke_copy.folder / "sacct.txt").read_text()
+    smoke_copy.assert_same_tables(smoke)
+    jobs = smoke_copy.slurm_jobs()
     assert {job["JobState"] for job in jobs} <= {"COMPLETED", "COMPLETING"}
-    assert Counter((rule(job), gpus(job)) for job in jobs if gpus(job)) == {
-        (name, "gpu:a100:1"): count for name, count in MODEL_JOBS.items()
-    }
-    others = {"instances", "pairs", "interchange_pairs", "mixture", "corpus", "select_neurons", "build_corpus"}
-    assert {rule(job) for job in jobs if not gpus(job)} == others
+    expected = [(name, "gpu:a100:1") for name in model_rules] + [(name, "") for name in QUEUED_WITHOUT_GPU]
+    assert sorted((rule(job), gpus(job)) for job in jobs) == sorted(expected)
 
 
 def test_a_job_with_several_gpus_starts_once_and_its_retry_asks_for_more(slurm, project, wheel):

@@ -37,7 +37,7 @@ def test_prose_a_touch_and_another_machine_rerun_nothing(smoke):
 
 def test_a_reworded_message_of_the_reader_and_a_new_family_rerun_nothing(smoke):
     with (
-        edited(smoke, "files/reading.py", lambda text: text.replace("Use a part of it", "Take a part")),
+        edited(smoke, "files/formats.py", lambda text: text.replace("Use a part of it", "Take a part")),
         edited(smoke, "models/families.py", lambda text: text.replace('"llama": F', '"new": Family(), "llama": F')),
     ):
         assert smoke.planned() == {}
