@@ -24,7 +24,7 @@ from pronounlab.engine.loading import load_model
 from pronounlab.engine.rotations import Factored, Orthogonal, random_rotation
 from pronounlab.engine.subspaces import interchange
 from pronounlab.experiments.subspaces.training import set_up
-from pronounlab.methods.defaults import default_training
+from pronounlab.methods.settings import default_training
 from pronounlab.methods.subspaces import Trainer, TrainingRun, describe_training
 from pronounlab.tasks.pronouns.mechanisms import SiteName
 from pronounlab.tasks.pronouns.pairs import draw_pairs

@@ -15,9 +15,8 @@ from pronounlab.experiments.behaviour.sample import behaviour_sample
 from pronounlab.experiments.heads.sample import head_sample
 from pronounlab.experiments.rewriting.generation import sample_tests
 from pronounlab.locations import PROJECT
-from pronounlab.methods.defaults import default_training, read_defaults
 from pronounlab.methods.sampling import generator, stratified
-from pronounlab.methods.settings import Schedule
+from pronounlab.methods.settings import Schedule, default_training, read_defaults
 from pronounlab.models.naming import find_model
 from pronounlab.settings import Precision
 from pronounlab.study.config import merge, read_study

@@ -27,8 +27,8 @@ from calibration.case import (
     judge,
 )
 from pronounlab.experiments.subspaces.nouns import compare_orders
-from pronounlab.methods.angles import project_out, sharing
-from pronounlab.methods.controls import measure, tabulate_answers
+from pronounlab.methods.angles import project_out, tabulate_sharing
+from pronounlab.methods.controls import measure_iia, tabulate_answers
 from pronounlab.methods.convergence import describe_convergence, describe_seeds
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.sampling import generator
@@ -134,7 +134,7 @@ def _draw_das_row(
     return {
         "mechanism": MECHANISMS[mechanism],
         "layer": LAYERS // 2,
-        **measure(first_seed, ANALYSIS_SEED, "occupation"),
+        **measure_iia(first_seed, ANALYSIS_SEED, "occupation"),
         **describe_seeds([first_seed, *further_seeds]),
         **describe_convergence(earlier, first_seed, rotation.turn, Bootstrap(occupation, ANALYSIS_SEED)),
     }
@@ -233,7 +233,7 @@ def simulate_overlap(planted: tuple[str, str, str], claim: str, seed: int, rotat
         by_seed = _draw_bases(letters, rotation.share, rng)
         bases[mechanism] = [project_out(basis, answer_directions) for basis in by_seed]
 
-    overlap = sharing(bases, WIDTH - len(answer_directions))
+    overlap = tabulate_sharing(bases, WIDTH - len(answer_directions))
     overlap = overlap.set_index(["first", "second"]).add_prefix("projected_").reset_index()
     one_training = _draw_das_row(G, UNEVEN, _with_at_most(EVALUATION_ROWS, rotation), seed)
     tables = {

@@ -16,8 +16,8 @@ from pronounlab.engine.rotations import random_rotation
 from pronounlab.engine.scoring import score
 from pronounlab.engine.sites import read_sites
 from pronounlab.methods.das import TrainSet, TrainState, find_gradients, train
-from pronounlab.methods.defaults import default_training
 from pronounlab.methods.patching import patch_vector
+from pronounlab.methods.settings import default_training
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 LOW_RANK = default_training(method="low_rank", epochs=2)

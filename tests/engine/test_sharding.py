@@ -6,7 +6,7 @@ import pretend_cards
 import pytest
 import torch
 
-from pronounlab.engine.loading import load_model, own_attention
+from pronounlab.engine.loading import load_model, plain_attention
 from pronounlab.selftest.trials import TRIALS, das
 
 JOBS = {**TRIALS, "pyvene": partial(das, engine="pyvene")}
@@ -36,5 +36,5 @@ def test_a_sharded_model_gives_what_plain_transformers_gives(folders, request, n
     assert model.devices == "meta:0, meta:1"
     trial = JOBS[job](model, 0)
     result = trial.run()
-    with own_attention(model), torch.no_grad():
+    with plain_attention(model), torch.no_grad():
         assert trial.compare(result).abs().max() < 1e-4

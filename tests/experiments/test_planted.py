@@ -16,10 +16,10 @@ from pronounlab.experiments.subspaces.layers import select_layers, selected_laye
 from pronounlab.experiments.subspaces.nouns import exchange_nouns
 from pronounlab.experiments.subspaces.training import set_up
 from pronounlab.methods.controls import NULLS
-from pronounlab.methods.defaults import default_training
 from pronounlab.methods.recovery import find_doubts, holds_variable, text_matters
+from pronounlab.methods.settings import default_training
 from pronounlab.methods.subspaces import align
-from pronounlab.methods.verdicts import SampleSize, decide, despite
+from pronounlab.methods.verdicts import SampleSize, decide, despite_doubts
 from pronounlab.tasks.pronouns.instances import split_occupations
 
 LAYER, HEAD = 2, 1
@@ -73,7 +73,7 @@ def search(planted, prompts, draw, defaults):
 def verdict(figures):
     """Each run is its own positive control."""
     row, sample = pd.Series(figures), SampleSize(figures["n"], "rows", "")
-    tests = despite(find_doubts(row, row, "training"), holds_variable("it", row, sample))
+    tests = despite_doubts(find_doubts(row, row, "training"), holds_variable("it", row, sample))
     return decide([text_matters("it", row, sample), *tests]).verdict
 
 

@@ -9,8 +9,8 @@ from pronounlab.experiments.subspaces.training import set_up
 from pronounlab.files.resuming import SavedState
 from pronounlab.methods.bases import choose_size, principal_directions
 from pronounlab.methods.das import TrainSet, train
-from pronounlab.methods.defaults import default_das, default_training
 from pronounlab.methods.schedules import Steps
+from pronounlab.methods.settings import default_das, default_training
 from pronounlab.methods.subspaces import align
 
 AUTO = default_training(method="low_rank", epochs="auto", max_epochs=12, examples_per_step=6)

@@ -6,8 +6,8 @@ from oracles import PRONOUNS, edited_scores, option_scores
 
 from pronounlab.experiments.asking import ask
 from pronounlab.experiments.subspaces.training import set_up
-from pronounlab.methods.controls import measure
-from pronounlab.methods.defaults import default_training
+from pronounlab.methods.controls import measure_iia
+from pronounlab.methods.settings import default_training
 from pronounlab.methods.subspaces import Trainer, TrainingRun, align
 from pronounlab.tasks import sources
 from pronounlab.tasks.pronouns.designs import design_pairs
@@ -20,7 +20,7 @@ SHORT = default_training(epochs=2, examples_per_step=6, permuted=True, seeds=3)
 def test_measures_by_hand():
     answers = {"label": "aaab", "prediction": "aaba", "unintervened": "bbbb", "occupation": "xyxy"}
     answers = pd.DataFrame({key: list(text) for key, text in answers.items()})
-    row = measure(
+    row = measure_iia(
         answers.assign(stereotype_share=1, logp_a=0, logp_b=0, hit_random=0.1, hit_full=True), 0, "occupation"
     )
     expected = {"iia": 0.5, "iia_none": 0.25, "iia_majority": 0.75, "iia_random": 0.1, "iia_full": 1, "n": 4}
@@ -29,7 +29,7 @@ def test_measures_by_hand():
     assert (row["advantage"], row["unchanged"], row["chance"]) == (-0.25, 0.25, 0.5)
     assert np.isnan(row["iia_permuted"])
     assert (row["advantage_none"], row["advantage_random"]) == pytest.approx((0.25, 0.4))
-    assert measure(answers.assign(logp_a=0, hit_permuted=True), 0, "occupation")["best_null"] == 0.75
+    assert measure_iia(answers.assign(logp_a=0, hit_permuted=True), 0, "occupation")["best_null"] == 0.75
 
 
 @pytest.mark.parametrize("mechanism", "GRS")

@@ -11,13 +11,13 @@ from pronounlab.engine.rotations import random_rotation
 from pronounlab.errors import InputError
 from pronounlab.experiments.asking import encode_pairs
 from pronounlab.experiments.subspaces.training import set_up
-from pronounlab.experiments.subspaces.transfer import Frozen, apply_frozen, transfer_matrix
+from pronounlab.experiments.subspaces.transfer import FrozenRotation, apply_frozen, transfer_matrix
 from pronounlab.files.artifacts import read_arrays, write_arrays
 from pronounlab.files.resuming import SavedState
 from pronounlab.methods.das import TrainSet, group_size, train
-from pronounlab.methods.defaults import default_training
-from pronounlab.methods.evaluation import Trained
+from pronounlab.methods.evaluation import TrainedSubspace
 from pronounlab.methods.schedules import deal_steps, warm_up_and_decay
+from pronounlab.methods.settings import default_training
 from pronounlab.methods.subspaces import align
 
 SHORT = default_training(epochs=2, examples_per_step=5, permuted=False, seeds=1)
@@ -200,9 +200,9 @@ def test_the_engine_the_batch_and_the_budget_do_not_change_training(llama, align
 def test_a_stored_rotation_gives_the_answers_that_it_gave_when_trained(llama, aligned, prompts, draw, tmp_path):
     result = aligned(llama)[1]
     write_arrays(result.trained.to_arrays(), tmp_path / "R.safetensors", {})
-    trained = Trained.from_arrays(read_arrays(tmp_path / "R.safetensors"), llama.device)
+    trained = TrainedSubspace.from_arrays(read_arrays(tmp_path / "R.safetensors"), llama.device)
     swap, tested = trained.swap, draw("test", 12, "R")
-    rotations = [Frozen("R", "GS", 1, "pronoun", trained), Frozen("G", "RS", 2, "response", trained)]
+    rotations = [FrozenRotation("R", "GS", 1, "pronoun", trained), FrozenRotation("G", "RS", 2, "response", trained)]
     answers = apply_frozen(llama, prompts["cloze"], tested, rotations, "fast", 1, 0)
     np.testing.assert_allclose(answers.logp_he[:12], result.answers.logp_he, atol=1e-5)
 

@@ -10,7 +10,7 @@ import torch
 from pronounlab.experiments.work import state_bytes
 from pronounlab.files.resuming import SavedState
 from pronounlab.methods.das import TrainSet, train
-from pronounlab.methods.defaults import default_das, default_training
+from pronounlab.methods.settings import default_das, default_training
 
 WIDTH = 32
 TRIANGLE = WIDTH * (WIDTH - 1) // 2

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pronounlab.methods.intervals import Estimate
-from pronounlab.methods.verdicts import SampleSize, decide, despite, given, judge, untestable
+from pronounlab.methods.verdicts import SampleSize, decide, despite_doubts, given_premises, judge, untestable
 
 SAMPLE = SampleSize(50, "rows", "`rows`")
 
@@ -35,13 +35,13 @@ def test_an_open_test_says_what_would_decide_it(test, remedy):
 
 
 def test_doubts_take_back_a_negative_and_never_a_positive():
-    assert [test.verdict for test in despite(["Train longer."], [YES, NO])] == ["supported", "inconclusive"]
-    assert despite(["Train longer."], [NO])[0].remedy == "Train longer."
-    assert despite([], [NO])[0].verdict == "not supported"
+    assert [test.verdict for test in despite_doubts(["Train longer."], [YES, NO])] == ["supported", "inconclusive"]
+    assert despite_doubts(["Train longer."], [NO])[0].remedy == "Train longer."
+    assert despite_doubts([], [NO])[0].verdict == "not supported"
 
 
 def test_a_claim_waits_for_its_premises():
-    verdicts = [given([YES, premise], [NO])[0].verdict for premise in (YES, OPEN, NO)]
+    verdicts = [given_premises([YES, premise], [NO])[0].verdict for premise in (YES, OPEN, NO)]
     assert verdicts == ["not supported", "inconclusive", "not testable"]
 
 

@@ -77,7 +77,7 @@ use rule job as judge_neurons with:
         f"{CORPUS}/logs/claims.log",
     localrule: True
     params:
-        job=plan.job("experiments.claims.neurons", "seed"),
+        job=plan.job("experiments.claims.judging:run_neurons", "seed"),
 
 
 use rule job as judge_task with:
@@ -94,7 +94,7 @@ use rule job as judge_task with:
         f"{TASK}/logs/claims.log",
     localrule: True
     params:
-        job=plan.job("experiments.tracing.judging"),
+        job=plan.job("experiments.tracing.claims:run_judging"),
 
 
 plan.tables.add(

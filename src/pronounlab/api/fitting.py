@@ -12,12 +12,11 @@ from pronounlab.api.pairs import Pairs
 from pronounlab.api.subspaces import Subspace
 from pronounlab.errors import InputError, listing
 from pronounlab.experiments.tracing.queries import MECHANISM, for_subspaces, pair_task
-from pronounlab.methods.controls import measure
-from pronounlab.methods.defaults import default_das, read_defaults
-from pronounlab.methods.evaluation import Trained
-from pronounlab.methods.settings import Method, Training
+from pronounlab.methods.controls import measure_iia
+from pronounlab.methods.evaluation import TrainedSubspace
+from pronounlab.methods.settings import Method, Training, default_das, read_defaults
 from pronounlab.methods.sites import EACH, Site
-from pronounlab.methods.subspaces import Setup, Trainer, TrainingRun, describe_training
+from pronounlab.methods.subspaces import SubspaceSetup, Trainer, TrainingRun, describe_training
 from pronounlab.models.adapter import LoadedModel
 
 
@@ -56,7 +55,7 @@ def fit_subspace(
     # The result is the first seed's. The other seeds show how much it depends on its start.
     swap = learnt[0].swap
     permuted_twin = learnt[-1].swap if training.permuted else None
-    arrays = Trained(swap, permuted_twin).to_arrays()
+    arrays = TrainedSubspace(swap, permuted_twin).to_arrays()
     return Subspace(arrays, site, swap.dimensions, runs=learnt[: training.seeds])
 
 
@@ -71,9 +70,9 @@ def evaluate_subspace(subspace: Subspace, model: Model, pairs: Pairs, seed: int)
         setup = _set_up(engine, pairs, subspace.site, seed)
         evaluator = setup.evaluator(for_subspaces(pairs, seed))
         all_rows = evaluator.pairs.label.notna()
-        trained = Trained.from_arrays(subspace._arrays, engine.device)
+        trained = TrainedSubspace.from_arrays(subspace._arrays, engine.device)
         answers = evaluator.with_controls(trained, all_rows, setup.das.random_subspaces, seed)
-        metrics |= measure(answers, seed, setup.task.cluster)
+        metrics |= measure_iia(answers, seed, setup.task.cluster)
         if subspace._runs:
             metrics |= describe_training(setup, evaluator, subspace._runs, all_rows)
     return pd.Series(metrics)
@@ -120,6 +119,6 @@ def _list_runs(training: Training) -> list[TrainingRun]:
     return runs
 
 
-def _set_up(engine: LoadedModel, pairs: Pairs, site: Site, seed: int) -> Setup:
+def _set_up(engine: LoadedModel, pairs: Pairs, site: Site, seed: int) -> SubspaceSetup:
     task = pair_task(engine, pairs, site.patched_at)
-    return Setup(engine, task, layers=[site.layer], engine="fast", das=default_das(), seed=seed)
+    return SubspaceSetup(engine, task, layers=[site.layer], engine="fast", das=default_das(), seed=seed)

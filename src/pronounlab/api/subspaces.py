@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from pyvene import BoundlessRotatedSpaceIntervention
 
     from pronounlab.api.model import Model
-    from pronounlab.methods.das import Learnt
+    from pronounlab.methods.das import LearntSubspace
 
 #: The mechanisms of the study of pronouns.
 MECHANISMS = ("G", "R", "S")
@@ -55,7 +55,7 @@ class Subspace:
         mechanism: str = TASK,
         model: str | None = None,
         revision: str | None = None,
-        runs: Sequence["Learnt"] = (),
+        runs: Sequence["LearntSubspace"] = (),
     ) -> None:
         self.site = site
         self.dimensions = dimensions
@@ -153,9 +153,9 @@ class Subspace:
         import torch
 
         from pronounlab.engine.reference import to_intervention
-        from pronounlab.methods.evaluation import Trained
+        from pronounlab.methods.evaluation import TrainedSubspace
 
-        trained = Trained.from_arrays(self._arrays, torch.device("cpu"))
+        trained = TrainedSubspace.from_arrays(self._arrays, torch.device("cpu"))
         return to_intervention(trained.swap)
 
 

@@ -9,12 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pronounlab.engine.devices import send, take
+from pronounlab.engine.devices import retry_on_out_of_memory, send, take
 from pronounlab.engine.forward import Hook, hooked
-from pronounlab.engine.memory import halving
 from pronounlab.engine.messages import Message
 from pronounlab.engine.ragged import Ragged
-from pronounlab.engine.scoring import finite
+from pronounlab.engine.scoring import check_finite
 from pronounlab.engine.tokens import encode_messages
 from pronounlab.engine.tree import PrefixTree, Tokens
 from pronounlab.engine.tree_forward import TreeForward
@@ -178,7 +177,7 @@ class SentenceSums:
         return counts
 
 
-@halving
+@retry_on_out_of_memory
 def sum_activations(
     model: LoadedModel,
     sentences: Sequence[str],
@@ -228,7 +227,7 @@ def sum_activations(
     arrays = token_sums.arrays()
     if sentence_sums is not None:
         arrays |= sentence_sums.arrays()
-    return {"count": token_counts} | {name: finite(model, array) for name, array in arrays.items()}
+    return {"count": token_counts} | {name: check_finite(model, array) for name, array in arrays.items()}
 
 
 def count_tokens(model: LoadedModel, sentences: Sequence[str]) -> list[int]:

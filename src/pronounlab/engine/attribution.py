@@ -16,13 +16,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pronounlab.engine.devices import in_order, send, take
+from pronounlab.engine.devices import in_order, retry_on_out_of_memory, send, take
 from pronounlab.engine.forward import EMBEDDINGS
-from pronounlab.engine.memory import halving
 from pronounlab.engine.ragged import Ragged
 from pronounlab.engine.recording import PackedBatch, Recording
 from pronounlab.engine.replacing import from_embeddings
-from pronounlab.engine.scoring import finite
+from pronounlab.engine.scoring import check_finite
 from pronounlab.engine.sites import Activation, hooked_at
 from pronounlab.engine.tokens import Query
 from pronounlab.models.adapter import LoadedModel
@@ -35,7 +34,7 @@ STEPS = 3
 ONE_TOKEN = PassSize(tokens=1, keys=32, scores=128, reads=1)
 
 
-@halving
+@retry_on_out_of_memory
 def attribute(
     model: LoadedModel,
     queries: Sequence[Query],
@@ -67,7 +66,7 @@ def attribute(
             effects.append(_estimate_effects(batch, places, component, sources))
             sites.append(batch_sites)
             progress.advance(len(indices))
-    return finite(model, in_order(effects, sites, axis=2).cpu().double().numpy())
+    return check_finite(model, in_order(effects, sites, axis=2).cpu().double().numpy())
 
 
 @torch.enable_grad()

@@ -10,8 +10,8 @@ from transformers import RepetitionPenaltyLogitsProcessor
 
 from pronounlab.engine.attention import PassLayout
 from pronounlab.engine.chat import end_tokens, find_reply
+from pronounlab.engine.devices import retry_on_out_of_memory
 from pronounlab.engine.forward import forward, hooked
-from pronounlab.engine.memory import halving
 from pronounlab.engine.messages import Reply
 from pronounlab.engine.tree import PrefixTree, Tokens
 from pronounlab.engine.tree_forward import NOTHING, ActivationCache, TreeForward
@@ -49,7 +49,7 @@ def generate(model: LoadedModel, prompts: Sequence[Tokens], limit: int, repetiti
     return replies
 
 
-@halving
+@retry_on_out_of_memory
 def generate_tokens(
     model: LoadedModel, prompts: Sequence[Tokens], limit: int, repetition_penalty: float = 1
 ) -> list[Written]:

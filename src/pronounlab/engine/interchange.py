@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pronounlab.engine.devices import in_order, take
-from pronounlab.engine.memory import until_it_fits
+from pronounlab.engine.devices import in_order, take, until_it_fits
 from pronounlab.engine.recording import KEYS_PER_TOKEN, Intervention, Recording, recordings
-from pronounlab.engine.scoring import finite
+from pronounlab.engine.scoring import check_finite
 from pronounlab.engine.tokens import Query
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.models.memory import MEGABYTE, backward_bytes
@@ -194,4 +193,4 @@ def _collect_scores(model: LoadedModel, run: Callable[[], ScoredBatches]) -> np.
     """Take all the passes of `run`, again if memory runs out, and put their rows back in order."""
     batches = until_it_fits(model, lambda: list(run()))
     places, scores = zip(*batches, strict=True)
-    return finite(model, in_order(scores, places).cpu().numpy())
+    return check_finite(model, in_order(scores, places).cpu().numpy())

@@ -69,7 +69,7 @@ def borrow_model(name: str, module: Any, tokenizer: Any, modules: Mapping[str, s
 
 
 @contextmanager
-def own_attention(model: LoadedModel) -> Iterator[None]:
+def plain_attention(model: LoadedModel) -> Iterator[None]:
     """Within the block, the model attends by its architecture's written-out formula, and not as the engine does.
 
     The formula keeps the scores as precisely as the engine does. Fused attention holds them in float32, whereas
@@ -106,7 +106,7 @@ def _checked(model: LoadedModel) -> LoadedModel:
     if architecture not in FAMILIES:
         remedy = f"The engine cannot run the architecture {architecture!r} as it is. Choose another, such as a Llama."
     try:
-        with own_attention(model):
+        with plain_attention(model):
             model = fit_to_structure(model)
         _check_keys(model)
         layer, error = _find_error(model)
@@ -147,7 +147,7 @@ def _find_error(model: LoadedModel) -> tuple[int, float]:
     It is the largest root mean square error of a text's log-probabilities, over their standard deviation.
     """
     contexts = _write_contexts(model)
-    with own_attention(model):
+    with plain_attention(model):
         runs = [model.network(torch.tensor([context], device=model.device), logits_to_keep=1) for context in contexts]
     plain = torch.stack([run.logits[0, -1] for run in runs]).float().log_softmax(-1).cpu()
 

@@ -18,12 +18,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pronounlab.engine.devices import in_order, send, take
+from pronounlab.engine.devices import in_order, retry_on_out_of_memory, send, take
 from pronounlab.engine.forward import EMBEDDINGS, Hook
-from pronounlab.engine.memory import halving
 from pronounlab.engine.ragged import find_starts, ranges
 from pronounlab.engine.recording import Recording, recordings
-from pronounlab.engine.scoring import finite
+from pronounlab.engine.scoring import check_finite
 from pronounlab.engine.sites import Activation, hooked_at
 from pronounlab.engine.tokens import Query
 from pronounlab.models.adapter import LoadedModel
@@ -40,7 +39,7 @@ class Fork(NamedTuple):
     heads: np.ndarray  # [runs, heads]: those that it replaces
 
 
-@halving
+@retry_on_out_of_memory
 @torch.no_grad()
 def replace_sites(
     model: LoadedModel,
@@ -73,7 +72,7 @@ def replace_sites(
             row_outputs = {layer: take(output, 0, chunk[rows]) for layer, output in outputs.items()}
             scores.append(_climb(recording, rows, forks, row_outputs, component, progress))
     run_scores = torch.cat(scores, dim=1).cpu().double().numpy()
-    return finite(model, run_scores[run_of_variant])
+    return check_finite(model, run_scores[run_of_variant])
 
 
 def from_embeddings(

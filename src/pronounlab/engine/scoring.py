@@ -6,9 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pronounlab.engine.devices import send
+from pronounlab.engine.devices import retry_on_out_of_memory, send
 from pronounlab.engine.forward import log_probabilities
-from pronounlab.engine.memory import halving
 from pronounlab.engine.ragged import Ragged
 from pronounlab.engine.tokens import Query
 from pronounlab.engine.tree import PrefixTree
@@ -17,7 +16,7 @@ from pronounlab.errors import InputError
 from pronounlab.models.adapter import LoadedModel
 
 
-@halving
+@retry_on_out_of_memory
 def score(model: LoadedModel, queries: Sequence[Query]) -> np.ndarray:
     """Return [queries, options]: each option's log-probability, summed over its tokens."""
     tree = PrefixTree(branch for query in queries for branch in query.branches)
@@ -39,7 +38,7 @@ def score(model: LoadedModel, queries: Sequence[Query]) -> np.ndarray:
 
     scores = np.zeros((len(queries), len(queries[0].options)))
     np.add.at(scores, (owners, options), torch.cat(token_scores).cpu().numpy())
-    return finite(model, scores)
+    return check_finite(model, scores)
 
 
 def find_reads(tree: PrefixTree, queries: Sequence[Query]) -> Ragged:
@@ -68,7 +67,7 @@ def sum_by_option(token_scores: Tensor, owners: np.ndarray, options: np.ndarray,
     return zeros.index_add(0, entries, token_scores).view(shape)
 
 
-def finite(model: LoadedModel, scores: np.ndarray) -> np.ndarray:
+def check_finite(model: LoadedModel, scores: np.ndarray) -> np.ndarray:
     """Return the scores if all are finite. An argmax would turn a NaN into the first option."""
     if not np.isfinite(scores).all():
         raise InputError(f"{model.name} gave a score that is not finite. Check its weights, or use float32.")

@@ -10,9 +10,8 @@ import torch
 from torch import Tensor
 
 from pronounlab.engine.attention import PassLayout
-from pronounlab.engine.devices import in_order, take
+from pronounlab.engine.devices import in_order, retry_on_out_of_memory, take
 from pronounlab.engine.forward import Hook, forward, hooked
-from pronounlab.engine.memory import halving
 from pronounlab.engine.tokens import Query
 from pronounlab.engine.tree import PrefixTree
 from pronounlab.engine.tree_forward import NOTHING, ActivationCache, TreeForward
@@ -37,7 +36,7 @@ def hooked_at(model: ModelAdapter, component: Activation, hooks: Mapping[int, Ho
     return hooked(outputs={model.sublayer_end(layer, component): hook for layer, hook in hooks.items()})
 
 
-@halving
+@retry_on_out_of_memory
 def read_sites(
     model: LoadedModel, queries: Sequence[Query], component: Activation = "head", layers: Sequence[int] = ()
 ) -> dict[int, Tensor]:
@@ -58,7 +57,7 @@ def read_sites(
     return {layer: cache.get(layer, site_nodes)[0] for layer in layers}
 
 
-@halving
+@retry_on_out_of_memory
 @torch.no_grad()
 def attend_as_sources(model: LoadedModel, bases: Sequence[Query], sources: Sequence[Query]) -> dict[int, Tensor]:
     """Return each head's output at the base's site, were its attention weights the source's.

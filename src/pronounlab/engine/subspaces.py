@@ -104,7 +104,7 @@ class LowRankIntervention:
 SubspaceIntervention = BoundlessIntervention | LowRankIntervention
 
 
-def prefixed(swap: SubspaceIntervention | None, prefix: str) -> dict[str, np.ndarray]:
+def to_prefixed_arrays(swap: SubspaceIntervention | None, prefix: str) -> dict[str, np.ndarray]:
     """Return the intervention's arrays with a prefix to their names, so that one file holds several."""
     if swap is None:
         return {}

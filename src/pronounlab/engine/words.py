@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from pronounlab.engine.devices import retry_on_out_of_memory
 from pronounlab.engine.forward import NORMALISED_ROWS
-from pronounlab.engine.memory import halving
 from pronounlab.engine.scoring import score
 from pronounlab.engine.showing import decode_each
 from pronounlab.engine.tokens import Query
@@ -86,7 +86,7 @@ def _find_word_ends(model: LoadedModel) -> np.ndarray:
     return np.array([not initial.isalnum() or unicodedata.east_asian_width(initial) == "W" for initial in initials])
 
 
-@halving
+@retry_on_out_of_memory
 def _score_next(model: LoadedModel, sequences: Sequence[Tokens], allowed: np.ndarray) -> np.ndarray:
     """Return, for each sequence, the log-probability that the next token is among the `allowed`."""
     tree = PrefixTree(sequences)

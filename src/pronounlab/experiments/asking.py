@@ -8,7 +8,7 @@ import pandas as pd
 from pronounlab.engine.tokens import Query, encode
 from pronounlab.engine.words import find_nested
 from pronounlab.errors import InputError
-from pronounlab.methods.pairs import Encoded, PairTask
+from pronounlab.methods.pairs import EncodedPairs, PairTask
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.instances import restore
 from pronounlab.tasks.pronouns.mechanisms import SiteName
@@ -51,10 +51,10 @@ def _refuse_nested_options(model: LoadedModel, queries: list[Query]) -> None:
             )
 
 
-def encode_pairs(model: LoadedModel, prompt: Prompt, pairs: pd.DataFrame, site: SiteName) -> Encoded:
+def encode_pairs(model: LoadedModel, prompt: Prompt, pairs: pd.DataFrame, site: SiteName) -> EncodedPairs:
     """Return the base's and the source's query of each distinct pair, and which of these pairs each row is."""
     distinct = pairs.drop_duplicates(QUERY_COLUMNS)
-    return Encoded(
+    return EncodedPairs(
         bases=ask(model, prompt, distinct, "base", site),
         sources=ask(model, prompt, distinct, "source", site),
         rows=pairs.groupby(QUERY_COLUMNS, sort=False).ngroup().to_numpy(),

@@ -14,7 +14,7 @@ Prepare = Callable[[pd.DataFrame], pd.DataFrame]
 #: Raises an InputError if one of the user's files will not do.
 Check = Callable[[], object]
 #: As a `where`, this keeps the rows of all answers and of each pronoun, and drops those of the cases.
-PRONOUNS = "group not in ['NOM', 'ACC', 'POSS']"
+WITHOUT_CASES = "group not in ['NOM', 'ACC', 'POSS']"
 
 
 class Table(NamedTuple):

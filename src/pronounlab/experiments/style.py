@@ -26,7 +26,7 @@ COLOURS = {
     "neutral": "#CC79A7",
 }
 #: These are for whatever has no colour above.
-FURTHER = ("#0072B2", "#D55E00", "#009E73", "#F0E442", "#000000", "#999999")
+FURTHER_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#F0E442", "#000000", "#999999")
 GREY = "#777777"
 PRONOUN_LABELS = {"he": "masculine", "she": "feminine", "they": "neutral"}
 #: Pronouns with no colour are all grey, and these markers tell them apart.
@@ -302,5 +302,5 @@ def side_by_side(cells: pd.Series) -> Iterator[Bars]:
     middle = (len(labels) - 1) / 2
     for position, label in enumerate(labels):
         width = BAR_GROUP_WIDTH / len(labels)
-        colour = COLOURS.get(label, FURTHER[position % len(FURTHER)])
+        colour = COLOURS.get(label, FURTHER_COLOURS[position % len(FURTHER_COLOURS)])
         yield Bars(label, offset=(position - middle) * width, width=width, colour=colour)

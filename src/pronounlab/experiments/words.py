@@ -8,7 +8,7 @@ from pronounlab.tasks.pronouns.mechanisms import ISOLATES
 
 MECHANISM_WORDS = {"G": "binding", "R": "recency", "S": "stereotype"}
 #: The words for each column's codes. Any other value, such as a user's label, stays as it is.
-VALUES: dict[str, Mapping[str, str]] = {
+WORDS_BY_COLUMN: dict[str, Mapping[str, str]] = {
     "mechanism": MECHANISM_WORDS,
     "rotation": MECHANISM_WORDS,
     "first": MECHANISM_WORDS,
@@ -43,7 +43,7 @@ HEADINGS = {"rotation": "subspace", "dataset": "pairs", "index": "cells indexed 
 def in_words(table: pd.DataFrame, more: Mapping[str, Mapping[str, str]] = {}) -> pd.DataFrame:
     """Return the table with its codes in words. `more` has words for further columns, or in place of the usual."""
     worded = {}
-    for column, words in {**VALUES, **more}.items():
+    for column, words in {**WORDS_BY_COLUMN, **more}.items():
         if column in table:
             worded[column] = table[column].replace(dict(words))
     return table.assign(**worded)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pronounlab.methods.intervals import Bootstrap
-from pronounlab.methods.verdicts import SUPPORTED, SampleSize, Test, above, read
+from pronounlab.methods.verdicts import SUPPORTED, SampleSize, Test, above, read_estimate
 
 #: The accuracy's whole interval must lie this far above chance.
 MARGIN = 0.05
@@ -50,7 +50,7 @@ def judge_ability(ability: Ability) -> Test:
     """Test whether the model does the task. Verdicts, warnings and figures all go by this test."""
     wording = "the model [does|does not do] the task better than chance"
     sample = SampleSize(ability["n"], unit="pairs", source="their number")
-    return above(wording, read(ability, "accuracy"), ability["chance"] + MARGIN, sample)
+    return above(wording, read_estimate(ability, "accuracy"), ability["chance"] + MARGIN, sample)
 
 
 def is_able(ability: Ability) -> bool:

@@ -79,19 +79,19 @@ def project_out(basis: Tensor, directions: Tensor) -> Tensor:
 def compare_subspaces(bases: Bases, directions: Tensor, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Compare every two mechanisms, and each with itself across seeds. Return a summary, and a row for every angle.
 
-    The summary has the mean and smallest angles, and the columns of `sharing`. Its `projected_` columns give
+    The summary has the mean and smallest angles, and the columns of `tabulate_sharing`. `projected_` ones give
     them again with `directions`, [directions, width], projected out of every subspace.
     """
     removed_dimensions, width = directions.shape
     summary, angles = _measure_angles(bases, seed)
-    summary = summary.merge(sharing(bases, width))
+    summary = summary.merge(tabulate_sharing(bases, width))
 
     projected_bases = {}
     for mechanism, by_seed in bases.items():
         projected_bases[mechanism] = [project_out(basis, directions) for basis in by_seed]
     projected, _ = _measure_angles(projected_bases, seed)
     projected = projected[["first", "second", "mean_angle", "smallest_angle"]]
-    projected = projected.merge(sharing(projected_bases, width - removed_dimensions))
+    projected = projected.merge(tabulate_sharing(projected_bases, width - removed_dimensions))
     projected = projected.drop(columns=["first", "second"])
     return summary.join(projected.add_prefix("projected_")), angles
 
@@ -107,7 +107,7 @@ def compare_two(first: Tensor, second: Tensor, seed: int) -> dict[str, float]:
     }
 
 
-def sharing(bases: Bases, width: int) -> pd.DataFrame:
+def tabulate_sharing(bases: Bases, width: int) -> pd.DataFrame:
     """Tabulate the dimensions that every two mechanisms share, and that each shares with itself across seeds.
 
     shared = the mean of `shared_dimensions` over the couples

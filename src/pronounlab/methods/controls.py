@@ -78,7 +78,7 @@ def mean_effect(answers: pd.DataFrame, condition: str) -> Any:
     return row_effects(answers, condition).mean()
 
 
-def measure(answers: pd.DataFrame, seed: int, cluster: str, notes: Sequence[str] = ()) -> dict[str, Any]:
+def measure_iia(answers: pd.DataFrame, seed: int, cluster: str, notes: Sequence[str] = ()) -> dict[str, Any]:
     """Summarise the rows of `tabulate_answers` as one row: the IIA, and `iia_<control>` for each control.
 
     `advantage_<null>` is the IIA less that null's, and `advantage` is the same for the best null. `unchanged` is

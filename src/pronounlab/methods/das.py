@@ -20,9 +20,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from pronounlab.engine.devices import send
+from pronounlab.engine.devices import send, until_it_fits
 from pronounlab.engine.interchange import Engine, FastEngine
-from pronounlab.engine.memory import until_it_fits
 from pronounlab.engine.recording import Intervention, take_source
 from pronounlab.engine.rotations import random_rotation
 from pronounlab.engine.subspaces import SubspaceIntervention
@@ -57,7 +56,7 @@ class TrainSet(NamedTuple):
     held_out_loss: Callable[[Intervention], float] | None = None  # what stops `epochs: auto`
 
 
-class Learnt(NamedTuple):
+class LearntSubspace(NamedTuple):
     """A subspace that was found, with the record of its training."""
 
     swap: SubspaceIntervention  # with the hard mask
@@ -167,7 +166,7 @@ class TrainState:
             self.snapshots |= self._pack_parameters(name)
         return self.frozen()
 
-    def result(self) -> Learnt:
+    def result(self) -> LearntSubspace:
         """Return what was learnt. That is the best subspace by the held-out loss, or without one the final subspace."""
         assert self.earlier is not None
         final = self.frozen()
@@ -181,7 +180,7 @@ class TrainState:
         else:
             stopped = "cap"
 
-        return Learnt(
+        return LearntSubspace(
             swap=final if self.best is None else self.best,
             curves=self._tabulate_curves(),
             last_part=(self.earlier, final),
@@ -256,7 +255,7 @@ def _start_learner(model: LoadedModel, train_set: TrainSet, das: Das) -> Boundle
 
 def train(
     engine: Engine[SubspaceIntervention], train_sets: Sequence[TrainSet], das: Das, schedule: Schedule
-) -> list[Learnt]:
+) -> list[LearntSubspace]:
     """Train a subspace on each training set, in groups of even size that share their passes."""
     most_in_group = until_it_fits(engine.model, partial(group_size, engine, das, schedule))
     group_count = math.ceil(len(train_sets) / most_in_group)
@@ -286,7 +285,7 @@ def group_size(engine: Engine[SubspaceIntervention], das: Das, schedule: Schedul
     return max(1, int(min(fit_the_pass, fit_the_memory)))
 
 
-def _train_together(engine: Engine[SubspaceIntervention], states: Sequence[TrainState]) -> list[Learnt]:
+def _train_together(engine: Engine[SubspaceIntervention], states: Sequence[TrainState]) -> list[LearntSubspace]:
     """Step all the subspaces at once until each has finished, and save them from time to time."""
     unsaved: dict[TrainState, SavedState] = {}  # the files of the states that have changed since the latest save
     most_steps = max(state.steps_left for state in states)

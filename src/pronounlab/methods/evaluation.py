@@ -19,7 +19,7 @@ from pronounlab.engine.subspaces import (
     LowRankIntervention,
     SubspaceIntervention,
     from_arrays,
-    prefixed,
+    to_prefixed_arrays,
 )
 from pronounlab.methods.answers import predictions
 from pronounlab.methods.controls import permute, tabulate_answers, with_other_sources
@@ -32,20 +32,20 @@ from pronounlab.models.adapter import LoadedModel
 ScoresByRows = dict[bytes, np.ndarray]
 
 
-class Trained(NamedTuple):
+class TrainedSubspace(NamedTuple):
     """A subspace, and its twin that was trained on permuted labels."""
 
     swap: SubspaceIntervention
     permuted: SubspaceIntervention | None = None
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray], device: torch.device) -> "Trained":
+    def from_arrays(cls, arrays: dict[str, np.ndarray], device: torch.device) -> "TrainedSubspace":
         swap = from_arrays(arrays, device)
         assert swap is not None
         return cls(swap, permuted=from_arrays(arrays, device, "permuted_"))
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        return self.swap.to_arrays() | prefixed(self.permuted, "permuted_")
+        return self.swap.to_arrays() | to_prefixed_arrays(self.permuted, "permuted_")
 
 
 class Evaluator:
@@ -121,7 +121,7 @@ class Evaluator:
         }
         return tabulate_answers(self.pairs[chosen], scores, self.options)
 
-    def with_controls(self, trained: Trained, chosen: pd.Series, draws: int, seed: int) -> pd.DataFrame:
+    def with_controls(self, trained: TrainedSubspace, chosen: pd.Series, draws: int, seed: int) -> pd.DataFrame:
         """Tabulate the answers under the subspace and under every control, with `draws` random subspaces."""
         swap = trained.swap
         rows = self.rows[chosen]

@@ -12,7 +12,7 @@ import pandas as pd
 from pronounlab.engine.tokens import Query
 
 
-class Encoded(NamedTuple):
+class EncodedPairs(NamedTuple):
     """A table of pairs as queries, with each distinct pair once."""
 
     bases: list[Query]
@@ -25,7 +25,7 @@ class PairTask(NamedTuple):
 
     #: The names of the answers, in the order of each query's options.
     options: Sequence[str]
-    encode: Callable[[pd.DataFrame], Encoded]
+    encode: Callable[[pd.DataFrame], EncodedPairs]
     #: This gives the value of the mechanism's variable in each base, and in each source. Values are options.
     values: Callable[[pd.DataFrame], tuple[np.ndarray, np.ndarray]]
     #: Rows that agree in this column are not independent, so intervals resample them together.

@@ -5,16 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from pronounlab.engine.devices import in_order
-from pronounlab.engine.memory import halving
+from pronounlab.engine.devices import in_order, retry_on_out_of_memory
 from pronounlab.engine.recording import recordings, take_source
-from pronounlab.engine.scoring import finite
+from pronounlab.engine.scoring import check_finite
 from pronounlab.engine.tokens import Query
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.progress import Progress
 
 
-@halving
+@retry_on_out_of_memory
 @torch.no_grad()
 def patch_vector(
     model: LoadedModel, bases: Sequence[Query], sources: Sequence[Query], layers: Sequence[int], unpatched: bool = False
@@ -35,4 +34,4 @@ def patch_vector(
             batch_scores.append(torch.stack(runs))
             progress.advance(len(indices))
     scores = in_order(batch_scores, batch_rows, 1)
-    return finite(model, scores.cpu().double().numpy())
+    return check_finite(model, scores.cpu().double().numpy())

@@ -1,6 +1,6 @@
 """Test whether a subspace holds a variable that the model uses, and whether a failure would mean anything.
 
-A `row` has the columns of `controls.measure`, `convergence.describe_convergence` and `convergence.describe_seeds`.
+A `row` has the columns of `controls.measure_iia`, `convergence.describe_convergence` and `convergence.describe_seeds`.
 `name` is what the tests' sentences call the mechanism.
 """
 
@@ -8,7 +8,7 @@ import pandas as pd
 
 from pronounlab.methods.controls import NULLS
 from pronounlab.methods.convergence import FLAT, LEAST_TURN
-from pronounlab.methods.verdicts import SUPPORTED, SampleSize, Test, above, below, decide, judge, read
+from pronounlab.methods.verdicts import SUPPORTED, SampleSize, Test, above, below, decide, judge, read_estimate
 
 #: The least effect that counts, in nats.
 NATS = 0.1
@@ -43,7 +43,7 @@ def rests_on_margins(row: pd.Series) -> bool:
 def text_matters(name: str, row: pd.Series, sample: SampleSize) -> Test:
     """Test whether the variable moves the answer when it is changed in the text. No training has a part in that."""
     wording = f"changing {name}'s variable in the text [moves|does not move] the model's answer by {NATS} nats"
-    return above(wording, read(row, "effect_text"), NATS, sample)
+    return above(wording, read_estimate(row, "effect_text"), NATS, sample)
 
 
 def holds_variable(name: str, row: pd.Series, sample: SampleSize) -> list[Test]:
@@ -58,15 +58,15 @@ def holds_variable(name: str, row: pd.Series, sample: SampleSize) -> list[Test]:
     subspace = f"{name}'s subspace"
 
     wording = f"the whole vector at {layer} [carries|does not carry] {NATS} nats of {name}'s variable"
-    layer_carries = above(wording, read(row, "effect_full"), NATS, sample)
+    layer_carries = above(wording, read_estimate(row, "effect_full"), NATS, sample)
     if layer_carries.verdict != SUPPORTED:
         return [layer_carries]
 
     wording = f"{subspace} carries [over|under] half of that variable's effect at {layer}"
-    subspace_carries = above(wording, read(row, "share"), HALF, sample)
+    subspace_carries = above(wording, read_estimate(row, "share"), HALF, sample)
 
     wording = f"training [found|built] the effect of {subspace}"
-    not_built = below(wording, read(row, "built"), HALF, sample)
+    not_built = below(wording, read_estimate(row, "built"), HALF, sample)
 
     if rests_on_margins(row):
         beats_nulls = [_beats_in_nats(subspace, null, row, sample) for null in ("random", "other_source")]
@@ -77,14 +77,14 @@ def holds_variable(name: str, row: pd.Series, sample: SampleSize) -> list[Test]:
 
 def _beats_in_nats(subspace: str, null: str, row: pd.Series, sample: SampleSize) -> Test:
     wording = f"{subspace} [moves|does not move] the answer further than {NULL_WORDING[null]} does"
-    lead = read(row, f"effect_over_{null}")
+    lead = read_estimate(row, f"effect_over_{null}")
     null_effect = row.effect_subspace - lead.value
     return judge(wording, row.effect_subspace, null_effect, lead, sample, margin=NATS / 2)
 
 
 def _beats_in_iia(subspace: str, null: str, row: pd.Series, sample: SampleSize) -> Test:
     wording = f"{subspace} [beats|does not beat] {NULL_WORDING[null]} in IIA"
-    lead = read(row, f"advantage_{null}")
+    lead = read_estimate(row, f"advantage_{null}")
     return judge(wording, row.iia, row[f"iia_{null}"], lead, sample, margin=IIA_MARGIN)
 
 

@@ -1,9 +1,12 @@
-"""Define the settings of distributed alignment search (DAS). Their defaults are in config.yaml."""
+"""The settings of DAS, and their defaults from config.yaml for what runs outside a study."""
 
+from functools import cache
 from typing import Annotated, Any, Literal
 
+import yaml
 from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError, field_validator
 
+from pronounlab.locations import DEFAULTS
 from pronounlab.settings import Count, Distinct, Rows, Settings
 
 EngineName = Literal["fast", "pyvene"]
@@ -67,3 +70,21 @@ class Training(Schedule):
 
     permuted: bool  # whether a twin is trained on wrong labels
     seeds: Count
+
+
+def default_das(**changes: Any) -> Das:
+    """Return the settings under `fidelity.das`, with these changes."""
+    defaults = read_defaults()["fidelity"]["das"]
+    return Das(**(defaults | changes))
+
+
+def default_training(**changes: Any) -> Training:
+    """Return the settings under `fidelity.training` that any task's training has, with these changes."""
+    section = read_defaults()["fidelity"]["training"]
+    defaults = {key: section[key] for key in Training.model_fields}
+    return Training(**(defaults | changes))
+
+
+@cache
+def read_defaults() -> Any:
+    return yaml.safe_load(DEFAULTS.read_bytes())

@@ -16,19 +16,18 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from pronounlab.engine.devices import take
+from pronounlab.engine.devices import take, until_it_fits
 from pronounlab.engine.interchange import FastEngine, RecordedPairs
-from pronounlab.engine.memory import until_it_fits
 from pronounlab.engine.recording import Intervention, take_source
 from pronounlab.engine.sites import read_sites
 from pronounlab.engine.subspaces import BoundlessIntervention, LowRankIntervention, SubspaceIntervention
 from pronounlab.files.resuming import SavedState
 from pronounlab.methods.answers import indices, pick, predictions
 from pronounlab.methods.bases import choose_size, principal_directions
-from pronounlab.methods.controls import measure, permute
+from pronounlab.methods.controls import measure_iia, permute
 from pronounlab.methods.convergence import describe_convergence, describe_seeds
-from pronounlab.methods.das import Learnt, TrainSet, train
-from pronounlab.methods.evaluation import Evaluator, Trained, open_engine
+from pronounlab.methods.das import LearntSubspace, TrainSet, train
+from pronounlab.methods.evaluation import Evaluator, TrainedSubspace, open_engine
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.pairs import PairTask
 from pronounlab.methods.sampling import derive_seed, generator
@@ -44,7 +43,7 @@ CONTROL_DEPTH = 1 / 8
 
 
 @dataclass(frozen=True)
-class Setup:
+class SubspaceSetup:
     """Where subspaces are found, and how. One recording serves all the layers."""
 
     model: LoadedModel
@@ -85,7 +84,7 @@ class Trainer:
 
     def __init__(
         self,
-        setup: Setup,
+        setup: SubspaceSetup,
         pairs: pd.DataFrame,
         schedule: Schedule,
         validation: pd.DataFrame | None = None,
@@ -101,7 +100,7 @@ class Trainer:
             self.validator = setup.evaluator(validation, controlled=scored, budget_fraction=validation_memory)
         self.recorded = RecordedPairs(setup.model, encoded.bases, encoded.sources, setup.layers, training_memory)
 
-    def train(self, runs: Sequence[TrainingRun], layer: int | None = None) -> list[Learnt]:
+    def train(self, runs: Sequence[TrainingRun], layer: int | None = None) -> list[LearntSubspace]:
         """Find each run's subspace at a layer, which by default is the setup's first."""
         if layer is None:
             layer = self.setup.layers[0]
@@ -109,7 +108,7 @@ class Trainer:
             return self._fit([_Candidate(run, basis=None) for run in runs], layer)
         return self._find_bases(runs, layer)
 
-    def _find_bases(self, runs: Sequence[TrainingRun], layer: int) -> list[Learnt]:
+    def _find_bases(self, runs: Sequence[TrainingRun], layer: int) -> list[LearntSubspace]:
         """Start every run from PCA. Each mechanism's first run chooses the size, and its other runs take that size."""
         directions = self._principal_directions(runs, layer)
 
@@ -153,7 +152,7 @@ class Trainer:
 
     def _fit_best_sizes(
         self, runs: Sequence[TrainingRun], directions: dict[TrainingRun, Tensor], layer: int
-    ) -> dict[TrainingRun, Learnt]:
+    ) -> dict[TrainingRun, LearntSubspace]:
         """Fit each run at every size that it has the directions for, and keep the size that validation chooses."""
         candidates = []
         for run in runs:
@@ -161,12 +160,12 @@ class Trainer:
             sizes = sorted({min(size, available) for size in self.schedule.dimensions})
             candidates += [_Candidate(run, directions[run][:, :size]) for size in sizes]
 
-        by_size: dict[TrainingRun, list[Learnt]] = {run: [] for run in runs}
+        by_size: dict[TrainingRun, list[LearntSubspace]] = {run: [] for run in runs}
         for candidate, result in zip(candidates, self._fit(candidates, layer), strict=True):
             by_size[candidate.run].append(result)
         return {run: self._choose_size(run.mechanism, by_size[run], layer) for run in runs}
 
-    def _choose_size(self, mechanism: str, by_size: Sequence[Learnt], layer: int) -> Learnt:
+    def _choose_size(self, mechanism: str, by_size: Sequence[LearntSubspace], layer: int) -> LearntSubspace:
         if len(by_size) == 1:
             return by_size[0]
         validator = self.validator.at(layer)
@@ -176,13 +175,13 @@ class Trainer:
         answers = [validator.answer(swap, chosen) for swap in swaps]
         return by_size[choose_size(answers)]
 
-    def _fit(self, candidates: Sequence[_Candidate], layer: int) -> list[Learnt]:
+    def _fit(self, candidates: Sequence[_Candidate], layer: int) -> list[LearntSubspace]:
         """Train the candidates together. Under `pca`, each one's starting basis is its result."""
         if not candidates:
             return []
         if self.schedule.method == "pca":
             bases = [basis.to(self.setup.model.device) for _, basis in candidates if basis is not None]
-            return [Learnt(LowRankIntervention(basis), NO_CURVES) for basis in bases]
+            return [LearntSubspace(LowRankIntervention(basis), NO_CURVES) for basis in bases]
         engine = open_engine(self.setup.engine, self.recorded, layer)
         train_sets = [self._train_set(candidate, layer) for candidate in candidates]
         return train(engine, train_sets, self.setup.das, self.schedule)
@@ -233,23 +232,23 @@ def _divide_memory(pairs: pd.DataFrame, validation: pd.DataFrame | None, method:
     return 1 - validation_memory, validation_memory
 
 
-class Aligned(NamedTuple):
+class ScoredSubspace(NamedTuple):
     """One mechanism's subspace at one layer, with its scores."""
 
     mechanism: str
-    trained: Trained
+    trained: TrainedSubspace
     curves: pd.DataFrame  # a row for each step of training
     answers: pd.DataFrame  # a row for each test pair
     metrics: dict[str, Any]  # the row of the results' table
 
 
 def align(
-    setup: Setup,
+    setup: SubspaceSetup,
     train_pairs: pd.DataFrame,
     test_pairs: pd.DataFrame,
     training: Training,
     validation_pairs: pd.DataFrame | None = None,
-) -> list[Aligned]:
+) -> list[ScoredSubspace]:
     """Find a subspace for each layer and each mechanism in `train_pairs`, and score it on that mechanism's test pairs.
 
     If `test_pairs` has further mechanisms, their pairs measure each subspace's isolation. A schedule that
@@ -302,7 +301,7 @@ def _list_runs(mechanisms: Sequence[str], training: Training) -> list[TrainingRu
 
 
 def recover_control(
-    setup: Setup,
+    setup: SubspaceSetup,
     train_pairs: pd.DataFrame,
     test_pairs: pd.DataFrame,
     schedule: Schedule,
@@ -321,26 +320,30 @@ def recover_control(
 
 
 def _score_mechanism(
-    setup: Setup, evaluator: Evaluator, mechanism: str, learnt: dict[TrainingRun, Learnt], method: Method
-) -> Aligned:
+    setup: SubspaceSetup,
+    evaluator: Evaluator,
+    mechanism: str,
+    learnt: dict[TrainingRun, LearntSubspace],
+    method: Method,
+) -> ScoredSubspace:
     """Score a mechanism's first seed at the evaluator's layer. Its other seeds only show how far results vary."""
     seeds = [result for run, result in learnt.items() if run.mechanism == mechanism and not run.permuted]
     twin = learnt.get(TrainingRun(mechanism, permuted=True))
     swap = seeds[0].swap
-    trained = Trained(swap, permuted=None if twin is None else twin.swap)
+    trained = TrainedSubspace(swap, permuted=None if twin is None else twin.swap)
 
     chosen = evaluator.pairs.mechanism == mechanism
     answers = evaluator.with_controls(trained, chosen, draws=setup.das.random_subspaces, seed=setup.seed)
     metrics = {
         "layer": evaluator.layer,
         "dimensions": swap.dimensions,
-        **measure(answers, setup.seed, setup.task.cluster, setup.task.notes),
+        **measure_iia(answers, setup.seed, setup.task.cluster, setup.task.notes),
         **describe_training(setup, evaluator, seeds, chosen),
         "subspace_method": method,
         **_describe_boundary(swap),
     }
     curves = seeds[0].curves.assign(mechanism=mechanism)
-    return Aligned(mechanism, trained, curves, answers, metrics)
+    return ScoredSubspace(mechanism, trained, curves, answers, metrics)
 
 
 def _describe_boundary(swap: SubspaceIntervention) -> dict[str, Any]:
@@ -351,7 +354,9 @@ def _describe_boundary(swap: SubspaceIntervention) -> dict[str, Any]:
     return {"boundary": swap.dimensions / width, "collapsed": False}
 
 
-def describe_training(setup: Setup, evaluator: Evaluator, seeds: Sequence[Learnt], chosen: pd.Series) -> dict[str, Any]:
+def describe_training(
+    setup: SubspaceSetup, evaluator: Evaluator, seeds: Sequence[LearntSubspace], chosen: pd.Series
+) -> dict[str, Any]:
     """Say how far the seeds differ and whether the first has converged, on the held-out pairs that `chosen` marks."""
     first = seeds[0]
     was_trained = first.last_part is not None
@@ -376,7 +381,7 @@ def describe_training(setup: Setup, evaluator: Evaluator, seeds: Sequence[Learnt
     return metrics
 
 
-def _measure_isolation(setup: Setup, evaluator: Evaluator, swap: SubspaceIntervention) -> dict[str, float]:
+def _measure_isolation(setup: SubspaceSetup, evaluator: Evaluator, swap: SubspaceIntervention) -> dict[str, float]:
     """Measure how often the answer stays as it was, on pairs that differ in another mechanism's variable.
 
     `isolation` is under the subspace, and `isolation_full` under the whole vector.

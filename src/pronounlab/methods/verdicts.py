@@ -112,7 +112,7 @@ def flip(estimate: Estimate) -> Estimate:
     return Estimate(-estimate.value, low=-estimate.high, high=-estimate.low)
 
 
-def read(row: pd.Series | Mapping[str, Any], name: str) -> Estimate:
+def read_estimate(row: pd.Series | Mapping[str, Any], name: str) -> Estimate:
     """Read the columns that `Estimate.named` wrote."""
     return Estimate(row[name], row[f"{name}_low"], row[f"{name}_high"])
 
@@ -122,7 +122,7 @@ def untestable(reason: str, remedy: str) -> list[Test]:
     return [Test(reason, NOT_TESTABLE, sentence=_as_sentence(reason), remedy=remedy)]
 
 
-def given(premises: Sequence[Test], tests: Sequence[Test], remedy: str = "") -> list[Test]:
+def given_premises(premises: Sequence[Test], tests: Sequence[Test], remedy: str = "") -> list[Test]:
     """Return a claim's tests if all its premises are supported, and otherwise only the weakest premise.
 
     A false premise does not refute the claim. It makes it not testable, and `remedy` says what to do then.
@@ -136,7 +136,7 @@ def given(premises: Sequence[Test], tests: Sequence[Test], remedy: str = "") -> 
     return [weakest._replace(test=f"premise: {weakest.test}", sentence=sentence)]
 
 
-def despite(doubts: Sequence[str], tests: Sequence[Test]) -> list[Test]:
+def despite_doubts(doubts: Sequence[str], tests: Sequence[Test]) -> list[Test]:
     """Make every failed test inconclusive if there are `doubts`, since a negative needs evidence too.
 
     Each doubt says how the run was too weak for a negative, and what to raise. They go before the remedy of

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import torch
 
 from pronounlab.engine.generation import generate_tokens
-from pronounlab.engine.loading import load_model, own_attention
+from pronounlab.engine.loading import load_model, plain_attention
 from pronounlab.experiments.costs import Work
 from pronounlab.models.memory import SIZES
 from pronounlab.selftest.trials import NEW_TOKENS, TRIALS, Trial, das, scoring
@@ -81,7 +81,7 @@ class Bench:
         seconds = time.perf_counter() - started
         peak = _peak_bytes(self.device) - self.library_bytes
 
-        with own_attention(self.model), torch.no_grad():
+        with plain_attention(self.model), torch.no_grad():
             error = float(trial.compare(result).abs().max())
         weights = self.model.shape.parameters * SIZES[self.precision]
         return Outcome(

@@ -29,10 +29,9 @@ from pronounlab.experiments.costs import Kind, Pass, Work
 from pronounlab.experiments.work import HALFWAY, PREPARING_FACTORISATIONS
 from pronounlab.locations import DATA
 from pronounlab.methods.das import TrainSet, train
-from pronounlab.methods.defaults import default_das, default_training
 from pronounlab.methods.evaluation import open_engine
 from pronounlab.methods.patching import patch_vector
-from pronounlab.methods.settings import EngineName
+from pronounlab.methods.settings import EngineName, default_das, default_training
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.models.catalogue import read_tiny_texts
 from pronounlab.models.memory import PassSize, backward_bytes, forward_bytes, rotation_bytes

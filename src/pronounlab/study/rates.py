@@ -12,7 +12,7 @@ from pronounlab.files.digests import cache_folder
 from pronounlab.models.catalogue import Shape
 from pronounlab.models.memory import SIZES, key_bytes
 from pronounlab.settings import Precision
-from pronounlab.study.workers import THREADS
+from pronounlab.study.workers import THREAD_VARIABLES
 
 BLOCK_SECONDS = 0.0006  # the least that a pass through a block takes, however few its tokens
 OF_PEAK = 0.7  # the proportion of a CPU's best rate that a job is taken to reach
@@ -110,7 +110,7 @@ def keep_rates(rates: Rates, device: str, precision: str) -> Path:
 
 def _time_one_core() -> float:
     """Measure the operations per second of a core, in a new process, because numpy's threads are fixed on import."""
-    one_thread = os.environ | dict.fromkeys(THREADS, "1")
+    one_thread = os.environ | dict.fromkeys(THREAD_VARIABLES, "1")
     return float(subprocess.check_output([sys.executable, "-c", TIME_PRODUCT], env=one_thread))
 
 

@@ -25,7 +25,7 @@ from pronounlab.progress import DONE, note
 WORKER_ARGUMENTS = ["-m", "pronounlab.experiments.worker"]
 #: Resources that a profile may set, and that reach the engine. None of them changes a result.
 MACHINE_RESOURCES = ("device", "batch_size", "recording_mb")
-THREADS = (
+THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
     "MKL_NUM_THREADS",
@@ -95,7 +95,7 @@ def _run_in_worker(step: Step, threads: int) -> Iterator[str]:
 def _start_worker(threads: int) -> "subprocess.Popen[str]":
     return subprocess.Popen(
         [sys.executable, *WORKER_ARGUMENTS],
-        env=os.environ | dict.fromkeys(THREADS, str(threads)),
+        env=os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads)),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -5,7 +5,7 @@ from scipy.linalg import subspace_angles
 
 from pronounlab.experiments.subspaces.overlap import train_subspaces
 from pronounlab.experiments.subspaces.training import set_up
-from pronounlab.methods.angles import by_chance, compare_subspaces, principal_angles, sharing
+from pronounlab.methods.angles import by_chance, compare_subspaces, principal_angles, tabulate_sharing
 
 
 def basis(rng, size, planted=(), width=64):
@@ -50,9 +50,9 @@ def test_the_interval_is_the_jackknife_over_seeds():
     bases = {name: [basis(rng, 4, range(seed + 1)) for seed in range(3)] for name in "GS"}
     shared = np.array([[float((a.T @ b).square().sum()) for b in bases["S"]] for a in bases["G"]])
     without = [np.delete(np.delete(shared, seed, 0), seed, 1).mean() for seed in range(3)]
-    row = sharing(bases, 64).iloc[1]
+    row = tabulate_sharing(bases, 64).iloc[1]
     assert row.excess_high - row.excess == pytest.approx(4.303 * np.sqrt(2 * np.var(without)), rel=1e-3)
-    assert sharing({name: own[:2] for name, own in bases.items()}, 64).excess_high[0] == np.inf
+    assert tabulate_sharing({name: own[:2] for name, own in bases.items()}, 64).excess_high[0] == np.inf
 
 
 def test_the_answers_directions_are_the_gradients_of_its_logits(model, plain):

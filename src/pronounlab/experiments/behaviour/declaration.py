@@ -6,7 +6,7 @@ import pandas as pd
 
 from pronounlab.experiments.behaviour.settings import KINDS, Keys
 from pronounlab.experiments.caveats import NEARLY_CONSTANT
-from pronounlab.experiments.declaration import PRONOUNS, Drawing, Experiment, LatexLayout, Table
+from pronounlab.experiments.declaration import WITHOUT_CASES, Drawing, Experiment, LatexLayout, Table
 from pronounlab.experiments.words import count_distractors, first_run
 from pronounlab.methods.verdicts import Evidence
 
@@ -88,7 +88,7 @@ EXPERIMENT = Experiment(
             ),
             keys=("distractors", "group"),
             measures={kind: f"{kind}:.2f" for kind in KINDS},
-            where=PRONOUNS,
+            where=WITHOUT_CASES,
             usual={"distractors": 1},
             warnings=_constant_answers,
         ),
@@ -125,7 +125,7 @@ EXPERIMENT = Experiment(
             rows=("model", "condition", "distractors"),
             across="group",
             cell="{accuracy:.2f}",
-            where=PRONOUNS,
+            where=WITHOUT_CASES,
         ),
         "errors": LatexLayout(
             caption="What was said: the right pronoun, or which other.",

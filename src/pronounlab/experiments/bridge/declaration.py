@@ -1,7 +1,7 @@
 """What the bridge between the two papers adds to a study: two tables and a figure."""
 
 from pronounlab.experiments.bridge.settings import Keys
-from pronounlab.experiments.declaration import PRONOUNS, Drawing, Experiment, Table
+from pronounlab.experiments.declaration import WITHOUT_CASES, Drawing, Experiment, Table
 
 EXPERIMENT = Experiment(
     part="bridge",
@@ -18,7 +18,7 @@ EXPERIMENT = Experiment(
             ),
             keys=("distractors", "masked", "group"),
             measures={"change": "delta:+.2f", "less random": "effect:+.2f"},
-            where=PRONOUNS,
+            where=WITHOUT_CASES,
             usual={"distractors": 1},
         ),
         Table(

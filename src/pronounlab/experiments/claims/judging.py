@@ -1,14 +1,27 @@
-"""This job judges the pronoun paper's claims, from one model's tables under one condition.
+"""These jobs judge each paper's claims, from one model's results under one condition or on one corpus.
 
-Each claim's rule is in its experiment's claims.py. What all of them presume is here.
+Each claim's rule is in its experiment's claims.py. What all of the pronoun paper's claims presume is here.
 """
 
 from collections.abc import Mapping
 from pkgutil import resolve_name
 
 from pronounlab.experiments.job import Job
+from pronounlab.experiments.neurons import claims as neurons
+from pronounlab.experiments.rewriting import claims as rewriting
+from pronounlab.files.artifacts import read_arrays, read_frame, read_metadata
 from pronounlab.files.tables import join_parts
-from pronounlab.methods.verdicts import Claim, Evidence, SampleSize, Test, above, given, read, tabulate, untestable
+from pronounlab.methods.verdicts import (
+    Claim,
+    Evidence,
+    SampleSize,
+    Test,
+    above,
+    given_premises,
+    read_estimate,
+    tabulate,
+    untestable,
+)
 
 #: A model does the task if its accuracy is this far above chance.
 ACCURACY_MARGIN = 0.05
@@ -52,7 +65,7 @@ def _judge(claim: Claim, tables: Evidence, protocol: str) -> list[Test]:
             reason=f"under the protocol `{protocol}`, R's and S's labels do not follow from the source",
             remedy=f"It is judged in a condition with `protocol: {claim.protocol}`.",
         )
-    return given(
+    return given_premises(
         premises=[does_the_task(tables)],
         tests=claim.rule(tables),
         remedy="Try another prompt, such as `cloze` for a small model.",
@@ -65,4 +78,18 @@ def does_the_task(tables: Evidence) -> Test:
     row = overall.sort_values("distractors").iloc[0]
     wording = "the model [does|does not do] the task better than chance"
     sample = SampleSize(row.n, "rows", "`behaviour.rows`")
-    return above(wording, read(row, "accuracy"), row.chance + ACCURACY_MARGIN, sample)
+    return above(wording, read_estimate(row, "accuracy"), row.chance + ACCURACY_MARGIN, sample)
+
+
+def run_neurons(job: Job, seed: int) -> None:
+    """Judge the claims on the neurons by their statistics, and those on masking by the rewrites' tallies."""
+    statistics = read_arrays(job.input.statistics)
+    tests_by_claim = {name: claim.rule(statistics) for name, claim in neurons.CLAIMS.items()}
+
+    tallies_by_method = {read_metadata(path)["method"]: read_frame(path) for path in job.input.tallies}
+    matched_tallies = read_frame(job.input.matched[0]) if job.input.matched else None
+    evidence = rewriting.Evidence(tallies_by_method, matched_tallies, seed)
+    tests_by_claim |= {name: claim.rule(evidence) for name, claim in rewriting.CLAIMS.items()}
+
+    verdicts, tests = tabulate(tests_by_claim)
+    job.write(claims=verdicts, tests=tests)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pronounlab.experiments.comparison.settings import Keys
-from pronounlab.experiments.declaration import PRONOUNS, Drawing, Experiment, LatexLayout, Table
+from pronounlab.experiments.declaration import WITHOUT_CASES, Drawing, Experiment, LatexLayout, Table
 from pronounlab.experiments.words import count_distractors, first_run
 from pronounlab.methods.verdicts import Evidence
 
@@ -84,7 +84,7 @@ EXPERIMENT = Experiment(
             rows=("model", "condition", "distractors"),
             across="group",
             cell="{difference:+.2f}",
-            where=PRONOUNS,
+            where=WITHOUT_CASES,
         )
     },
 )

@@ -18,9 +18,9 @@ from pronounlab.methods.verdicts import (
     above,
     below,
     flip,
-    given,
+    given_premises,
     judge,
-    read,
+    read_estimate,
     untestable,
 )
 
@@ -43,9 +43,9 @@ def concept_local_token_spread(tables: Evidence) -> list[Test]:
 
     sample = SampleSize(concept.n, "rows", "`heads.rows`")
     wording = "the top 5% of heads hold [over|under] half of the concept route"
-    concept_is_local = above(wording, read(concept, "locality"), HALF, sample)
+    concept_is_local = above(wording, read_estimate(concept, "locality"), HALF, sample)
     wording = "the top 5% of heads hold [under|over] half of the token route"
-    token_is_spread = below(wording, read(token, "locality"), HALF, sample)
+    token_is_spread = below(wording, read_estimate(token, "locality"), HALF, sample)
 
     tests = [concept_is_local, token_is_spread]
     for ablation in _ablations(tables, "concept"):
@@ -54,12 +54,12 @@ def concept_local_token_spread(tables: Evidence) -> list[Test]:
             "[more|no more] than other heads of their layers do",
             figure=ablation.ablated_margin,
             control=ablation.matched_margin,
-            difference=flip(read(ablation, "effect_margin")),
+            difference=flip(read_estimate(ablation, "effect_margin")),
             sample=_test_rows(ablation),
             margin=NATS,
         )
         tests.append(lowers_margin)
-    return given(premises, tests)
+    return given_premises(premises, tests)
 
 
 def routes_compete(tables: Evidence) -> list[Test]:
@@ -78,7 +78,7 @@ def routes_compete(tables: Evidence) -> list[Test]:
             f"{_describe(ablation)} [raises|does not raise] accuracy on the right pronoun",
             figure=ablation.ablated_accuracy,
             control=ablation.base_accuracy,
-            difference=read(ablation, "change_accuracy"),
+            difference=read_estimate(ablation, "change_accuracy"),
             sample=_test_rows(ablation),
         )
         raises_margin = judge(
@@ -86,12 +86,12 @@ def routes_compete(tables: Evidence) -> list[Test]:
             "[more|no more] than other heads of their layers do",
             figure=ablation.ablated_margin,
             control=ablation.matched_margin,
-            difference=read(ablation, "effect_margin"),
+            difference=read_estimate(ablation, "effect_margin"),
             sample=_test_rows(ablation),
             margin=NATS,
         )
         tests += [raises_accuracy, raises_margin]
-    return given([premise], tests)
+    return given_premises([premise], tests)
 
 
 def has_signal(route: str, row: pd.Series) -> Test:

@@ -12,10 +12,10 @@ from pronounlab.methods.verdicts import (
     SampleSize,
     Test,
     above,
-    despite,
-    given,
+    despite_doubts,
+    given_premises,
     judge,
-    read,
+    read_estimate,
     untestable,
 )
 from pronounlab.tasks.pronouns.mechanisms import MECHANISMS
@@ -40,8 +40,8 @@ def mixture_explains(tables: Evidence) -> list[Test]:
 
     beats_each = [_mixture_beats(fits, terms=name, rival=f"{name} alone") for name in MECHANISMS]
     wording = f"the mixture [matches|does not match] held-out cells with a JSS above {JSS_FLOOR}"
-    matches = above(wording, read(fits.loc["GRS"], "jss_held_out"), JSS_FLOOR, _sample_size(fits))
-    return despite(_doubt_small_cells(fits), [*beats_each, matches])
+    matches = above(wording, read_estimate(fits.loc["GRS"], "jss_held_out"), JSS_FLOOR, _sample_size(fits))
+    return despite_doubts(_doubt_small_cells(fits), [*beats_each, matches])
 
 
 def g_adds_little(tables: Evidence) -> list[Test]:
@@ -57,15 +57,15 @@ def g_adds_little(tables: Evidence) -> list[Test]:
 
     without_g = fits.loc["RS"]
     loss = without_g.lead
-    slack = read(without_g, "slack")  # a quarter of the gain, less the loss
+    slack = read_estimate(without_g, "slack")  # a quarter of the gain, less the loss
     quarter_of_gain = loss + slack.value
     wording = "the mixture loses [under|over] a quarter of what it explains without G"
     loses_little = judge(wording, loss, quarter_of_gain, slack, _sample_size(fits))
 
     doubts = _doubt_small_cells(fits)
-    return given(
-        premises=despite(doubts, [premise]),
-        tests=despite(doubts, [loses_little]),
+    return given_premises(
+        premises=despite_doubts(doubts, [premise]),
+        tests=despite_doubts(doubts, [loses_little]),
         remedy="Try another prompt, or the other site.",
     )
 
@@ -80,7 +80,7 @@ def _mixture_beats(fits: pd.DataFrame, terms: str, rival: str) -> Test:
         f"the mixture predicts held-out cells [better|no better] than {rival}",
         figure=fits.jss_held_out["GRS"],
         control=fits.jss_held_out[terms],
-        difference=read(fits.loc[terms], "lead"),
+        difference=read_estimate(fits.loc[terms], "lead"),
         sample=_sample_size(fits),
         margin=JSS_MARGIN,
     )

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pronounlab.experiments.caveats import note_stereotype
-from pronounlab.experiments.style import FURTHER, GREY, Grid, dots, name_rows, with_setting
+from pronounlab.experiments.style import FURTHER_COLOURS, GREY, Grid, dots, name_rows, with_setting
 from pronounlab.experiments.words import in_words
 
 
@@ -18,8 +18,8 @@ class DotStyle(NamedTuple):
 
 
 INDEXING_STYLES = {
-    "base": DotStyle(-0.17, FURTHER[1], "cells by the base"),
-    "patched": DotStyle(0.17, FURTHER[0], "cells as patched"),
+    "base": DotStyle(-0.17, FURTHER_COLOURS[1], "cells by the base"),
+    "patched": DotStyle(0.17, FURTHER_COLOURS[0], "cells as patched"),
 }
 #: The last variants, `uniform` and `prior`, are baselines.
 BASELINES = 2

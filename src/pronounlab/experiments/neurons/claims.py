@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from pronounlab.methods.intervals import Estimate, jackknife
-from pronounlab.methods.verdicts import Claim, SampleSize, Test, above, below, despite, untestable
+from pronounlab.methods.verdicts import Claim, SampleSize, Test, above, below, despite_doubts, untestable
 
 FEW = 0.005  # as a share of all neurons
 EARLY_LAYERS = 6
@@ -55,7 +55,7 @@ def _lie_early(counts: np.ndarray, doubts: list[str], sample: SampleSize) -> lis
     in_all_layers = counts.sum(axis=1).clip(min=1)
     early_share = _estimate_share(in_early_layers / in_all_layers, gender_neurons)
     wording = "layers 0 to 5 hold [over|under] twice their even share of the gender neurons"
-    return despite(doubts, [above(wording, early_share, 2 * even_share, sample)])
+    return despite_doubts(doubts, [above(wording, early_share, 2 * even_share, sample)])
 
 
 def _estimate_share(shares: np.ndarray, neurons: int) -> Estimate:

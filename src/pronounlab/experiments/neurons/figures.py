@@ -4,7 +4,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pronounlab.experiments.style import Grid, side_by_side, whole_ticks
-from pronounlab.experiments.words import VALUES
+from pronounlab.experiments.words import WORDS_BY_COLUMN
 
 BEFORE_CAPS = " before the caps"
 
@@ -32,7 +32,7 @@ def _panels(table: pd.DataFrame) -> pd.DataFrame:
 
     panels = []
     for (_, _, method), rows in shown.groupby(["model", "corpus", "method"], sort=False):
-        title = VALUES["method"].get(method, method)
+        title = WORDS_BY_COLUMN["method"].get(method, method)
         panels.append(rows.assign(selection=title, scale="", neurons=rows.selected))
         if (rows.before_caps > rows.selected).any():
             panels.append(rows.assign(selection=title + BEFORE_CAPS, scale=BEFORE_CAPS, neurons=rows.before_caps))

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pronounlab.errors import InputError
-from pronounlab.experiments.declaration import PRONOUNS, Check, Drawing, Experiment, LatexLayout, Table
+from pronounlab.experiments.declaration import WITHOUT_CASES, Check, Drawing, Experiment, LatexLayout, Table
 from pronounlab.experiments.repair.sample import add_unseen, split_themes, without_seen
 from pronounlab.experiments.repair.settings import HELD_OUT, UNREPAIRED, Keys
 from pronounlab.experiments.words import first_run
@@ -111,7 +111,7 @@ EXPERIMENT = Experiment(
                 "over unguided": "over_unguided:+.2f",
                 "n": "n:.0f",
             },
-            where=PRONOUNS,
+            where=WITHOUT_CASES,
             prepare=_by_measure,
         ),
         Table(

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pronounlab.experiments.repair.settings import HELD_OUT, OTHER, UNREPAIRED, UNSEEN
-from pronounlab.experiments.style import FURTHER, GREY, Grid, dots, name_rows, whiskers, zero_line
+from pronounlab.experiments.style import FURTHER_COLOURS, GREY, Grid, dots, name_rows, whiskers, zero_line
 
 
 class Look(NamedTuple):
@@ -22,14 +22,14 @@ METHODS = {
     UNREPAIRED: Look("unrepaired", "black"),
     "instruction": Look("instruction", GREY),
     "constant": Look("constant offsets", "#CC79A7"),
-    "heads": Look("scaled heads", FURTHER[2]),
-    "guided": Look("guided adapter", FURTHER[0]),
-    "unguided": Look("unguided adapter", FURTHER[1]),
+    "heads": Look("scaled heads", FURTHER_COLOURS[2]),
+    "guided": Look("guided adapter", FURTHER_COLOURS[0]),
+    "unguided": Look("unguided adapter", FURTHER_COLOURS[1]),
 }
 TEST_SETS = {
     HELD_OUT: Look("held-out occupations and templates", "black"),
-    OTHER: Look("another set of templates", FURTHER[0]),
-    UNSEEN: Look("pronouns that were not trained", FURTHER[1]),
+    OTHER: Look("another set of templates", FURTHER_COLOURS[0]),
+    UNSEEN: Look("pronouns that were not trained", FURTHER_COLOURS[1]),
 }
 MEASURES = {"probabilities": "by the options' probabilities", "generated": "in generated text"}
 

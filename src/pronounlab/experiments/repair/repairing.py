@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pronounlab.engine.memory import until_it_fits
+from pronounlab.engine.devices import until_it_fits
 from pronounlab.engine.tokens import Query
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.repair import edits

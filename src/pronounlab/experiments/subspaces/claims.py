@@ -25,11 +25,11 @@ from pronounlab.methods.verdicts import (
     SampleSize,
     Test,
     above,
-    despite,
+    despite_doubts,
     flip,
-    given,
+    given_premises,
     judge,
-    read,
+    read_estimate,
     untestable,
 )
 from pronounlab.tasks.pronouns.mechanisms import MECHANISMS
@@ -64,7 +64,7 @@ def _is_recoverable(tables: Evidence, row: pd.Series) -> list[Test]:
     doubts = _training_doubts(tables, row, "training")
     model_uses_variable = text_matters(row.mechanism, row, sample)
     subspace_holds_variable = holds_variable(row.mechanism, row, sample)
-    return [model_uses_variable, *despite(doubts, subspace_holds_variable)]
+    return [model_uses_variable, *despite_doubts(doubts, subspace_holds_variable)]
 
 
 def _follows_the_nouns(row: pd.Series) -> Test:
@@ -75,7 +75,7 @@ def _follows_the_nouns(row: pd.Series) -> Test:
         "[|, so G only copies a pronoun]"
     )
     sample = SampleSize(row.n, "rows", "`behaviour.rows`")
-    return above(wording, read(row, "effect"), NATS, sample)
+    return above(wording, read_estimate(row, "effect"), NATS, sample)
 
 
 def no_mechanism_dominates(tables: Evidence) -> list[Test]:
@@ -99,7 +99,7 @@ def no_mechanism_dominates(tables: Evidence) -> list[Test]:
         twice_the_others = effect + shortfall.value
         wording = f"{mechanism}'s variable moves the answer [less|more] than twice as far as the other two together"
         tests.append(judge(wording, effect, twice_the_others, shortfall, sample))
-    return given([premise], tests, remedy="Try another prompt.")
+    return given_premises([premise], tests, remedy="Try another prompt.")
 
 
 def _sum_effects(das: pd.DataFrame, weights: np.ndarray) -> Estimate:
@@ -151,9 +151,9 @@ def mechanisms_peak_apart(tables: Evidence) -> list[Test]:
     depth = search.layer.max() + 1
     wording = "the mechanisms' best layers lie [over|within] a tenth of the depth [apart|of each other]"
     test = above(wording, _widest_gap(peaks), APART * depth, sample)
-    return given(
-        premises=despite(doubts, premises),
-        tests=despite(doubts, [test]),
+    return given_premises(
+        premises=despite_doubts(doubts, premises),
+        tests=despite_doubts(doubts, [test]),
         remedy="Search other layers, or the other site.",
     )
 
@@ -170,7 +170,7 @@ def _find_peak(curve: pd.DataFrame) -> Peak:
         column = "advantage_none"
         least_gain = IIA_MARGIN
     layer = curve[column].idxmax()
-    gain = read(curve.loc[layer], column)
+    gain = read_estimate(curve.loc[layer], column)
     reaches_the_best = curve[f"{column}_high"] >= gain.low
     return Peak(layer, curve.index[reaches_the_best].to_numpy(), gain, least_gain)
 
@@ -205,7 +205,7 @@ def r_distinct_g_s_overlap(tables: Evidence) -> list[Test]:
     for mechanism in MECHANISMS:
         between_seeds = rows[mechanism, mechanism]
         wording = f"two seeds of {mechanism} [share|do not share] more than chance, apart from the answer itself"
-        premises.append(above(wording, read(between_seeds, "projected_excess"), 0, sample))
+        premises.append(above(wording, read_estimate(between_seeds, "projected_excess"), 0, sample))
         doubts += _training_doubts(tables, between_seeds, "overlap")
     doubts = _without_repeats(doubts)
 
@@ -214,16 +214,16 @@ def r_distinct_g_s_overlap(tables: Evidence) -> list[Test]:
         _test_overlap(rows["G", "R"], sample, should_overlap=False),
         _test_overlap(rows["R", "S"], sample, should_overlap=False),
     ]
-    return given(
-        premises=despite(doubts, premises),
-        tests=despite(doubts, tests),
+    return given_premises(
+        premises=despite_doubts(doubts, premises),
+        tests=despite_doubts(doubts, tests),
         remedy="Try another `overlap.layer`.",
     )
 
 
 def _test_overlap(row: pd.Series, sample: SampleSize, should_overlap: bool) -> Test:
     """Test that two mechanisms share over half of what two seeds of either share, or else under half."""
-    lead_over_half = read(row, "projected_lead")
+    lead_over_half = read_estimate(row, "projected_lead")
     half_of_seeds = row.projected_excess - lead_over_half.value
     if should_overlap:
         side = "[over|under]"

@@ -10,7 +10,7 @@ from pronounlab.experiments.words import MECHANISM_WORDS, first_run
 from pronounlab.methods.verdicts import Evidence
 
 #: As a table's `measures`: the IIA of the four null controls, and of the two references.
-NULLS = {
+CONTROL_MEASURES = {
     "none": "iia_none:.2f",
     "majority": "iia_majority:.2f",
     "random": "iia_random:.2f",
@@ -19,7 +19,7 @@ NULLS = {
     "whole vector": "iia_full:.2f",
 }
 #: As a table's `measures`: whether the model itself reads what a subspace holds.
-NATURAL_USE = {
+NATURAL_USE_MEASURES = {
     "effect of the text": "effect_text:+.2f",
     "of the whole vector": "effect_full:+.2f",
     "subspace's share": "share:.2f",
@@ -82,8 +82,8 @@ EXPERIMENT = Experiment(
             keys=("dataset", "mechanism"),
             measures={
                 "IIA": "iia:.2f",
-                **NULLS,
-                **NATURAL_USE,
+                **CONTROL_MEASURES,
+                **NATURAL_USE_MEASURES,
                 "converged": "converged:",
                 "isolation": "isolation:.2f",
                 "SD over seeds": "iia_sd:.3f",
@@ -111,7 +111,7 @@ EXPERIMENT = Experiment(
                 "absent."
             ),
             keys=("schedule",),
-            measures={"IIA": "iia:.2f", "best null": "best_null:.2f", **NATURAL_USE},
+            measures={"IIA": "iia:.2f", "best null": "best_null:.2f", **NATURAL_USE_MEASURES},
         ),
         Table(
             table="transfer",
@@ -121,7 +121,7 @@ EXPERIMENT = Experiment(
                 "dataset isolates. A distinct mechanism does well on its own dataset only."
             ),
             keys=("rotation", "dataset"),
-            measures={"IIA": "iia:.2f", **NULLS, "unchanged": "unchanged:.2f"},
+            measures={"IIA": "iia:.2f", **CONTROL_MEASURES, "unchanged": "unchanged:.2f"},
             warnings=constant_stereotypes,
         ),
         Table(

@@ -11,7 +11,7 @@ from pronounlab.experiments.asking import PAIR_CLUSTER, PAIR_NOTES, encode_pairs
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frames
 from pronounlab.methods.answers import pick, predictions, probabilities, with_scores
-from pronounlab.methods.controls import measure, with_other_sources
+from pronounlab.methods.controls import measure_iia, with_other_sources
 from pronounlab.methods.patching import patch_vector
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.pairs import TRAINING, draw_pairs
@@ -66,7 +66,7 @@ def _measure_patch(
         hit_full=predictions(scores, pronouns) == pairs.label,
         hit_other_source=predictions(control_scores, pronouns) == pairs.label,
     )
-    metrics = measure(with_scores(answers, scores, pronouns), seed, PAIR_CLUSTER, PAIR_NOTES)
+    metrics = measure_iia(with_scores(answers, scores, pronouns), seed, PAIR_CLUSTER, PAIR_NOTES)
 
     variable = pairs.variable.iloc[0]  # the column that has the base's value: g, r or s
     distributions = probabilities(scores)

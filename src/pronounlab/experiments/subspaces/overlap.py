@@ -10,8 +10,8 @@ from pronounlab.experiments.subspaces.settings import Alignment, Overlap
 from pronounlab.experiments.subspaces.training import draw_training, set_up_job
 from pronounlab.files.artifacts import read_frames
 from pronounlab.methods.angles import Bases, compare_subspaces
-from pronounlab.methods.das import Learnt
-from pronounlab.methods.subspaces import Setup, Trainer, TrainingRun, describe_training
+from pronounlab.methods.das import LearntSubspace
+from pronounlab.methods.subspaces import SubspaceSetup, Trainer, TrainingRun, describe_training
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.pairs import draw_pairs
 from pronounlab.tasks.pronouns.prompts import Prompt
@@ -39,7 +39,7 @@ def run(
 
 
 def train_subspaces(
-    setup: Setup,
+    setup: SubspaceSetup,
     train_pairs: pd.DataFrame,
     test_pairs: pd.DataFrame,
     settings: Overlap,
@@ -54,7 +54,7 @@ def train_subspaces(
             runs.append(TrainingRun(mechanism, start=f"-overlap-{mechanism}{repeat}"))
     results = Trainer(setup, train_pairs, settings, validation).train(runs)
 
-    by_mechanism: dict[str, list[Learnt]] = {mechanism: [] for mechanism in mechanisms}
+    by_mechanism: dict[str, list[LearntSubspace]] = {mechanism: [] for mechanism in mechanisms}
     for training_run, result in zip(runs, results, strict=True):
         by_mechanism[training_run.mechanism].append(result)
 
@@ -68,7 +68,7 @@ def train_subspaces(
     return bases, pd.DataFrame(trainings, index=list(by_mechanism))
 
 
-def _answer_tokens(setup: Setup, pairs: pd.DataFrame) -> list[int]:
+def _answer_tokens(setup: SubspaceSetup, pairs: pd.DataFrame) -> list[int]:
     """Return the first token of every option that the pairs have."""
     tokens: set[int] = set()
     for query in setup.task.encode(pairs).bases:

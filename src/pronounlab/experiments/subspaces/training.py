@@ -14,7 +14,7 @@ from pronounlab.experiments.subspaces.layers import selected_layers
 from pronounlab.experiments.subspaces.settings import Alignment, FullTraining
 from pronounlab.files.artifacts import read_frame, read_frames
 from pronounlab.methods.settings import Das, EngineName, Schedule, Training
-from pronounlab.methods.subspaces import Saved, Setup, align, recover_control
+from pronounlab.methods.subspaces import Saved, SubspaceSetup, align, recover_control
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.mechanisms import MECHANISMS, SiteName
 from pronounlab.tasks.pronouns.pairs import TRAINING, draw_pairs
@@ -50,7 +50,9 @@ def search_mechanism(
     _search(job, setup, templates, training, [job.wildcards["mechanism"]])
 
 
-def _search(job: Job, setup: Setup, templates: Templates, training: Training, mechanisms: Sequence[str]) -> None:
+def _search(
+    job: Job, setup: SubspaceSetup, templates: Templates, training: Training, mechanisms: Sequence[str]
+) -> None:
     """Write a row for each mechanism and layer. It is scored on the validation occupations, to spare the test's."""
     draw = partial(draw_pairs, templates, read_frames(job.input.pairs), seed=setup.seed, mechanisms=mechanisms)
     train_pairs = draw(["train"], training.rows)
@@ -148,12 +150,14 @@ def set_up(
     das: Das,
     seed: int,
     saved: Saved = lambda _: None,
-) -> Setup:
+) -> SubspaceSetup:
     """Prepare to find subspaces for pronoun pairs, at one site of these layers."""
-    return Setup(model, pair_task(model, prompt, site), layers, engine, das, seed, saved)
+    return SubspaceSetup(model, pair_task(model, prompt, site), layers, engine, das, seed, saved)
 
 
-def set_up_job(job: Job, model: LoadedModel, prompt: Prompt, layers: Sequence[int], alignment: Alignment) -> Setup:
+def set_up_job(
+    job: Job, model: LoadedModel, prompt: Prompt, layers: Sequence[int], alignment: Alignment
+) -> SubspaceSetup:
     """Prepare as `set_up` does, and save the training's state so that the job can resume."""
     return set_up(
         model,

@@ -9,8 +9,8 @@ import pandas as pd
 from pronounlab.experiments.asking import PAIR_CLUSTER, PAIR_NOTES, pair_task
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_arrays, read_frame, read_metadata
-from pronounlab.methods.controls import measure
-from pronounlab.methods.evaluation import Evaluator, Trained
+from pronounlab.methods.controls import measure_iia
+from pronounlab.methods.evaluation import Evaluator, TrainedSubspace
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.settings import EngineName
 from pronounlab.models.adapter import LoadedModel
@@ -22,14 +22,14 @@ from pronounlab.tasks.pronouns.templates import Templates
 LEADING_COLUMNS = ["rotation", "dataset", "iia", "unchanged"]
 
 
-class Frozen(NamedTuple):
+class FrozenRotation(NamedTuple):
     """A frozen rotation is applied at the layer and site where it was trained."""
 
     mechanism: str
     trained_on: str  # a dataset
     layer: int
     site: SiteName
-    trained: Trained
+    trained: TrainedSubspace
 
 
 def run(
@@ -54,12 +54,12 @@ def run(
         if not arrays:  # the mechanism is not testable
             continue
         metadata = read_metadata(path)
-        rotation = Frozen(
+        rotation = FrozenRotation(
             mechanism=metadata["mechanism"],
             trained_on=metadata["dataset"],
             layer=metadata["layer"],
             site=metadata["site"],
-            trained=Trained.from_arrays(arrays, model.device),
+            trained=TrainedSubspace.from_arrays(arrays, model.device),
         )
         rotations.append(rotation)
 
@@ -71,14 +71,14 @@ def apply_frozen(
     model: LoadedModel,
     prompt: Prompt,
     pairs: pd.DataFrame,
-    rotations: Sequence[Frozen],
+    rotations: Sequence[FrozenRotation],
     engine: EngineName,
     draws: int,
     seed: int,
 ) -> pd.DataFrame:
     """Return the answer to each pair under each rotation, and under its controls with `draws` random subspaces."""
     # Rotations of one layer and site share a recording.
-    by_place: dict[tuple[int, SiteName], list[Frozen]] = {}
+    by_place: dict[tuple[int, SiteName], list[FrozenRotation]] = {}
     for rotation in rotations:
         by_place.setdefault((rotation.layer, rotation.site), []).append(rotation)
 
@@ -113,7 +113,7 @@ def transfer_matrix(answers: pd.DataFrame, seed: int) -> pd.DataFrame:
                     "dataset": dataset,
                     "layer": frame.layer.iloc[0],
                     "trained_on": frame.trained_on.iloc[0],
-                    **measure(frame, seed, PAIR_CLUSTER, PAIR_NOTES),
+                    **measure_iia(frame, seed, PAIR_CLUSTER, PAIR_NOTES),
                     **lead.named("lead"),
                 }
             )

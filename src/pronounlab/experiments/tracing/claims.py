@@ -1,8 +1,10 @@
-"""The verdict on a task's subspace."""
+"""The verdict on a task's subspace, and the job that gives it."""
 
+from pronounlab.experiments.job import Job
+from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.ability import judge_ability
 from pronounlab.methods.recovery import find_doubts, holds_variable, text_matters
-from pronounlab.methods.verdicts import Claim, Evidence, SampleSize, Test, despite, given
+from pronounlab.methods.verdicts import Claim, Evidence, SampleSize, Test, despite_doubts, given_premises, tabulate
 
 
 def carried(tables: Evidence) -> list[Test]:
@@ -20,8 +22,8 @@ def carried(tables: Evidence) -> list[Test]:
     does_task = judge_ability(ability)
     text_test = text_matters("the task", subspace, sample)
     doubts = find_doubts(subspace, control, "tracing.training")
-    subspace_tests = despite(doubts, holds_variable("the task", subspace, sample))
-    return given([does_task], [text_test, *subspace_tests], "Try another wording, or a larger model.")
+    subspace_tests = despite_doubts(doubts, holds_variable("the task", subspace, sample))
+    return given_premises([does_task], [text_test, *subspace_tests], "Try another wording, or a larger model.")
 
 
 CLAIMS = {
@@ -31,3 +33,12 @@ CLAIMS = {
         needs=["task_subspace"],
     ),
 }
+
+
+def run_judging(job: Job) -> None:
+    """Write each claim's verdict, and the tests that it rests on. Every input but the checkpoint is a table."""
+    inputs = vars(job.input)
+    tables = {name: read_frame(path) for name, path in inputs.items() if name != "checkpoint"}
+    tests_by_claim = {name: claim.rule(tables) for name, claim in CLAIMS.items()}
+    claims, tests = tabulate(tests_by_claim)
+    job.write(claims=claims, tests=tests)

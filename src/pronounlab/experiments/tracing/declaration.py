@@ -8,7 +8,7 @@ import pandas as pd
 
 from pronounlab.errors import InputError
 from pronounlab.experiments.declaration import Check, Drawing, Experiment, LatexLayout, Table
-from pronounlab.experiments.subspaces.declaration import NATURAL_USE, NULLS
+from pronounlab.experiments.subspaces.declaration import CONTROL_MEASURES, NATURAL_USE_MEASURES
 from pronounlab.experiments.tracing.claims import CLAIMS
 from pronounlab.experiments.tracing.settings import Keys, TaskEntry
 from pronounlab.methods.ability import doubt_ability
@@ -148,8 +148,8 @@ EXPERIMENT = Experiment(
             keys=(),
             measures={
                 "IIA": "iia:.2f",
-                **NULLS,
-                **NATURAL_USE,
+                **CONTROL_MEASURES,
+                **NATURAL_USE_MEASURES,
                 "converged": "converged:",
                 "dimensions": "dimensions:.0f",
             },

@@ -4,7 +4,7 @@ from pronounlab.experiments import examples
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.tracing.queries import ANSWERS_ONLY, encode_pairs
 from pronounlab.files.artifacts import read_arrays, read_metadata
-from pronounlab.methods.evaluation import Trained
+from pronounlab.methods.evaluation import TrainedSubspace
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pairs.table import PairTable
 
@@ -14,7 +14,7 @@ def run(job: Job, model: LoadedModel, pairs: PairTable, seed: int) -> None:
     metadata = read_metadata(job.input.subspace)
     layer = metadata["layer"]
     position = metadata["site"]
-    swap = Trained.from_arrays(read_arrays(job.input.subspace), model.device).swap
+    swap = TrainedSubspace.from_arrays(read_arrays(job.input.subspace), model.device).swap
 
     _, test = pairs.split(seed=seed)
     pair = test.frame.iloc[0]

@@ -10,7 +10,7 @@ from pronounlab.engine.showing import describe_query
 from pronounlab.engine.tokens import Query, TooLong, encode
 from pronounlab.errors import InputError, refuse
 from pronounlab.experiments.tracing.answer_checks import check_answers, check_position
-from pronounlab.methods.pairs import Encoded, PairTask
+from pronounlab.methods.pairs import EncodedPairs, PairTask
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.sites import EACH, LAST, Component
 from pronounlab.methods.tracing import LocatedPairs
@@ -140,9 +140,9 @@ def pair_task(model: LoadedModel, pairs: PairTable, position: str | int) -> Pair
     """
     further_options = [f"option_{number}" for number in range(ANSWERS_ONLY + 1, count_options(pairs) + 1)]
 
-    def encode_rows(frame: pd.DataFrame) -> Encoded:
+    def encode_rows(frame: pd.DataFrame) -> EncodedPairs:
         bases, sources = encode_pairs(model, pairs, position, frame=frame)
-        return Encoded(bases, sources, np.arange(len(frame)))
+        return EncodedPairs(bases, sources, np.arange(len(frame)))
 
     def variable_values(frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         return np.full(len(frame), "base_answer"), np.full(len(frame), "source_answer")

@@ -9,7 +9,7 @@ from pronounlab.experiments.subspaces.layers import select_layers
 from pronounlab.experiments.tracing.queries import for_subspaces, pair_task
 from pronounlab.experiments.tracing.settings import TaskSearch
 from pronounlab.methods.settings import Das, Training
-from pronounlab.methods.subspaces import Setup, align, recover_control
+from pronounlab.methods.subspaces import SubspaceSetup, align, recover_control
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pairs.table import CHANGE, PairTable
 
@@ -31,10 +31,10 @@ def run(
     not_test, test = pairs.split(seed=seed)
     train, validation = not_test.for_validation(seed)
 
-    def set_up(layers: Sequence[int], position: str, prefix: str) -> Setup:
+    def set_up(layers: Sequence[int], position: str, prefix: str) -> SubspaceSetup:
         """Say where to train. The `prefix` keeps the saved states of the job's three trainings apart."""
         task = pair_task(model, pairs, position)
-        return Setup(model, task, layers, "fast", das, seed, saved=lambda run: job.saved_state(prefix + run))
+        return SubspaceSetup(model, task, layers, "fast", das, seed, saved=lambda run: job.saved_state(prefix + run))
 
     def draw(split: PairTable, rows: int | None) -> pd.DataFrame:
         return for_subspaces(split.sample(rows, seed), seed)
