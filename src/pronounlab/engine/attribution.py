@@ -1,12 +1,17 @@
 """Estimating the effect of patching every site at once, from integrated gradients (Hanna et al., 2024).
 
-Let m = log P(second option) - log P(first option), and let a site's activation be b in the base and
-s in the source. The change in m from patching that site alone is estimated as
+The base is the query that is patched, and the source is the one whose activations it gets. A site is
+a token of the base at which to patch, and a base may have several. At each site, every layer has one
+activation for each head, or a single one if the component is not `head`.
+
+Let m = log P(second option) - log P(first option), and let an activation be the vector b in the base
+and s in the source. The change in m from patching that activation alone is estimated as the dot product
 
     (s - b) . mean over k = 0, ..., STEPS - 1 of dm/da,  at a = b + (s - b) k / STEPS.
 
-All sites move towards the source together, and each one's gradient is taken through all that comes
-after it.
+In step k, the activations of all sites, heads and patched layers are set to their a in one run. That
+is done by adding a constant to each, so a gradient is taken through all that comes after its
+activation, the other patched ones included.
 """
 
 from collections.abc import Mapping, Sequence
@@ -46,9 +51,13 @@ def attribute(
     """Estimate the [layers, heads or 1, sites] changes in log P(second option) - log P(first).
 
     Args:
-        offsets: For each query, how many tokens after its own site each of its sites lies. The
-            result's sites are those of all the queries, one after the other.
-        outputs: By layer, the sources' activations at those sites, [sites, size].
+        queries: The bases. Only the tokens from `query.site` on run again, and can be patched.
+        offsets: A row for each query, whose sites are the tokens `query.site + offset` of its context.
+            The result's sites are those of all the queries, one after the other.
+        component: What is patched: `head`, `attention_output`, `mlp_output` or `residual`.
+        outputs: By layer, the sources' activations at those sites, [sites, size]. The size is
+            heads * head size for `head`, and otherwise the model's width. Only these layers are
+            patched, and the result has them in this mapping's order.
         recorded: A recording of all the queries at EMBEDDINGS, if the caller has one.
     """
     token_bytes = backward_bytes(model.shape, model.network.dtype.itemsize, model.layers, ONE_TOKEN)
@@ -97,6 +106,7 @@ def _follow_path(
     probes = {layer: torch.zeros_like(source, requires_grad=True) for layer, source in sources.items()}
 
     def move_sites(layer: int, fraction: float, activations: Tensor) -> Tensor:
+        """Return `activations`, [1, tokens, size], with b + (s - b) * fraction at the sites."""
         indices = places.to(activations.device)
         current = activations[0].detach().index_select(0, indices)
         if layer not in bases:  # the first step moves nothing, and so shows the base

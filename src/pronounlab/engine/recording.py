@@ -1,6 +1,11 @@
 """Recording runs once, and resuming them from an edit.
 
-An edit at one layer and token cannot affect a lower layer or an earlier token. Call a row's tokens
+A query is a context, the options that may follow it, and a site: the token of the context at which
+the residual stream is read or edited. A row is a base query, which is edited, and perhaps a source
+query, which the edit reads. The residual stream at a layer is the output of that layer's block, and
+the layer EMBEDDINGS (-1) stands for the start, before any block.
+
+An edit at one layer and token cannot affect a lower layer or an earlier token. Call a base's tokens
 before its site the prefix, and those from its site on the suffix. To resume at a layer, it is
 enough to have the suffix's residual stream there, and the prefix's keys and values above it:
 
@@ -8,6 +13,9 @@ enough to have the suffix's residual stream there, and the prefix's keys and val
     higher layers    keys and values     computed again
     the layer        -                   residual stream, edited at the site
     lower layers     -                   -
+
+All rows' tokens stand in one prefix tree, in which a node is a token after one particular prefix.
+Nodes are numbered depth first, so node n and its descendants are the nodes n, ..., ends[n] - 1.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -29,7 +37,7 @@ from pronounlab.models.adapter import LoadedModel
 
 #: From the base's and the source's vectors at their sites, both [rows, width], to the base's new one.
 Intervention = Callable[[Tensor, Tensor], Tensor]
-#: In a pass, so many recorded keys count as one token.
+#: When rows are split into forward passes, so many recorded keys count as much as one new token.
 KEYS_PER_TOKEN = 8
 #: A recording that is too large is cut to this much of what should fit, since rows differ in size.
 SAFETY_FACTOR = 0.9
@@ -44,7 +52,10 @@ def take_source(base: Tensor, source: Tensor) -> Tensor:
 
 
 def complement(swap: Intervention, base: Tensor, source: Tensor) -> Tensor:
-    """Interchange all that `swap` leaves alone, and keep the base's value where it would swap."""
+    """Interchange all that `swap` leaves alone, and keep the base's value where it would swap.
+
+    If `swap` gives base + (source - base) P, this gives base + (source - base) (I - P).
+    """
     return swap(source, base)
 
 
@@ -56,10 +67,13 @@ class Caches(NamedTuple):
 
 
 class Recording:
-    """Holds what it takes to resume the `bases` at any of `layers`, or else only at EMBEDDINGS.
+    """Holds what it takes to resume the `bases` at any of `layers`.
 
     Row i is bases[i], with the vector at the site of sources[i] if there are sources. The model
     runs only when the tensors are first needed, so `nbytes` can be asked beforehand.
+
+    `layers` is either some blocks' numbers or [EMBEDDINGS]. In the second case no residual stream
+    is kept, and the suffixes run again from their tokens.
     """
 
     def __init__(
@@ -69,9 +83,11 @@ class Recording:
         self.layers = layers
         self.option_count = len(bases[0].options)
 
+        # A branch is the context and one option, less the option's last token, which is only predicted.
         base_branches = [branch for base in bases for branch in base.branches]
         source_starts = [source.up_to_site for source in sources]
         self.tree = PrefixTree(base_branches + source_starts)
+        #: For each token of each row's options: the node that predicts it, the token, and its option.
         self.reads = find_reads(self.tree, bases)
 
         prefixes = []
@@ -98,7 +114,11 @@ class Recording:
 
     @property
     def nbytes(self) -> int:
-        """The memory that the recording takes while it is being made."""
+        """The memory that the recording takes while it is being made.
+
+        That is its `Caches`, and the prefixes' residual stream at the highest recorded layer, which
+        is held halfway, between the run of the lower blocks and that of the upper ones.
+        """
         layers_above = self.model.layers - 1 - min(self.layers)
         kept_residuals = len(self.residual_nodes) * len(self.layers)
         halfway_residuals = len(self.prefix_nodes)
@@ -145,9 +165,10 @@ class Recording:
         return (sources - bases)[0]
 
     def batches(self, rows: np.ndarray, tokens: int | None = None) -> Iterator[tuple[np.ndarray, "PackedBatch"]]:
-        """Split `rows`, which may repeat, into passes of at most so many `tokens`, or of one row.
+        """Split `rows`, which may repeat, into forward passes, in the order of their sites' nodes.
 
-        Each pass comes with its rows' indices in `rows`.
+        A pass is a single row, or has at most so many `tokens` in its suffixes. It comes with its
+        rows' indices in `rows`.
         """
         tokens = tokens or self.model.tokens_per_batch
         order = self.base_sites[rows].argsort(kind="stable")
@@ -168,8 +189,9 @@ class Recording:
     def _count_added_keys(self, sorted_rows: np.ndarray) -> np.ndarray:
         """Count the nodes of each row's prefix that the rows before it have not brought already.
 
-        The rows' sites ascend in the tree. So an ancestor of a row's site that comes before the
-        previous site is an ancestor of that one too. Of rows with one site, the first brings all.
+        The rows are sorted by their sites' nodes, which are numbered depth first. So an ancestor of
+        a row's site with a lower number than the previous site is an ancestor of that one too. Of
+        rows with the same site, only the first adds any.
         """
         sites, first_with_site = np.unique(self.base_sites[sorted_rows], return_index=True)
         previous_sites = np.append(0, sites[:-1])
@@ -182,7 +204,7 @@ class Recording:
 class PackedBatch:
     """Holds some rows' suffixes as one sequence, in which each sees itself and its recorded prefix.
 
-    The rows' sites must ascend in the tree, so that the tokens that see a key stand together.
+    The rows must be sorted by their sites' nodes, so that the tokens that see a key stand together.
     Take the rows ABC and ABD with their site at B, and AE with its site at E:
 
         recorded    A
@@ -213,7 +235,11 @@ class PackedBatch:
         self.layout = self._lay_out(past_nodes, row_bounds)
 
     def _lay_out(self, past_nodes: np.ndarray, row_bounds: np.ndarray) -> PassLayout:
-        """Say which tokens see each key. Row i has the tokens row_bounds[i]:row_bounds[i + 1]."""
+        """Say which tokens attend to each key, as a start and a stop in the sequence, [2, 1, keys].
+
+        The keys are those of `past_nodes`, and then the sequence's own. Row i has the tokens
+        row_bounds[i]:row_bounds[i + 1].
+        """
         tree = self.recording.tree
 
         # A past key is seen by all the tokens of the rows whose sites descend from it.
@@ -233,7 +259,10 @@ class PackedBatch:
         )
 
     def resume(self, layer: int, edit: Intervention | None = None) -> Tensor:
-        """Apply `edit` to the sites at `layer`, and return [rows, options] log-probabilities."""
+        """Apply `edit` to the sites at `layer`, and return [rows, options] log-probabilities.
+
+        `layer` must be a recorded block, and an edit needs a recording with sources.
+        """
         residuals = self.caches.residuals
         residual = residuals.get(layer, self.nodes)
         if edit is not None:
@@ -246,11 +275,12 @@ class PackedBatch:
     def finish(self, layer: int, residual: Tensor | None) -> Tensor:
         """Run the blocks above `layer`, and return [rows, options] log-probabilities.
 
+        An option's log-probability is the sum over its tokens, each normalised over the whole vocabulary.
         `residual` is the output of `layer`, [1, tokens, width], or None at EMBEDDINGS.
         """
         reads, owners = self.recording.reads.take(self.rows)
-        nodes, tokens, options = reads
-        read, logit_rows = np.unique(self._find(owners, nodes), return_inverse=True)
+        predicting_nodes, tokens, options = reads
+        read, logit_rows = np.unique(self._find(owners, predicting_nodes), return_inverse=True)
         logits = forward(
             self.model, self.layout, self._extend, read=read, after=layer, residual=residual, scored=tokens
         )
@@ -274,6 +304,7 @@ class PackedBatch:
         return sequence_codes.searchsorted(owners * tree_size + nodes)
 
     def _extend(self, layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Put the prefixes' recorded keys and values at `layer` before those of the sequence."""
         if len(self.past) == 0:
             return keys, values
         return after_past(self.caches.keys_and_values.tensors[layer], self.past, keys, values)
@@ -288,7 +319,8 @@ def recordings(
 ) -> Iterator[tuple[np.ndarray, Recording]]:
     """Yield consecutive chunks of the rows, each with a recording that fits the memory budget.
 
-    Only `budget_fraction` of the model's budget is used. Asking for a recording empties the last.
+    A chunk is its rows' indices in `bases`. Only `budget_fraction` of the model's budget is used,
+    unless a single row needs more. Advancing the iterator empties the recording that it last gave.
     """
     budget = model.budget * budget_fraction
     chunk_size = len(bases)

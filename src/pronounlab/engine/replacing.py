@@ -1,8 +1,12 @@
 """Patching and ablating the heads, or the attention's or the MLP's output, at the queries' sites.
 
+A query is a context, the options that may follow it, and a site: the one token of the context at
+which anything is replaced. Only its suffix, the tokens from the site on, has to run again. A head's
+output is its part of the input to the attention's output projection.
+
 A variant is a set of heads to replace. Variants that replace the same heads up to some layer are
 one run up to there. So all variants climb the model together, a block at a time, and fork where
-they first differ. With two heads in each of two layers:
+they first differ. With two heads in each of two layers, and an x for one that is replaced:
 
     variant    layer 0    layer 1    run through block 0    run through block 1
     a          . .        . x        0                      0
@@ -51,12 +55,17 @@ def replace_sites(
 ) -> np.ndarray:
     """Return the [variants, queries, options] log-probabilities, with each variant's heads replaced.
 
+    An option's log-probability is the sum over its tokens, each normalised over the whole vocabulary.
+
     Args:
         variants: Marks the heads that are replaced at the site, as [variants, layers, heads].
-        outputs: By layer, what replaces them, as [queries, heads * head size]. Where there is
-            none, zeros do.
-        component: Any other than `head` is like a layer's single head.
-        recorded: A recording of all the queries at EMBEDDINGS, if the caller has one.
+        outputs: By layer, what replaces them, as [queries, heads * head size]. In a layer that has
+            no entry, the marked heads are set to zero.
+        component: `head`, or else `attention_output`, `mlp_output` or `residual` (the block's output).
+            These three count as a layer's single head, so that `variants` is [variants, layers, 1]
+            and each of `outputs` is [queries, width].
+        recorded: A recording of all the queries at EMBEDDINGS, if the caller has one. It holds the
+            keys and values of the tokens before the sites.
     """
     forks, run_of_variant = _plan_forks(variants, model.layers)
     block_runs = sum(len(fork.parents) for fork in forks)
@@ -78,7 +87,10 @@ def replace_sites(
 def from_embeddings(
     model: LoadedModel, queries: Sequence[Query], recorded: Recording | None
 ) -> Iterable[tuple[np.ndarray, Recording]]:
-    """Return chunks of the queries with their recordings at EMBEDDINGS: `recorded`, if that fits."""
+    """Return chunks of the queries' indices, each with its recording at EMBEDDINGS.
+
+    If `recorded` is given and fits the memory budget, it serves all the queries as one chunk.
+    """
     if recorded is not None and recorded.nbytes <= model.budget:
         return [(np.arange(len(queries)), recorded)]
     return recordings(model, queries, [EMBEDDINGS])
@@ -105,6 +117,7 @@ def _climb(
 ) -> Tensor:
     """Take all runs of the recording's `rows` through one block at a time.
 
+    `outputs` has, by layer, the replacements for just these rows, [rows, heads * head size].
     Returns [the last fork's runs, rows, options] log-probabilities.
     """
     model = recording.model

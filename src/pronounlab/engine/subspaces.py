@@ -1,6 +1,9 @@
 """The interchange of a subspace of the residual stream, given by a rotation and a boundary or by a basis.
 
-The equations' numbers are those of Trinley et al.
+The equations' numbers are those of Trinley et al. Here h is the base's vector, h_source is the
+source's, and h' replaces h. Vectors are rows, so the columns of the rotation R are the rotated
+dimensions' directions, and R is the transpose of the paper's. The boundary is the fraction of those
+dimensions that is swapped.
 """
 
 import math
@@ -24,8 +27,9 @@ def interchange(
 
         h' = h + ((h_source - h) R * M) R^T
 
-    `base` and `source` are [rows, width], and M is the mask of Eq. 2. The result has the
-    boundary's precision and device.
+    `base` and `source` are [rows, width], and M is the mask of Eq. 2, which multiplies elementwise.
+    R is an orthogonal [width, width] matrix, or a `Factored` one, which gives the same products
+    without being built. The result has the boundary's precision and device.
     """
     base = base.to(boundary)
     source = source.to(boundary)
@@ -39,8 +43,11 @@ def mask(width: int, boundary: Tensor, temperature: float | None) -> Tensor:
 
         M_i = sigmoid(i / temperature) * sigmoid((boundary * width - i) / temperature)
 
-    With no temperature it is the hard mask: 1 below boundary * width, and 0 from there on. Only
-    dimension 0 has a half, since sigmoid(0) is that at any temperature.
+    That is the paper's mask with c_j = 0, c_(j+1) = boundary * width and beta = temperature, for
+    i = 0, ..., width - 1. The boundary is first clamped to lie between SMALLEST_BOUNDARY and 1.
+
+    With no temperature it is the hard mask: 1 below boundary * width, and 0 from there on. The
+    exception is M_0 = 1/2, since sigmoid(0) is that at any temperature.
     """
     index = torch.arange(width, dtype=torch.float32, device=boundary.device)
     edge = boundary.clamp(SMALLEST_BOUNDARY, 1) * width
@@ -59,12 +66,16 @@ class BoundlessIntervention:
     temperature: float | None = None  # None means the hard mask
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        """Return what is stored. That has R itself: the trained tensor would restore another rotation."""
+        """Return the arrays to store: R and the boundary. What is restored from them has the hard mask.
+
+        R is stored as a matrix, since the parameters that were trained give it only together with
+        the rotation that training started from.
+        """
         return {"rotation": self.rotation.cpu().numpy(), "boundary": self.boundary.cpu().numpy()}
 
     @property
     def dimensions(self) -> int:
-        """The number of dimensions that the hard mask swaps."""
+        """The number of dimensions that the hard mask swaps, counting dimension 0, which is half swapped."""
         edge = self.boundary.detach().clamp(SMALLEST_BOUNDARY, 1) * len(self.rotation)
         return math.ceil(float(edge))
 
