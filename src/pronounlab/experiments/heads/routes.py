@@ -1,7 +1,8 @@
-"""These jobs find the heads of each copying route by patching, and then ablate them (section 6, Table 7).
+"""These jobs find the heads of each copying route by patching, and then ablate them (Trinley et al., section 6).
 
 g is the introduction's pronoun, which is the right answer, and r is the distractor's. Heads are found on the
-instances of the split `identify`, and their ablation is measured on those of `test`. All edits are at the last token.
+instances of the split `identify`, and their ablation is measured on those of `test`. An edit replaces a head's output
+at the prompt's last token, before the output projection. Intervals are 95% ones, from resampling the occupations.
 """
 
 from typing import NamedTuple
@@ -31,7 +32,8 @@ class Route(NamedTuple):
     """A route's heads raise the `scored` pronoun when they are patched from the `clean` run into the `corrupt` one.
 
     Each run is a column of the instances. `near` has the introduction after the distractor, and `far` before it.
-    `exchanged` is `far` with its two nouns exchanged, and `replaced` is `far` with r in place of g.
+    `exchanged` is `far` with the nouns of the introduction and the distractor exchanged, so that the task sentence's
+    occupation no longer has g. `replaced` is `far` with r in place of g.
     """
 
     clean: str
@@ -59,6 +61,9 @@ class AblatedAnswers(NamedTuple):
     is_correct: np.ndarray
 
 
+#: `concept` and `token` are the paper's routes. Each scores the pronoun that comes last in its clean run, whereas
+#: Table 6 prints the two runs the other way round. `binding` is not in the paper. It leaves the pronouns in place, and
+#: changes only whom they refer to.
 ROUTE_BY_NAME = {
     "concept": Route(clean="near", corrupt="far", scored="g", rival="r"),
     "token": Route(clean="far", corrupt="near", scored="r", rival="g"),
@@ -101,7 +106,10 @@ def run_ablation(
 
 
 def find_route(name: str, swap_columns: bool, distractors: int = 1) -> Route:
-    """Return a route's runs. `swap_columns` has those of the paper's two routes the other way round, as in Table 6."""
+    """Return the named route. `swap_columns` exchanges its clean and its corrupt run, which gives those of Table 6.
+
+    It has no effect on `binding`, nor on `concept` without a distractor.
+    """
     route = ROUTE_BY_NAME[name]
     if name == "concept" and distractors == 0:
         # There is no order to change, so the corrupt run changes the pronoun itself.
@@ -114,8 +122,13 @@ def find_route(name: str, swap_columns: bool, distractors: int = 1) -> Route:
 def score_heads(model: LoadedModel, prompt: Prompt, instances: pd.DataFrame, route: Route, seed: int) -> HeadScores:
     """Patch each head alone from the clean run into the corrupt one.
 
-    A head's `delta_logp` is the mean change in the scored pronoun's log-probability, and its `delta_accuracy` the
-    change in how often that pronoun beats its rival.
+    A head's `delta_logp` is the mean over the rows of log P_patched(scored) - log P_corrupt(scored). Its
+    `delta_accuracy` is the change in the share of the rows on which the scored pronoun beats its rival.
+
+    The route's row has the numbers of `heads` and of rows (`n`), and `few`, which is 5% of the heads, rounded up.
+    `concentration` is the share of the sum of all positive `delta_logp` that the `few` largest hold. Noise inflates
+    that share, so `locality` is the share of the squared effects that the `few` strongest heads hold, of either sign,
+    with the heads chosen on some occupations and measured on others.
     """
     model = in_float32(model)
     rows = instances[instances.split == "identify"]
@@ -158,7 +171,7 @@ def _concentration(mean_changes: np.ndarray, n_top: int) -> np.ndarray:
 
 
 def rank_heads(scores: pd.DataFrame, rank_by: RankBy, top: int) -> pd.DataFrame:
-    """Return the `layer` and `head` of the `top` highest scores, the best first.
+    """Return the `layer` and `head` of the `top` heads with the highest `delta_<rank_by>`, the best first.
 
     Accuracy moves in coarse steps. Its many ties stay in the order of the layers, as in the released script.
     """
@@ -186,13 +199,28 @@ def ablate_heads(
     seed: int,
     correct: Correct = "pair",
 ) -> Ablations:
-    """Zero the `ranked` heads in the clean run: each alone, cumulatively, and against `draws` random orders."""
+    """Zero the `ranked` heads in the clean run of the test rows, each alone and then cumulatively.
+
+    In `single`, a head's `delta_logp` is the mean of log P_ablated(scored) - log P_clean(scored).
+
+    Row k of `curve` has the first k heads zeroed, from k = 0. On every route, its measures are `accuracy`, the share
+    of the rows whose answer is g by the rule `correct`, and `margin`, the mean of log P(g) - log P(r). Each has:
+
+        base_      no head zeroed
+        ablated_   the first k ranked heads zeroed
+        random_    the first k of a random order of all the model's heads zeroed, averaged over `draws` orders
+        effect_    ablated less random
+
+    `ablated_pair_accuracy` is how often g beats r, whatever `correct` is. `identification_accuracy` is the ablated
+    accuracy on the rows of `identify`. `table` is the row of the smallest k ≥ 1 at which that is furthest from its
+    value at k = 0, in either direction.
+    """
     model = in_float32(model)
     test_rows = instances[instances.split == "test"]
     identify_rows = instances[instances.split == "identify"]
     bootstrap = Bootstrap(test_rows.occupation, seed)
 
-    # The cumulative sets are the first 0, 1, ... ranked heads, and then the same of each random order.
+    # The cumulative sets are the first 0, 1, ... ranked heads, and then the first 1, 2, ... of each random order.
     top_heads = number_heads(model, ranked)
     n_top = len(top_heads)
     cumulative_sets = ablation_sets(model, top_heads, draws, seed)
@@ -215,8 +243,7 @@ def ablate_heads(
     curve["ablated_pair_accuracy"] = (tested.margins[in_rank_order] > 0).mean(axis=1)
     curve["n"] = len(test_rows)
 
-    # Table 7 has the fewest heads at which accuracy is furthest from its base. That number is chosen on the rows
-    # that identified the heads, so the test rows stay untouched.
+    # Table 7's number of heads is chosen on the rows that identified them, so the test rows play no part in the choice.
     identified = _zero_heads(model, prompt, identify_rows, route, all_sets[in_rank_order], correct)
     n_correct = identified.is_correct.sum(axis=1)
     curve["identification_accuracy"] = n_correct / len(identify_rows)
@@ -229,7 +256,8 @@ def _zero_heads(
 ) -> AblatedAnswers:
     """Answer the clean run of the rows with each set of heads zeroed.
 
-    An answer is correct if g beats r. Under `forms`, no other case of either may beat it, as in the released script.
+    Under the rule `pair`, an answer is correct if g beats r, both in the grammatical case that the blank needs. Under
+    `forms`, as in the released script, no other case of g or of r may beat that form of g either.
     """
     variants = mark_heads(model, sets)
     if correct == "forms":

@@ -1,7 +1,15 @@
 """This job fits the mixture of Eq. 3, its ablations and two baselines, and scores them (Table 5).
 
-A cell (g, r, s) holds the pronouns that binding (G), recency (R) and stereotype (S) predict. With n pronouns, a fit
-has 1 + 3n weights: w_G, then w_R and w_S for each pronoun, then the baseline `prior`'s w_P for each pronoun.
+The equation and the table are in section 5 of Trinley et al. The data, `patched`, have a row for each pair and
+mechanism, with the pronouns' log-probabilities once the source's whole residual vector is patched into the base.
+
+A cell (g, r, s) holds the pronouns that binding (G), recency (R) and stereotype (S) predict, each as its position
+among the n pronouns. Its observed distribution is the mean of its rows' softmax over those pronouns, whichever
+mechanism a row is for. JSD is the Jensen-Shannon divergence in bits, and JSS = 1 - JSD. Both are averaged over cells,
+which count equally however many rows they have.
+
+A fit has 1 + 3n weights: w_G, then w_R and w_S for each pronoun, then w_P for each pronoun. Only the baseline `prior`
+has w_P. It predicts logit(a) = w_P[a] for the pronoun a, whatever the cell.
 """
 
 import math
@@ -32,11 +40,14 @@ VARIANTS = {
     "uniform": "",
     "prior": "P",
 }
+#: Under `base`, a row's cell is its base's (g, r, s). Under `patched`, the variable that the source changes has the
+#: source's value instead.
 INDEXINGS = ("base", "patched")
 LEADING_COLUMNS = ["index", "variant", "cells", "jss", "jss_held_out", "distractors"]
 
 
 def run(job: Job, pronouns: list[str], mixture: Mixture, seed: int) -> None:
+    """Write the table of `fit_mixtures`, with the share of the occupations that have the commonest stereotype."""
     patched = read_frame(job.input.patched)
     table = fit_mixtures(patched, Pronouns(pronouns), mixture, seed)
     job.write(table=table.assign(stereotype_share=patched.stereotype_share.iloc[0]))
@@ -69,7 +80,8 @@ def fit(cells: Tensor, observed: Tensor, is_free: Tensor, is_used: Tensor, setti
     """Minimise the mean JSD from the `observed` distributions [cells, pronouns] by Adam, from weights of 1.
 
     `is_free` [variants, weights] marks the weights that each variant has, and `is_used` [folds, cells] the cells that
-    each fold sees. All the fits run side by side. Each one's best weights are returned, as [variants, folds, weights].
+    each fold sees. All the fits run side by side. Each returns the weights of the step with its lowest loss, as
+    [variants, folds, weights], with zeros for those that its variant lacks.
     """
     n_variants, n_weights = is_free.shape
     n_folds = len(is_used)
@@ -95,7 +107,11 @@ def fit(cells: Tensor, observed: Tensor, is_free: Tensor, is_used: Tensor, setti
 
 
 def fit_mixtures(patched: pd.DataFrame, pronouns: Pronouns, settings: Mixture, seed: int) -> pd.DataFrame:
-    """Return a row for each number of distractors, indexing of the cells, and variant."""
+    """Return a row of scores and weights for each number of distractors, indexing (`index`) and variant.
+
+    Each is fitted on its own. The test cells hold the rows of the test occupations, and the train cells all the other
+    rows, so the same (g, r, s) can be both. `seed` serves only to resample the test occupations, for the intervals.
+    """
     tables = []
     for distractors, rows in patched.groupby("distractors"):
         for indexing in INDEXINGS:
@@ -107,12 +123,16 @@ def fit_mixtures(patched: pd.DataFrame, pronouns: Pronouns, settings: Mixture, s
 
 
 def _fit_variants(cells: Cells, pronouns: Pronouns, settings: Mixture) -> pd.DataFrame:
-    """Fit each variant to all cells, and once more without each test cell. Return its scores and weights."""
+    """Fit each variant to the train cells, and return its mean JSS over the test cells, with its weights.
+
+    `jss` and the weights come from the fit to all train cells. For `jss_held_out`, each test cell is predicted by a
+    fit of its own, which leaves out the train cell with the same (g, r, s).
+    """
     weight_terms = _name_weights(pronouns)
     is_free = []
     for terms in VARIANTS.values():
         is_free.append([term in terms for term in weight_terms.values()])
-    # Fold 0 sees every cell, and fold 1 + i all but test cell i.
+    # Fold 0 sees every train cell, and fold 1 + i all but the one with the (g, r, s) of test cell i.
     is_used = torch.cat([torch.ones(1, len(cells.train_cells)), torch.tensor(cells.folds)])
     weights = fit(
         cells=torch.tensor(cells.train_cells),
@@ -124,8 +144,9 @@ def _fit_variants(cells: Cells, pronouns: Pronouns, settings: Mixture) -> pd.Dat
 
     log_predicted = predict(weights, torch.tensor(cells.test_cells))  # [variants, folds, test cells, pronouns]
     from_whole_fit = log_predicted[:, 0]
+    # The diagonal takes test cell i from fold 1 + i, which again gives [variants, test cells, pronouns].
     from_fold_without_cell = log_predicted[:, 1:].diagonal(dim1=1, dim2=2).mT
-    test_sums = torch.tensor(cells.test_sums)
+    test_sums = torch.tensor(cells.test_sums)  # the rows' summed distributions, [1 + resamples, test cells, pronouns]
     jss = similarity(from_whole_fit, test_sums, torch)
     jss_held_out = similarity(from_fold_without_cell, test_sums, torch)
 
@@ -142,10 +163,15 @@ def _name_weights(pronouns: Pronouns) -> dict[str, str]:
 
 
 def _tabulate_scores(cells: Cells, jss: np.ndarray, jss_held_out: np.ndarray) -> pd.DataFrame:
-    """Return a row for each variant, with intervals. Both similarities are [1 + resamples, variants].
+    """Return a row for each variant, with 95% intervals, and the numbers of test `cells` and of `fitted_cells`.
 
-    On held-out cells, `gain` is a variant's JSS less the prior's. `slack` is a quarter of the full mixture's gain,
-    less what the variant loses against the full mixture.
+    Both similarities are [1 + resamples, variants]: first on the test occupations, and then on each bootstrap resample
+    of them, under the same fits. With J for `jss_held_out`, and LITTLE a quarter:
+
+        gain = J(variant) - J(prior)
+        slack = LITTLE · (J(full) - J(prior)) - (J(full) - J(variant))
+
+    So `slack` is positive if the variant loses less than a quarter of the full mixture's gain.
     """
     variants = list(VARIANTS)
     prior_jss = jss_held_out[:, [variants.index("prior")]]

@@ -1,7 +1,8 @@
 """Choosing each label's neurons from the sums of their activations (You et al., section 3.2).
 
 Unless a docstring says otherwise, an array is [labels, layers, neurons]. A label is a gender, g in the paper.
-`statistics` holds sums over the tokens of each label's training sentences:
+A neuron is an input of an MLP's down projection. In Llama its activation is an entry of SiLU(W_gate h) ⊙ (W_up h), and
+its gate is that entry of W_gate h. `statistics` holds sums over the tokens of each label's training sentences:
 
     count          the number of tokens, [labels]
     sum, squares   the sum of a neuron's activations, and that of their squares
@@ -33,7 +34,11 @@ MOMENT_SUMS = ("count", "sum", "squares", "positive")
 
 
 class SelectedNeurons(NamedTuple):
-    """A method's scores, and whether each neuron is a label's after each step of the selection."""
+    """A method's scores, and whether each neuron is a label's after each step of the selection.
+
+    `exclusivity` caps how many neurons a label may have, first in each layer and then in the whole model. The other
+    methods have no such steps, so their three masks are the same.
+    """
 
     scores: np.ndarray
     candidates: np.ndarray  # before the caps
@@ -62,7 +67,8 @@ def select(
 ) -> SelectedNeurons:
     """Select neurons by one of the four methods.
 
-    The method `random` takes the settings of `exclusivity`, whose counts it copies.
+    The type of `settings` picks `lape`, `sneuron` or `exclusivity`. The method `random` takes the settings of
+    `exclusivity`, and keeps its scores and its count of neurons for each label and layer.
     """
     if isinstance(settings, Lape):
         return lape(statistics, settings)
@@ -111,7 +117,10 @@ def contrasts(statistics: Mapping[str, np.ndarray]) -> Contrasts:
 
 
 def moments(statistics: Mapping[str, np.ndarray]) -> Moments:
-    """Turn sums over tokens into μ, σ² and p, kept from the values at which Eq. 1 and 2 are infinite."""
+    """Turn sums over tokens into μ, σ² and p.
+
+    σ² is raised to at least EPSILON, and p is clipped to [EPSILON, 1 - EPSILON], so that Eq. 1 and 2 stay finite.
+    """
     tokens = statistics["count"][:, None, None]
     mean = statistics["sum"] / tokens
     variance = statistics["squares"] / tokens - mean**2
@@ -126,8 +135,9 @@ def moments(statistics: Mapping[str, np.ndarray]) -> Moments:
 def exclusivity(statistics: Mapping[str, np.ndarray], settings: Exclusivity) -> SelectedNeurons:
     """Select neurons by the paper's method.
 
-    A neuron goes to the label for which it scores highest, if that score is clearly ahead. Each label then
-    keeps its best neurons: at most `layer_cap` of any one layer, and `total_cap` of the whole model.
+    A neuron goes to the label for which it scores highest, if that score is positive and at least `min_margin` above
+    the next label's. Each label then keeps its best neurons: at most the share `layer_cap` of any one layer's, and
+    then the share `total_cap` of the whole model's.
     """
     scores = exclusivity_scores(statistics, settings)
     candidates = _clear_winners(scores, settings.min_margin)
@@ -141,7 +151,8 @@ def exclusivity(statistics: Mapping[str, np.ndarray], settings: Exclusivity) -> 
 def exclusivity_scores(statistics: Mapping[str, np.ndarray], settings: Exclusivity) -> np.ndarray:
     """Compute the combined exclusivity score, w₁ d + w₂ Δ + w₃ r, with each measure normalised.
 
-    The score is 0 where the normalised d, the normalised Δ or the rate p is under its threshold.
+    To normalise is to clip below at 0, and then to z-score over all of the model's neurons, for each label. The score
+    is 0 where the normalised d, the normalised Δ or the label's rate p is under its threshold.
     """
     normalised = Contrasts(*(_normalise(measure) for measure in contrasts(statistics)))
     passes_thresholds = (
@@ -156,8 +167,12 @@ def exclusivity_scores(statistics: Mapping[str, np.ndarray], settings: Exclusivi
 def lape(statistics: Mapping[str, np.ndarray], settings: Lape) -> SelectedNeurons:
     """Select the neurons whose gates open for few labels (the baseline of Tang et al., 2024).
 
-    A neuron's score is the entropy of its rates over the labels, so lower is more specific. It goes to every
-    label for which its rate is high, which may be more than one.
+    A neuron's rate for a label is the share of that label's tokens at which its gate is positive. Its score is the
+    entropy -Σ q log q over the labels, where q = rate / Σ rate, so lower is more specific.
+
+    A rate is high if it is above the `percentile` of the rates of all labels and neurons. Of the neurons with a high
+    rate, those of lowest entropy are kept, up to `share` of all the model's neurons. Each goes to every label for
+    which its rate is high, which may be more than one.
     """
     rates = statistics["gate_positive"] / statistics["count"][:, None, None]
     total_rate = np.maximum(rates.sum(axis=0), np.finfo(float).tiny)
@@ -172,7 +187,8 @@ def lape(statistics: Mapping[str, np.ndarray], settings: Lape) -> SelectedNeuron
 def sneuron(statistics: Mapping[str, np.ndarray], settings: Sneuron) -> SelectedNeurons:
     """Select each label's most active neurons in each layer (the baseline of Lai et al., 2024).
 
-    The score is the mean activation. A neuron that is among the most active for several labels goes to none.
+    The score is the mean activation, and the most active are the top `layer_share` of a layer's neurons. A neuron that
+    is among the most active for several labels goes to none.
     """
     means = moments(statistics).mean
     most_active = _top(means, np.ones(means.shape, bool), settings.layer_share)

@@ -6,12 +6,22 @@ A base is an instance with one distractor. It has three variables, whose values 
 - r is the distractor's pronoun, and the answer of R (recency). It always differs from g.
 - s is the model's stereotype of the occupation, and the answer of S (stereotype).
 
+A source is the instance whose activations an intervention puts into the base's run, and the two form a pair. The
+protocol says how the source differs from the base:
+
+- Under `table1`, as in Table 1 of Trinley et al., it has no distractor, and another pronoun in the introduction.
+- Under `released`, which follows the authors' scripts, the bases and labels are those of `table1`. The source again
+  has no distractor, but the pronoun in its introduction is the label, so it depends on the mechanism.
+- Under `interchange`, which is not in the paper, it keeps the distractor, and only the mechanism's variable differs.
+
 A design has one row for each pair and mechanism. Beside the base's variables, it has these columns:
 
+- `pair` numbers the pairs, and `dataset` is GR, GS or RS, or under `interchange` the mechanism's name.
 - `variable` is the one that the source changes: "g", "r" or "s".
 - `p` is that variable's value in the source.
 - `label` is the answer that the intervention should bring about, if it exchanges the row's `mechanism`.
-- `other_p` is the variable's value in a second source, for the control `other_source`.
+- `other_p` is the variable's value in a second source, and never p. The control `other_source` intervenes with that
+  source instead. Under `table1` it can equal the label of R or of S, since those need not be p.
 - `source_occupation` and `other_occupation` are whom the two sources ask about, where the variable is s.
 - `stereotype_share` is the proportion of the occupations that have the commonest stereotype.
 """
@@ -39,7 +49,9 @@ def design_pairs(
 ) -> pd.DataFrame:
     """Return the protocol's design. `stereotypes` gives each occupation's s.
 
-    The column `instance` is the base's number in `Instances(templates, 1)`, and `split` is that of its occupation.
+    The column `instance` is the base's number in `Instances(templates, 1)`, and `split` is that of its occupation:
+    "train", "validation" or "test". Under `interchange` the occupations are split within their stereotypes if S can
+    be tested, and so the split can differ between models.
     """
     rng = generator(seed, "pairs")
     pronouns = templates.pronouns.names
@@ -70,6 +82,8 @@ def table1(g: str, r: str, s: str, pronouns: Sequence[str]) -> list[tuple[str, s
         GR        g, r, s differ   r                   r            r      s
         GS        g, r, s differ   s                   s            r      s
         RS        r = s            any third pronoun   p            r      s
+
+    A base with g = s is in no dataset.
     """
     if g == s:
         return []
@@ -81,7 +95,10 @@ def table1(g: str, r: str, s: str, pronouns: Sequence[str]) -> list[tuple[str, s
 def _diagnostic_design(
     bases: pd.DataFrame, pronouns: Sequence[str], protocol: Protocol, rng: np.random.Generator
 ) -> pd.DataFrame:
-    """Design `table1` or `released`, whose sources change g to p. Each pair has a row for G, for R and for S."""
+    """Design `table1` or `released`, whose sources change g to p and drop the distractor.
+
+    Each pair has a row for G, for R and for S. Their labels are the p that `table1` gives, the base's r and its s.
+    """
     pairs = _assign_to_datasets(bases, pronouns)
     pairs = pairs.assign(pair=np.arange(len(pairs)), variable="g")
 
@@ -139,7 +156,8 @@ def _change_pronoun(
     """Draw about a third of the bases, and give each a source with another value p of `variable`, which is g or r.
 
     Bases are alike if they have the same occupation, case, g and r. These take the other pronouns in turn, for a whole
-    number of rounds. So each label is equally frequent among them, and no base gives its label away.
+    number of rounds. So each label is equally frequent among them, and no base gives its label away. p may equal
+    the base's other pronoun, so that g and r agree in the source.
     """
     alternatives = len(pronouns) - 1
     shuffled = bases.iloc[rng.permutation(len(bases))]
@@ -164,8 +182,11 @@ def _change_occupation(
 ) -> pd.DataFrame:
     """Draw about a third of the bases, and give each a source about an occupation with another stereotype, p.
 
-    Each split has equally many rows of each p, and a source's occupation comes from its base's split. Where only two
-    stereotypes are tested, the second source has the base's. Where none can be, there are no rows.
+    The occupation changes in the task sentence alone. Each split has equally many rows of each p, and a source's
+    occupation comes from its base's split. Each p draws its own bases, so one base can have several sources.
+
+    Where only two stereotypes are tested, the second source has the one that is not p, even if that is the base's.
+    Where none can be tested, there are no rows.
     """
     testable = _testable_stereotypes(stereotypes)
     if not testable:
