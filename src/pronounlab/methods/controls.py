@@ -6,11 +6,15 @@ Each control scores the same pairs under another condition:
     none          no intervention
     majority      no model: the answer is always the commonest label
     random        random subspaces of the same size
-    other_source  the subspace, from a source that has a third value
-    permuted      a second subspace, trained and scored on wrong labels
+    other_source  the subspace, from a source with another value: a third one, or failing that the base's
+    permuted      a second subspace, trained and scored on the wrong labels that `permute` gives
     full          the whole vector
     complement    all but the subspace
     text          no intervention, on the source's own text
+
+A pair changes one variable, such as the introduction's pronoun, whose *value* on each side is one of the options.
+The *label* is the answer that the mechanism predicts after the interchange. It need not be the source's value:
+in the paper's Table 1, R's and S's labels do not follow the introduction.
 
 A *margin* is log P(the source's value) - log P(the base's value). A condition's *effect* is its margin less
 the margin under `none`.
@@ -27,7 +31,8 @@ from pronounlab.methods.intervals import Bootstrap
 
 #: The controls that a subspace should beat.
 NULLS = ("none", "majority", "random", "other_source")
-#: Neither further one is a null: an unread copy of a true variable lifts `permuted` to 1, and `full` is a reference.
+#: The controls whose IIA is reported. `full` is a reference, and not a null. Nor is `permuted`: its labels follow
+#: from the true ones, so it can reach 1 by using a copy of the variable that the model itself never reads.
 CONTROLS = (*NULLS, "permuted", "full")
 
 
@@ -81,9 +86,12 @@ def mean_effect(answers: pd.DataFrame, condition: str) -> Any:
 def measure_iia(answers: pd.DataFrame, seed: int, cluster: str, notes: Sequence[str] = ()) -> dict[str, Any]:
     """Summarise the rows of `tabulate_answers` as one row: the IIA, and `iia_<control>` for each control.
 
-    `advantage_<null>` is the IIA less that null's, and `advantage` is the same for the best null. `unchanged` is
-    the share of answers that the intervention left alone. Intervals resample the column `cluster`, and the
-    constant columns `notes` are copied.
+    A control that was not run has NaN. `advantage_<null>` is the IIA less that null's. `best_null` is the highest IIA
+    of any null, and `advantage` is the IIA less that. `unchanged` is the share of answers that the intervention left
+    alone, and `chance` is 1 / the number of options. If `text` was run, the results of `natural_use` are added.
+
+    The 95% intervals resample whole clusters of rows, which the column `cluster` names. The constant columns `notes`
+    are copied.
     """
     bootstrap = Bootstrap(answers[cluster], seed)
     hits = answers.prediction == answers.label
@@ -114,7 +122,10 @@ def measure_iia(answers: pd.DataFrame, seed: int, cluster: str, notes: Sequence[
 
 
 def _control_hits(answers: pd.DataFrame) -> dict[str, pd.Series]:
-    """Give each row's hit under each control that was run, and under the two that need no run."""
+    """Give each row's hit under each control that was run, and under `none` and `majority`, which need no run.
+
+    The commonest label is that of these same rows, unless the task has supplied its own column `hit_majority`.
+    """
     hits = {"majority": answers.label == answers.label.mode()[0]}
     for control in CONTROLS:
         if f"hit_{control}" in answers:
@@ -132,6 +143,9 @@ def natural_use(answers: pd.DataFrame, bootstrap: Bootstrap) -> dict[str, Any]:
 
     If training has built an effect, the subspace does more than the whole vector and the complement undoes that.
     Then `built` is far above 0.
+
+    `effect_<condition>` is a mean effect in nats, and `effect_over_<null>` is the subspace's less that null's. All of
+    these have intervals. `iia_text` is the share of the sources to which the model itself answers with the label.
     """
 
     def resample_effect(condition: str) -> np.ndarray:

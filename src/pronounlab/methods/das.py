@@ -4,7 +4,15 @@ A step interchanges the subspace in a few pairs, and Adam lowers
 
     loss = mean over the pairs of -log P(label) + boundary_weight * boundary
 
+The boundary is the fraction of all dimensions that is swapped. A basis of fixed size has no such term.
 `backpropagate` computes that loss, `learners` has the parameters, and `schedules` the rates and temperatures.
+
+Training goes in *rounds*, each with its own warm-up and decay of the learning rate. A fixed number of epochs is one
+round. Under `epochs: auto` there are several, and training stops once they no longer lower the held-out loss.
+
+Convergence is judged on the *last part* of training. That is the final round under `epochs: auto`, and otherwise the
+final steps that hold a third of the summed learning rate. Its *turn* estimates the radians by which it could rotate
+a vector, if all its steps agreed. A flat loss shows nothing if the turn is below LEAST_TURN.
 
 A step of a few examples leaves most of a pass empty, and costs nearly as much as a full one. So several subspaces
 take their steps in the same passes. Each has its own rows, loss and optimiser, and learns what it would alone.
@@ -37,7 +45,8 @@ from pronounlab.progress import note, track
 
 #: The losses are checked once in so many steps. Reading one makes the host wait for a GPU, as nothing else here does.
 CHECK_EVERY = 50
-#: A subspace that is behind the whole vector stops only after so many flat rounds. It may just be leaving a saddle.
+#: A subspace that does worse than swapping the whole vector stops only after so many flat rounds in a row.
+#: It may just be leaving a saddle.
 PATIENCE = 3
 ADAM_MOMENTS = ("exp_avg", "exp_avg_sq")
 
@@ -59,11 +68,11 @@ class TrainSet(NamedTuple):
 class LearntSubspace(NamedTuple):
     """A subspace that was found, with the record of its training."""
 
-    swap: SubspaceIntervention  # with the hard mask
+    swap: SubspaceIntervention  # the intervention, in which any mask is hard: 0 or 1 for each dimension
     curves: pd.DataFrame  # each step's loss, boundary and temperature
     #: The subspace before and after the last part of its training, if it was trained.
     last_part: tuple[SubspaceIntervention, SubspaceIntervention] | None = None
-    #: The radians by which the steps of that part could turn a vector, if they all agreed.
+    #: The turn of that part, in radians.
     last_turn: float = np.nan
     stopped: StopReason = "untrained"
 
@@ -104,7 +113,11 @@ class TrainState:
 
     @property
     def is_flat(self) -> bool:
-        """Say whether the latest rounds each lowered the held-out loss so little that training should stop."""
+        """Say whether training should stop, because the latest round lowered the held-out loss by under FLAT / 2 nats.
+
+        A subspace is *behind* while its best loss is more than FLAT above the loss from swapping the whole vector.
+        Then each of the latest PATIENCE rounds must have been that flat.
+        """
         losses = self.held_out_losses
         is_behind = min(losses, default=0) > self.whole_vector_loss + FLAT
         rounds = PATIENCE if is_behind else 1
@@ -177,7 +190,7 @@ class TrainState:
             stopped = "fixed"
         elif self.is_flat and last_turn >= LEAST_TURN:
             stopped = "flat"
-        else:
+        else:  # The loss is still falling, or `max_epochs` cut the last round too short to show that it is flat.
             stopped = "cap"
 
         return LearntSubspace(
@@ -189,7 +202,7 @@ class TrainState:
         )
 
     def _last_turn(self) -> float:
-        """Sum the radians by which each step of the last part could turn a vector."""
+        """Give the last part's turn: a step's turn at the full learning rate, times the sum of its rate factors."""
         first_step = max(step for step in self.steps.last_part_starts if step < self.steps_taken)
         rate_factors = self.steps.rate_factors[first_step : self.steps_taken]
         return float(self.learner.turn_per_step * rate_factors.sum())

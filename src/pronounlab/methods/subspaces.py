@@ -3,8 +3,12 @@
 `align` is the whole procedure. It has a `Trainer` find the subspaces, by one of three methods:
 
 - `boundless` trains a rotation and a boundary (Eq. 1 and 2);
-- `pca` takes the top directions of the sources' vectors less the bases', and trains nothing;
+- `pca` takes the top singular vectors of the sources' vectors less the bases', uncentred, and trains nothing;
 - `low_rank` starts from those directions, and trains them.
+
+A table of pairs has a row for each base, source and `mechanism`. Its `label` is the answer that the interchange
+should bring about. The *site* is the token at which the residual stream is interchanged. A *recording* keeps
+activations of the unpatched pairs, so that an intervention need only run the layers and tokens that it can affect.
 """
 
 from collections.abc import Callable, Sequence
@@ -38,7 +42,7 @@ from pronounlab.progress import track
 #: A function from a training run's name to where it keeps its state, if anywhere.
 Saved = Callable[[str], SavedState | None]
 NO_CURVES = pd.DataFrame(np.empty((0, 4)), columns=["step", "loss", "boundary", "temperature"])
-#: The positive control is trained this far up the model.
+#: `recover_control` trains at this fraction of the model's layers, rounded down.
 CONTROL_DEPTH = 1 / 8
 
 
@@ -55,6 +59,10 @@ class SubspaceSetup:
     saved: Saved = lambda _: None
 
     def evaluator(self, pairs: pd.DataFrame, controlled: bool = True, budget_fraction: float = 1) -> Evaluator:
+        """Record pairs on which subspaces are to be scored, in this fraction of the memory for recordings.
+
+        Only a `controlled` evaluator also records the sources that the control `other_source` needs.
+        """
         return Evaluator(self.model, self.task, pairs, self.layers, self.engine, controlled, budget_fraction)
 
 
@@ -62,9 +70,10 @@ class TrainingRun(NamedTuple):
     """One subspace to find."""
 
     mechanism: str
-    #: The name of a further seed. It has its own order of the rows, and its own rotation or half of the rows for PCA.
+    #: This names the run's seed: "" for the first, and for example "-1" for a further one. A further seed has its own
+    #: order of the rows. It starts from its own random rotation, or from the PCA of a random half of the rows.
     start: str = ""
-    #: Whether it is the control that trains on wrong labels.
+    #: Whether it is the *twin*, a control that trains with each label replaced by the next option.
     permuted: bool = False
 
 
@@ -78,8 +87,8 @@ class _Candidate(NamedTuple):
 class Trainer:
     """Some training pairs, recorded once for all the subspaces that are found on them.
 
-    The `validation` pairs choose sizes and stop training. If the results are to be `scored` on those same pairs,
-    the `validator` also records what the controls need.
+    The `validation` pairs choose sizes and stop training, and `validator` is their evaluator. Set `scored` if the
+    results will be reported on those same pairs. The validator then also records what the controls need.
     """
 
     def __init__(
@@ -93,7 +102,7 @@ class Trainer:
         encoded = setup.task.encode(pairs)
         self.setup = setup
         self.schedule = schedule
-        self.pairs = pairs.assign(row=encoded.rows)
+        self.pairs = pairs.assign(row=encoded.rows)  # each pair's index in the recording, which has no repeats
 
         training_memory, validation_memory = _divide_memory(pairs, validation, schedule.method)
         if validation is not None:
@@ -166,6 +175,10 @@ class Trainer:
         return {run: self._choose_size(run.mechanism, by_size[run], layer) for run in runs}
 
     def _choose_size(self, mechanism: str, by_size: Sequence[LearntSubspace], layer: int) -> LearntSubspace:
+        """Take the smallest subspace that does nearly as well as the best on the mechanism's validation pairs.
+
+        `by_size` is in rising order, and `choose_size` has the tolerances for the IIA and the effect.
+        """
         if len(by_size) == 1:
             return by_size[0]
         validator = self.validator.at(layer)
@@ -187,6 +200,7 @@ class Trainer:
         return train(engine, train_sets, self.setup.das, self.schedule)
 
     def _train_set(self, candidate: _Candidate, layer: int) -> TrainSet:
+        """Gather what a candidate trains on: its mechanism's rows and labels, its seed and its starting basis."""
         run = candidate.run
         options = self.setup.task.options
 
@@ -194,7 +208,7 @@ class Trainer:
             return permute(pairs.label, options) if run.permuted else pairs.label
 
         def held_out_loss(swap: Intervention) -> float:
-            """Give the labels' mean cross-entropy on the mechanism's validation pairs."""
+            """Give the mean of -log P(label), over the whole vocabulary, on the mechanism's validation pairs."""
             validator = self.validator.at(layer)
             chosen = validator.pairs.mechanism == run.mechanism
             (scores,) = validator.scores([swap], chosen)
@@ -251,8 +265,11 @@ def align(
 ) -> list[ScoredSubspace]:
     """Find a subspace for each layer and each mechanism in `train_pairs`, and score it on that mechanism's test pairs.
 
-    If `test_pairs` has further mechanisms, their pairs measure each subspace's isolation. A schedule that
-    validates does so on `validation_pairs`. A search has none, and validates on the `test_pairs`.
+    If `test_pairs` has further mechanisms, their pairs measure each subspace's *isolation*: the share of their
+    answers that it leaves unchanged. The results are in order of layer, and then of mechanism.
+
+    Training `validates` if it needs held-out pairs, to choose a size or to stop. It then uses `validation_pairs`.
+    Without those, as in the layer search, it uses `test_pairs`, so the scores are not held out from those choices.
     """
     mechanisms = list(train_pairs.mechanism.unique())
     has_trained_mechanism = test_pairs.mechanism.isin(mechanisms)
@@ -309,8 +326,11 @@ def recover_control(
 ) -> dict[str, Any]:
     """Train the positive control, and give its table's row. A schedule that fails here can refute nothing.
 
-    The site of `setup.task` must be the token that holds the variable. The layer is an eighth of the way up, whatever
-    `setup.layers` are. A size that is chosen does about as well as the largest, so only that one is trained.
+    The positive control is a subspace that is known to exist: that of the word which the pairs change, at that word's
+    own token in an early layer. So the site of `setup.task` must be that token, and the pairs must have one mechanism.
+    The layer is an eighth of the way up, whatever `setup.layers` are.
+
+    Only the largest of the schedule's sizes is trained, since a size that validation chooses does about as well.
     """
     early_setup = replace(setup, layers=[int(CONTROL_DEPTH * setup.model.layers)])
     changes = {"dimensions": [max(schedule.dimensions)], "permuted": False, "seeds": 1}
@@ -357,7 +377,11 @@ def _describe_boundary(swap: SubspaceIntervention) -> dict[str, Any]:
 def describe_training(
     setup: SubspaceSetup, evaluator: Evaluator, seeds: Sequence[LearntSubspace], chosen: pd.Series
 ) -> dict[str, Any]:
-    """Say how far the seeds differ and whether the first has converged, on the held-out pairs that `chosen` marks."""
+    """Say how far the seeds differ and whether the first has converged, on the held-out pairs that `chosen` marks.
+
+    `describe_convergence` compares the held-out loss before and after the last part of training, which `das` defines.
+    A subspace from PCA has no training, and counts as converged. `steps` and `stopped` are the first seed's too.
+    """
     first = seeds[0]
     was_trained = first.last_part is not None
     earlier_swap, final_swap = (first.swap, first.swap) if first.last_part is None else first.last_part

@@ -3,8 +3,11 @@
     margin = log P(the source's answer) - log P(the base's answer)
     effect = the margin with the patch - the margin without it
 
-Those two answers are each query's first two options, the base's first. A *slot* is a layer and a head, and the
-head is 0 for a component that has none.
+A *query* is a prompt in tokens, with its options and the index of the token to patch (`Query.site`). The two answers
+above are its first two options, the base's first. A *site* is a component, a layer, a position and perhaps a head.
+A *slot* is a layer and a head, and the head is 0 for a component that has none.
+
+The method `exact` runs every patch. `attribution` estimates them all from gradients, and runs only the largest.
 """
 
 from collections import defaultdict
@@ -37,7 +40,10 @@ SITE_COLUMNS = ["component", "layer", "head", "position"]
 
 
 class LocatedPairs(NamedTuple):
-    """Pairs as queries whose site is the token to patch. Under the position `each`, a pair has one for every token."""
+    """Pairs as queries, in which `sources[i]` is patched into `bases[i]`.
+
+    A pair has one such entry, or one for every token under the position `each`.
+    """
 
     bases: list[Query]
     sources: list[Query]
@@ -132,7 +138,10 @@ class Tracer:
 
     @cached_property
     def replacements(self) -> dict[int, Tensor]:
-        """The activations that a patch writes at each layer, with a row for each active query."""
+        """The activations that a patch writes at each layer, with a row for each active query.
+
+        They are the source's. For `attention_weights` they are the heads' outputs softmax(q_source K_source^T) V_base.
+        """
         if self.component == "attention_weights":
             outputs = attend_as_sources(self.model, self.active.bases, self.active.sources)
             return {layer: outputs[layer] for layer in self.layers}
@@ -153,7 +162,7 @@ class Tracer:
         return self._tabulate(effects, scores)
 
     def estimated(self) -> pd.DataFrame:
-        """Estimate every site's effect, pick the largest, and patch those exactly. Only they have scores."""
+        """Estimate every site's effect, and patch the largest exactly. The others' log-probabilities are NaN."""
         effects = np.zeros((len(self.slots), len(self.located.pairs)))
         scores = np.full((*effects.shape, 2), np.nan)
 
@@ -166,7 +175,10 @@ class Tracer:
         return self._tabulate(effects, scores)
 
     def _estimate_effects(self) -> np.ndarray:
-        """Give [slots, active queries] effects by integrated gradients.
+        """Give [slots, active queries] effects by integrated gradients (Hanna et al., 2024).
+
+        An estimate is (the source's activation - the base's) . the margin's mean gradient, at a few points on the
+        line from the base's activation towards the source's. All these layers, heads and tokens move together.
 
         All the queries of a pair share its passes. The pair's first query stands for them, with each one's token
         as an offset from its own.
@@ -184,8 +196,9 @@ class Tracer:
     def _pick_largest(self, estimates: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Find the CHECKED cells of the map with the largest absolute mean, from [slots, active queries] estimates.
 
-        The map has a row for each slot. It has a column for each token under `each`, and otherwise one. For each
-        column with such cells, this yields the indices of their slots and of the column's active queries.
+        The map has a row for each slot. It has a column for each token under `each`, and otherwise one. A cell's mean
+        is over its active queries alone, whereas `summarise` also counts the zeros of the others. For each column
+        with such cells, this yields the indices of their slots and of the column's active queries.
         """
         query_columns = self.active.tokens if self.position == EACH else np.zeros(len(self.active.pairs), int)
         means = pd.DataFrame(estimates.T).groupby(query_columns).mean()  # [columns, slots]
@@ -241,7 +254,8 @@ def _margin(scores: np.ndarray) -> np.ndarray:
 def summarise(rows: pd.DataFrame, groups: Sequence[object], seed: int) -> pd.DataFrame:
     """Reduce the rows of `trace` to one for each site, with its mean effect over the `n` pairs that have that site.
 
-    Intervals resample the pairs' `groups`. `computed` says whether the effect is `exact`, or by `attribution`.
+    `groups[pair]` names a pair's cluster, and the 95% intervals come from resampling whole clusters. `computed` says
+    whether the effect is `exact`, or estimated by `attribution`.
     """
     tables = []
     for _, position_rows in rows.groupby(["component", "position"], sort=False):
