@@ -134,6 +134,21 @@ def test_attribution_follows_the_exact_effects_and_gives_the_largest_exactly(
     assert np.corrcoef(estimated.effect[~checked], exact.effect[~checked])[0, 1] > 0.8
 
 
+def test_attribution_checks_the_largest_means_over_all_pairs_and_not_over_those_that_differ_there(small, monkeypatch):
+    early = ["The he and the she to the", "The she and the she to the", "he", "she"]
+    late = ["The he and the she to the", "The he and the he to the", "she", "he"]
+    pairs = Pairs(pd.DataFrame([early, *[late] * 20], columns=["base", "source", "base_answer", "source_answer"]))
+    sites = [Site(layer, position="each") for layer in range(4)]
+
+    def cells(checked):
+        monkeypatch.setattr("pronounlab.methods.tracing.CHECKED", checked)
+        return patch(small, pairs, sites, method="attribution", rows=True).groupby(["layer", "position"])
+
+    largest = cells(0).effect.mean().abs().nlargest(8)
+    exact_rows = cells(8).base_answer_logp.count()
+    assert set(exact_rows.index[exact_rows > 0]) == set(largest.index)
+
+
 def test_the_gradients_are_integrated_from_the_base_towards_the_source(small, few, monkeypatch):
     """With one site and many steps, the integral is the effect itself."""
     monkeypatch.setattr("pronounlab.methods.tracing.CHECKED", 0)

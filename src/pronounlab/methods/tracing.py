@@ -197,11 +197,13 @@ class Tracer:
         """Find the CHECKED cells of the map with the largest absolute mean, from [slots, active queries] estimates.
 
         The map has a row for each slot. It has a column for each token under `each`, and otherwise one. A cell's mean
-        is over its active queries alone, whereas `summarise` also counts the zeros of the others. For each column
+        counts the zeros of the queries that are not active, as in `summarise`. For each column
         with such cells, this yields the indices of their slots and of the column's active queries.
         """
-        query_columns = self.active.tokens if self.position == EACH else np.zeros(len(self.active.pairs), int)
-        means = pd.DataFrame(estimates.T).groupby(query_columns).mean()  # [columns, slots]
+        all_columns = self.located.tokens if self.position == EACH else np.zeros(len(self.located.pairs), int)
+        query_columns = all_columns[self.active_indices]
+        sums = pd.DataFrame(estimates.T).groupby(query_columns).sum()  # [columns, slots]
+        means = sums.div(np.bincount(all_columns)[sums.index], axis="index")
         largest = means.abs().stack().nlargest(CHECKED)  # indexed by column and slot
         for column, cells in largest.groupby(level=0):
             slot_indices = np.array(cells.index.get_level_values(1))

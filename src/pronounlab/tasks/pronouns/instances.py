@@ -308,7 +308,7 @@ def restore(frame: pd.DataFrame, name: str) -> list[Passage]:
 def split_occupations(occupations: Sequence[str], validation: float, test: float, seed: int) -> dict[str, str]:
     """Assign each occupation to "train", "validation" or "test" at random, with at least one in each.
 
-    `validation` and `test` are proportions. The split depends on no model, so all models and datasets have the same.
+    `validation` and `test` are proportions. The split depends on no model, so it is the same for all that use it.
     """
     validation_count = max(1, round(validation * len(occupations)))
     test_count = max(1, round(test * len(occupations)))
