@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet -c envs/constraints.txt
 PARALLEL := --numprocesses 2 --dist loadgroup
 
-.PHONY: demo test test-all test-slow lint calibrate bench install
+.PHONY: demo test test-all test-slow test-oldest lint calibrate bench install
 
 # Two small jobs with half the cores each finish sooner than one with all of them.
 CORES := $(shell $(PYTHON) -c "import os; print(len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count())")
@@ -16,12 +16,21 @@ demo: install
 test: .venv/dev-installed
 	$(BIN)/pytest $(PARALLEL) -m 'not slow'
 
-test-all: test test-slow
+# The quick and the slow tests are one run, so that they share the smoke study.
+test-all: .venv/dev-installed .venv-oldest/installed
+	$(BIN)/pytest $(PARALLEL) --durations 10
+	$(MAKE) test-oldest
 
 test-slow: .venv/dev-installed .venv-oldest/installed
 	$(BIN)/pytest $(PARALLEL) -m slow
-	PYTHONPATH=$(CURDIR)/.venv-oldest/pyvene .venv-oldest/bin/pytest $(PARALLEL) \
-		--ignore tests/workflow --ignore tests/experiments/construction/test_endpoint.py
+	$(MAKE) test-oldest
+
+# These four files repeat the same arithmetic for every family. With the oldest libraries, three families do.
+REPEATED := $(addprefix tests/engine/test_,interchange.py scoring.py heads.py devices.py)
+OLDEST := PYTHONPATH=$(CURDIR)/.venv-oldest/pyvene .venv-oldest/bin/pytest $(PARALLEL)
+test-oldest: .venv-oldest/installed
+	$(OLDEST) $(addprefix --ignore ,tests/workflow tests/experiments/construction/test_endpoint.py $(REPEATED))
+	$(OLDEST) -m 'not slow' $(REPEATED)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

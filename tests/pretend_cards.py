@@ -10,7 +10,6 @@ import torch
 from accelerate.hooks import attach_align_device_hook_on_blocks
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 CARDS = torch.device("meta:0"), torch.device("meta:1")
 CPU, aten = torch.device("cpu"), torch.ops.aten
@@ -29,6 +28,7 @@ class OnCard(torch.Tensor):
         layout = {"strides": held.stride(), "storage_offset": held.storage_offset(), "dtype": held.dtype}
         tensor = torch.Tensor._make_wrapper_subclass(cls, held.shape, device=card, **layout)
         tensor.held = held
+        tensor.card = tensor.device
         return tensor
 
     def __repr__(self):
@@ -42,29 +42,50 @@ class OnCard(torch.Tensor):
         return compute(operation, arguments, keywords or {})
 
 
+def unwrap(value, devices):
+    """Return what the cards hold of an argument, and add its tensors' devices to `devices`.
+
+    torch's own functions for nested arguments would take most of a job's time.
+    """
+    if isinstance(value, OnCard):
+        devices.add(value.card)
+        return value.held
+    if isinstance(value, torch.Tensor) and value.ndim:
+        devices.add(value.device)
+    elif isinstance(value, list | tuple):
+        return [unwrap(item, devices) for item in value]
+    return value
+
+
+def wrap(result, card):
+    if isinstance(result, list | tuple):
+        return type(result)(wrap(item, card) for item in result)
+    return OnCard(result, card) if isinstance(result, torch.Tensor) else result
+
+
 def compute(operation, arguments, keywords):
-    devices = {
-        x.device
-        for x in tree_leaves((arguments, keywords))
-        if isinstance(x, torch.Tensor) and (x.ndim or isinstance(x, OnCard))
-    }
+    devices = set()
+    held = unwrap(arguments, devices)
+    options = {name: unwrap(value, devices) for name, value in keywords.items()}
     target = keywords.get("device")
-    if not {*devices, target} & set(CARDS):
+    if target not in CARDS and devices.isdisjoint(CARDS):
         return operation(*arguments, **keywords)
     if operation in INDEXING and isinstance(arguments[0], OnCard):
         devices -= {CPU}
     if len(devices) > 1 and operation not in COPIES:
         raise RuntimeError(f"{operation} mixes the devices {sorted(map(str, devices))}")
-    held, options = tree_map_only(OnCard, lambda x: x.held, (arguments, keywords | ({"device": CPU} if target else {})))
-    result, card = operation(*held, **options), target or devices.pop()
-    if operation._schema.name.endswith("_") and torch.Tag.inplace_view not in operation.tags:
+    if target:
+        options["device"] = CPU
+    result = operation(*held, **options)
+    card = target or devices.pop()
+    changes_view = torch.Tag.inplace_view in operation.tags
+    if operation._schema.name.endswith("_") and not changes_view:
         return None if result is None else arguments[0]
     if card == CPU:
         return result
-    result = tree_map_only(torch.Tensor, lambda x: OnCard(x, card), result)
-    if torch.Tag.inplace_view in operation.tags:
-        return return_and_correct_aliasing(operation, arguments, keywords, result)
-    return result
+    if changes_view:
+        return return_and_correct_aliasing(operation, arguments, keywords, wrap(result, card))
+    return wrap(result, card)
 
 
 class Operations(TorchDispatchMode):

@@ -41,4 +41,8 @@ def assert_same_frame(ours, expected, name, tolerance=0.0):
         stable = "^(?!built|share_(com|low|high)|share$|.*smallest_angle)"
         ours = ours.filter(regex=stable)
         expected = expected.filter(regex=stable)
+        # pandas 2 stores a column of missing text without a type.
+        empty = ours.columns[ours.isna().all() & expected.isna().all()]
+        ours = ours.drop(columns=empty)
+        expected = expected.drop(columns=empty)
     pd.testing.assert_frame_equal(ours, expected, check_dtype=False, rtol=tolerance, atol=tolerance, obj=name)

@@ -12,6 +12,8 @@ from typer.testing import CliRunner
 from pronounlab import InputError, load_answers, load_rotation, load_table
 from pronounlab.cli import app
 
+pytestmark = pytest.mark.slow
+
 RUN = "results/smoke/models/tiny--llama"
 MODELS = [
     {"name": "tiny/qwen2"},

@@ -1,9 +1,12 @@
 import re
 
 import pandas as pd
+import pytest
 from localwriter import completion, serve
 
 from pronounlab.files.artifacts import read_frame, read_metadata
+
+pytestmark = pytest.mark.slow
 
 THINGS = ["rope", "kettle", "ladder", "map", "drum", "lamp", "boat", "pen", "wheel", "sofa"]
 

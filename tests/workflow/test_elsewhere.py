@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from counting import FOLDER, file_name
 from smoke_jobs import assert_same_frame
 
 from pronounlab.files.artifacts import read_arrays, read_frame, read_metadata
@@ -26,15 +27,31 @@ def load_model(*arguments, load=load_model, **limits):
     return pretend_cards.shard(model)
 """
 ROUNDING = 2e-3
-#: Jobs of one rule that differ in one of these wildcards run other code. Those that differ in a layer, say, do not.
-CHOICES = ("condition", "method", "repair", "route")
+#: For these rules, a wildcard chooses the code that runs. Other jobs of one rule differ only in their numbers.
+CHOICES = {
+    "stereotypes": "condition",
+    "search_layer": "condition",
+    "train": "condition",
+    "head_scores": "route",
+    "select_neurons": "method",
+    "try_repair": "repair",
+}
+#: These repairs run the same code as `instruction` and `guided` do.
+LIKE_ANOTHER = ("none", "unguided")
 
 
-def one_of_each_kind(steps):
+def one_of_each_kind(smoke, steps):
+    """Choose the job with the fewest tokens of each kind, and keep their order."""
+
+    def count_tokens(step):
+        return float((smoke.folder / FOLDER / file_name(step.rule, step.wildcards)).read_text()) if step.loading else 0
+
     kinds = {}
     for step in steps:
-        kinds.setdefault((step.rule, *map(step.wildcards.get, CHOICES)), step)
-    return list(kinds.values())
+        if step.wildcards.get("repair") not in LIKE_ANOTHER:
+            kinds.setdefault((step.rule, step.wildcards.get(CHOICES.get(step.rule))), []).append(step)
+    chosen = [min(alike, key=count_tokens) for alike in kinds.values()]
+    return [step for step in steps if step in chosen]
 
 
 def run_again(project, python, steps):
@@ -46,7 +63,7 @@ def run_again(project, python, steps):
 
 def assert_same_results(project, smoke, steps):
     paths = [path for step in steps for path in step.output_files()]
-    assert len(paths) > 100
+    assert len(paths) > 50
     for path in paths:
         ours = project.folder / path
         expected = smoke.folder / path
@@ -62,14 +79,14 @@ def assert_same_results(project, smoke, steps):
 
 
 def stamp(project):
-    return read_metadata(project.results / "models" / "tiny--llama" / "main" / "answers.parquet")
+    return read_metadata(project.results / "models" / "tiny--llama" / "main" / "stereotypes.parquet")
 
 
 def test_on_two_pretend_cards(smoke_copy, wheel, smoke, smoke_steps):
     smoke_copy.install(wheel)
     smoke_copy.append("engine/loading", ON_CARDS)
     smoke_copy.environment["PYTHONPATH"] += f"{os.pathsep}{PROJECT / 'tests'}"
-    steps = [step for step in one_of_each_kind(smoke_steps) if step.loading]
+    steps = [step for step in one_of_each_kind(smoke, smoke_steps) if step.loading]
     run_again(smoke_copy, sys.executable, steps)
     assert stamp(smoke_copy)["device"] == "meta:0, meta:1"
     assert_same_results(smoke_copy, smoke, steps)
@@ -80,7 +97,7 @@ def test_with_the_oldest_versions_and_neither_snakemake_nor_pyvene_nor_openai(sm
     absent = "import importlib.util as u; assert not any(map(u.find_spec, ['snakemake', 'pyvene', 'openai']))"
     subprocess.run([OLDEST, "-c", absent], check=True)
     # That condition has `engine: pyvene`.
-    steps = [step for step in one_of_each_kind(smoke_steps) if step.wildcards.get("condition") != "released"]
+    steps = one_of_each_kind(smoke, [step for step in smoke_steps if step.wildcards.get("condition") != "released"])
     run_again(smoke_copy, OLDEST, steps)
     versions = stamp(smoke_copy)["versions"]
     assert (versions["torch"][:4], versions["transformers"], "pyvene" in versions) == ("2.11", "5.17.0", False)

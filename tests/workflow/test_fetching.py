@@ -4,9 +4,12 @@ import re
 import shutil
 from itertools import accumulate
 
+import pytest
 from localhub import COMMIT, serve
 
 from pronounlab.files.artifacts import read_metadata
+
+pytestmark = pytest.mark.slow
 
 LATER = "1a7e" * 10
 

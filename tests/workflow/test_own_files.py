@@ -12,6 +12,8 @@ import pytest
 from pronounlab import InputError, load_neurons, load_rotation, load_table
 from pronounlab.files.artifacts import read_frame, read_metadata
 
+pytestmark = pytest.mark.slow
+
 REWRITES = Counter(ratios=1, matched_ratios=1, judge_neurons=1, publish_neuron_masking=1, publish_claims=1, report=1)
 GENERATION = REWRITES + Counter(rewrite_unmasked=1, rewrite_masked=1, rewrite_matched=1, example_rewriting=1)
 SELECTION = Counter(select_neurons=1, publish_neurons=1, example_neurons=1)
@@ -142,7 +144,6 @@ def test_damaged_results_are_named_and_made_again(own):
     assert "1 damaged" in own.status()
 
 
-@pytest.mark.slow
 def test_status_tells_a_running_job_from_a_dead_one_and_says_how_to_go_on(own, wheel):
     hold_up(own, wheel, "stereotypes")
     (own.results / "models/mine/main/stereotypes.parquet").unlink()

@@ -2,8 +2,12 @@
 
 import shutil
 
+import pytest
+
 from pronounlab.files.artifacts import read_frame, read_metadata, write_json
 from pronounlab.files.records import CODE
+
+pytestmark = pytest.mark.slow
 
 RUN = "results/smoke/models/mine/main"
 ACCURACY = f"{RUN}/base_accuracy.parquet"
