@@ -5,6 +5,8 @@ from collections import Counter
 import pytest
 from smoke_jobs import MODEL_JOBS
 
+from pronounlab.study.dry_run import dry_run
+
 RUN = "results/smoke/models/tiny--llama/main"
 QUEUED_WITHOUT_GPU = {"instances", "pairs", "interchange_pairs", "mixture", "corpus", "select_neurons", "build_corpus"}
 #: The job saves at every step. After its second, it has a more urgent one take all the GPUs, once.
@@ -29,10 +31,16 @@ def gpus(job):
 
 def test_the_plan_has_a_gpu_for_each_model_job_and_for_no_other(project):
     plan = project.succeed("-n", profile="slurm")
-    queued = re.findall(r"(?m)^rule (\w+):\n((?: {4}.*\n)+)", plan)
-    requests = [(name, re.findall(r"gres=([\w:]+)", details)) for name, details in queued]
-    assert Counter(name for name, cards in requests if cards == ["gpu:a100:1"]) == MODEL_JOBS
-    assert {name for name, cards in requests if not cards} == QUEUED_WITHOUT_GPU
+    jobs = re.findall(r"(?m)^rule (\w+):\n((?: {4}.*\n)+)", plan)
+    requests = Counter((name, cards) for name, details in jobs for cards in re.findall(r"gres=([\w:]+)", details))
+    assert requests == {(name, "gpu:a100:1"): count for name, count in MODEL_JOBS.items()}
+
+
+def test_only_the_heavy_rules_are_queued(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    plan, jobs = dry_run([], project.files)
+    queued = {job.rule for job in jobs} - plan.workflow._localrules
+    assert queued == MODEL_JOBS.keys() | QUEUED_WITHOUT_GPU
 
 
 def test_a_job_of_each_rule_gives_the_same_tables_in_the_queue(slurm, smoke_copy, smoke, smoke_steps):
