@@ -27,9 +27,12 @@ test-slow: .venv/dev-installed .venv-oldest/installed
 
 # These four files repeat the same arithmetic for every family. With the oldest libraries, three families do.
 REPEATED := $(addprefix tests/engine/test_,interchange.py scoring.py heads.py devices.py)
+# These need Snakemake or openai, which that environment lacks on purpose.
+NOT_IN_JOBS := tests/workflow tests/study/test_rule_files.py tests/study/test_slurm_states.py \
+	tests/experiments/construction/test_endpoint.py
 OLDEST := PYTHONPATH=$(CURDIR)/.venv-oldest/pyvene .venv-oldest/bin/pytest $(PARALLEL)
 test-oldest: .venv-oldest/installed
-	$(OLDEST) $(addprefix --ignore ,tests/workflow tests/experiments/construction/test_endpoint.py $(REPEATED))
+	$(OLDEST) $(addprefix --ignore ,$(NOT_IN_JOBS) $(REPEATED))
 	$(OLDEST) -m 'not slow' $(REPEATED)
 
 lint: .venv/dev-installed

@@ -13,6 +13,14 @@ MOST_DISTRACTORS = 5  # as in RUFF
 NAME = r"\w[\w.-]*"
 #: Snakemake hands over a nested null of --config as one of these texts.
 NULL_SPELLINGS = ("null", "None")
+#: The environment variables that set how many threads the numerical libraries of a process use.
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
 
 
 def _check_distinct(items: list[Any]) -> list[Any]:

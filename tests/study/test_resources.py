@@ -12,7 +12,6 @@ from pronounlab.errors import InputError
 from pronounlab.experiments.costs import Kind, Pass, Run, Work
 from pronounlab.locations import PROJECT
 from pronounlab.models.catalogue import CATALOGUE
-from pronounlab.study.estimate import estimate
 from pronounlab.study.resources import Cluster, ask_for, check_fit, read_site
 
 LARGE = CATALOGUE["meta-llama/Llama-3.1-70B-Instruct"]
@@ -42,6 +41,9 @@ def test_the_count_follows_the_model_the_card_the_precision_and_the_work():
 
 
 def test_the_estimate_counts_the_saved_states_of_the_jobs_that_run_at_once():
+    pytest.importorskip("snakemake")
+    from pronounlab.study.estimate import estimate
+
     profile = yaml.safe_load((PROJECT / "profiles" / "slurm" / "config.yaml").read_text())
     run = Run(None, None, {}, CATALOGUE["Qwen/Qwen2.5-7B"], "bfloat16")
     work = Work("das", [Pass(rows=1)], stored=0, saved=1e9)

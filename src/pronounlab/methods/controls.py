@@ -12,7 +12,7 @@ Each control scores the same pairs under another condition:
     complement    all but the subspace
     text          no intervention, on the source's own text
 
-A pair changes one variable, such as the introduction's pronoun, whose *value* on each side is one of the options.
+A pair changes one variable, such as the word that names a person, whose *value* on each side is one of the options.
 The *label* is the answer that the mechanism predicts after the interchange. It need not be the source's value:
 in the paper's Table 1, R's and S's labels do not follow the introduction.
 

@@ -11,8 +11,7 @@ from pronounlab.files.artifacts import read_metadata, write_json
 from pronounlab.files.digests import cache_folder
 from pronounlab.models.catalogue import Shape
 from pronounlab.models.memory import SIZES, key_bytes
-from pronounlab.settings import Precision
-from pronounlab.study.workers import THREAD_VARIABLES
+from pronounlab.settings import THREAD_VARIABLES, Precision
 
 BLOCK_SECONDS = 0.0006  # the least that a pass through a block takes, however few its tokens
 OF_PEAK = 0.7  # the proportion of a CPU's best rate that a job is taken to reach

@@ -21,17 +21,11 @@ from pronounlab.files.digests import digest_value
 from pronounlab.files.records import Step
 from pronounlab.locations import PACKAGE
 from pronounlab.progress import DONE, note
+from pronounlab.settings import THREAD_VARIABLES
 
 WORKER_ARGUMENTS = ["-m", "pronounlab.experiments.worker"]
 #: Resources that a profile may set, and that reach the engine. None of them changes a result.
 MACHINE_RESOURCES = ("device", "batch_size", "recording_mb")
-THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-)
 HEARTBEAT = 2.0  # seconds between two touches of a running job's log
 
 
