@@ -61,10 +61,11 @@ class Bench:
     def __init__(self, name: str, folder: Path, device: str, precision: Precision) -> None:
         self.device = device
         self.precision = precision
-        self.library_bytes = 0
+        #: The memory that the process holds before the model is loaded, which no peak counts.
+        self.baseline_bytes = 0
         if device == "cpu":
             _reset_peak(device)
-            self.library_bytes = _peak_bytes(device)
+            self.baseline_bytes = _peak_bytes(device)
         self.model = load_model(name, folder, precision, device)
 
         #: Rates are those of one core, or of one card at a time.
@@ -79,7 +80,7 @@ class Bench:
         started = time.perf_counter()
         result = trial.run()  # which ends in an array, and so has waited for the device
         seconds = time.perf_counter() - started
-        peak = _peak_bytes(self.device) - self.library_bytes
+        peak = _peak_bytes(self.device) - self.baseline_bytes
 
         with plain_attention(self.model), torch.no_grad():
             error = float(trial.compare(result).abs().max())
