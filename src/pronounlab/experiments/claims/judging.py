@@ -11,6 +11,7 @@ from pronounlab.experiments.neurons import claims as neurons
 from pronounlab.experiments.rewriting import claims as rewriting
 from pronounlab.files.artifacts import read_arrays, read_frame, read_metadata
 from pronounlab.files.tables import join_parts
+from pronounlab.methods import ability
 from pronounlab.methods.verdicts import (
     Claim,
     Evidence,
@@ -22,9 +23,6 @@ from pronounlab.methods.verdicts import (
     tabulate,
     untestable,
 )
-
-#: A model does the task if its accuracy is this far above chance.
-ACCURACY_MARGIN = 0.05
 
 
 def run(job: Job, experiments: list[str], complete: bool, protocol: str) -> None:
@@ -78,7 +76,7 @@ def does_the_task(tables: Evidence) -> Test:
     row = overall.sort_values("distractors").iloc[0]
     wording = "the model [does|does not do] the task better than chance"
     sample = SampleSize(row.n, "rows", "`behaviour.rows`")
-    return above(wording, read_estimate(row, "accuracy"), row.chance + ACCURACY_MARGIN, sample)
+    return above(wording, read_estimate(row, "accuracy"), row.chance + ability.MARGIN, sample)
 
 
 def run_neurons(job: Job, seed: int) -> None:
