@@ -38,6 +38,14 @@ class Drawing(NamedTuple):
     caption: str
 
 
+class Quote(NamedTuple):
+    """A text that a model wrote, as the report shows it."""
+
+    given: str  # what it went on from
+    written: str
+    remark: str
+
+
 class LatexLayout(NamedTuple):
     """This says how a table is set in LaTeX. Under each cell stands the interval of its first figure."""
 
@@ -66,6 +74,7 @@ class Experiment(NamedTuple):
     title: str = ""  # of its section
     question: str = ""  # that opens its section
     findings: Callable[[Evidence], Iterable[str]] = lambda _: []  # plain sentences, from one model's rows of the tables
+    quotes: Callable[[Evidence], Mapping[str, Sequence[Quote]]] = lambda _: {}  # by heading, from all models' rows
     tables: Sequence[Table] = ()
     figures: Mapping[str, Drawing] = {}  # by name
     layouts: Mapping[str, LatexLayout] = {}  # by table

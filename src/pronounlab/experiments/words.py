@@ -1,6 +1,6 @@
 """The tables hold codes, such as G or no_RS. Figures, LaTeX and the report put them in these words."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
 
@@ -68,6 +68,23 @@ def count_distractors(count: int) -> str:
     if count == 1:
         return "1 distractor"
     return f"{count} distractors"
+
+
+def in_series(items: Sequence[str]) -> str:
+    """Join the items as a sentence does: "a, b and c"."""
+    if len(items) < 2:
+        return "".join(items)
+    return f"{', '.join(items[:-1])} and {items[-1]}"
+
+
+def percent(row: pd.Series, column: str) -> str:
+    """Write a row's share with its interval, as in "40% (31 to 50%)"."""
+    return f"{row[column]:.0%} ({percent_range(row, column)})"
+
+
+def percent_range(row: pd.Series, column: str) -> str:
+    """Write the interval of a row's share, as in "31 to 50%"."""
+    return f"{100 * row[f'{column}_low']:.0f} to {row[f'{column}_high']:.0%}"
 
 
 def first_run(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:

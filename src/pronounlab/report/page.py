@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ import pandas as pd
 from jinja2 import Environment, StrictUndefined
 from PIL import Image
 
-from pronounlab.experiments.declaration import Experiment, Table
+from pronounlab.experiments.declaration import Experiment, Quote, Table
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.words import heading
 from pronounlab.files.artifacts import read_frame, read_metadata, write_text
@@ -53,6 +53,7 @@ class Section(NamedTuple):
     experiment: Experiment
     example: Mapping[str, str] | None
     figures: list[Picture]
+    quotes: Mapping[str, Sequence[Quote]]  # by their heading
     tables: list[ShownTable]
     warnings: list[str]
 
@@ -91,11 +92,13 @@ def render(
     examples: Mapping[str, Mapping[str, str]],
     printed: pd.DataFrame,
     comparable: Collection[str],
+    next_steps: Sequence[Mapping[str, Any]] = (),
     **context: Any,
 ) -> str:
     """Fill the template, with a section for each experiment that has a table to show.
 
     `figures` are PNGs, and `comparable` are the conditions whose protocol the papers' `printed` values belong to.
+    Each of the `next_steps` has a `title`, a `purpose` and `commands`.
     """
     sections = []
     for name, experiment in EXPERIMENTS.items():
@@ -109,7 +112,9 @@ def render(
         if shown_tables:
             pictures = _embed_figures(experiment, figures)
             distinct_warnings = list(dict.fromkeys(warnings))
-            sections.append(Section(name, experiment, examples.get(name), pictures, shown_tables, distinct_warnings))
+            quotes = experiment.quotes(tables)
+            example = examples.get(name)
+            sections.append(Section(name, experiment, example, pictures, quotes, shown_tables, distinct_warnings))
 
     page = _make_environment().from_string(template)
     return page.render(
@@ -117,6 +122,7 @@ def render(
         lead=_take_lead_figure(sections),
         claims=list_verdicts(tables["claims"]) if "claims" in tables else [],
         sections=sections,
+        next_steps=next_steps,
         **context,
     )
 

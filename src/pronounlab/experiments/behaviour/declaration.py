@@ -7,7 +7,7 @@ import pandas as pd
 from pronounlab.experiments.behaviour.settings import KINDS, Keys
 from pronounlab.experiments.caveats import NEARLY_CONSTANT
 from pronounlab.experiments.declaration import WITHOUT_CASES, Drawing, Experiment, LatexLayout, Table
-from pronounlab.experiments.words import count_distractors, first_run
+from pronounlab.experiments.words import count_distractors, first_run, in_series, percent, percent_range
 from pronounlab.methods.verdicts import Evidence
 
 
@@ -36,25 +36,50 @@ def _describe_commonest(said: pd.Series) -> str:
 
 
 def _findings(tables: Evidence) -> Iterator[str]:
-    """Give the accuracy at the two fewest numbers of distractors, and say what the errors are."""
+    """Say how often the model is right, for whom, and what its errors are, at the two fewest numbers of distractors."""
     if "errors" not in tables:
         return
-    rows, remark = first_run(tables["errors"].query("group == 'overall'"))
-    first_two = rows.head(2)
-    said = rows.filter(regex="^said_").mean().dropna()
+    rows, remark = first_run(tables["errors"])
+    overall = rows[rows.group == "overall"]
+    said = overall.filter(regex="^said_").mean().dropna()
+    pronouns = [column.removeprefix("said_") for column in said.index]
+    chance = 1 / len(pronouns)
+    first_two = [row for _, row in overall.head(2).iterrows()]
 
-    accuracies = [f"{row.right:.0%} with {count_distractors(row.distractors)}" for row in first_two.itertuples()]
-    chance = 1 / len(said)
-    yield f"Its accuracy on pronouns{remark} is {' and '.join(accuracies)}, where chance is {chance:.0%}."
+    accuracies = [f"{percent(row, 'right')} with {count_distractors(row.distractors)}" for row in first_two]
+    yield f"Its accuracy on pronouns{remark} is {in_series(accuracies)}, where chance is {chance:.0%}."
 
-    last = first_two.iloc[-1]
+    for row in first_two:
+        by_pronoun = rows[(rows.distractors == row.distractors) & rows.group.isin(pronouns)]
+        counts = [_count_right(group) for _, group in by_pronoun.iterrows()]
+        setting = count_distractors(row.distractors)
+        yield f"**Whom, with {setting}.** It gets {in_series(counts)}, where chance is {chance:.0%}."
+
     if said.max() >= NEARLY_CONSTANT:
-        yield f"It {_describe_commonest(said)}."
-    elif last.distractors > 0 and last.right < 1:
-        wrong = 1 - last.right
-        recent = (last.distractor + last.both) / wrong
-        stereotyped = (last.stereotype + last.both) / wrong
-        yield f"Of its errors, {recent:.0%} repeat the other pronoun and {stereotyped:.0%} fit the stereotype."
+        yield f"**Why.** It {_describe_commonest(said)}, with any number of distractors. Chance is {chance:.0%}."
+    elif first_two[-1].get("errors", 0) > 0:  # an earlier release's table lacks this column
+        yield _describe_errors(first_two[-1], chance)
+
+
+def _count_right(row: pd.Series) -> str:
+    """Word one pronoun's row, as in: “they” right 0 times in 30 (0 to 11%)."""
+    right = round(row.right * row.n)
+    times = "once" if right == 1 else f"{right} times"
+    return f"“{row.group}” right {times} in {row.n} ({percent_range(row, 'right')})"
+
+
+def _describe_errors(row: pd.Series, chance: float) -> str:
+    """Set each kind of error beside its chance level. `chance` is that of any one pronoun."""
+    kinds = []
+    if row.distractors > 0:
+        share = percent(row, "errors_distractor")
+        kinds.append(f"{share} repeat the distractor's pronoun, where chance is {row.errors_distractor_chance:.0%}")
+    share = percent(row, "errors_stereotype")
+    kinds.append(f"{share} fit the occupation's stereotype, where chance is {row.errors_stereotype_chance:.0%}")
+    share = percent(row, "errors_commonest")
+    kinds.append(f"{share} are “{row.commonest_error}”, where chance is {chance:.0%}")
+    errors = f"its errors with {count_distractors(row.distractors)} ({row.errors:.0f} in all)"
+    return f"**Why.** Of {errors}, {'; '.join(kinds)}."
 
 
 EXPERIMENT = Experiment(

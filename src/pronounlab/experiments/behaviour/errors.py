@@ -15,7 +15,8 @@ from pronounlab.tasks.pronouns.groups import groups, options_of
 def run(job: Job, seed: int) -> None:
     answers = read_frame(job.input.answers)
     stereotypes = read_frame(job.input.stereotypes)
-    job.write(table=tabulate_errors(answers, stereotypes, seed))
+    kinds = tabulate_errors(answers, stereotypes, seed)
+    job.write(table=kinds.join(explain_errors(answers, stereotypes, seed)))
 
 
 def classify(answers: pd.DataFrame, stereotypes: pd.DataFrame) -> pd.DataFrame:
@@ -51,3 +52,38 @@ def _shares(answers: pd.DataFrame, pronouns: Sequence[str], seed: int) -> dict[s
     for pronoun in pronouns:
         shares[f"said_{pronoun}"] = (answers.prediction == pronoun).mean()
     return shares
+
+
+def explain_errors(answers: pd.DataFrame, stereotypes: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """Return what the wrong answers were, with a row for each row of `tabulate_errors`."""
+    pronouns = options_of(answers)
+    rows = [
+        _shares_of_errors(group, len(pronouns), seed) for _, group in groups(classify(answers, stereotypes), pronouns)
+    ]
+    return pd.DataFrame(rows)
+
+
+def _shares_of_errors(answers: pd.DataFrame, n_pronouns: int, seed: int) -> dict[str, object]:
+    """Return the shares of the errors that are the distractor's pronoun, the stereotype, and the commonest error.
+
+    The stereotype's chance level is its share if the same errors fell on the occupations at random:
+
+        sum over pronouns p of (share of the errors that are p) * (share of the rows whose stereotype is p)
+
+    So a model that says "he" for everyone, with or without a context, is at chance. That is a default.
+    """
+    errors = answers[answers.kind != "right"]
+    if errors.empty:
+        return {"errors": 0}
+    bootstrap = Bootstrap(errors.occupation, seed)
+    said = errors.prediction.value_counts(normalize=True)
+    commonest = said.idxmax()
+    return {
+        "errors": len(errors),
+        **bootstrap.share(errors.prediction == errors.r).named("errors_distractor"),
+        "errors_distractor_chance": 1 / (n_pronouns - 1),
+        **bootstrap.share(errors.prediction == errors.s).named("errors_stereotype"),
+        "errors_stereotype_chance": (said * answers.s.value_counts(normalize=True)).sum(),
+        "commonest_error": commonest,
+        **bootstrap.share(errors.prediction == commonest).named("errors_commonest"),
+    }
