@@ -1,7 +1,8 @@
-"""Greedy generation, with neurons masked."""
+"""Generation, greedy or by seeded sampling, with neurons masked."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,15 +12,19 @@ from transformers import RepetitionPenaltyLogitsProcessor
 from pronounlab.engine.attention import PassLayout
 from pronounlab.engine.chat import end_tokens, find_reply
 from pronounlab.engine.devices import retry_on_out_of_memory
+from pronounlab.engine.drawing import draw_tokens, stream_of
 from pronounlab.engine.forward import forward, hooked
 from pronounlab.engine.messages import Reply
 from pronounlab.engine.tree import PrefixTree, Tokens
 from pronounlab.engine.tree_forward import NOTHING, ActivationCache, TreeForward
+from pronounlab.errors import InputError
 from pronounlab.models.adapter import LoadedModel, ModelAdapter
 from pronounlab.progress import track
 
 #: A reply's tokens, and whether the limit cut it off.
 Written = tuple[list[int], bool]
+#: Given a reply's text so far, says whether the reply ends here.
+Stop = Callable[[str], bool]
 
 #: A row that is being decoded counts as so many tokens of a batch.
 TOKENS_PER_ROW = 4
@@ -27,6 +32,24 @@ TOKENS_PER_ROW = 4
 CACHE_COPIES = 2
 #: Dropping finished rows copies the cache, so it waits until under this share of them still runs.
 LEAST_RUNNING_SHARE = 0.75
+
+
+class Sampling(NamedTuple):
+    """How many replies each prompt gets, and how their tokens are drawn. A temperature of 0 takes the likeliest."""
+
+    samples: int
+    temperature: float
+    seed: int
+
+
+GREEDY = Sampling(samples=1, temperature=0, seed=0)
+
+
+class _Row(NamedTuple):
+    """One of the replies to a prompt."""
+
+    prompt: Tokens
+    sample: int
 
 
 def scaled_neurons(model: ModelAdapter, factors: np.ndarray) -> AbstractContextManager[None]:
@@ -42,64 +65,102 @@ def scaled_neurons(model: ModelAdapter, factors: np.ndarray) -> AbstractContextM
 
 def generate(model: LoadedModel, prompts: Sequence[Tokens], limit: int, repetition_penalty: float = 1) -> list[Reply]:
     """Return the first line of the model's greedy reply to each prompt, within `limit` tokens."""
-    replies = []
-    for tokens, cut_off in generate_tokens(model, prompts, limit, repetition_penalty):
-        first_line, _, _ = find_reply(model, tokens).partition("\n")
-        replies.append(Reply(first_line.strip(), cut_off))
-    return replies
+    return [_to_reply(model, written) for written in generate_tokens(model, prompts, limit, repetition_penalty)]
 
 
-@retry_on_out_of_memory
+def sample(
+    model: LoadedModel, prompts: Sequence[Tokens], limit: int, sampling: Sampling, stop: Stop | None = None
+) -> list[list[Reply]]:
+    """Return, for each prompt, the first lines of its sampled replies, each within `limit` tokens.
+
+    A reply's random numbers depend only on the seed, the prompt's tokens and the reply's number. So a prompt that is
+    given twice gets the same replies twice. A reply that `stop` ends keeps its last token, and is not cut off.
+    """
+    if sampling.temperature < 0:
+        raise InputError(f"`temperature` cannot be {sampling.temperature}. Give 0 for the likeliest tokens, or more.")
+    if sampling.temperature == 0 and sampling.samples > 1:
+        raise InputError("At a temperature of 0 all samples are the same. Give a `temperature`, such as 1.")
+    written_by_prompt = _write(model, prompts, limit, sampling, stop, penalty=1)
+    return [[_to_reply(model, written) for written in samples] for samples in written_by_prompt]
+
+
 def generate_tokens(
     model: LoadedModel, prompts: Sequence[Tokens], limit: int, repetition_penalty: float = 1
 ) -> list[Written]:
-    """Continue each prompt with its likeliest tokens.
+    """Continue each prompt with its likeliest tokens."""
+    return [samples[0] for samples in _write(model, prompts, limit, GREEDY, stop=None, penalty=repetition_penalty)]
 
-    A reply ends at an end token, at the first line break after its text, or after `limit` tokens.
+
+def _to_reply(model: LoadedModel, written: Written) -> Reply:
+    tokens, cut_off = written
+    first_line, _, _ = find_reply(model, tokens).partition("\n")
+    return Reply(first_line.strip(), cut_off)
+
+
+@retry_on_out_of_memory
+def _write(
+    model: LoadedModel, prompts: Sequence[Tokens], limit: int, sampling: Sampling, stop: Stop | None, penalty: float
+) -> list[list[Written]]:
+    """Write each prompt's replies, with the repetition `penalty`.
+
+    A reply ends at an end token, at the first line break after its text, where `stop` says so, or after `limit` tokens.
     The model's own generation settings, which may turn on sampling, are not used.
     """
-    distinct_prompts = sorted(set(prompts))
-    longest_row = max(map(len, distinct_prompts)) + limit
+    longest_row = max(map(len, prompts)) + limit
     row_bytes = model.nbytes(keys=longest_row * model.layers)
     rows_in_budget = model.budget // (CACHE_COPIES * row_bytes)
     batch_size = max(1, min(model.tokens_per_batch // TOKENS_PER_ROW, rows_in_budget))
+    if batch_size > sampling.samples:
+        batch_size -= batch_size % sampling.samples  # A prompt is read once for all of its rows in one batch.
 
-    replies: dict[Tokens, Written] = {}
-    for start in track(range(0, len(distinct_prompts), batch_size), "generating"):
-        batch = distinct_prompts[start : start + batch_size]
-        written = _generate_batch(model, batch, limit, repetition_penalty)
+    numbers = range(sampling.samples)
+    rows = [_Row(prompt, number) for prompt in sorted(set(prompts)) for number in numbers]
+    replies: dict[_Row, Written] = {}
+    for start in track(range(0, len(rows), batch_size), "generating"):
+        batch = rows[start : start + batch_size]
+        written = _write_batch(model, batch, limit, sampling, stop, penalty)
         replies.update(zip(batch, written, strict=True))
-    return [replies[prompt] for prompt in prompts]
+    return [[replies[_Row(prompt, number)] for number in numbers] for prompt in prompts]
 
 
 @torch.no_grad()
-def _generate_batch(model: LoadedModel, prompts: Sequence[Tokens], limit: int, penalty: float) -> list[Written]:
-    decoder = _Decoder(model, prompts, limit)
+def _write_batch(
+    model: LoadedModel, rows: Sequence[_Row], limit: int, sampling: Sampling, stop: Stop | None, penalty: float
+) -> list[Written]:
+    decoder = _Decoder(model, [row.prompt for row in rows], limit)
     ends = end_tokens(model)
-    replies: list[list[int]] = [[] for _ in prompts]
+    streams = [stream_of(sampling.seed, row.prompt, row.sample) for row in rows]
+    replies: list[list[int]] = [[] for _ in rows]
     # These two have an entry for each row that the decoder still holds.
-    prompt_of_row = np.arange(len(prompts))
-    is_running = np.ones(len(prompts), bool)
+    reply_of_row = np.arange(len(rows))
+    is_running = np.ones(len(rows), bool)
 
     for _ in range(limit):
-        next_tokens = decoder.write_likeliest(penalty)
+        logits = decoder.penalised_logits(penalty)
+        next_tokens = draw_tokens(logits, sampling.temperature, [streams[number] for number in reply_of_row])
+        del logits  # The next pass needs their memory.
+        decoder.append(next_tokens)
         for row in np.flatnonzero(is_running):
             if next_tokens[row] in ends:
                 is_running[row] = False
                 continue
-            reply = replies[prompt_of_row[row]]
+            reply = replies[reply_of_row[row]]
             reply.append(int(next_tokens[row]))
-            is_running[row] = "\n" not in find_reply(model, reply)
+            is_running[row] = not _is_finished(find_reply(model, reply), stop)
 
         if not is_running.any():
             break
         if is_running.mean() < LEAST_RUNNING_SHARE:
             decoder.keep(is_running)
-            prompt_of_row = prompt_of_row[is_running]
+            reply_of_row = reply_of_row[is_running]
             is_running = is_running[is_running]
 
-    cut_off = set(prompt_of_row[is_running].tolist())
+    cut_off = set(reply_of_row[is_running].tolist())
     return [(reply, number in cut_off) for number, reply in enumerate(replies)]
+
+
+def _is_finished(text: str, stop: Stop | None) -> bool:
+    return "\n" in text or (stop is not None and bool(stop(text)))
 
 
 class _Decoder:
@@ -131,15 +192,16 @@ class _Decoder:
         #: By layer, the keys and values as [2, rows, key heads, slots, head size].
         self.cache = _read_prompts(model, tree, slots)
 
-    def write_likeliest(self, repetition_penalty: float) -> np.ndarray:
-        """Append each row's likeliest next token, and return those."""
+    def penalised_logits(self, repetition_penalty: float) -> Tensor:
+        """Return the logits of each row's next token, [rows, vocabulary], less likely where it would repeat one."""
         logits = self.step()
         if repetition_penalty != 1:
             seen = torch.as_tensor(self.tokens, device=logits.device)
             logits = RepetitionPenaltyLogitsProcessor(float(repetition_penalty))(seen, logits)
-        next_tokens = logits.argmax(-1).cpu().numpy()
+        return logits
+
+    def append(self, next_tokens: np.ndarray) -> None:
         self.tokens = np.column_stack([self.tokens, next_tokens])
-        return next_tokens
 
     def step(self) -> Tensor:
         """Run each row's last token, and return the logits of the next, [rows, vocabulary]."""
