@@ -5,11 +5,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from oracles import CLOSE, attention_output, block, option_scores
+from oracles import CLOSE, attention_output, block, handles, option_scores, some_queries
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from pronounlab import InputError, Model, Site, patch
+from pronounlab import InputError, Model, Site, Subspace, patch
 from pronounlab.engine.tokens import Query
+from pronounlab.methods.editing import Directions, Edit, score_at_sites
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*may not do this task")
 #: The first is a prefix of the second, so its last token is an inner token there.
@@ -53,6 +54,102 @@ def test_an_edit_acts_at_its_position_alone(borrowed, plain, tokenizer, position
             expected.append(plain_margin(plain, tokenizer, prompt))
     with borrowed.edit(Site(layer, "head", position, head=2), scale=5):
         np.testing.assert_allclose(our_margins(borrowed), expected, **CLOSE)
+
+
+VECTOR = 3 * torch.randn(32, generator=torch.Generator().manual_seed(0))
+BASIS = torch.linalg.qr(torch.randn(32, 2, generator=torch.Generator().manual_seed(1))).Q
+PLANE = Subspace({"basis": BASIS.numpy()}, Site(1), dimensions=2)
+COORDINATES = torch.tensor([12.0, -9.0])
+
+
+def change_residual(network, layer, token, change):
+    def hook(_, __, output):
+        output = output.clone()
+        output[0, token] = change(output[0, token])
+        return output
+
+    return block(network, layer).register_forward_hook(hook)
+
+
+def set_coordinates(vectors):
+    return vectors - vectors @ BASIS @ BASIS.T + BASIS @ COORDINATES
+
+
+def plain_text(network, tokenizer, prompt):
+    tokens = torch.tensor([tokenizer.encode(prompt)])
+    written = network.generate(tokens, max_new_tokens=3, do_sample=False, use_cache=False)
+    return tokenizer.decode(written[0, tokens.shape[1] :], skip_special_tokens=True).strip().split("\n")[0].strip()
+
+
+@pytest.mark.parametrize(
+    ("target", "keywords", "change"),
+    [
+        (Site(1), {"add": VECTOR, "position": "last"}, lambda vectors: vectors + VECTOR),
+        (Site(1), {"value": VECTOR.numpy(), "position": 2}, lambda vectors: VECTOR),
+        (PLANE, {"value": COORDINATES, "position": "last"}, set_coordinates),
+        (PLANE, {"value": COORDINATES.tolist()}, set_coordinates),
+        (PLANE, {"add": COORDINATES, "position": 2}, lambda vectors: vectors + BASIS @ COORDINATES),
+        (PLANE, {"scale": -9, "position": "last"}, lambda vectors: vectors - 10 * vectors @ BASIS @ BASIS.T),
+    ],
+)
+def test_adding_and_setting_equal_plain_hooks(borrowed, plain, tokenizer, target, keywords, change):
+    def hooked_after(prompt_tokens):
+        position = keywords.get("position", slice(None))
+        return change_residual(plain, 1, len(prompt_tokens) - 1 if position == "last" else position, change)
+
+    margins = []
+    texts = []
+    for prompt in PROMPTS:
+        with hooked_after(encode(tokenizer, prompt)):
+            margins.append(plain_margin(plain, tokenizer, prompt))
+        with hooked_after(tokenizer.encode(prompt)):
+            texts.append(plain_text(plain, tokenizer, prompt))
+    with borrowed.edit(target, **keywords):
+        np.testing.assert_allclose(our_margins(borrowed), margins, **CLOSE)
+        assert borrowed.generate(PROMPTS, 3) == texts
+    assert np.abs(np.subtract(our_margins(borrowed), margins)).max() > 1e-3
+
+
+@pytest.mark.parametrize("layer", [1, 3])
+def test_a_vector_is_added_to_one_head(borrowed, plain, tokenizer, layer):
+    projection = attention_output(plain, layer)
+    head_vector = VECTOR[: projection.weight.numel() // 32 // 4]
+    expected = []
+    for prompt in PROMPTS:
+        last = len(encode(tokenizer, prompt)) - 1
+
+        def hook(_, inputs, last=last):
+            outputs = inputs[0].clone()
+            outputs.unflatten(-1, (4, -1))[0, last, 2] += head_vector
+            return outputs
+
+        with projection.register_forward_pre_hook(hook):
+            expected.append(plain_margin(plain, tokenizer, prompt))
+    with borrowed.edit(Site(layer, "head", "last", head=2), add=head_vector):
+        np.testing.assert_allclose(our_margins(borrowed), expected, **CLOSE)
+
+
+def test_each_query_is_edited_at_its_site(model, plain, templates, prompts):
+    queries = some_queries(model, templates, prompts["cloze"], site="g")
+    assert len({query.site for query in queries}) > 1
+    edits = [Edit(Site(0), 1, VECTOR.numpy()), Edit(Directions(1, BASIS.numpy()), 0, COORDINATES.numpy())]
+    expected = []
+    for query in queries:
+        added = change_residual(plain, 0, query.site, lambda vectors: vectors + VECTOR)
+        with handles(added, change_residual(plain, 1, query.site, set_coordinates)):
+            expected.append(option_scores(plain, query).numpy())
+    np.testing.assert_allclose(score_at_sites(model, queries, edits), expected, **CLOSE)
+
+
+def test_scalings_come_first_and_the_last_value_holds(small):
+    with small.edit(PLANE, value=COORDINATES, position="last"):
+        expected = our_margins(small)
+        with small.edit(PLANE, scale=5, position="last"):
+            np.testing.assert_allclose(our_margins(small), expected, **CLOSE)
+    with small.edit(PLANE, value=[1, 2], position="last"), small.edit(PLANE, value=COORDINATES):
+        both = our_margins(small)
+    with small.edit(PLANE, value=COORDINATES):
+        np.testing.assert_allclose(both, our_margins(small), **CLOSE)
 
 
 @pytest.fixture(scope="module")

@@ -4,9 +4,12 @@ import math
 import os
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pronounlab.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
 
 #: A message quotes at most so many characters of a value.
 LONGEST_QUOTE = 80
@@ -28,6 +31,22 @@ def check_whole(value: Any, name: str, least: int = 0) -> None:
 def check_finite(value: object, name: str) -> None:
     if not isinstance(value, Real) or not math.isfinite(value):
         raise InputError(f"`{name}` cannot be {_describe(value)}. Give a finite number.")
+
+
+def check_vector(value: Any, name: str) -> "np.ndarray":
+    """Give a number, a list, an array or a tensor as a new float32 array of at least one axis."""
+    import numpy as np
+
+    # A tensor may be on a GPU, in bfloat16 or part of a graph, and a list of its numbers is none of these.
+    numbers = value.tolist() if hasattr(value, "tolist") else value
+    remedy = "Give a vector of finite numbers."
+    try:
+        array = np.array(numbers, ndmin=1)
+    except (ValueError, TypeError, RuntimeError):
+        raise InputError(f"`{name}` cannot be {_describe(value)}. {remedy}") from None
+    if array.dtype.kind not in "if" or not (np.abs(array) <= np.finfo(np.float32).max).all():
+        raise InputError(f"`{name}` holds something that is no finite number. {remedy}")
+    return array.astype(np.float32)
 
 
 def check_path(value: Any, name: str) -> Path:

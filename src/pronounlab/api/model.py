@@ -9,14 +9,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import ArrayLike
 from torch import nn
 
-from pronounlab.api.checks import check_finite, check_neurons, check_path, check_type, check_whole
+from pronounlab.api.checks import check_finite, check_neurons, check_path, check_type, check_vector, check_whole
 from pronounlab.api.pairs import Pairs
 from pronounlab.api.subspaces import Subspace
-from pronounlab.engine.generation import generate
+from pronounlab.engine.generation import Sampling, Stop, sample
 from pronounlab.engine.loading import borrow_model, load_named
 from pronounlab.engine.messages import Message, Reply
 from pronounlab.engine.tokens import encode_messages
@@ -153,13 +155,34 @@ class Model:
         with self._turn, _plain_torch(), editing.scoring_under(self._engine, self._edits) as scorer:
             return score_table(self._engine, sentences, options, whole, bos, scorer=scorer)
 
-    def generate(self, prompts: str | Sequence[str], max_new_tokens: int = 32, *, chat: bool = False) -> list[str]:
-        """Continue each prompt greedily, up to the end of a line. With `chat`, each prompt is the user's turn."""
+    def generate(
+        self,
+        prompts: str | Sequence[str],
+        max_new_tokens: int = 32,
+        *,
+        chat: bool = False,
+        temperature: float = 0,
+        samples: int = 1,
+        seed: int = 0,
+        stop: Stop | None = None,
+    ) -> list[str]:
+        """Continue each prompt up to the end of a line. With `chat`, each prompt is the user's turn.
+
+        At a `temperature` of 0, each token is the likeliest. Above that it is drawn from softmax(logits / temperature),
+        and the result has the first prompt's `samples` texts, then the second's, and so on. The same `seed` gives a
+        prompt the same texts, whichever other prompts there are. `stop` gets a text after each of its tokens, and
+        ends it by returning true.
+        """
         check_whole(max_new_tokens, "max_new_tokens", least=1)
+        check_finite(temperature, "temperature")
+        check_whole(samples, "samples", least=1)
+        check_whole(seed, "seed")
+        check_type(stop, Callable | None, "stop", "Give a function of the text so far, such as `lambda t: '.' in t`.")
+        sampling = Sampling(int(samples), float(temperature), int(seed))
         messages = [Message(text, chat=chat) for text in _list_prompts(prompts)]
         edits = self._edits
 
-        replies: dict[int, Reply] = {}
+        replies: dict[int, list[Reply]] = {}
         with self._turn, _plain_torch():
             tokens = encode_messages(self._engine, messages, max_new_tokens)
             lengths = [len(prompt) for prompt in tokens]
@@ -168,22 +191,35 @@ class Model:
             for last_token, rows in editing.group_prompts(edits, lengths).items():
                 group_tokens = [tokens[row] for row in rows]
                 with editing.applied(self._engine, edits, last_token):
-                    group_replies = generate(self._engine, group_tokens, max_new_tokens)
+                    group_replies = sample(self._engine, group_tokens, max_new_tokens, sampling, stop)
                 replies.update(zip(rows, group_replies, strict=True))
-        return [replies[row].text for row in range(len(messages))]
+        return [reply.text for row in range(len(messages)) for reply in replies[row]]
 
     @contextmanager
-    def edit(self, *targets: Target | Sequence[Target], scale: float = 0) -> Iterator[None]:
-        """Within the block, each target is ablated, or multiplied by `scale`. Other threads see no change.
+    def edit(
+        self,
+        *targets: Target | Sequence[Target],
+        scale: float | None = None,
+        add: ArrayLike | None = None,
+        value: ArrayLike | None = None,
+        position: str | int | None = None,
+    ) -> Iterator[None]:
+        """Within the block, each target is multiplied by `scale`, moved by `add` or set to `value`, or else ablated.
 
-        A target is a site, a subspace, or a table of neurons with the columns `layer` and `neuron`. It is edited at
-        every token, unless it is a site with a position: a token's index, or `last` for a prompt's last token.
-        A sublayer's output is what it adds to the residual stream, after any norm that follows it.
+        A target is a site, a subspace, or a table of neurons with the columns `layer` and `neuron`. For a site, `add`
+        and `value` are vectors of its size. For a subspace they are coordinates in its `basis`, and all that lies
+        outside it is kept. A sublayer's output is what it adds to the residual stream, after any norm that follows it.
+
+        The edit acts at every token, unless `position` or the site names one: a token's index, or `last` for a
+        prompt's last token. Other threads see no change.
         """
-        check_finite(scale, "scale")
+        factor, shift = _read_change(scale, add, value)
         opened = []
         for target in _list_targets(targets):
-            edit = editing.Edit(self._locate(target), float(scale))
+            edit = editing.Edit(self._locate(target), factor, shift)
+            if position is not None:
+                edit = _move_edit(edit, position)
+            editing.check_edit(self._engine, edit)
             opened.append(_OpenEdit(self, edit))
 
         _OPEN_EDITS.set((*_OPEN_EDITS.get(), *opened))
@@ -208,7 +244,6 @@ class Model:
             return editing.NeuronSet(locate_neurons(self._engine, target))
         if isinstance(target, Site):
             target.check(self.layers, self.heads)
-            editing.check_position(target)
             return target
         self._check_fit(target)
         return editing.Directions(target.layer, target.basis)
@@ -221,6 +256,12 @@ class Model:
             raise InputError(
                 f"The subspace, of layer {layer} and width {width}, does not fit {self!r}. Use its own model."
             )
+
+    @contextmanager
+    def _unedited(self) -> Iterator[LoadedModel]:
+        """Lend the engine to a method that only reads weights."""
+        with self._turn, _plain_torch():
+            yield self._engine
 
     @contextmanager
     def _on_pairs(self, pairs: Pairs, float32: bool = False) -> Iterator[LoadedModel]:
@@ -298,6 +339,31 @@ def _check_options(modules: Any, batch_size: Any) -> None:
         check_type(text, str, "modules", remedy)
     if batch_size is not None:
         check_whole(batch_size, "batch_size", least=1)
+
+
+def _read_change(scale: Any, add: Any, value: Any) -> tuple[float, np.ndarray | None]:
+    """Turn the arguments of `Model.edit` into the scale and the shift of x' = scale * x + shift."""
+    given = [argument for argument in (scale, add, value) if argument is not None]
+    if len(given) > 1:
+        raise InputError("An edit takes one of `scale`, `add` and `value`. For two of them, open two edits.")
+    if add is not None:
+        return 1, check_vector(add, "add")
+    if value is not None:
+        return 0, check_vector(value, "value")
+    if scale is None:
+        return 0, None
+    check_finite(scale, "scale")
+    return float(scale), None
+
+
+def _move_edit(edit: editing.Edit, position: Any) -> editing.Edit:
+    """Put an edit at the `position` that `Model.edit` was given, unless its site names another."""
+    if not isinstance(position, str):
+        check_whole(position, "position")
+        position = int(position)
+    if isinstance(edit.target, Site) and edit.target.position not in (None, position):
+        raise InputError(f"The site is at {edit.target.position!r}, and `position` is {position!r}. Leave one out.")
+    return edit.at(position)
 
 
 def _list_targets(arguments: Iterable[Any]) -> list[Any]:

@@ -1,12 +1,15 @@
-"""Scale sites, neurons and subspaces, at every token or at one. An ablation is a scale of 0.
+"""Edit sites, neurons and subspaces, at every token or at one: x becomes scale * x + shift.
+
+An ablation is a scale of 0. A shift with a scale of 1 adds a vector, and with a scale of 0 it sets a value.
 
 A sublayer's output is what it adds to the residual stream, which on families such as OLMo-2 and Gemma-2 comes after a
 norm. Single heads and neurons are scaled before that norm, as a change of their weights would scale them. The norm
 would undo a factor that all of a layer's heads or neurons share, so such a factor goes to the sublayer's output.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,12 +25,16 @@ from pronounlab.errors import InputError
 from pronounlab.methods.sites import BY_HEAD, EACH, LAST, Site
 from pronounlab.models.adapter import LoadedModel
 
+#: Gives new activations for [batch, tokens, size] old ones.
+_Change = Callable[[Tensor], Tensor]
+
 
 class Directions(NamedTuple):
     """A subspace of the residual stream after one block."""
 
     layer: int
     basis: np.ndarray  # [width, dimensions], with orthonormal columns
+    position: str | int | None = None  # as a site's
 
 
 class NeuronSet(NamedTuple):
@@ -37,26 +44,57 @@ class NeuronSet(NamedTuple):
 
 
 class Edit(NamedTuple):
-    """A factor by which a part of the model's activations is multiplied."""
+    """A change of some activations x to scale * x + shift. For a subspace, x has the coordinates in its basis."""
 
     target: Site | Directions | NeuronSet
     scale: float
+    shift: np.ndarray | None = None  # [the size of x]
 
     @property
     def position(self) -> str | int:
-        """The token at which the edit acts. Only a site can name one, and all else is edited at each token."""
-        if isinstance(self.target, Site) and self.target.position is not None:
-            return self.target.position
-        return EACH
+        """The token at which the edit acts. A target that names none is edited at each token."""
+        if isinstance(self.target, NeuronSet) or self.target.position is None:
+            return EACH
+        return self.target.position
+
+    def at(self, position: str | int) -> "Edit":
+        """Give the same edit at another position."""
+        if isinstance(self.target, NeuronSet):
+            raise InputError("Neurons are edited at every token. Leave `position` out, or edit the site `mlp_output`.")
+        if isinstance(self.target, Site):
+            return self._replace(target=replace(self.target, position=position))
+        return self._replace(target=self.target._replace(position=position))
 
 
-def check_position(site: Site) -> None:
-    """Refuse a position by a name that only a table of pairs could give."""
-    if isinstance(site.position, str) and site.position not in (EACH, LAST):
+def check_edit(model: LoadedModel, edit: Edit) -> None:
+    """Refuse a position by a name that only a table of pairs could give, and a shift that does not fit its target."""
+    if isinstance(edit.position, str) and edit.position not in (EACH, LAST):
         raise InputError(
-            f"An edit has no position {site.position!r}, since only pairs name positions. Use `{EACH}`, `{LAST}` or a "
+            f"An edit has no position {edit.position!r}, since only pairs name positions. Use `{EACH}`, `{LAST}` or a "
             "token's index."
         )
+    if edit.shift is None:
+        return
+
+    target = edit.target
+    if isinstance(target, NeuronSet) or (isinstance(target, Site) and target.component == "attention_weights"):
+        raise InputError("Neurons and attention weights can only be scaled. Use `scale`, or edit a `head` or sublayer.")
+    if isinstance(target, Directions):
+        size = target.basis.shape[1]
+        remedy = "Give one coordinate for each of its dimensions, such as `vector @ subspace.basis`."
+    else:
+        size = _count_entries(model, target)
+        remedy = "Give one vector of that length."
+    if edit.shift.shape != (size,):
+        raise InputError(f"The edit's target has the shape {(size,)}, and its vector {edit.shift.shape}. {remedy}")
+
+
+def _count_entries(model: LoadedModel, site: Site) -> int:
+    """Give the length of a site's vector. A layer's heads stand side by side, and need not add up to the width."""
+    if site.component not in BY_HEAD:
+        return model.width
+    all_heads = model.head_projection(site.layer).get_parameter("weight").numel() // model.width
+    return all_heads if site.head is None else all_heads // model.heads
 
 
 def check_reach(edits: Sequence[Edit], shortest: int) -> None:
@@ -87,19 +125,27 @@ def group_prompts(edits: Sequence[Edit], lengths: Sequence[int]) -> dict[int | N
 def scoring_under(model: LoadedModel, edits: Sequence[Edit]) -> Iterator[Scorer]:
     """Yield a function that scores queries under the edits.
 
-    Those at `last` depend on the queries, so only that function makes them. The rest act on every pass in the block.
+    They act on every pass in the block, unless one is at `last`. That depends on the queries, so then only the
+    function makes them.
     """
-    edits_at_last = [edit for edit in edits if edit.position == LAST]
-    other_edits = [edit for edit in edits if edit.position != LAST]
+    edits_last_token = any(edit.position == LAST for edit in edits)
 
     def scorer(model: LoadedModel, queries: Sequence[Query]) -> np.ndarray:
         check_reach(edits, shortest=min(map(_count_tokens, queries)))
-        if edits_at_last:
-            return _score_at_last(model, queries, edits_at_last)
+        if edits_last_token:
+            return _score_at_last(model, queries, edits)
         return score(model, queries)
 
-    with applied(model, other_edits):
+    with applied(model, [] if edits_last_token else edits):
         yield scorer
+
+
+def score_at_sites(model: LoadedModel, queries: Sequence[Query], edits: Sequence[Edit]) -> np.ndarray:
+    """Give [queries, options] log-probabilities, with every edit made at each query's site alone."""
+    moved_edits = [edit.at(LAST) for edit in edits]
+    for edit in moved_edits:
+        check_edit(model, edit)
+    return _score_by_token(model, queries, moved_edits, [query.site for query in queries])
 
 
 def _count_tokens(query: Query) -> int:
@@ -120,26 +166,48 @@ def _score_at_last(model: LoadedModel, queries: Sequence[Query], edits: Sequence
             "Under an edit at the last token, no option's tokens may begin another's, as in xem and xemself. "
             "Write what follows the blank, such as a full stop."
         )
-    scores = np.empty((len(queries), option_count))
-    lengths = [len(query.context) for query in queries]
-    for last, rows in group_prompts(edits, lengths).items():
-        with applied(model, edits, last):
+    return _score_by_token(model, queries, edits, [len(query.context) - 1 for query in queries])
+
+
+def _score_by_token(
+    model: LoadedModel, queries: Sequence[Query], edits: Sequence[Edit], tokens: Sequence[int]
+) -> np.ndarray:
+    """Score the queries under the edits, where `last` stands for each query's entry of `tokens`.
+
+    Queries share their prefixes, so only those that are edited at the same index run together.
+    """
+    scores = np.empty((len(queries), len(queries[0].options)))
+    for token in sorted(set(tokens)):
+        rows = np.flatnonzero(np.equal(tokens, token))
+        with applied(model, edits, last=token):
             scores[rows] = score(model, [queries[row] for row in rows])
     return scores
 
 
 @contextmanager
 def applied(model: LoadedModel, edits: Sequence[Edit], last: int | None = None) -> Iterator[None]:
-    """Make the edits in every pass within the block. `last` is the index that the position `last` stands for."""
+    """Make the edits in every pass within the block. `last` is the index that the position `last` stands for.
+
+    Where several meet, those that only scale come first. Those with a shift follow, in their order.
+    """
+    scalings = [edit for edit in edits if edit.shift is None]
+    shifts = [edit for edit in edits if edit.shift is not None]
     with ExitStack() as stack:
         positions = stack.enter_context(_watch_positions(model))
-        for place, factors in _site_factors(model, edits, last).items():
+        for place, factors in _site_factors(model, scalings, last).items():
             stack.enter_context(_scaled_site(model, place, factors, positions))
-        if any(isinstance(edit.target, NeuronSet) for edit in edits):
-            stack.enter_context(_scaled_neurons(model, edits, positions))
-        for target, scale in edits:
+        if any(isinstance(edit.target, NeuronSet) for edit in scalings):
+            stack.enter_context(_scaled_neurons(model, scalings, positions))
+
+        for edit in [*scalings, *shifts]:
+            target = edit.target
+            token = _token_index(edit.position, last)
             if isinstance(target, Directions):
-                stack.enter_context(_scaled_directions(model, target, scale))
+                hook = _change_coordinates(target.basis, edit.scale, edit.shift)
+                stack.enter_context(_edited(model, _Place("residual", target.layer, token), hook, positions))
+            elif isinstance(target, Site) and edit.shift is not None:
+                hook = _change_entries(target.head, edit.scale, edit.shift)
+                stack.enter_context(_edited(model, _Place(_activation(target), target.layer, token), hook, positions))
         yield
 
 
@@ -165,7 +233,7 @@ def _watch_positions(model: LoadedModel) -> Iterator[_Positions]:
 
 
 class _Place(NamedTuple):
-    """Where one hook scales the activations."""
+    """Where one hook changes the activations."""
 
     component: Activation
     layer: int
@@ -179,9 +247,7 @@ def _site_factors(model: LoadedModel, edits: Sequence[Edit], last: int | None) -
         site = edit.target
         if not isinstance(site, Site):
             continue
-        # Scaling a head's attention weights scales its output.
-        component: Activation = "head" if site.component == "attention_weights" else site.component
-        place = _Place(component, site.layer, _token_index(edit.position, last))
+        place = _Place(_activation(site), site.layer, _token_index(edit.position, last))
         count = model.heads if site.component in BY_HEAD else 1
         factors = factors_by_place.setdefault(place, np.ones(count))
         if site.head is None:
@@ -189,6 +255,11 @@ def _site_factors(model: LoadedModel, edits: Sequence[Edit], last: int | None) -
         else:
             factors[site.head] *= edit.scale
     return factors_by_place
+
+
+def _activation(site: Site) -> Activation:
+    """Name the activations that an edit of the site changes. Scaling a head's attention weights scales its output."""
+    return "head" if site.component == "attention_weights" else site.component
 
 
 def _token_index(position: str | int, last: int | None) -> int | None:
@@ -202,31 +273,39 @@ def _scaled_site(
     model: LoadedModel, place: _Place, factors: np.ndarray, positions: _Positions
 ) -> AbstractContextManager[None]:
     """Cut a place's vectors into as many equal slices as there are `factors`, and multiply each by its factor."""
-    component = place.component
-    if component == "head" and _is_uniform(factors) and (place.layer, "attention_output") in model.output_norms:
-        component = "attention_output"  # The norm would undo it. See the module's docstring.
+    if place.component == "head" and _is_uniform(factors) and (place.layer, "attention_output") in model.output_norms:
+        place = place._replace(component="attention_output")  # The norm would undo it. See the module's docstring.
         factors = factors[:1]
 
     def scale(activations: Tensor) -> Tensor:
         slice_width = activations.shape[-1] // len(factors)
         multipliers = torch.as_tensor(factors).to(activations).repeat_interleave(slice_width)
-        scaled = activations * multipliers
-        if place.token is None:
-            return scaled
-        is_edited = positions.indices.to(activations.device) == place.token
-        return torch.where(is_edited[..., None], scaled, activations)
+        return activations * multipliers
 
-    return hooked_at(model, component, {place.layer: scale})
+    return _edited(model, place, scale, positions)
+
+
+def _edited(model: LoadedModel, place: _Place, change: _Change, positions: _Positions) -> AbstractContextManager[None]:
+    """Put the changed activations in the place of the model's, at the place's token or at all."""
+
+    def hook(activations: Tensor) -> Tensor:
+        changed = change(activations)
+        if place.token is None:
+            return changed
+        is_edited = positions.indices.to(activations.device) == place.token
+        return torch.where(is_edited[..., None], changed, activations)
+
+    return hooked_at(model, place.component, {place.layer: hook})
 
 
 @contextmanager
 def _scaled_neurons(model: LoadedModel, edits: Sequence[Edit], positions: _Positions) -> Iterator[None]:
     """Make all the edits of neurons within the block, at every token."""
     factors = np.ones((model.layers, model.neurons), np.float32)
-    for target, scale in edits:
-        if isinstance(target, NeuronSet):
-            layers, neurons = target.places.T
-            factors[layers, neurons] *= scale
+    for edit in edits:
+        if isinstance(edit.target, NeuronSet):
+            layers, neurons = edit.target.places.T
+            factors[layers, neurons] *= edit.scale
 
     with ExitStack() as stack:
         for layer in range(model.layers):
@@ -239,16 +318,35 @@ def _scaled_neurons(model: LoadedModel, edits: Sequence[Edit], positions: _Posit
         yield
 
 
-def _scaled_directions(model: LoadedModel, directions: Directions, scale: float) -> AbstractContextManager[None]:
-    """Scale the residual stream within a subspace with the basis Q: h' = h + (scale - 1) h Q Q^T."""
-    device = next(model.block(directions.layer).parameters()).device
-    basis = torch.tensor(directions.basis, dtype=torch.float32, device=device)
+def _change_coordinates(basis: np.ndarray, scale: float, shift: np.ndarray | None) -> _Change:
+    """Change the coordinates c = h Q of the residual stream in the basis Q: h' = h + (scale c + shift - c) Q^T."""
+    directions = torch.tensor(basis, dtype=torch.float32)
+    offset = torch.zeros(basis.shape[1]) if shift is None else torch.tensor(shift, dtype=torch.float32)
 
-    def scale_subspace(residual: Tensor) -> Tensor:
-        coordinates = residual.float() @ basis
-        return residual + ((scale - 1) * coordinates @ basis.T).to(residual)
+    def change(residual: Tensor) -> Tensor:
+        nonlocal directions, offset
+        # Only the first pass copies them to the layer's device.
+        directions = directions.to(residual.device)
+        offset = offset.to(residual.device)
+        coordinates = residual.float() @ directions
+        movement = ((scale - 1) * coordinates + offset) @ directions.T
+        return (residual + movement).to(residual.dtype)
 
-    return hooked_at(model, "residual", {directions.layer: scale_subspace})
+    return change
+
+
+def _change_entries(head: int | None, scale: float, shift: np.ndarray) -> _Change:
+    """Change a site's vector x to scale * x + shift. Given a `head`, x is that head's slice of the activations."""
+    start = 0 if head is None else head * len(shift)
+    entries = slice(start, start + len(shift))
+    offset = torch.tensor(shift, dtype=torch.float32)
+
+    def change(activations: Tensor) -> Tensor:
+        changed = activations.clone()
+        changed[..., entries] = scale * activations[..., entries].float() + offset.to(activations.device)
+        return changed
+
+    return change
 
 
 def _is_uniform(factors: np.ndarray) -> bool:
