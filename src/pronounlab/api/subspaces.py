@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pronounlab.api.checks import check_path, check_study
+from pronounlab.api.checks import check_path, check_study, check_type, check_whole
 from pronounlab.api.pairs import VARIABLE, Pairs
 from pronounlab.errors import InputError
 from pronounlab.files.artifacts import read_arrays, read_metadata, write_arrays
@@ -147,6 +147,31 @@ class Subspace:
         from pronounlab.api.fitting import evaluate_subspace
 
         return evaluate_subspace(self, model, pairs, seed)
+
+    def promoted_tokens(self, model: "Model", count: int = 10, *, direction: int | None = None) -> pd.DataFrame:
+        """List the `count` tokens whose logits a step of length 1 within the subspace can raise most.
+
+        Given a `direction`, which is a column of `basis`, the step is along that alone. There are then `count` tokens
+        for each `sign` of the step, as there are for a subspace of one dimension. The step is read by the output head
+        at once, so the list says little about an early layer.
+        """
+        from pronounlab.api.model import Model
+        from pronounlab.methods.promotion import promoted_by_direction, promoted_by_subspace
+
+        check_type(model, Model, "model", "Give Model.load(name) or Model(module, tokenizer).")
+        check_whole(count, "count", least=1)
+        model._check_fit(self)
+        if direction is None and self.dimensions == 1:
+            direction = 0
+        if direction is not None:
+            check_whole(direction, "direction")
+            if direction >= self.dimensions:
+                raise InputError(f"There is no direction {direction} in {self!r}. Count them from 0.")
+
+        with model._unedited() as engine:
+            if direction is None:
+                return promoted_by_subspace(engine, self.basis, count)
+            return promoted_by_direction(engine, self.basis[:, direction], count)
 
     def to_pyvene(self) -> "BoundlessRotatedSpaceIntervention":
         """Build pyvene's intervention, frozen and with the hard mask. It gives the answers that a study counts."""

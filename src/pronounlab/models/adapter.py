@@ -60,6 +60,10 @@ class ModelAdapter:
         """Return the projection whose output goes into the MLP's activation function."""
         return self._part(self.blocks[layer], "gate")
 
+    @property
+    def final_norm(self) -> nn.Module:
+        return self._part(self.network.base_model, "final_norm")
+
     def _part(self, within: nn.Module, part: str) -> nn.Module:
         path = getattr(self.family, part)
         if path:
@@ -73,7 +77,7 @@ class ModelAdapter:
 
         Each is the token's row of the output head, times the final norm's gains.
         """
-        norm = self._part(self.network.base_model, "final_norm")
+        norm = self.final_norm
         rows = self.network.get_output_embeddings().weight
         # A vector of alternating signs is its own normalised form, and so shows each dimension's gain.
         # Taking the difference to its negative removes the norm's bias.
