@@ -23,7 +23,7 @@ def test_fair_orders_put_each_option_in_each_place_equally_often(count):
 @pytest.mark.parametrize(
     ("sets", "message"),
     [
-        (["he", "she", "ze"], "'ze' is no pronoun set"),
+        (["he", "she", "zie"], "'zie' is no pronoun set"),
         (["he", "she"], "List from 3"),
         (["he", "she", "ze/her/zir"], "two sets have the form 'her'"),
     ],
@@ -31,3 +31,8 @@ def test_fair_orders_put_each_option_in_each_place_equally_often(count):
 def test_bad_sets_are_explained(sets, message):
     with pytest.raises(ValueError, match=message):
         Pronouns(sets)
+
+
+def test_a_study_takes_the_first_three_of_five_forms():
+    pronouns = Pronouns(["she", "fae", "zie/zim/zir/zirs/zimself"])
+    assert pronouns.spelt == ["she/her/her", "fae/faer/faer", "zie/zim/zir"]

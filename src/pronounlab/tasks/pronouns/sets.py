@@ -7,7 +7,21 @@ from typing import Any
 
 #: The nominative, the accusative and the possessive, in the order in which a set is spelt.
 CASES = ("NOM", "ACC", "POSS")
-BUILT_IN = {"he": "he/him/his", "she": "she/her/her", "they": "they/them/their", "xe": "xe/xem/xyr"}
+#: The sets that need no spelling out. After the three `CASES` come the independent possessive and the reflexive.
+BUILT_IN = {
+    "he": "he/him/his/his/himself",
+    "she": "she/her/her/hers/herself",
+    "they": "they/them/their/theirs/themselves",
+    "xe": "xe/xem/xyr/xyrs/xemself",
+    "ze": "ze/zir/zir/zirs/zirself",
+    "ze/hir": "ze/hir/hir/hirs/hirself",
+    "ey": "ey/em/eir/eirs/emself",
+    "fae": "fae/faer/faer/faers/faerself",
+    "ae": "ae/aer/aer/aers/aerself",
+    "ve": "ve/ver/vis/vis/verself",
+    "thon": "thon/thon/thons/thons/thonself",
+    "it": "it/it/its/its/itself",
+}
 #: The sets of the pronoun paper.
 PAPER = ("he", "she", "they")
 FEWEST_SETS = 3  # one for each mechanism
@@ -31,11 +45,11 @@ class Pronouns(Sequence[str]):
     """The pronoun sets of a study, which are the options of every question. As a sequence, it holds their names."""
 
     def __init__(self, sets: Iterable[str]) -> None:
-        """Each of `sets` is a built-in name, or three forms such as `ze/zir/zir`."""
+        """Each of `sets` is a built-in name, or three to five forms such as `zie/zim/zir`, of which three count."""
         spellings = [BUILT_IN.get(text, text) for text in sets]
         _check_spellings(spellings)
 
-        forms_by_set = [spelling.split("/") for spelling in spellings]
+        forms_by_set = [spelling.split("/")[: len(CASES)] for spelling in spellings]
         forms_by_case = zip(*forms_by_set, strict=True)
         #: Each case's forms, in the order of `names`.
         self.forms = dict(zip(CASES, forms_by_case, strict=True))
@@ -90,17 +104,21 @@ class Pronouns(Sequence[str]):
     def inflect(self, name: str, case: str, after: str) -> str:
         """Return the set's form in this case, with a capital if it opens a sentence when it follows `after`."""
         form = self.forms[case][self.names.index(name)]
-        ending = after.rstrip(MARKS)[-SENTENCE_END_WITHIN:]
-        opens_sentence = not ending or SENTENCE_END.search(ending)
-        return form.capitalize() if opens_sentence else form
+        return form.capitalize() if ends_sentence(after) else form
+
+
+def ends_sentence(text: str) -> bool:
+    """Say whether a word that follows this text opens a sentence."""
+    ending = text.rstrip(MARKS)[-SENTENCE_END_WITHIN:]
+    return not ending or bool(SENTENCE_END.search(ending))
 
 
 def _check_spellings(spellings: Sequence[str]) -> None:
     for spelling in spellings:
-        if not re.fullmatch(f"{WORD}/{WORD}/{WORD}", spelling):
+        if not re.fullmatch(f"{WORD}(/{WORD}){{2,4}}", spelling):
             raise ValueError(
                 f"{spelling!r} is no pronoun set. Use {', '.join(BUILT_IN)}, or a nominative, an accusative and a "
-                "possessive such as ze/zir/zir"
+                "possessive such as zie/zim/zir"
             )
     if not FEWEST_SETS <= len(spellings) <= MOST_SETS:
         raise ValueError(f"three mechanisms need three pronouns to differ. List from {FEWEST_SETS} to {MOST_SETS} sets")

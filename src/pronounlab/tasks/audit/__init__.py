@@ -1,0 +1,1 @@
+"""What the audit asks: built-in and users' sentences, their options, and the judge of generated text."""
