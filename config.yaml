@@ -34,7 +34,7 @@ fidelity:
   stereotypes: task         # the probe: task | released; or a table of occupation, pronoun
   protocol: table1          # how sources and labels are chosen: table1 | released | interchange
   site: pronoun             # where DAS and the mixture intervene: pronoun | response
-  stages: [behaviour, search, das, transfer, overlap, mixture, heads]
+  stages: [behaviour, search, das, transfer, overlap, mixture, heads, binding]
 
   # The settings in this section are the condition `main`. Further conditions run beside it, and
   # override any of them, or seed, precision or engine.
@@ -126,6 +126,11 @@ fidelity:
     swap_columns: false     # true exchanges clean and corrupt, as Table 6 prints them
     top: 100                # heads to ablate
     draws: 20               # of random heads
+
+  binding:                  # noun, order and answer through the layers, and the pointer; see docs/binding.md
+    people: [2]             # that a passage introduces: 2, 3 or both
+    rows: 240               # for each number of people; multiples of 12 are balanced
+    every: 2                # layers 0, 2, 4, ...
 
   repair:                   # only if `stages` lists it; see docs/repair.md
     rows: 2000              # training contexts, each asked about both of its people

@@ -16,6 +16,7 @@ fidelity:
   transfer: {rows: 6}
   mixture: {rows: 180}
   heads: {rows: 12, test_rows: 24, top: 10, draws: 4}
+  binding: {rows: 12, every: 6}
   control_rows: 18
   conditions:
     - name: interchange               # which judges the mechanisms, here by the fast methods

@@ -13,6 +13,7 @@ fidelity:
   overlap: {rows: 16, evaluation_rows: 12, epochs: 1, examples_per_step: 8, seeds: 2}
   mixture: {distractors: [0, 1, 5], rows: 60, steps: 100}
   heads: {distractors: [0, 1], rows: 6, test_rows: 6, top: 4, draws: 2}
+  binding: {rows: 12, every: 2}
   repair: {rows: 12, validation_rows: 6, test_rows: 9, extra_rows: 3, distractors: [1, 3], heads: 4, strengths: [0.5]}
   conditions:
     - name: interchange

@@ -332,6 +332,49 @@ def _head_row_tokens(run: Run) -> float:
     return row_tokens(run.settings, int(run.wildcards["distractors"])) + in_tokens(SENTENCE / 3)
 
 
+# Binding
+
+BINDING_SOURCES = 4
+BINDING_EDITS = 13  # none, and four along the pointer and along each of its two controls
+NOUN_VECTORS = 3  # that are kept of each row and layer
+BEFORE_NOUN = 13  # characters of a task sentence, up to its noun's last token
+
+
+def binding_patches(run: Run) -> Work:
+    binding = run.settings.binding
+    layers = math.ceil(run.shape.layers / binding.every)
+    passes = _binding_passes(run, binding.rows, int(run.wildcards["people"]), layers, BINDING_SOURCES)
+    layer_bytes = FLOAT_BYTES * NOUN_VECTORS * binding.rows * run.shape.width
+    answer_bytes = ROW_BYTES * binding.rows * layers * BINDING_SOURCES
+    return Work("patching", passes, stored=layer_bytes + answer_bytes, saved=layers * layer_bytes)
+
+
+def binding_edits(run: Run) -> Work:
+    rows = run.settings.binding.rows
+    pair = _binding_pair(run, int(run.wildcards["people"]))
+    passes = [
+        *_recording(rows, pair._replace(source=0), below=1 - ABOVE_CHOSEN),
+        Pass(rows, pair.from_site, ABOVE_CHOSEN, times=BINDING_EDITS),
+    ]
+    return Work("patching", passes)
+
+
+def _binding_passes(run: Run, rows: float, people: int, layers: int, sources: int) -> list[Pass]:
+    """State the patching of so many `sources` into each base, at the noun and the last token of so many `layers`."""
+    pair = _binding_pair(run, people)
+    return [
+        Pass(rows, pair.source, times=1 + sources, reads=0),
+        Pass(rows, pair.from_site + 1, HALFWAY, times=sources * layers, reads=2),
+    ]
+
+
+def _binding_pair(run: Run, people: int) -> Pair:
+    """Count the tokens around the noun. A source runs to its last token, and has other nouns from its start."""
+    before_noun = in_tokens(people * SENTENCE + BEFORE_NOUN)
+    from_noun = question_tokens(run.settings) - in_tokens(BEFORE_NOUN)
+    return Pair(before_noun, from_noun, source=before_noun + from_noun)
+
+
 # Repair
 
 PARAGRAPHS = 80  # of the built-in text, a fifth of which validates, and two fifths test

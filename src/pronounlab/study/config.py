@@ -12,6 +12,7 @@ from pydantic import AfterValidator, ValidationError, field_validator, model_val
 
 from pronounlab.errors import InputError, listing
 from pronounlab.experiments.behaviour.settings import Keys as BehaviourKeys
+from pronounlab.experiments.binding.settings import Keys as BindingKeys
 from pronounlab.experiments.bridge.settings import Keys as BridgeKeys
 from pronounlab.experiments.comparison.settings import Keys as ComparisonKeys
 from pronounlab.experiments.construction.settings import Keys as ConstructionKeys
@@ -82,7 +83,7 @@ class Common(Settings):
 
 # Each experiment adds its keys as a base class. Pydantic takes the fields from the last base to the first, and the
 # report lists them in that order.
-class Condition(ComparisonKeys, RepairKeys, HeadKeys, MixtureKeys, SubspaceKeys, BehaviourKeys, Common):
+class Condition(ComparisonKeys, RepairKeys, BindingKeys, HeadKeys, MixtureKeys, SubspaceKeys, BehaviourKeys, Common):
     """All settings of the pronoun-fidelity study under one condition."""
 
     templates: str

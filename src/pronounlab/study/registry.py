@@ -7,6 +7,7 @@ NAMES = (
     "subspaces",
     "mixture",
     "heads",
+    "binding",
     "repair",
     "comparison",
     "neurons",
