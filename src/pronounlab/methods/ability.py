@@ -1,4 +1,4 @@
-"""Test whether a model does a task at all. If it does not, no map or subspace of it shows a mechanism."""
+"""Test whether a model does a task at all. A verdict needs that, but a map can also show where a model fails."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pronounlab.methods.hypotheses import effect
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.verdicts import SUPPORTED, SampleSize, Test, above, read_estimate
 
@@ -19,37 +20,46 @@ Ability = Mapping[str, Any]
 
 
 def describe_ability(
-    base_scores: np.ndarray, source_scores: np.ndarray, groups: pd.Series, chance: float, seed: int
+    base_scores: np.ndarray,
+    source_scores: np.ndarray,
+    groups: pd.Series,
+    chance: float,
+    seed: int,
+    source_answers: np.ndarray | int = 1,
 ) -> dict[str, Any]:
     """Measure how often the model gives each prompt its answer, and how far the source's text moves the answer.
 
-    Both scores are [pairs, options] log-probabilities, with the base's answer first and the source's second.
-    `accuracy` is over bases and sources together, so a constant answer scores at most a half. `effect_text` is
+    Both scores are [pairs, options] log-probabilities, with the base's answer first and the source's at the index
+    `source_answers`. `accuracy` is over bases and sources together. `effect_text` is
     the mean change in log P(source's answer) - log P(base's answer), from the base's text to the source's.
     Intervals resample the pairs' `groups`.
     """
     base_hits = base_scores.argmax(axis=1) == 0
-    source_hits = source_scores.argmax(axis=1) == 1
+    source_hits = source_scores.argmax(axis=1) == source_answers
     over_prompts = Bootstrap(pd.concat([groups, groups]), seed)
     accuracy = over_prompts.share(np.concatenate([base_hits, source_hits]))
 
-    changes = source_scores - base_scores
+    changes = effect(source_scores, base_scores, source_answers)
     over_pairs = Bootstrap(groups, seed)
-    effect = over_pairs.estimate(over_pairs.mean(changes[:, 1] - changes[:, 0]))
+    text_effect = over_pairs.estimate(over_pairs.mean(changes))
     return {
         "n": len(groups),
         **accuracy.named("accuracy"),
         "base_accuracy": base_hits.mean(),
         "source_accuracy": source_hits.mean(),
         "chance": chance,
-        **effect.named("effect_text"),
+        **text_effect.named("effect_text"),
     }
 
 
-def judge_ability(ability: Ability) -> Test:
-    """Test whether the model does the task. Verdicts, warnings and figures all go by this test."""
-    wording = "the model [does|does not do] the task better than chance"
-    sample = SampleSize(ability["n"], unit="pairs", source="their number")
+def judge_ability(ability: Ability, sample: SampleSize | None = None, task: str = "the task") -> Test:
+    """Test whether the model does the task. Verdicts and warnings all go by this test.
+
+    `sample` is what a remedy asks for more of, which by default is the task's pairs.
+    """
+    wording = f"the model [does|does not do] {task} better than chance"
+    if sample is None:
+        sample = SampleSize(ability["n"], unit="pairs", source="their number")
     return above(wording, read_estimate(ability, "accuracy"), ability["chance"] + MARGIN, sample)
 
 
@@ -66,4 +76,4 @@ def doubt_ability(model: str, task: str, ability: Ability) -> str | None:
     evidence = f"it is right on {accuracy:.0%} of the prompts, and chance is {chance:.0%}"
     if accuracy >= chance + PROMISING:
         return f"{model} may not do this task, {task}, which has too few pairs to tell: {evidence}."
-    return f"{model} may not do this task, {task}: {evidence}. Its effects may show only what moves its guesses."
+    return f"{model} may not do this task, {task}: {evidence}. Its effects show what moves its answers, right or wrong."
