@@ -148,7 +148,7 @@ def _take_turn(number: int, people: int, pronouns: Sequence[str]) -> tuple[tuple
 
 def _draw_contexts(contexts: Sequence[Context], rng: np.random.Generator) -> list[Context]:
     """Shuffle the templates so that all themes come once, and then again in the same order with the other polarity."""
-    themes = rng.permutation(len(contexts) // len(POLARITIES))
+    themes = rng.permutation(sorted({context.theme for context in contexts}))
     forms_by_theme = []
     for theme in themes:
         forms = [context for context in contexts if context.theme == theme]
