@@ -69,7 +69,7 @@ def parse_table(
             problems += _find_long(frame[column], column)
     refuse(name, problems)
 
-    for column in prompts:
+    for column in frame.columns.intersection(list(prompts)):
         frame[column] = _restore_margins(frame[column], raw_rows, column_names.index(column))
     return frame
 
