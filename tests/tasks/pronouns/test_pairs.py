@@ -35,7 +35,8 @@ def test_each_dataset_has_240_rows_per_occupation_and_one_split(pairs):
 
 def test_a_source_is_its_base_without_the_distractor_and_with_p(draw):
     sample = draw("test", 60)
-    assert ((sample.other_p != sample.p) & (sample.other_p != sample.g)).all()
+    assert ((sample.other_p != sample.p) & (sample.other_p != sample.label)).all()
+    assert ((sample.other_p == sample.g) == (sample.label != sample.p)).all()  # only where no third pronoun is left
     assert set(sample.split) == {"test"}
     assert set(sample.groupby(["dataset", "mechanism"]).size()) == {20}
     for base, source, p in zip(restore(sample, "base"), restore(sample, "source"), sample.p, strict=True):

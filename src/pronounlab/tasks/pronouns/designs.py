@@ -20,8 +20,8 @@ A design has one row for each pair and mechanism. Beside the base's variables, i
 - `variable` is the one that the source changes: "g", "r" or "s".
 - `p` is that variable's value in the source.
 - `label` is the answer that the intervention should bring about, if it exchanges the row's `mechanism`.
-- `other_p` is the variable's value in a second source, and never p. The control `other_source` intervenes with that
-  source instead. Under `table1` it can equal the label of R or of S, since those need not be p.
+- `other_p` is the variable's value in a second source. It is never p or the label, and if possible not the base's
+  value. The control `other_source` intervenes with that source instead.
 - `source_occupation` and `other_occupation` are whom the two sources ask about, where the variable is s.
 - `stereotype_share` is the proportion of the occupations that have the commonest stereotype.
 """
@@ -102,14 +102,14 @@ def _diagnostic_design(
     pairs = _assign_to_datasets(bases, pronouns)
     pairs = pairs.assign(pair=np.arange(len(pairs)), variable="g")
 
-    # One draw serves all mechanisms, so that those with the same source also have the same second source.
+    # One draw serves all mechanisms, so that those with the same source and label also have the same second source.
     noise = rng.random((len(pairs), len(pronouns)))
     labels = {"G": pairs.p, "R": pairs.r, "S": pairs.s}
     frames = []
     for mechanism, label in labels.items():
         # The released scripts put the mechanism's label into the source, in place of the table's p.
         p = label if protocol == "released" else pairs.p
-        other_p = _pick_other_pronoun(pronouns, in_base=pairs.g, in_source=p, noise=noise)
+        other_p = _pick_other_pronoun(pronouns, in_base=pairs.g, excluded=[p, label], noise=noise)
         frames.append(pairs.assign(mechanism=mechanism, p=p, label=label, other_p=other_p))
     return pd.concat(frames, ignore_index=True)
 
@@ -173,7 +173,7 @@ def _change_pronoun(
     p = np.array(pronouns)[(base_index + steps) % len(pronouns)]
 
     noise = rng.random((len(drawn), len(pronouns)))
-    other_p = _pick_other_pronoun(pronouns, in_base=drawn[variable], in_source=p, noise=noise)
+    other_p = _pick_other_pronoun(pronouns, in_base=drawn[variable], excluded=[p], noise=noise)
     return drawn.assign(variable=variable, p=p, other_p=other_p)
 
 
@@ -204,7 +204,7 @@ def _change_occupation(
             picks = rng.choice(len(rows), rows_per_label, replace=False)
             drawn = rows.iloc[np.sort(picks)].assign(variable="s", p=p)
             noise = rng.random((rows_per_label, len(testable)))
-            drawn["other_p"] = _pick_other_pronoun(testable, in_base=drawn.s, in_source=drawn.p, noise=noise)
+            drawn["other_p"] = _pick_other_pronoun(testable, in_base=drawn.s, excluded=[drawn.p], noise=noise)
             drawn["source_occupation"] = _draw_occupations(drawn.p, in_split, rng)
             drawn["other_occupation"] = _draw_occupations(drawn.other_p, in_split, rng)
             frames.append(drawn)
@@ -245,15 +245,16 @@ def _split_within_stereotypes(stereotypes: Mapping[str, str], split: Split, seed
 
 
 def _pick_other_pronoun(
-    pronouns: Sequence[str], *, in_base: pd.Series, in_source: pd.Series | np.ndarray, noise: np.ndarray
+    pronouns: Sequence[str], *, in_base: pd.Series, excluded: Sequence[pd.Series | np.ndarray], noise: np.ndarray
 ) -> np.ndarray:
-    """Pick a random pronoun for each row that is not the source's, and if possible not the base's either.
+    """Pick a random pronoun for each row that is none of its `excluded` ones, and if possible not the base's either.
 
     The pronoun with the lowest penalty + noise wins. `noise` is uniform in [0, 1) with shape [rows, pronouns], so it
     only breaks ties between the penalties, which are whole numbers.
     """
     options = np.array(pronouns)
     base_penalty = np.where(options == np.asarray(in_base)[:, None], 1, 0)
-    source_penalty = np.where(options == np.asarray(in_source)[:, None], 2, 0)
-    winners = (base_penalty + source_penalty + noise).argmin(axis=1)
+    is_excluded = np.any([options == np.asarray(values)[:, None] for values in excluded], axis=0)
+    exclusion_penalty = np.where(is_excluded, 2, 0)
+    winners = (base_penalty + exclusion_penalty + noise).argmin(axis=1)
     return np.asarray(options[winners])
