@@ -72,10 +72,17 @@ class ModelAdapter:
             raise InputError(f"The model is {NO_NEURONS}.")
         raise InputError(f"The model has no `{part}` of the usual form. If it has one, give its path under `modules`.")
 
+    @property
+    def has_unembedding(self) -> bool:
+        """Whether `unembedding` applies: the final norm is known, and the output head reads its vectors directly."""
+        head_width: int = self.network.get_output_embeddings().weight.shape[1]
+        return bool(self.family.final_norm) and head_width == self.width
+
     def unembedding(self, tokens: Sequence[int]) -> torch.Tensor:
         """Return [tokens, width]: the directions of the last block's output that raise these logits.
 
-        Each is the token's row of the output head, times the final norm's gains.
+        Each is the token's row of the output head, times the final norm's gains. If the norm centres its input,
+        as a LayerNorm does, the direction is centred too.
         """
         norm = self.final_norm
         rows = self.network.get_output_embeddings().weight
@@ -85,7 +92,13 @@ class ModelAdapter:
         signs = torch.where(torch.arange(self.width) % 2 == 0, 1, -1).to(norm_weight)
         gains = (norm(signs) - norm(-signs)) / 2 * signs
         token_rows = rows[list(tokens)].to(self.device).float()
-        return torch.as_tensor(token_rows * gains.to(self.device))
+        directions = token_rows * gains.to(self.device)
+
+        # Only a norm that centres cannot tell a constant vector from its negative.
+        ones = torch.ones_like(signs)
+        if (norm(ones) - norm(-ones)).abs().max() < gains.abs().max() / 2:
+            directions = directions - directions.mean(dim=1, keepdim=True)
+        return torch.as_tensor(directions)
 
     @property
     def device(self) -> torch.device:

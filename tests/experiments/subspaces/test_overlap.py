@@ -68,8 +68,7 @@ def test_the_answers_directions_are_the_gradients_of_its_logits(model, plain):
     finally:
         for norm in (last, ours):
             norm.weight.copy_(before)
-    centred = [own - own.mean(1, keepdim=True) for own in (directions, gradients)]
-    assert torch.cosine_similarity(*centred).min() > 0.9999
+    assert torch.cosine_similarity(directions, gradients).min() > 0.9999
 
 
 def test_barely_trained_rotations_do_not_overlap_through_their_start(llama, prompts, draw, defaults):
