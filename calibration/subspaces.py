@@ -28,9 +28,10 @@ from calibration.case import (
 )
 from pronounlab.experiments.subspaces.nouns import compare_orders
 from pronounlab.methods.angles import project_out, tabulate_sharing
-from pronounlab.methods.controls import measure_iia, tabulate_answers
+from pronounlab.methods.controls import LookAlikeScores, measure_iia, measure_leak, tabulate_answers, with_look_alike
 from pronounlab.methods.convergence import describe_convergence, describe_seeds
 from pronounlab.methods.intervals import Bootstrap
+from pronounlab.methods.kinds import name_kind
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.verdicts import Test
 
@@ -64,6 +65,11 @@ class Rotation(NamedTuple):
     turn: float = 4  # the radians by which that part could turn a vector
     rows: int = 2880  # how many it is tested on
     permuted: float = 0.4  # the IIA of its twin on permuted labels
+    # The look-alikes' shares of the whole vector's effect. The word has none away from the variable's own token.
+    word: float | None = None
+    answer: float = 0.15
+    other_mechanism: float = 0.15
+    leak: float = 0.15  # its own share on the other mechanisms' pairs
 
 
 TRAINED = Rotation()
@@ -71,6 +77,13 @@ NO_OP = Rotation(share=0, turn=0.004)
 TWELVE_STEPS = Rotation(share=0.3, earlier=0.7, turn=0.1)
 STILL_LEARNING = Rotation(share=0.35, earlier=0.5)
 FEW_ROWS = Rotation(rows=36)
+THE_WORD = Rotation(word=1)
+THE_ANSWER = Rotation(answer=0.85)
+SHARED = Rotation(other_mechanism=0.85)
+#: Training has gained a little over the options' directions, which is enough to lead them in IIA.
+MOSTLY_THE_ANSWER = Rotation(share=1, answer=0.6)
+#: The options' directions miss it, and the other mechanisms' subspaces are poor. It carries their effects all the same.
+TURNED_ANSWER = Rotation(leak=0.85)
 
 
 def _with_at_most(rows: int, rotation: Rotation) -> Rotation:
@@ -106,7 +119,8 @@ def _draw_das_row(
     # Each condition changes the logits, [rows, pronouns]. Another text moves this mechanism's vote.
     towards_source = ONE_HOT[source] - ONE_HOT[base]
     towards_other = ONE_HOT[other_source] - ONE_HOT[base]
-    text = row_weights[mechanism] * towards_source + rng.normal(0, 0.3, (n, 3))
+    text_noise = rng.normal(0, 0.3, (n, 3))
+    text = row_weights[mechanism] * towards_source + text_noise
     other_text = row_weights[mechanism] * towards_other + rng.normal(0, 0.3, (n, 3))
     full = carried * text
     subspace = rotation.share * full + rotation.written * towards_source
@@ -129,21 +143,36 @@ def _draw_das_row(
     # The further seeds' effects, and the effect before the last part, are multiples of the first seed's.
     twin_hits = rng.random(n) < rotation.permuted
     first_seed = answer(subspace=subspace, **controls).assign(occupation=occupation, hit_permuted=twin_hits)
+    shares = {"word": rotation.word, "answer": rotation.answer, "other_mechanism": rotation.other_mechanism}
+    for control, share in shares.items():
+        if share is not None:
+            scores = LookAlikeScores(logits + share * full, logits + share * carried * other_text)
+            first_seed = with_look_alike(first_seed, control, [scores], list(PRONOUNS))
+
+    # The other mechanisms' pairs are drawn as these are, with the mean of their weights.
+    others_full = carried * (np.delete(row_weights, mechanism, axis=0).mean(axis=0) * towards_source + text_noise)
+    on_other_pairs = answer(subspace=rotation.leak * others_full, full=others_full)
+
     further_seeds = [answer(subspace=factor * subspace) for factor in rng.normal(1, 0.03, SEEDS - 1)]
     earlier = answer(subspace=rotation.earlier * subspace)
-    return {
+    bootstrap = Bootstrap(occupation, ANALYSIS_SEED)
+    row = {
         "mechanism": MECHANISMS[mechanism],
         "layer": LAYERS // 2,
+        "model_layers": LAYERS,
         **measure_iia(first_seed, ANALYSIS_SEED, "occupation"),
         **describe_seeds([first_seed, *further_seeds]),
-        **describe_convergence(earlier, first_seed, rotation.turn, Bootstrap(occupation, ANALYSIS_SEED)),
+        **describe_convergence(earlier, first_seed, rotation.turn, bootstrap),
+        **measure_leak(on_other_pairs, bootstrap),
     }
+    return row | {"kind": name_kind(pd.Series(row))}
 
 
 def _draw_positive_control(schedule: str, rotation: Rotation, seed: int) -> pd.DataFrame:
     """Draw the easiest case, in which G alone decides. Only a schedule that does next to nothing fails it."""
     trains_at_all = rotation.turn > 0.01
-    easy = _with_at_most(EVALUATION_ROWS, rotation)._replace(share=0.9 if trains_at_all else 0.0, written=0)
+    rows = min(rotation.rows, EVALUATION_ROWS)
+    easy = Rotation(share=0.9 if trains_at_all else 0.0, earlier=rotation.earlier, turn=rotation.turn, rows=rows)
     row = _draw_das_row(G, (3, 0, 0), easy, seed, carried=1)
     return pd.DataFrame([row | {"schedule": schedule}])
 
@@ -189,17 +218,25 @@ def _draw_noun_exchange(weight: float, binds: tuple[float, float], rows: int, se
 
 
 def simulate_search(
-    peaks: tuple[float, float, float], claim: str, seed: int, rotation: Rotation = TRAINED, peak_width: float = 0.12
+    peaks: tuple[float, float, float],
+    claim: str,
+    seed: int,
+    rotation: Rotation = TRAINED,
+    of_r: Rotation | None = None,
+    peak_width: float = 0.12,
+    every: int = 2,
+    searched_layers: int = LAYERS,
 ) -> list[Test]:
     """Judge the claim on a layer search, in which each mechanism's gain in IIA is a bell over the depth.
 
     The `peaks` of G, R and S and the `peak_width` are fractions of the depth. A training adds 0.03 of noise to a gain.
+    All subspaces are like `rotation`, unless R's is given as `of_r`. Only the first `searched_layers` are searched.
     """
     rng = generator(seed, "search")
     searched = _with_at_most(EVALUATION_ROWS, rotation)
     occupation = np.arange(searched.rows) % TEST_OCCUPATIONS
     bootstrap = Bootstrap(occupation, ANALYSIS_SEED)
-    layers = np.arange(0, LAYERS, 2)
+    layers = np.arange(0, searched_layers, every)
 
     curves = []
     for mechanism, peak in zip(MECHANISMS, peaks, strict=True):
@@ -215,8 +252,11 @@ def simulate_search(
     search = pd.concat(curves, ignore_index=True)
 
     # All other columns, such as whether training converged, are those of one training.
-    one_training = _draw_das_row(G, UNEVEN, searched, seed) | {"iia_text": 0.9, "search": "das"}
-    other_columns = pd.DataFrame([one_training] * len(search)).drop(columns=search.columns)
+    trainings = []
+    for truth in (rotation, rotation if of_r is None else of_r, rotation):
+        training = _draw_das_row(G, UNEVEN, _with_at_most(EVALUATION_ROWS, truth), seed)
+        trainings += [training | {"iia_text": 0.9, "search": "das"}] * len(layers)
+    other_columns = pd.DataFrame(trainings).drop(columns=search.columns)
     tables = {
         "layer_search": search.join(other_columns),
         "positive_control": _draw_positive_control("search", rotation, seed),
@@ -224,8 +264,13 @@ def simulate_search(
     return judge(claim, tables, seed)
 
 
-def simulate_overlap(planted: tuple[str, str, str], claim: str, seed: int, rotation: Rotation = TRAINED) -> list[Test]:
-    """Judge the claim on subspaces of G, R and S that hold the `planted` directions, by their letters in AXES."""
+def simulate_overlap(
+    planted: tuple[str, str, str], claim: str, seed: int, rotation: Rotation = TRAINED, unread: str = ""
+) -> list[Test]:
+    """Judge the claim on subspaces of G, R and S that hold the `planted` directions, by their letters in AXES.
+
+    The model never reads the variable of a mechanism that `unread` names.
+    """
     rng = generator(seed, "overlap")
     answer_directions = torch.eye(len(AXES[ANSWER]), WIDTH, dtype=torch.float64)  # the first axes
     bases = {}
@@ -235,9 +280,12 @@ def simulate_overlap(planted: tuple[str, str, str], claim: str, seed: int, rotat
 
     overlap = tabulate_sharing(bases, WIDTH - len(answer_directions))
     overlap = overlap.set_index(["first", "second"]).add_prefix("projected_").reset_index()
-    one_training = _draw_das_row(G, UNEVEN, _with_at_most(EVALUATION_ROWS, rotation), seed)
+    trainings = []
+    for mechanism in overlap["first"]:
+        weights = (0, 1, 0.5) if mechanism in unread else UNEVEN
+        trainings.append(_draw_das_row(G, weights, _with_at_most(EVALUATION_ROWS, rotation), seed))
     tables = {
-        "overlap": overlap.assign(**one_training),
+        "overlap": overlap.join(pd.DataFrame(trainings)),
         "positive_control": _draw_positive_control("overlap", rotation, seed),
     }
     return judge(claim, tables, seed)
@@ -282,6 +330,13 @@ WEAK = {
     "twelve steps": TWELVE_STEPS,
     "a loss that still falls": STILL_LEARNING,
 }
+NO_MECHANISMS = {
+    "the word": THE_WORD,
+    "the answer": THE_ANSWER,
+    "one subspace that all share": SHARED,
+    "the answer, and a little more": MOSTLY_THE_ANSWER,
+    "the answer, in other directions than the options'": TURNED_ANSWER,
+}
 PEAKS_APART = (0.7, 0.45, 0.2)
 ONE_PEAK = (0.45, 0.45, 0.45)
 
@@ -308,6 +363,11 @@ CASES = [
     _recoverable("G copies any pronoun", "false", partial(simulate_mechanisms, UNEVEN, binds=(0, 0))),
     _recoverable("G binds in one order only", "false", partial(simulate_mechanisms, UNEVEN, binds=(1, 0))),
     *(
+        _recoverable(name, "false", partial(simulate_mechanisms, UNEVEN, rotation=truth))
+        for name, truth in NO_MECHANISMS.items()
+    ),
+    _recoverable("R's subspace alone is the answer", "false", partial(simulate_mechanisms, UNEVEN, of_r=THE_ANSWER)),
+    *(
         _recoverable(name, "unknowable", partial(simulate_mechanisms, UNEVEN, rotation=weak))
         for name, weak in WEAK.items()
     ),
@@ -316,11 +376,23 @@ CASES = [
     _dominates("weights 2, 1 and 0.5", "true", partial(simulate_mechanisms, UNEVEN)),
     _dominates("G alone", "false", partial(simulate_mechanisms, (3, 0, 0))),
     _dominates("weights 2.2, 0.5 and 0.5", "false", partial(simulate_mechanisms, (2.2, 0.5, 0.5))),
+    _dominates("one mechanism copies any pronoun", "false", partial(simulate_mechanisms, (2, 2, 0), binds=(0, 0))),
     _dominates("noise", "false", partial(simulate_mechanisms, (0, 0, 0))),
     _dominates("36 rows", "unknowable", partial(simulate_mechanisms, UNEVEN, rotation=FEW_ROWS)),
     _apart("peaks at 0.2, 0.45 and 0.7 of the depth", "true", partial(simulate_search, PEAKS_APART)),
     _apart("one peak for all", "false", partial(simulate_search, ONE_PEAK)),
     _apart("one plateau for all", "false", partial(simulate_search, ONE_PEAK, peak_width=1)),
+    _apart(
+        "the word at the first layer and the answer at the last",
+        "false",
+        partial(simulate_search, (0, 1, 0), rotation=THE_WORD, of_r=THE_ANSWER),
+    ),
+    _apart("training builds R's peak", "false", partial(simulate_search, PEAKS_APART, of_r=Rotation(written=4))),
+    _apart(
+        "peaks two layers apart, in a search of three",
+        "false",
+        partial(simulate_search, (0, 2 / LAYERS, 0), peak_width=0.01, every=1, searched_layers=3),
+    ),
     _apart("a rotation that does nothing", "unknowable", partial(simulate_search, PEAKS_APART, rotation=NO_OP)),
     _apart("twelve steps", "unknowable", partial(simulate_search, PEAKS_APART, rotation=TWELVE_STEPS)),
     _apart("36 rows", "unknowable", partial(simulate_search, PEAKS_APART, rotation=FEW_ROWS)),
@@ -332,6 +404,8 @@ CASES = [
     _distinct("all are one", "false", partial(simulate_overlap, ("ab", "ab", "ab"))),
     _distinct("G and S share only the answer", "false", partial(simulate_overlap, ("!a", "bc", "!d"))),
     _distinct("noise", "false", partial(simulate_overlap, ("", "", ""))),
+    _distinct("R has its own directions, unread", "false", partial(simulate_overlap, ("ab", "cd", "ab"), unread="R")),
+    _distinct("S has G's directions, unread", "false", partial(simulate_overlap, ("ab", "cd", "ab"), unread="S")),
     *(
         _distinct(name, "unknowable", partial(simulate_overlap, ("ab", "cd", "ab"), rotation=weak))
         for name, weak in WEAK.items()

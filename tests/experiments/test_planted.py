@@ -1,6 +1,7 @@
 """A GPT-2 built so that the latest pronoun reaches the answer through one head, and lives in one subspace."""
 
 import shutil
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from pronounlab.experiments.subspaces.layers import select_layers, selected_laye
 from pronounlab.experiments.subspaces.nouns import exchange_nouns
 from pronounlab.experiments.subspaces.training import set_up
 from pronounlab.methods.controls import NULLS
+from pronounlab.methods.kinds import is_a_mechanism
 from pronounlab.methods.recovery import find_doubts, holds_variable, text_matters
 from pronounlab.methods.settings import default_training
 from pronounlab.methods.subspaces import align
@@ -95,6 +97,56 @@ def test_das_finds_the_subspace_and_no_null_control_comes_close(search):
     assert inside.min() > 0.95
     assert figures["converged"]
     assert verdict(figures) == "supported"
+
+
+def with_detour(planted, copies_any_pronoun):
+    """The head now writes to directions that no logit reads, and the last MLP turns those into the answer."""
+    model = deepcopy(planted)
+    attention = model.network.transformer.h[LAYER].attn
+    mlp = model.network.transformer.h[LAYER + 1].mlp
+    start = 8 * HEAD
+    attention.c_proj.weight[start : start + 8] = 0
+    attention.c_proj.weight[[start, start + 1, start + 2], WORD] = 1
+    mlp.c_fc.weight[:, :3] = 0
+    mlp.c_fc.weight[WORD, [0, 1, 2]] = 10
+    mlp.c_fc.bias[:3] = 4  # at which the GELU is linear
+    mlp.c_proj.weight[[0, 1, 2], ANSWER] = 1
+    mlp.c_proj.bias[ANSWER] = -4
+    if copies_any_pronoun:
+        attention.c_attn.weight[POSITION, 32 + start] = 0
+    return model
+
+
+@pytest.mark.parametrize(
+    ("copies_any_pronoun", "site", "layer", "compared", "kind"),
+    [
+        (False, "pronoun", LAYER - 1, "GS", "the word"),
+        (False, "response", LAYER, "GS", "none of these"),
+        (False, "response", LAYER + 1, "GS", "the answer"),
+        (True, "response", LAYER, "GS", "shared"),
+        (True, "response", LAYER, "S", "shared"),  # S's directions are no match, and only the leak shows it
+        (False, "response", LAYER - 1, "GS", "no clear effect"),
+    ],
+)
+def test_only_a_mechanism_passes_for_one(
+    planted, prompts, draw, defaults, copies_any_pronoun, site, layer, compared, kind
+):
+    model = with_detour(planted, copies_any_pronoun)
+    setup = set_up(model, prompts["cloze"], [layer], site, "fast", defaults.conditions["main"].das, 0)
+    train_pairs = draw("train", 48, "R", "interchange")
+    tested = draw("test", 48, "GR" if site == "response" else "R", "interchange")
+    compared_pairs = draw("train", 24, compared, "interchange")
+    training = default_training(method="pca", dimensions=[2], seeds=1)
+    (result,) = align(setup, train_pairs, tested, training, compared_pairs=compared_pairs)
+
+    row = pd.Series(result.metrics)
+    sample = SampleSize(row.n, "rows", "")
+    assert row.kind == kind
+    assert np.isnan(row.iia_permuted)  # PCA has no twin
+    holds = decide(holds_variable("R", row, sample)).verdict
+    assert (holds == "supported") == (kind != "no clear effect")
+    is_mechanism = decide(is_a_mechanism("R", row, sample)).verdict
+    assert is_mechanism == ("supported" if kind == "none of these" else "not supported")
 
 
 def test_a_variable_that_the_model_never_reads_is_not_supported(search, planted, prompts, templates):

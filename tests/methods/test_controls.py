@@ -2,13 +2,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from oracles import PRONOUNS, edited_scores, option_scores
+from oracles import PRONOUNS, block, edited_scores, option_scores, seen_by
 
+from calibration.case import UNEVEN
+from calibration.subspaces import TRAINED, _draw_das_row
 from pronounlab.experiments.asking import ask
 from pronounlab.experiments.subspaces.training import set_up
 from pronounlab.methods.controls import measure_iia
+from pronounlab.methods.recovery import holds_variable, rests_on_margins
 from pronounlab.methods.settings import default_training
 from pronounlab.methods.subspaces import Trainer, TrainingRun, align
+from pronounlab.methods.verdicts import SampleSize, decide
 from pronounlab.tasks import sources
 from pronounlab.tasks.pronouns.designs import design_pairs
 from pronounlab.tasks.pronouns.pairs import draw_pairs, to_stored
@@ -88,6 +92,66 @@ def test_each_control_against_plain_hooks(llama, prompts, draw, defaults, mechan
     assert not torch.allclose(alone.rotation, swap.rotation, atol=1e-3)
     assert result.metrics["seeds"] == 3
     assert result.metrics["iia_min"] <= result.metrics["iia"] <= result.metrics["iia_max"]
+
+
+def test_the_look_alikes_against_plain_hooks(model, plain, prompts, draw, defaults):
+    prompt = prompts["cloze"]
+    layer = 1
+    tested = draw("test", 6, "G", "interchange")
+    compared = draw("train", 6, "R", "interchange")
+    setup = set_up(model, prompt, [layer], "pronoun", "fast", defaults.conditions["main"].das, 0)
+    training = default_training(method="pca", dimensions=[2], seeds=1)
+    (result,) = align(setup, draw("train", 6, "G", "interchange"), tested, training, compared_pairs=compared)
+
+    def vectors(column):
+        queries = ask(model, prompt, compared, column, "pronoun")
+        return torch.stack([seen_by(block(plain, layer), plain, one.context, "output")[one.site] for one in queries])
+
+    def projector(directions):
+        return torch.linalg.pinv(directions, rtol=1e-5) @ directions
+
+    def answer_projector(query):
+        tokens = sorted({token for option in query.options for token in option})
+        rows = plain.get_output_embeddings().weight[tokens]
+        norm = plain.base_model.get_submodule(model.family.final_norm)
+        if isinstance(norm, torch.nn.LayerNorm):
+            rows = rows * norm.weight
+            return projector(rows - rows.mean(dim=1, keepdim=True))
+        return projector(rows * norm(torch.ones(model.width)))
+
+    of_recency = projector(torch.linalg.svd(vectors("source") - vectors("base")).Vh[:2])
+    controls = {
+        "word": (0, lambda _: torch.eye(model.width)),
+        "answer": (layer, answer_projector),
+        "other_mechanism": (layer, lambda _: of_recency),
+    }
+    bases = ask(model, prompt, tested, "base", "pronoun")
+
+    def scores(column, at, find_projector):
+        edited = []
+        for base, source in zip(bases, ask(model, prompt, tested, column, "pronoun"), strict=True):
+            swapped = find_projector(base)
+            edited.append(edited_scores(plain, base, source, at, lambda h, new, p=swapped: h + (new - h) @ p))
+        return np.stack(edited)
+
+    rows = range(len(tested))
+    label = tested.p.map(PRONOUNS.index)
+    for control, (at, find_projector) in controls.items():
+        from_source = scores("source", at, find_projector)
+        change = from_source - scores("other_source", at, find_projector)
+        specific = change[rows, label] - change[rows, tested.g.map(PRONOUNS.index)]
+        np.testing.assert_allclose(result.answers[f"specific_{control}"], specific, atol=1e-4)
+        assert np.abs(specific).max() > 1e-3
+        assert result.metrics[f"iia_{control}"] == pytest.approx(np.mean(from_source.argmax(axis=1) == label))
+
+
+def test_a_verdict_in_nats_needs_a_finished_training():
+    row = pd.Series(_draw_das_row(2, UNEVEN, TRAINED, 0))
+    sample = SampleSize(row.n, "rows", "")
+    assert rests_on_margins(row)
+    assert decide(holds_variable("S", row, sample)).verdict == "supported"
+    row["converged"] = False
+    assert decide(holds_variable("S", row, sample)).verdict == "inconclusive"
 
 
 def test_a_neopronoun_is_trained_over_all_its_tokens(llama, defaults):

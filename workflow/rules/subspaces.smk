@@ -18,9 +18,8 @@ wildcard_constraints:
 
 
 def training_pairs(wildcards):
-    """Return the dataset to train on, and the other mechanisms' too where they measure the subspace's isolation."""
-    condition = plan.condition(wildcards)
-    if condition.protocol == "interchange" and condition.site == "response":
+    """Return the dataset to train on, and the other mechanisms' too where they have their own, for its controls."""
+    if plan.condition(wildcards).protocol == "interchange":
         return pair_files(wildcards)
     return [path for path in pair_files(wildcards) if Path(path).stem == wildcards.dataset]
 

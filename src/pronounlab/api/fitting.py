@@ -14,10 +14,12 @@ from pronounlab.errors import InputError, listing
 from pronounlab.experiments.tracing.queries import MECHANISM, for_subspaces, pair_task
 from pronounlab.methods.controls import measure_iia
 from pronounlab.methods.evaluation import TrainedSubspace
+from pronounlab.methods.kinds import describe_task_kind, name_kind
 from pronounlab.methods.settings import Method, Training, default_das, read_defaults
 from pronounlab.methods.sites import EACH, Site
 from pronounlab.methods.subspaces import SubspaceSetup, Trainer, TrainingRun, describe_training
 from pronounlab.models.adapter import LoadedModel
+from pronounlab.progress import note
 
 
 def fit_subspace(
@@ -54,7 +56,7 @@ def fit_subspace(
 
     # The result is the first seed's. The other seeds show how much it depends on its start.
     swap = learnt[0].swap
-    permuted_twin = learnt[-1].swap if training.permuted else None
+    permuted_twin = learnt[-1].swap if training.has_twin else None
     arrays = TrainedSubspace(swap, permuted_twin).to_arrays()
     return Subspace(arrays, site, swap.dimensions, runs=learnt[: training.seeds])
 
@@ -73,7 +75,10 @@ def evaluate_subspace(subspace: Subspace, model: Model, pairs: Pairs, seed: int)
         trained = TrainedSubspace.from_arrays(subspace._arrays, engine.device)
         answers = evaluator.with_controls(trained, all_rows, setup.das.random_subspaces, seed)
         metrics |= measure_iia(answers, seed, setup.task.cluster)
-        if subspace._runs:
+        kind = name_kind(pd.Series(metrics))
+        note(describe_task_kind(kind))
+        if subspace._runs:  # A loaded subspace's results are all numbers.
+            metrics["kind"] = kind
             metrics |= describe_training(setup, evaluator, subspace._runs, all_rows)
     return pd.Series(metrics)
 
@@ -114,7 +119,7 @@ def _list_runs(training: Training) -> list[TrainingRun]:
     """List a run for each seed, and last of all the run on permuted labels, if that control is asked for."""
     runs = [TrainingRun(MECHANISM)]
     runs += [TrainingRun(MECHANISM, start=f"-{number}") for number in range(1, training.seeds)]
-    if training.permuted:
+    if training.has_twin:
         runs.append(TrainingRun(MECHANISM, permuted=True))
     return runs
 

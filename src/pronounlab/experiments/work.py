@@ -21,6 +21,7 @@ from pronounlab.experiments.sizes import (
     row_tokens,
     task_size,
 )
+from pronounlab.experiments.subspaces.settings import COMPARED_ROWS
 from pronounlab.methods.settings import Schedule
 from pronounlab.tasks.gender.labels import GENDERS
 from pronounlab.tasks.pronouns.mechanisms import MECHANISMS, SiteName
@@ -79,7 +80,9 @@ def _probe(condition: Any) -> Pass:
 # Subspaces
 
 AUTO_EPOCHS = {"boundless": 5, "low_rank": 3}  # that `epochs: auto` is taken to need
-CONTROLS = 4  # of a subspace: the whole vector, another source, its complement, and its earlier state
+#: A subspace's controls are the whole vector, another source, its complement, its earlier state, and the answer
+#: from both sources.
+CONTROLS = 6
 SHARED_STEP = 1024  # tokens, up to which several subspaces take their steps together
 STEP_FACTORISATIONS = {"cayley": 1, "matrix_exp": 50}
 PREPARING_FACTORISATIONS = 8  # that a rotation's start and its end are worth
@@ -126,13 +129,13 @@ def train(run: Run) -> Work:
     rows = _full_rows(condition, training, training.validation_rows, training.evaluation_rows)
     pair = _pair(condition, condition.site)
     work = _subspaces(run, training, rows, pair, repeats=_repeats(training))
-    passes = list(work.passes)
+    passes = [*work.passes, *_other_mechanisms(condition, training, rows, pair, 1, 1, ABOVE_CHOSEN)]
     if condition.protocol == "interchange" and condition.site == "response":  # isolation, on the other datasets
         other_rows = (DATASETS - 1) * at_most(condition.control_rows, rows.test)
         passes += _recording(other_rows, pair, below=1 - ABOVE_CHOSEN)
     # Freezing copies a third of the paper's rotations, and all of those under `interchange`.
     copies = 2 if condition.protocol == "interchange" else 4 / 3
-    matrices = 2 if training.permuted else 1
+    matrices = 2 if training.has_twin else 1
     columns = run.shape.width if training.method == "boundless" else max(training.dimensions)
     return work._replace(passes=passes, stored=copies * matrices * run.shape.width * columns * FLOAT_BYTES)
 
@@ -146,6 +149,7 @@ def transfer(run: Run) -> Work:
         *_recording(rows, pair, below=1 - ABOVE_CHOSEN),
         Pass(rows, pair.from_site, ABOVE_CHOSEN, times=2 + CONTROLS + condition.das.random_subspaces),
         Pass(rows, row_tokens(condition)),  # the sources, as text
+        *_word(rows, pair),
     ]
     return Work("patching", passes)
 
@@ -201,7 +205,33 @@ def _search(run: Run, mechanisms: int, layers: int, above: float) -> Work:
     rows = Rows(train_rows, validation=0, test=test_rows)
     datasets = min(mechanisms, _distinct_datasets(condition))
     pair = _pair(condition, condition.site)
-    return _subspaces(run, search, rows, pair, _repeats(search), mechanisms, datasets, layers, above)
+    work = _subspaces(run, search, rows, pair, _repeats(search), mechanisms, datasets, layers, above)
+    compared = _other_mechanisms(condition, search, rows, pair, mechanisms, layers, above)
+    return work._replace(passes=[*work.passes, *compared])
+
+
+def _other_mechanisms(
+    condition: Any, schedule: Schedule, rows: Rows, pair: Pair, mechanisms: int, layers: int, above: float
+) -> list[Pass]:
+    """State the control `other_mechanism`: reading the others' pairs, and scoring their subspaces from both sources."""
+    if condition.protocol != "interchange":
+        return []
+    others = DATASETS - 1
+    read_datasets = others if mechanisms == 1 else DATASETS
+    read_rows = read_datasets * at_most(schedule.rows, COMPARED_ROWS)
+    below = 1 - above if layers == 1 else 1
+    return [
+        Pass(read_rows, pair.before_site + 1 + pair.source, below, reads=0),
+        Pass(rows.test, pair.from_site, above, times=2 * others * mechanisms * layers),
+    ]
+
+
+def _word(rows: float, pair: Pair) -> list[Pass]:
+    """State the control `word`, which runs from both sources, and only at the token in which they differ."""
+    is_at_the_change = pair.from_site > 1
+    if not is_at_the_change:
+        return []
+    return [Pass(rows, pair.before_site, reads=0), Pass(rows, pair.from_site, times=2)]
 
 
 def _control(run: Run, schedule: Schedule, rows: Rows, pair: Pair) -> Work:
@@ -243,6 +273,7 @@ def _subspaces(
         Pass(rows.test, pair.from_site, above, times=scorings),
         Pass(datasets * rows.test, pair.source, below, reads=0),  # the other sources
         Pass(mechanisms * rows.test, pair.before_site + pair.from_site),  # the sources, as text
+        *_word(mechanisms * rows.test, pair),
     ]
     if not run.wildcards.get("task") and run.settings.engine == "pyvene":  # which records nothing, and shares nothing
         whole = in_tokens(SHARED_START) + pair.before_site + pair.from_site
@@ -287,7 +318,7 @@ def _distinct_datasets(condition: Any) -> int:
 
 
 def _repeats(training: Any) -> int:
-    return int(training.seeds + 1 if training.permuted else training.seeds)
+    return int(training.seeds + 1 if training.has_twin else training.seeds)
 
 
 def _epochs(schedule: Schedule) -> int:

@@ -1,4 +1,4 @@
-"""Find a subspace of a few dimensions by PCA, and choose among its sizes."""
+"""Find a subspace of a few dimensions without training, and choose among its sizes."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pronounlab.methods.controls import mean_effect
 from pronounlab.methods.recovery import NATS
+from pronounlab.models.adapter import LoadedModel
 
 #: A size will do if its IIA is within this of the best size's, and it has this share of the best effect.
 IIA_TOLERANCE = 0.02
@@ -45,6 +46,12 @@ def principal_directions(differences: Tensor, most: int) -> Tensor:
     # An eigenvector's sign is arbitrary, so each one's largest entry is made positive.
     largest_entries = directions.gather(0, directions.abs().argmax(0, keepdim=True))
     return torch.as_tensor(directions * largest_entries.sign()).float()
+
+
+def answer_basis(model: LoadedModel, tokens: Sequence[int]) -> Tensor:
+    """Return an orthonormal basis of the directions that raise these tokens' logits, [width, at most the tokens]."""
+    directions = model.unembedding(tokens).cpu()
+    return principal_directions(directions, most=len(tokens)).to(model.device)
 
 
 def choose_size(answers: Sequence[pd.DataFrame]) -> int:

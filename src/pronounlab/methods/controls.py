@@ -12,28 +12,44 @@ Each control scores the same pairs under another condition:
     complement    all but the subspace
     text          no intervention, on the source's own text
 
+Three more are *look-alikes*, which pass for a mechanism wherever the label is the source's own word and answer:
+
+    word             the whole vector at the same token in layer 0, if base and source have different tokens there
+    answer           the span of the directions that raise the logits of the pair's options
+    other_mechanism  the best of the other mechanisms' subspaces at the same layer
+
 A pair changes one variable, such as the word that names a person, whose *value* on each side is one of the options.
 The *label* is the answer that the mechanism predicts after the interchange. It need not be the source's value:
 in the paper's Table 1, R's and S's labels do not follow the introduction.
 
 A *margin* is log P(the source's value) - log P(the base's value). A condition's *effect* is its margin less
-the margin under `none`.
+the margin under `none`. Its *specific effect* is its margin less its margin from the other source. That leaves out
+what a patch does by mere damage, which lowers the base's answer whatever the source is.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pronounlab.methods.answers import indices, predictions, with_scores
+from pronounlab.methods.answers import indices, pick, predictions, with_scores
 from pronounlab.methods.intervals import Bootstrap
 
 #: The controls that a subspace should beat.
 NULLS = ("none", "majority", "random", "other_source")
+#: The controls that `kinds` names a subspace after. They are no nulls, and do not count for `best_null`.
+LOOK_ALIKE_CONTROLS = ("word", "answer", "other_mechanism")
 #: The controls whose IIA is reported. `full` is a reference, and not a null. Nor is `permuted`: its labels follow
 #: from the true ones, so it can reach 1 by using a copy of the variable that the model itself never reads.
-CONTROLS = (*NULLS, "permuted", "full")
+CONTROLS = (*NULLS, "permuted", "full", *LOOK_ALIKE_CONTROLS)
+
+
+class LookAlikeScores(NamedTuple):
+    """The [rows, options] log-probabilities under one look-alike."""
+
+    from_source: np.ndarray
+    from_other_source: np.ndarray
 
 
 def permute(labels: pd.Series, options: Sequence[str]) -> pd.Series:
@@ -74,6 +90,25 @@ def tabulate_answers(pairs: pd.DataFrame, scores: Mapping[str, np.ndarray], opti
     return with_scores(answers, scores["subspace"], options)
 
 
+def with_look_alike(
+    answers: pd.DataFrame, control: str, candidates: Sequence[LookAlikeScores], options: Sequence[str]
+) -> pd.DataFrame:
+    """Add each row's `hit_<control>` and `specific_<control>` to a table of `tabulate_answers`.
+
+    Each of the two columns is that of the candidate which is best by it. Without candidates, nothing is added.
+    """
+    if not candidates:
+        return answers
+    hits = []
+    specific_effects = []
+    for from_source, from_other_source in candidates:
+        hits.append(predictions(from_source, options) == answers.label.to_numpy())
+        change = from_source - from_other_source
+        specific_effects.append(pick(change, answers.source_value, options) - pick(change, answers.base_value, options))
+    columns = {f"hit_{control}": max(hits, key=np.mean), f"specific_{control}": max(specific_effects, key=np.mean)}
+    return answers.assign(**columns)
+
+
 def row_effects(answers: pd.DataFrame, condition: str) -> pd.Series:
     """Give a condition's effect on each row of `tabulate_answers`, in nats."""
     return answers[f"margin_{condition}"] - answers["margin_none"]
@@ -88,7 +123,8 @@ def measure_iia(answers: pd.DataFrame, seed: int, cluster: str, notes: Sequence[
 
     A control that was not run has NaN. `advantage_<null>` is the IIA less that null's. `best_null` is the highest IIA
     of any null, and `advantage` is the IIA less that. `unchanged` is the share of answers that the intervention left
-    alone, and `chance` is 1 / the number of options. If `text` was run, the results of `natural_use` are added.
+    alone, and `chance` is 1 / the number of options. If `text` was run, the results of `natural_use` are added,
+    and those of `compare_look_alikes`.
 
     The 95% intervals resample whole clusters of rows, which the column `cluster` names. The constant columns `notes`
     are copied.
@@ -118,6 +154,7 @@ def measure_iia(answers: pd.DataFrame, seed: int, cluster: str, notes: Sequence[
         metrics |= advantage.named(f"advantage_{null}")
     if "margin_text" in answers:
         metrics |= natural_use(answers, bootstrap)
+        metrics |= compare_look_alikes(answers, bootstrap)
     return metrics
 
 
@@ -170,3 +207,37 @@ def natural_use(answers: pd.DataFrame, bootstrap: Bootstrap) -> dict[str, Any]:
     for name, statistic in statistics.items():
         metrics |= bootstrap.estimate(statistic).named(name)
     return metrics
+
+
+def compare_look_alikes(answers: pd.DataFrame, bootstrap: Bootstrap) -> dict[str, Any]:
+    """Compare the subspace with each look-alike that was run. `specific_<condition>` is a mean specific effect, and
+
+        shortfall_<look-alike> = the subspace's specific effect / 2 - the look-alike's
+        advantage_<look-alike> = the subspace's IIA - the look-alike's
+
+    Nothing is compared unless every label is the source's value, since the margins are about that value.
+    """
+    if not (answers.label == answers.source_value).all():
+        return {}
+    hits = answers.prediction == answers.label
+    subspace = bootstrap.mean(answers.margin_subspace - answers.margin_other_source)
+
+    metrics = {"specific_subspace": subspace[0]}
+    for control in LOOK_ALIKE_CONTROLS:
+        if f"hit_{control}" not in answers:
+            continue
+        look_alike = bootstrap.mean(answers[f"specific_{control}"])
+        metrics[f"specific_{control}"] = look_alike[0]
+        metrics |= bootstrap.estimate(subspace / 2 - look_alike).named(f"shortfall_{control}")
+        metrics |= bootstrap.difference(hits, answers[f"hit_{control}"]).named(f"advantage_{control}")
+    return metrics
+
+
+def measure_leak(answers: pd.DataFrame, bootstrap: Bootstrap) -> dict[str, Any]:
+    """Measure what a subspace carries of other mechanisms' variables, from its answers on their pairs.
+
+    `leak` is its mean effect there, `leak_full` the whole vector's, and `shortfall_leak` = leak_full / 2 - leak.
+    """
+    leak = bootstrap.mean(row_effects(answers, "subspace"))
+    full = bootstrap.mean(row_effects(answers, "full"))
+    return {"leak": leak[0], "leak_full": full[0], **bootstrap.estimate(full / 2 - leak).named("shortfall_leak")}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -22,14 +23,18 @@ from pronounlab.engine.subspaces import (
     to_prefixed_arrays,
 )
 from pronounlab.methods.answers import predictions
-from pronounlab.methods.controls import permute, tabulate_answers, with_other_sources
+from pronounlab.methods.bases import answer_basis
+from pronounlab.methods.controls import LookAlikeScores, permute, tabulate_answers, with_look_alike, with_other_sources
 from pronounlab.methods.pairs import PairTask
+from pronounlab.methods.patching import patch_vector
 from pronounlab.methods.sampling import derive_seed
 from pronounlab.methods.settings import EngineName
 from pronounlab.models.adapter import LoadedModel
 
 #: [rows, options] log-probabilities that have been computed, by the bytes of the rows' indices.
 ScoresByRows = dict[bytes, np.ndarray]
+#: The control `word` swaps the whole vector at this layer.
+WORD_LAYER = 0
 
 
 class TrainedSubspace(NamedTuple):
@@ -78,6 +83,7 @@ class Evaluator:
         self.other_rows = encoded.rows[len(pairs) :]
 
         self._text_scores: ScoresByRows = {}
+        self._word_scores: ScoresByRows = {}
         # The keys are weak, so that the cache keeps no rotation in memory.
         self._caches_by_layer: dict[int, WeakKeyDictionary[Intervention, ScoresByRows]] = {}
         self._move_to(max(layers))
@@ -121,8 +127,18 @@ class Evaluator:
         }
         return tabulate_answers(self.pairs[chosen], scores, self.options)
 
-    def with_controls(self, trained: TrainedSubspace, chosen: pd.Series, draws: int, seed: int) -> pd.DataFrame:
-        """Tabulate the answers under the subspace and under every control, with `draws` random subspaces."""
+    def with_controls(
+        self,
+        trained: TrainedSubspace,
+        chosen: pd.Series,
+        draws: int,
+        seed: int,
+        other_mechanisms: Sequence[SubspaceIntervention] = (),
+    ) -> pd.DataFrame:
+        """Tabulate the answers under the subspace and under every control, with `draws` random subspaces.
+
+        `other_mechanisms` are the subspaces that the control `other_mechanism` takes the best of.
+        """
         swap = trained.swap
         rows = self.rows[chosen]
         other_source_scores, complement_scores, *random_scores = self._score_together(
@@ -144,7 +160,62 @@ class Evaluator:
             (twin_scores,) = self.scores([trained.permuted], chosen)
             permuted_labels = permute(self.pairs.label[chosen], self.options)
             answers["hit_permuted"] = predictions(twin_scores, self.options) == permuted_labels
+
+        # A look-alike runs each pair from its source, and then from its other source.
+        both_rows = np.concatenate([rows, self.other_rows[chosen]])
+        look_alikes = {
+            "word": self._score_word(rows, both_rows),
+            "answer": self._score_answer(both_rows),
+            "other_mechanism": self._score_together([(both_rows, other) for other in other_mechanisms]),
+        }
+        for control, scored in look_alikes.items():
+            candidates = [LookAlikeScores(*np.split(scores, 2)) for scores in scored]
+            answers = with_look_alike(answers, control, candidates, self.options)
         return answers
+
+    def _score_word(self, rows: np.ndarray, both_rows: np.ndarray) -> list[np.ndarray]:
+        """Score `both_rows` with the whole vector swapped at layer 0.
+
+        The list is empty if each of the `rows` has one token at both of its sites, so that there is no word to swap.
+        """
+        recorded = self.recorded
+        if all(recorded.bases[row].up_to_site[-1] == recorded.sources[row].up_to_site[-1] for row in rows):
+            return []
+        key = both_rows.tobytes()
+        if key not in self._word_scores:
+            self._word_scores[key] = self._swap_word(both_rows)
+        return [self._word_scores[key]]
+
+    def _swap_word(self, rows: np.ndarray) -> np.ndarray:
+        """Swap the whole vector at layer 0. If that is not recorded, use only the memory that the recording leaves."""
+        recorded = self.recorded
+        if WORD_LAYER in recorded.layers:
+            return self.at(WORD_LAYER)._score_together([(rows, take_source)])[0]
+        model = replace(recorded.model, budget=int(recorded.model.budget * recorded.passing_fraction))
+        bases = [recorded.bases[row] for row in rows]
+        sources = [recorded.sources[row] for row in rows]
+        return np.asarray(patch_vector(model, bases, sources, [WORD_LAYER])[0])
+
+    def _score_answer(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Score the rows with the directions of all their options' tokens swapped.
+
+        Each row has its own span, since that of a table with hundreds of answers could fill the whole stream.
+        The list is empty if the model's architecture does not show these directions.
+        """
+        model = self.recorded.model
+        if not model.has_unembedding:
+            return []
+        places_by_tokens: dict[frozenset[int], list[int]] = {}
+        for place, row in enumerate(rows):
+            tokens = frozenset(token for option in self.recorded.bases[row].options for token in option)
+            places_by_tokens.setdefault(tokens, []).append(place)
+
+        runs = []
+        for tokens, places in places_by_tokens.items():
+            runs.append((rows[places], LowRankIntervention(answer_basis(model, sorted(tokens)))))
+        scores = np.concatenate(self._score_together(runs))
+        scored_places = np.concatenate(list(places_by_tokens.values()))
+        return [scores[scored_places.argsort()]]
 
     def _score_source_texts(self, rows: np.ndarray) -> np.ndarray:
         """Score the sources themselves, with no intervention."""

@@ -8,7 +8,17 @@ import pandas as pd
 
 from pronounlab.methods.controls import NULLS
 from pronounlab.methods.convergence import FLAT, LEAST_TURN
-from pronounlab.methods.verdicts import SUPPORTED, SampleSize, Test, above, below, decide, judge, read_estimate
+from pronounlab.methods.verdicts import (
+    INCONCLUSIVE,
+    SUPPORTED,
+    SampleSize,
+    Test,
+    above,
+    below,
+    decide,
+    judge,
+    read_estimate,
+)
 
 #: The least effect that counts, in nats.
 NATS = 0.1
@@ -52,7 +62,7 @@ def holds_variable(name: str, row: pd.Series, sample: SampleSize) -> list[Test]:
     1. The whole vector at the layer has an effect.
     2. The subspace has over half of that effect.
     3. Training has not built the effect.
-    4. The subspace beats each null.
+    4. The subspace beats each null. If that rests on the margins, its training must also have converged.
     """
     layer = f"layer {row.layer:.0f}"
     subspace = f"{name}'s subspace"
@@ -69,17 +79,27 @@ def holds_variable(name: str, row: pd.Series, sample: SampleSize) -> list[Test]:
     not_built = below(wording, read_estimate(row, "built"), HALF, sample)
 
     if rests_on_margins(row):
-        beats_nulls = [_beats_in_nats(subspace, null, row, sample) for null in ("random", "other_source")]
+        beats_nulls = [beats_in_nats(subspace, null, row, sample) for null in ("random", "other_source")]
+        if not row.converged:
+            beats_nulls.append(_awaits_convergence(subspace, row, sample))
     else:
         beats_nulls = [_beats_in_iia(subspace, null, row, sample) for null in NULLS]
     return [layer_carries, subspace_carries, not_built, *beats_nulls]
 
 
-def _beats_in_nats(subspace: str, null: str, row: pd.Series, sample: SampleSize) -> Test:
-    wording = f"{subspace} [moves|does not move] the answer further than {NULL_WORDING[null]} does"
+def beats_in_nats(subspace: str, null: str, row: pd.Series, sample: SampleSize) -> Test:
+    """Test whether the subspace's effect passes a null's by the least effect that counts."""
+    wording = f"{subspace} [moves|does not move] the answer {NATS} nats further than {NULL_WORDING[null]} does"
     lead = read_estimate(row, f"effect_over_{null}")
     null_effect = row.effect_subspace - lead.value
-    return judge(wording, row.effect_subspace, null_effect, lead, sample, margin=NATS / 2)
+    return judge(wording, row.effect_subspace, null_effect, lead, sample, margin=NATS)
+
+
+def _awaits_convergence(subspace: str, row: pd.Series, sample: SampleSize) -> Test:
+    """Leave a verdict in nats open. Training raises the margin, so an unfinished one may still be building it."""
+    wording = f"the training of {subspace} has converged, which a verdict in nats needs"
+    test = below(wording, read_estimate(row, "loss_fall"), FLAT, sample)
+    return test._replace(verdict=INCONCLUSIVE, sentence=f"It is open whether {wording}.", remedy="Train for longer.")
 
 
 def _beats_in_iia(subspace: str, null: str, row: pd.Series, sample: SampleSize) -> Test:

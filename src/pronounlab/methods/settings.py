@@ -71,6 +71,11 @@ class Training(Schedule):
     permuted: bool  # whether a twin is trained on wrong labels
     seeds: Count
 
+    @property
+    def has_twin(self) -> bool:
+        """Say whether a twin is found. PCA sees no labels, so its twin would be the subspace itself."""
+        return self.permuted and self.method != "pca"
+
 
 def default_das(**changes: Any) -> Das:
     """Return the settings under `fidelity.das`, with these changes."""

@@ -11,7 +11,7 @@ should bring about. The *site* is the token at which the residual stream is inte
 activations of the unpatched pairs, so that an intervention need only run the layers and tokens that it can affect.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -25,14 +25,16 @@ from pronounlab.engine.interchange import FastEngine, RecordedPairs
 from pronounlab.engine.recording import Intervention, take_source
 from pronounlab.engine.sites import read_sites
 from pronounlab.engine.subspaces import BoundlessIntervention, LowRankIntervention, SubspaceIntervention
+from pronounlab.engine.tokens import Query
 from pronounlab.files.resuming import SavedState
 from pronounlab.methods.answers import indices, pick, predictions
 from pronounlab.methods.bases import choose_size, principal_directions
-from pronounlab.methods.controls import measure_iia, permute
+from pronounlab.methods.controls import measure_iia, measure_leak, permute
 from pronounlab.methods.convergence import describe_convergence, describe_seeds
 from pronounlab.methods.das import LearntSubspace, TrainSet, train
 from pronounlab.methods.evaluation import Evaluator, TrainedSubspace, open_engine
 from pronounlab.methods.intervals import Bootstrap
+from pronounlab.methods.kinds import name_kind
 from pronounlab.methods.pairs import PairTask
 from pronounlab.methods.sampling import derive_seed, generator
 from pronounlab.methods.settings import Das, EngineName, Method, Schedule, Training
@@ -154,10 +156,7 @@ class Trainer:
     @cached_property
     def _unrecorded_differences(self) -> dict[int, Tensor]:
         """Read all layers' differences at once. That makes no recording, which only training needs."""
-        queries = [*self.recorded.bases, *self.recorded.sources]
-        count = len(self.recorded.bases)
-        by_layer = read_sites(self.setup.model, queries, "residual", self.setup.layers)
-        return {layer: vectors[count:].float() - vectors[:count] for layer, vectors in by_layer.items()}
+        return _read_differences(self.setup, self.recorded.bases, self.recorded.sources)
 
     def _fit_best_sizes(
         self, runs: Sequence[TrainingRun], directions: dict[TrainingRun, Tensor], layer: int
@@ -236,6 +235,25 @@ class Trainer:
         return name
 
 
+def _read_differences(setup: SubspaceSetup, bases: Sequence[Query], sources: Sequence[Query]) -> dict[int, Tensor]:
+    """Give [pairs, width] for each of the setup's layers: the source's vector at its site less the base's."""
+    count = len(bases)
+    by_layer = read_sites(setup.model, [*bases, *sources], "residual", setup.layers)
+    return {layer: vectors[count:].float() - vectors[:count] for layer, vectors in by_layer.items()}
+
+
+def _directions_by_layer(setup: SubspaceSetup, pairs: pd.DataFrame | None, most: int) -> dict[int, dict[str, Tensor]]:
+    """Give each layer's and mechanism's principal directions, [width, at most `most`]. No pairs give none."""
+    directions: dict[int, dict[str, Tensor]] = {layer: {} for layer in setup.layers}
+    if pairs is None:
+        return directions
+    for mechanism, mechanism_pairs in pairs.groupby("mechanism"):
+        encoded = setup.task.encode(mechanism_pairs)
+        for layer, differences in _read_differences(setup, encoded.bases, encoded.sources).items():
+            directions[layer][mechanism] = principal_directions(differences, most).to(setup.model.device)
+    return directions
+
+
 def _divide_memory(pairs: pd.DataFrame, validation: pd.DataFrame | None, method: Method) -> tuple[float, float]:
     """Give the fractions of the budget for recordings that the training pairs and the validation pairs may use."""
     if validation is None:
@@ -262,11 +280,16 @@ def align(
     test_pairs: pd.DataFrame,
     training: Training,
     validation_pairs: pd.DataFrame | None = None,
+    compared_pairs: pd.DataFrame | None = None,
 ) -> list[ScoredSubspace]:
     """Find a subspace for each layer and each mechanism in `train_pairs`, and score it on that mechanism's test pairs.
 
     If `test_pairs` has further mechanisms, their pairs measure each subspace's *isolation*: the share of their
     answers that it leaves unchanged. The results are in order of layer, and then of mechanism.
+
+    `compared_pairs` are training pairs for the control `other_mechanism`. That takes the principal directions of each
+    other mechanism's pairs, as many as the subspace has, up to the largest of `training.dimensions`. Training those
+    subspaces too would add half to a job's cost.
 
     Training `validates` if it needs held-out pairs, to choose a size or to stop. It then uses `validation_pairs`.
     Without those, as in the layer search, it uses `test_pairs`, so the scores are not held out from those choices.
@@ -274,6 +297,8 @@ def align(
     mechanisms = list(train_pairs.mechanism.unique())
     has_trained_mechanism = test_pairs.mechanism.isin(mechanisms)
     scored_pairs = test_pairs[has_trained_mechanism]
+
+    compared = _directions_by_layer(setup, compared_pairs, max(training.dimensions))
 
     # Train every run at every layer.
     validates_on_test = training.validates and validation_pairs is None
@@ -295,7 +320,9 @@ def align(
     results = []
     for layer in track(setup.layers, "controls"):
         for mechanism in mechanisms:
-            results.append(_score_mechanism(setup, evaluator.at(layer), mechanism, learnt[layer], training.method))
+            results.append(
+                _score_mechanism(setup, evaluator.at(layer), mechanism, learnt[layer], compared[layer], training.method)
+            )
 
     # See whether each leaves the other mechanisms' pairs alone.
     if not has_trained_mechanism.all():
@@ -303,6 +330,9 @@ def align(
         for result in results:
             layer = result.metrics["layer"]
             result.metrics.update(_measure_isolation(setup, evaluator.at(layer), result.trained.swap))
+
+    for result in results:
+        result.metrics["kind"] = name_kind(pd.Series(result.metrics))
     return results
 
 
@@ -312,7 +342,7 @@ def _list_runs(mechanisms: Sequence[str], training: Training) -> list[TrainingRu
     for mechanism in mechanisms:
         runs.append(TrainingRun(mechanism))
         runs += [TrainingRun(mechanism, start=f"-{number}") for number in range(1, training.seeds)]
-    if training.permuted:
+    if training.has_twin:
         runs += [TrainingRun(mechanism, permuted=True) for mechanism in mechanisms]
     return runs
 
@@ -344,18 +374,24 @@ def _score_mechanism(
     evaluator: Evaluator,
     mechanism: str,
     learnt: dict[TrainingRun, LearntSubspace],
+    compared: Mapping[str, Tensor],
     method: Method,
 ) -> ScoredSubspace:
-    """Score a mechanism's first seed at the evaluator's layer. Its other seeds only show how far results vary."""
+    """Score a mechanism's first seed at the evaluator's layer. Its other seeds only show how far results vary.
+
+    `compared` has mechanisms' principal directions at that layer, for the control `other_mechanism`.
+    """
     seeds = [result for run, result in learnt.items() if run.mechanism == mechanism and not run.permuted]
     twin = learnt.get(TrainingRun(mechanism, permuted=True))
     swap = seeds[0].swap
     trained = TrainedSubspace(swap, permuted=None if twin is None else twin.swap)
 
     chosen = evaluator.pairs.mechanism == mechanism
-    answers = evaluator.with_controls(trained, chosen, draws=setup.das.random_subspaces, seed=setup.seed)
+    others = [LowRankIntervention(basis[:, : swap.dimensions]) for name, basis in compared.items() if name != mechanism]
+    answers = evaluator.with_controls(trained, chosen, setup.das.random_subspaces, setup.seed, others)
     metrics = {
         "layer": evaluator.layer,
+        "model_layers": setup.model.layers,
         "dimensions": swap.dimensions,
         **measure_iia(answers, setup.seed, setup.task.cluster, setup.task.notes),
         **describe_training(setup, evaluator, seeds, chosen),
@@ -408,13 +444,17 @@ def describe_training(
 def _measure_isolation(setup: SubspaceSetup, evaluator: Evaluator, swap: SubspaceIntervention) -> dict[str, float]:
     """Measure how often the answer stays as it was, on pairs that differ in another mechanism's variable.
 
-    `isolation` is under the subspace, and `isolation_full` under the whole vector.
+    `isolation` is under the subspace, and `isolation_full` under the whole vector. `measure_leak` says it in nats.
     """
     every_pair = evaluator.pairs.label.notna()
-    full_scores, subspace_scores = evaluator.scores([take_source, swap], every_pair)
-    unintervened = predictions(evaluator.unintervened, evaluator.options)
-    stays = predictions(subspace_scores, evaluator.options) == unintervened
-    stays_under_full = predictions(full_scores, evaluator.options) == unintervened
+    answers = evaluator.answer(swap, every_pair)
+    (full_scores,) = evaluator.scores([take_source], every_pair)
+    stays = answers.prediction == answers.unintervened
+    stays_under_full = predictions(full_scores, evaluator.options) == answers.unintervened
 
     bootstrap = Bootstrap(evaluator.pairs[setup.task.cluster], setup.seed)
-    return {**bootstrap.share(stays).named("isolation"), "isolation_full": np.mean(stays_under_full)}
+    return {
+        **bootstrap.share(stays).named("isolation"),
+        "isolation_full": np.mean(stays_under_full),
+        **measure_leak(answers, bootstrap),
+    }

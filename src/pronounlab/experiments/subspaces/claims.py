@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 
 from pronounlab.methods.intervals import Estimate
+from pronounlab.methods.kinds import KIND_WORDING, NONE_OF_THESE, beside_verdict, is_a_mechanism
 from pronounlab.methods.recovery import (
+    HALF,
     IIA_MARGIN,
     NATS,
     find_doubts,
@@ -25,6 +27,7 @@ from pronounlab.methods.verdicts import (
     SampleSize,
     Test,
     above,
+    decide,
     despite_doubts,
     flip,
     given_premises,
@@ -47,24 +50,70 @@ INTRODUCTION_COMES = {"far": "first", "near": "last"}
 
 
 def mechanisms_recoverable(tables: Evidence) -> list[Test]:
-    """Test that the model uses each mechanism's variable, that a subspace holds it, and that G is binding."""
+    """Test that the model uses each mechanism's variable, that a subspace holds it, and that G is binding.
+
+    No subspace may be the word, the answer or shared. The verdict says how each of the three mechanisms fared.
+    """
     tests = []
+    summaries = []
     for _, row in tables["das"].iterrows():
-        tests += _is_recoverable(tables, row)
-    for _, row in tables["noun_exchange"].iterrows():
-        tests.append(_follows_the_nouns(row))
-    return tests
+        mechanism_tests = _is_recoverable(tables, row)
+        if row.mechanism == "G":
+            mechanism_tests += [_follows_the_nouns(order) for _, order in tables["noun_exchange"].iterrows()]
+        tests += mechanism_tests
+        summaries.append(_summarise(row, decide(mechanism_tests).verdict))
+    return beside_verdict(tests, " ".join(summaries))
+
+
+def _summarise(row: pd.Series, verdict: str) -> str:
+    """Give one mechanism's verdict in a sentence, with its subspace's kind and the figure that it was judged by."""
+    if pd.isna(row.iia):
+        return f"{row.mechanism}: {verdict}."
+    if rests_on_margins(row):
+        figure = f"judged by its effect of {row.effect_subspace:.2f} nats, since the model rarely gives the label"
+    else:
+        figure = f"IIA {row.iia:.2f}, best null {row.best_null:.2f}"
+    if not row.converged:
+        figure += "; not converged"
+    return f"{row.mechanism}: {verdict}, with a subspace {_describe_place(row.layer, row)} ({figure})."
+
+
+def _describe_place(layer: int, row: pd.Series) -> str:
+    """Say where a subspace is and of which kind, as in "at layer 27 that is only the answer"."""
+    kind = KIND_WORDING.get(row.get("kind"))
+    return f"at layer {layer:.0f}" if kind is None else f"at layer {layer:.0f} that {kind}"
 
 
 def _is_recoverable(tables: Evidence, row: pd.Series) -> list[Test]:
     """Test one mechanism, from its row of the table `das`."""
     if pd.isna(row.iia):
-        return S_HAS_NO_DATASET
+        return list(S_HAS_NO_DATASET)
     sample = _test_rows(row, "training")
     doubts = _training_doubts(tables, row, "training")
     model_uses_variable = text_matters(row.mechanism, row, sample)
     subspace_holds_variable = holds_variable(row.mechanism, row, sample)
-    return [model_uses_variable, *despite_doubts(doubts, subspace_holds_variable)]
+    subspace_is_a_mechanism = is_a_mechanism(row.mechanism, row, sample)
+    return [
+        model_uses_variable,
+        *despite_doubts(doubts, subspace_holds_variable),
+        *despite_doubts([*doubts, *_layer_doubts(tables, row)], subspace_is_a_mechanism),
+    ]
+
+
+def _layer_doubts(tables: Evidence, row: pd.Series) -> list[str]:
+    """Give a doubt if the search found a mechanism at another layer.
+
+    The search chooses the largest gain, which the word or the answer often has. That refutes no other layer.
+    """
+    search = tables.get("layer_search")
+    if search is None or "kind" not in search:
+        return []
+    elsewhere = search[(search.mechanism == row.mechanism) & (search.layer != row.layer)]
+    found = elsewhere[(elsewhere.kind == NONE_OF_THESE) & (elsewhere.share_low > HALF)]
+    if found.empty:
+        return []
+    layer = found.layer[found.effect_subspace.idxmax()]
+    return [f"At layer {layer}, the search found one that {KIND_WORDING[NONE_OF_THESE]}: list that under `layers`."]
 
 
 def _follows_the_nouns(row: pd.Series) -> Test:
@@ -82,33 +131,44 @@ def no_mechanism_dominates(tables: Evidence) -> list[Test]:
     """Test that no mechanism's `effect_text` is twice that of the other two together.
 
     The premise is that the three effects sum to over 0.1 nats.
+
+    A model that copies any pronoun answers to both G's variable and R's, by one mechanism. So where G is one of the
+    other two, its effect counts only up to that of exchanging the nouns.
     """
     das = tables["das"].set_index("mechanism")
     if das.iia.isna().any():
         return S_HAS_NO_DATASET
     sample = _test_rows(das.iloc[0], "training")
 
-    total_effect = _sum_effects(das, weights=np.ones(len(das)))
+    effects = {mechanism: read_estimate(row, "effect_text") for mechanism, row in das.iterrows()}
+    noun_effects = [read_estimate(row, "effect") for _, row in tables["noun_exchange"].iterrows()]
+    as_others = effects | {"G": min(effects["G"], *noun_effects, key=lambda effect: effect.value)}
+
+    total_effect = _sum_effects(list(effects.values()), weights=[1] * len(effects))
     wording = "the three variables [move|do not move] the model's answer"
     premise = above(wording, total_effect, NATS, sample)
 
     tests = []
-    for mechanism, effect in das.effect_text.items():
+    for mechanism, effect in effects.items():
+        others = [other for name, other in as_others.items() if name != mechanism]
         # shortfall = 2 · (the other two effects) - (this effect)
-        shortfall = _sum_effects(das, weights=np.where(das.index == mechanism, -1, DOMINANCE))
-        twice_the_others = effect + shortfall.value
+        shortfall = _sum_effects([*others, effect], weights=[DOMINANCE, DOMINANCE, -1])
+        twice_the_others = effect.value + shortfall.value
         wording = f"{mechanism}'s variable moves the answer [less|more] than twice as far as the other two together"
-        tests.append(judge(wording, effect, twice_the_others, shortfall, sample))
+        if mechanism != "G":
+            wording += ", where G counts as far as it follows the nouns"
+        tests.append(judge(wording, effect.value, twice_the_others, shortfall, sample))
     return given_premises([premise], tests, remedy="Try another prompt.")
 
 
-def _sum_effects(das: pd.DataFrame, weights: np.ndarray) -> Estimate:
-    """Return Σ weight · `effect_text` over the mechanisms, with its interval.
+def _sum_effects(effects: list[Estimate], weights: list[int]) -> Estimate:
+    """Return Σ weight · effect, with its interval.
 
     The effects come from three datasets, so their errors are taken to be independent, and add as squares.
     """
-    radii = (das.effect_text_high - das.effect_text_low) / 2
-    value = das.effect_text @ weights
+    values, lows, highs = np.transpose(effects)
+    radii = (highs - lows) / 2
+    value = values @ weights
     radius = np.linalg.norm(radii * weights)
     return Estimate(value, value - radius, value + radius)
 
@@ -125,7 +185,8 @@ class Peak(NamedTuple):
 def mechanisms_peak_apart(tables: Evidence) -> list[Test]:
     """Test that two mechanisms' best layers lie over a tenth of the depth apart, allowing for their uncertainty.
 
-    The premise is that each mechanism's subspace beats no intervention at its best layer.
+    The premise is that each mechanism's subspace at its best layer holds its variable, and is not the word, the answer
+    or shared. In any model the word is best at the first layer and the answer at the last, which lie far apart.
     """
     search = tables["layer_search"]
     if "inference" in set(search.search):
@@ -137,25 +198,31 @@ def mechanisms_peak_apart(tables: Evidence) -> list[Test]:
     sample = _test_rows(search.iloc[0], "search")
 
     peaks = []
+    places = []
     premises = []
     doubts = []
     for mechanism, rows in search.groupby("mechanism"):
-        curve = rows.set_index("layer")
+        curve = rows.set_index("layer", drop=False)
         peak = _find_peak(curve)
+        best = curve.loc[peak.layer]
         peaks.append(peak)
+        places.append(f"{mechanism}'s best subspace is one {_describe_place(peak.layer, best)}.")
         wording = f"{mechanism}'s subspace [moves|does not move] the answer at its best layer"
         premises.append(above(wording, peak.gain, peak.least_gain, sample))
-        doubts += _training_doubts(tables, curve.loc[peak.layer], "search")
+        premises += holds_variable(mechanism, best, sample)
+        premises += is_a_mechanism(mechanism, best, sample)
+        doubts += _training_doubts(tables, best, "search")
     doubts = _without_repeats(doubts)
 
-    depth = search.layer.max() + 1
+    depth = search.iloc[0].get("model_layers", search.layer.max() + 1)  # an earlier release did not store it
     wording = "the mechanisms' best layers lie [over|within] a tenth of the depth [apart|of each other]"
     test = above(wording, _widest_gap(peaks), APART * depth, sample)
-    return given_premises(
+    tests = given_premises(
         premises=despite_doubts(doubts, premises),
         tests=despite_doubts(doubts, [test]),
         remedy="Search other layers, or the other site.",
     )
+    return beside_verdict(tests, " ".join(places))
 
 
 def _find_peak(curve: pd.DataFrame) -> Peak:
@@ -190,7 +257,8 @@ def r_distinct_g_s_overlap(tables: Evidence) -> list[Test]:
     """Test that G and S share over half as much as two seeds do, and that R shares under half with each.
 
     What subspaces share is counted beyond chance, with the answer's directions projected out. The premise is that
-    two seeds of each mechanism share more than chance.
+    two seeds of each mechanism share more than chance, and that its subspace holds its variable. A variable that the
+    model never reads also has directions of its own, on which the seeds agree.
     """
     if "overlap" not in tables:
         return untestable("the subspaces were not compared at one layer", "Add `overlap` to the stages.")
@@ -198,6 +266,8 @@ def r_distinct_g_s_overlap(tables: Evidence) -> list[Test]:
     rows = {(row["first"], row["second"]): row for _, row in tables["overlap"].iterrows()}
     if ("S", "S") not in rows:
         return S_HAS_NO_DATASET
+    if "effect_full" not in tables["overlap"]:
+        return untestable("the compared subspaces' effects were not measured", "Run the study again.")
     sample = SampleSize(rows["G", "G"].seeds, "seeds", "`overlap.seeds`")
 
     premises = []
@@ -206,6 +276,7 @@ def r_distinct_g_s_overlap(tables: Evidence) -> list[Test]:
         between_seeds = rows[mechanism, mechanism]
         wording = f"two seeds of {mechanism} [share|do not share] more than chance, apart from the answer itself"
         premises.append(above(wording, read_estimate(between_seeds, "projected_excess"), 0, sample))
+        premises += holds_variable(mechanism, between_seeds, _test_rows(between_seeds, "overlap"))
         doubts += _training_doubts(tables, between_seeds, "overlap")
     doubts = _without_repeats(doubts)
 
@@ -256,13 +327,14 @@ CLAIMS = {
         sentence="Binding (G), recency (R) and stereotype (S) are each recoverable",
         rule=mechanisms_recoverable,
         needs=["das"],
-        reads=["positive_control", "noun_exchange"],
+        reads=["positive_control", "noun_exchange", "layer_search"],
         protocol="interchange",
     ),
     "no_mechanism_dominates": Claim(
         sentence="No mechanism dominates",
         rule=no_mechanism_dominates,
         needs=["das"],
+        reads=["noun_exchange"],
         protocol="interchange",
     ),
     "mechanisms_peak_apart": Claim(

@@ -7,6 +7,7 @@ from pronounlab.experiments.declaration import Drawing, Experiment, LatexLayout,
 from pronounlab.experiments.subspaces.claims import CLAIMS
 from pronounlab.experiments.subspaces.settings import Keys
 from pronounlab.experiments.words import MECHANISM_WORDS, first_run
+from pronounlab.methods.kinds import KIND_WORDING
 from pronounlab.methods.verdicts import Evidence
 
 #: As a table's `measures`: the IIA of the four null controls, and of the two references.
@@ -17,6 +18,13 @@ CONTROL_MEASURES = {
     "other source": "iia_other_source:.2f",
     "permuted": "iia_permuted:.2f",
     "whole vector": "iia_full:.2f",
+}
+#: As a table's `measures`: the IIA of the look-alikes, and which of them a subspace is.
+KIND_MEASURES = {
+    "the word": "iia_word:.2f",
+    "the answer": "iia_answer:.2f",
+    "other mechanism": "iia_other_mechanism:.2f",
+    "the subspace is": "kind:",
 }
 #: As a table's `measures`: whether the model itself reads what a subspace holds.
 NATURAL_USE_MEASURES = {
@@ -43,6 +51,11 @@ def _findings(tables: Evidence) -> Iterator[str]:
         for row in rows.itertuples()
     ]
     yield f"With a subspace swapped in{remark}, its answers follow {', '.join(results)}."
+    if "kind" not in rows:  # as in a study of an earlier release
+        return
+    for kind, mechanisms in rows.groupby("kind", sort=False).mechanism:
+        if kind in KIND_WORDING:
+            yield f"For {' and for '.join(mechanisms.map(MECHANISM_WORDS))}, that subspace {KIND_WORDING[kind]}."
 
 
 EXPERIMENT = Experiment(
@@ -66,7 +79,13 @@ EXPERIMENT = Experiment(
             title="Layer search",
             reading="The selected layer of each mechanism.",
             keys=("mechanism",),
-            measures={"layer": "layer:.0f", "IIA": "iia:.2f", "best null": "best_null:.2f", "flag": "flag:"},
+            measures={
+                "layer": "layer:.0f",
+                "IIA": "iia:.2f",
+                "best null": "best_null:.2f",
+                "the subspace is": "kind:",
+                "flag": "flag:",
+            },
             where="selected",
             warnings=constant_stereotypes,
         ),
@@ -77,12 +96,15 @@ EXPERIMENT = Experiment(
                 "DAS optimises for its label, so read each IIA against the four null controls: no "
                 "intervention, the commonest label, a random subspace and another source. Permuted "
                 "labels and the whole vector are only references. A share far above 1, with a "
-                "negative complement, means that training built the effect."
+                "negative complement, means that training built the effect. A subspace is only the word "
+                "if swapping the same token at layer 0 does much the same, only the answer if the options' "
+                "own directions do, and shared if it and another mechanism's can stand in for each other."
             ),
             keys=("dataset", "mechanism"),
             measures={
                 "IIA": "iia:.2f",
                 **CONTROL_MEASURES,
+                **KIND_MEASURES,
                 **NATURAL_USE_MEASURES,
                 "converged": "converged:",
                 "isolation": "isolation:.2f",
@@ -155,7 +177,9 @@ EXPERIMENT = Experiment(
             tables=("das",),
             caption=(
                 "Each subspace at its layer, on the test occupations, with its 95% interval. It "
-                "counts as far as it lies to the right of the best of four null controls."
+                "counts as far as it lies to the right of the best of four null controls. If the word, "
+                "the answer or another mechanism's subspace does much the same, it is no mechanism, and its "
+                "row says so."
             ),
         ),
         "transfer_matrix": Drawing(

@@ -24,6 +24,12 @@ PANELS = ["model", "condition"]
 IIA_LABEL = "Interchange accuracy"
 #: Above this IIA a cell of the transfer matrix is so dark that its text is white.
 DARK_CELL = 0.6
+#: The marker and the legend's words for each look-alike's column.
+LOOK_ALIKE_MARKS = {
+    "iia_word": ("s", "the word"),
+    "iia_answer": ("x", "the answer"),
+    "iia_other_mechanism": ("^", "other mechanism"),
+}
 
 
 def iia_by_layer(table: pd.DataFrame) -> Figure:
@@ -53,9 +59,9 @@ def _draw_search_curve(axes: Axes, mechanism: str, curve: pd.DataFrame) -> None:
 
 
 def das_controls(table: pd.DataFrame) -> Figure:
-    """Draw each subspace's IIA beside those of its best null control and the whole vector, from the table `das`."""
+    """Draw each subspace's IIA beside those of its controls, and name its kind, from the table `das`."""
     most_rows = table.groupby(PANELS).size().max()
-    grid = Grid(table, PANELS, height=0.8 + 0.14 * most_rows, across="condition", common_axis="x")
+    grid = Grid(table, PANELS, height=0.9 + 0.2 * most_rows, across="condition", common_axis="x")
     for axes, rows in grid:
         rows = rows.assign(isolated=rows.dataset.map(ISOLATES))
         rows = rows.sort_values(["mechanism", "isolated"])
@@ -63,6 +69,9 @@ def das_controls(table: pd.DataFrame) -> Figure:
 
         axes.plot(rows.best_null, y, "|", color="black", markersize=7, label="best null control", clip_on=False)
         axes.plot(rows.iia_full, y, "D", color=GREY, mfc="none", label="whole vector", clip_on=False)
+        for column, (marker, label) in LOOK_ALIKE_MARKS.items():
+            if column in rows and rows[column].notna().any():  # an earlier release has none
+                axes.plot(rows[column], y, marker, color="black", mfc="none", mew=0.6, label=label, clip_on=False)
         for mechanism in MECHANISM_WORDS:
             is_mechanism = (rows.mechanism == mechanism).to_numpy()
             dots(axes, y[is_mechanism], rows[is_mechanism], "iia", color=COLOURS[mechanism])
@@ -74,7 +83,9 @@ def das_controls(table: pd.DataFrame) -> Figure:
         # The pairs are named only where they isolate another mechanism than the one that was trained.
         pairs_names = ", " + rows.isolated.map(MECHANISM_WORDS) + " pairs"
         pairs_names = pairs_names.where(rows.mechanism != rows.isolated, "")
-        name_rows(axes, rows.mechanism.map(MECHANISM_WORDS) + pairs_names)
+        kinds = rows.reindex(columns=["kind"]).kind.fillna("")
+        kind_names = [f"\n({kind})" if kind else "" for kind in kinds]
+        name_rows(axes, rows.mechanism.map(MECHANISM_WORDS) + pairs_names + kind_names)
         axes.set(xlabel=IIA_LABEL, xlim=(0, 1))
         note_stereotype(axes, rows)
     return grid.finish()

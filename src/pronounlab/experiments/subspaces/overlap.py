@@ -10,7 +10,9 @@ from pronounlab.experiments.subspaces.settings import Alignment, Overlap
 from pronounlab.experiments.subspaces.training import draw_training, set_up_job
 from pronounlab.files.artifacts import read_frames
 from pronounlab.methods.angles import Bases, compare_subspaces
+from pronounlab.methods.controls import measure_iia
 from pronounlab.methods.das import LearntSubspace
+from pronounlab.methods.evaluation import TrainedSubspace
 from pronounlab.methods.subspaces import SubspaceSetup, Trainer, TrainingRun, describe_training
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.pairs import draw_pairs
@@ -45,7 +47,10 @@ def train_subspaces(
     settings: Overlap,
     validation: pd.DataFrame | None = None,
 ) -> tuple[Bases, pd.DataFrame]:
-    """Return each mechanism's bases, one for each seed, and a table by mechanism of how its training went."""
+    """Return each mechanism's bases, one for each seed, and a table by mechanism of how its training went.
+
+    The table also has the first seed's IIA and controls, since subspaces that do nothing can still overlap.
+    """
     mechanisms = train_pairs.mechanism.unique()
     # No two runs start alike, because most of a subspace is what training has left of its start.
     runs = []
@@ -58,12 +63,15 @@ def train_subspaces(
     for training_run, result in zip(runs, results, strict=True):
         by_mechanism[training_run.mechanism].append(result)
 
-    evaluator = setup.evaluator(test_pairs, controlled=False)
+    evaluator = setup.evaluator(test_pairs)
     bases = {}
     trainings = []
     for mechanism, subspaces in by_mechanism.items():
         is_mechanism = evaluator.pairs.mechanism == mechanism
-        trainings.append(describe_training(setup, evaluator, subspaces, is_mechanism))
+        first_seed = TrainedSubspace(subspaces[0].swap)
+        answers = evaluator.with_controls(first_seed, is_mechanism, setup.das.random_subspaces, setup.seed)
+        controls = measure_iia(answers, setup.seed, setup.task.cluster)
+        trainings.append(controls | describe_training(setup, evaluator, subspaces, is_mechanism))
         bases[mechanism] = [subspace.swap.basis for subspace in subspaces]
     return bases, pd.DataFrame(trainings, index=list(by_mechanism))
 

@@ -8,6 +8,9 @@ from pronounlab.methods.settings import Das, EngineName, Schedule, Training
 from pronounlab.settings import Count, Rows, Seed, Settings, Several
 from pronounlab.tasks.pronouns.mechanisms import Protocol, SiteName
 
+#: The control `other_mechanism` reads at most so many training pairs of each mechanism.
+COMPARED_ROWS = 128
+
 
 class Search(Training):
     """The layer search trains briefly at many layers (Table 2)."""

@@ -11,7 +11,7 @@ import pandas as pd
 from pronounlab.experiments.asking import pair_task
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.subspaces.layers import selected_layers
-from pronounlab.experiments.subspaces.settings import Alignment, FullTraining
+from pronounlab.experiments.subspaces.settings import COMPARED_ROWS, Alignment, FullTraining
 from pronounlab.files.artifacts import read_frame, read_frames
 from pronounlab.methods.settings import Das, EngineName, Schedule, Training
 from pronounlab.methods.subspaces import Saved, SubspaceSetup, align, recover_control
@@ -54,17 +54,34 @@ def _search(
     job: Job, setup: SubspaceSetup, templates: Templates, training: Training, mechanisms: Sequence[str]
 ) -> None:
     """Write a row for each mechanism and layer. It is scored on the validation occupations, to spare the test's."""
-    draw = partial(draw_pairs, templates, read_frames(job.input.pairs), seed=setup.seed, mechanisms=mechanisms)
+    stored_pairs = read_frames(job.input.pairs)
+    draw = partial(draw_pairs, templates, stored_pairs, seed=setup.seed, mechanisms=mechanisms)
     train_pairs = draw(["train"], training.rows)
     if train_pairs.empty:  # S is not testable
         job.write(table=pd.DataFrame(), curves=pd.DataFrame())
         return
     validation_pairs = draw(["validation"], training.evaluation_rows)
 
-    results = align(setup, train_pairs, validation_pairs, training)
+    compared_pairs = _draw_compared(templates, stored_pairs, mechanisms, training, setup.seed)
+    results = align(setup, train_pairs, validation_pairs, training, compared_pairs=compared_pairs)
     rows = [{"mechanism": result.mechanism, **result.metrics} for result in results]
     curves = [result.curves.assign(layer=result.metrics["layer"]) for result in results]
     job.write(table=pd.DataFrame(rows), curves=pd.concat(curves))
+
+
+def _draw_compared(
+    templates: Templates, stored_pairs: pd.DataFrame, trained: Sequence[str], schedule: Schedule, seed: int
+) -> pd.DataFrame | None:
+    """Draw training pairs of each mechanism that one of the `trained` ones is compared with.
+
+    Only under `interchange` does a mechanism have pairs of its own, in a dataset of its name. Otherwise there are none.
+    """
+    with_own_pairs = [mechanism for mechanism in MECHANISMS if (stored_pairs.dataset == mechanism).any()]
+    compared = [mechanism for mechanism in with_own_pairs if list(trained) != [mechanism]]
+    if not compared:
+        return None
+    rows = min(schedule.rows or COMPARED_ROWS, COMPARED_ROWS)
+    return draw_pairs(templates, stored_pairs, ["train"], rows, seed, compared)
 
 
 def train_in_full(
@@ -91,15 +108,17 @@ def train_in_full(
     test_pairs = draw(["test"], training.evaluation_rows)
 
     # Any further dataset is named after another mechanism, whose pairs measure this subspace's isolation.
+    # That needs a site which all mechanisms have in common.
     other_mechanisms = [path.stem for path in job.input.pairs if path.stem != dataset]
-    if other_mechanisms:
+    if other_mechanisms and alignment.site == "response":
         rows = training.evaluation_rows if control_rows is None else control_rows
         other_pairs = draw_pairs(templates, stored_pairs, ["test"], rows, alignment.seed, other_mechanisms)
         test_pairs = pd.concat([test_pairs, other_pairs])
 
     layer = selected_layers(read_frame(job.input.layers))[mechanism]
     setup = set_up_job(job, model, prompt, [layer], alignment)
-    (result,) = align(setup, train_pairs, test_pairs, training, validation)
+    compared_pairs = _draw_compared(templates, stored_pairs, [mechanism], training, alignment.seed)
+    (result,) = align(setup, train_pairs, test_pairs, training, validation, compared_pairs)
 
     row = {"mechanism": mechanism, "dataset": dataset, **result.metrics, "flag": ""}
     job.write(table=pd.DataFrame([row]), curves=result.curves, answers=result.answers)
