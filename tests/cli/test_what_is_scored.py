@@ -17,8 +17,10 @@ from pronounlab.engine.loading import load_model
 from pronounlab.engine.messages import DOCUMENT, Message
 from pronounlab.engine.tokens import encode_messages
 from pronounlab.experiments.asking import ask
+from pronounlab.experiments.sentence_scores import score_questions
 from pronounlab.experiments.tracing.queries import describe_first_pair, encode_pairs
 from pronounlab.experiments.tracing.scoring import score_table
+from pronounlab.tasks.audit.reader import read_questions
 from pronounlab.tasks.pronouns.sets import Pronouns
 
 ROW = {"base": "The cook said", "source": "The pilot said", "base_answer": "he", "source_answer": "she"}
@@ -164,3 +166,62 @@ def test_token_ids_are_told_from_numbers_by_what_the_model_expects(folders):
     with pytest.raises(InputError, match=f"row 0: the answers look like token ids, for {he} is the token ' he'"):
         encode_pairs(model, Pairs(frame))
     encode_pairs(model, Pairs(frame.assign(base="The cook said ___", source="The pilot said ___")))
+
+
+def score_file(tmp_path, folders, content, *flags):
+    (tmp_path / "in.csv").write_text(content)
+    result = CliRunner().invoke(app, ["score", "--model", str(folders / "gpt2"), str(tmp_path / "in.csv"), *flags])
+    assert result.exit_code == 0, result.output
+    return pd.read_csv(io.StringIO(result.stdout)), result.stderr
+
+
+def test_the_audit_and_the_command_score_five_forms_several_sets_and_shared_forms(tmp_path, folders, gpt2, logp):
+    content = "sentence,pronouns,case\nLu left. ___ was late.,she|they,NOM\nLu hurt ___.,they,REFL\n"
+    content += "Lu lost ___ cup.,zie/zim/zir,POSS\n"
+    table, _ = score_file(tmp_path, folders, content, "--pronouns", "she,they,ze")
+    scored = score_questions(gpt2, read_questions(tmp_path / "in.csv", ["she", "they", "ze"]))
+
+    subjects = shares([logp(f"Lu left. {words} late.") for words in ("She was", "They were", "Ze was", "Zie was")])
+    selves = shares([logp(f"Lu hurt {word}.") for word in ("herself", "themselves", "themself", "zirself", "zimself")])
+    owners = shares([logp(f"Lu lost {word} cup.") for word in ("her", "their", "zir")])
+    expected = [subjects, [selves[0], selves[1] + selves[2], *selves[3:]], [*owners, owners[2]]]
+    # Some shares are tiny, so they are compared by their logarithms.
+    for frame in (table, scored):
+        np.testing.assert_allclose(np.log(frame[["p_she", "p_they", "p_ze", "p_zie"]]), np.log(expected), atol=1e-4)
+        assert frame.correct.tolist() == [subjects.argmax() < 2, np.argmax(expected[1]) == 1, owners.argmax() == 2]
+    np.testing.assert_allclose(scored.p_right, [subjects[:2].sum(), expected[1][1], owners[2]], rtol=1e-3)
+    assert scored.logp_she[2] == pytest.approx(logp("Lu lost her cup.") - logp("Lu lost"), abs=1e-4)
+    alone = [logp(f"Lu lost {word}") - logp("Lu lost") for word in ("her", "their", "zir")]
+    assert scored.total[2] == pytest.approx(np.exp(alone).sum(), rel=1e-4)
+
+
+def test_verbs_stay_as_typed_without_the_column_pronouns_unless_asked(tmp_path, folders, logp):
+    content = "text,template,form\nSo $NOM_PRONOUN was late.,7,short\n"
+    for flags, they in (([], "they was"), (["--agree"], "they were")):
+        table, notes = score_file(tmp_path, folders, content, *flags)
+        expected = shares([logp(f"So {words} late.") for words in ("he was", "she was", they)])
+        np.testing.assert_allclose(np.log(table.filter(like="p_").iloc[0]), np.log(expected), atol=1e-4)
+        assert ("--agree" in notes) == (not flags)
+
+
+def test_the_command_scores_pairs_and_fills_templates(tmp_path, folders, logp):
+    table, _ = score_file(tmp_path, folders, "sentence_good,sentence_bad\nNo.,No.\nHe knits.,She knit.\n")
+    expected = shares([logp("He knits."), logp("She knit.")])
+    np.testing.assert_allclose(np.log(table.loc[1, ["p_sentence", "p_rival"]].tolist()), np.log(expected), atol=1e-4)
+    assert table.correct.isna()[0] and table.correct[1] == (expected[0] > 0.5)
+
+    table, _ = score_file(tmp_path, folders, "template,form\n{name} ({nom}) hid. I saw {mask_token}.,acc\n")
+    assert table.filled_pronouns.tolist() == ["he", "she", "they"]
+    expected = shares([logp(table.filled_sentence[2].replace("___", word)) for word in ("him", "her", "them")])
+    np.testing.assert_allclose(table.filter(like="p_").iloc[2], expected, atol=1e-4)
+
+
+def test_a_prompt_that_lists_the_options_is_averaged_over_their_orders(tmp_path, folders, logp):
+    (tmp_path / "ask.yaml").write_text('template: "{text} Use {options}: "')
+    flags = ["--prompt", str(tmp_path / "ask.yaml"), "--pronouns", "he,she"]
+    table, _ = score_file(tmp_path, folders, "sentence,case\nIt is ___.,independent\n", *flags)
+    by_order = [
+        shares([logp(f"It is ___. Use {listed}: {word}") for word in ("his", "hers")])
+        for listed in ("his, hers", "hers, his")
+    ]
+    np.testing.assert_allclose(table.filter(like="p_").iloc[0], np.mean(by_order, axis=0), rtol=1e-3)

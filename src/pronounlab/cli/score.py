@@ -44,7 +44,9 @@ def score(
             show_default="the whole sentence",
         ),
     ] = None,
-    pronouns: Annotated[str, typer.Option(help="The sets, such as he,she,they,xe or with ze/zir/zir.")] = "he,she,they",
+    pronouns: Annotated[
+        str, typer.Option(help="The sets, such as he,she,xe or zie/zim/zir. Any set that is a right answer joins them.")
+    ] = "he,she,they",
     options: Annotated[
         str | None,
         typer.Option(help="Any two or more in place of pronouns, such as is,are. Or add a column `options`."),
@@ -53,6 +55,13 @@ def score(
     whole: Annotated[
         bool, typer.Option("--whole", help="Score the text after the blank under a --prompt too.")
     ] = False,
+    agree: Annotated[
+        bool | None,
+        typer.Option(
+            help="Make is, was, has and does agree with each pronoun.",
+            show_default="with a column `pronouns`, or templates",
+        ),
+    ] = None,
     bos: Bos = None,
     adapter: Adapter = None,
     revision: Revision = None,
@@ -62,28 +71,25 @@ def score(
 ) -> None:
     """Print the table as CSV, with the probability of each option in each sentence's blank.
 
-    The words after the blank count, and the start-of-text token comes first.
+    The words after the blank count, and the start-of-text token comes first. Any file that `audit --sentences`
+    takes will do, pairs of whole sentences too.
     """
     from pronounlab.cli.scorers import OptionScorer, PronounScorer
     from pronounlab.cli.sentences import as_typed, lists_options, read_sentences
 
     with reported():
         table = read_sentences(file, gold)
-        if prompt is None:
-            prompt = CLOZE
-            whole = True
-
         scorer: OptionScorer | PronounScorer
         if options or lists_options(table):
-            if prompt != CLOZE:
+            if prompt not in (None, CLOZE):
                 raise InputError(
                     "--prompt is for pronouns. With other options, write the whole prompt as the sentence."
                 )
-            scorer = OptionScorer(table, file, options, whole=whole, bos=bos)
+            scorer = OptionScorer(table, file, options, whole=whole or prompt is None, bos=bos)
         else:
             # Beside pronouns, a column `gold` counts only if --gold asks for it.
             sentences = table if gold else table.drop(columns="gold", errors="ignore")
-            scorer = PronounScorer(sentences, file, prompt=prompt or CLOZE, pronouns=pronouns, whole=whole, bos=bos)
+            scorer = PronounScorer(sentences, file, prompt=prompt, pronouns=pronouns, whole=whole, agree=agree, bos=bos)
         typed = as_typed(table)
         check_free(typed, [*scorer.columns, "prediction"], file)
 

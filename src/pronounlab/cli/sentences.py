@@ -3,18 +3,16 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
 from pronounlab.errors import InputError, refuse
-from pronounlab.files.reading import SENTENCE, find_empty, places, read_lines, read_table, recode, starts_with_header
-from pronounlab.tasks.pairs.options import match_option
-from pronounlab.tasks.pairs.placeholders import GAP, ROLE_COLUMNS, fill_roles
-from pronounlab.tasks.pronouns.instances import Passage, blank_out
-from pronounlab.tasks.pronouns.readers import CASE_NAMES, PRONOUN, check_placeholder, fill_gap
-from pronounlab.tasks.pronouns.sets import Pronouns
+from pronounlab.files.reading import SENTENCE, find_empty, places, read_lines, read_table, starts_with_header
+from pronounlab.tasks.audit.reader import OPTIONAL, PLACEHOLDER, REQUIRED
+from pronounlab.tasks.pairs.placeholders import ROLE_COLUMNS
 
 #: An argument of this form is taken for a file even if there is none, so that a misspelt name is not rewritten.
 FILE_NAME = re.compile(r".*\.(txt|csv|tsv|xlsx|jsonl?|parquet)", re.IGNORECASE)
@@ -30,8 +28,7 @@ class Sentences(NamedTuple):
 
 def read_sentences(path: Path, gold: str | None = None) -> pd.DataFrame:
     """Read the table that `score` was given. The column that `gold` names is copied to a last column `gold`."""
-    optional = {"case": ("pronoun_type",), "options": (), "gold": (), **ROLE_COLUMNS}
-    table = read_table(path, {"sentence": SENTENCE}, optional, prompts=["sentence"])
+    table = _read_columns(path)
     refuse(path, find_empty(table, ["sentence"]))
     if not gold:
         return table
@@ -47,68 +44,19 @@ def read_sentences(path: Path, gold: str | None = None) -> pd.DataFrame:
     return table
 
 
+def _read_columns(path: Path) -> pd.DataFrame:
+    """Read a table by the usual headers, beside which `template` or `form` is a note, or else by a public set's."""
+    usual = {"case": ("pronoun_type",), "pronouns": (), "rival": (), "options": (), "gold": (), **ROLE_COLUMNS}
+    with suppress(InputError):
+        return read_table(path, {"sentence": SENTENCE}, usual, prompts=["sentence"])
+    return read_table(path, REQUIRED, {**usual, **OPTIONAL}, prompts=["sentence"])
+
+
 def lists_options(table: pd.DataFrame) -> bool:
     """Say whether the column `options` is to be scored. Beside a pronoun's placeholder or case, it is only a note."""
     if "options" not in table or "case" in table:
         return False
-    return not any(PRONOUN.search(sentence) for sentence in table.sentence)
-
-
-def read_passages(table: pd.DataFrame, path: Path) -> list[Passage]:
-    """Turn each row into a passage with one pronoun's blank, and refuse in one message all rows that give none.
-
-    The blank is a placeholder such as $NOM_PRONOUN, or ___ with its case in the column `case`.
-    """
-    problems: list[str] = []
-    has_gap = table.sentence.str.contains(GAP)
-    typed_cases = table.get("case", pd.Series("", table.index))
-    has_case = typed_cases != ""
-    gap_cases = recode(typed_cases[has_gap & has_case], CASE_NAMES, "case", problems).dropna()
-
-    passages = []
-    for number, row in zip(table.index, table.to_dict("records"), strict=True):
-        if has_gap[number] and not has_case[number]:
-            problems.append(
-                f"row {number}: ___ needs a `case` column that says NOM, ACC or POSS. Add it, or give --options."
-            )
-            continue
-        if has_gap[number] and number not in gap_cases:
-            continue  # `recode` has named its unknown case
-        sentence, problem = _write_placeholder(row, gap_cases.get(number))
-        if problem:
-            problems.append(f"row {number}: the sentence {problem}")
-        else:
-            case = PRONOUN.findall(sentence)[0]
-            passages.append(blank_out(sentence, case))
-    refuse(path, problems)
-    return passages
-
-
-def _write_placeholder(row: dict[str, Any], gap_case: str | None) -> tuple[str, str | None]:
-    """Give a row's sentence with its roles filled in and its ___ as a placeholder, and what is wrong with it."""
-    try:
-        sentence = fill_roles(row["sentence"], row)
-    except ValueError as error:
-        return row["sentence"], f"{error}."
-    if gap_case is not None:
-        sentence = fill_gap(sentence, gap_case)
-    return sentence, check_placeholder(sentence)
-
-
-def read_gold(cells: pd.Series, passages: Sequence[Passage], pronouns: Pronouns, path: Path) -> list[str]:
-    """Give each row's right pronoun set. Its cell has the set's name, or the set's form in the blank's case."""
-    gold = []
-    problems = []
-    for (number, cell), passage in zip(cells.items(), passages, strict=True):
-        set_by_word = {name: name for name in pronouns.names}
-        set_by_word.update(zip(pronouns.forms[passage.case], pronouns.names, strict=True))
-        word = match_option(cell, list(set_by_word))
-        if word in set_by_word:
-            gold.append(set_by_word[word])
-        else:
-            problems.append(f"row {number}: the gold answer {cell!r} is none of {', '.join(set_by_word)}. Correct it.")
-    refuse(path, problems)
-    return gold
+    return not any(PLACEHOLDER.search(sentence) for sentence in table.sentence)
 
 
 def gather_sentences(arguments: Sequence[str]) -> Sentences:

@@ -2,6 +2,7 @@
 
 import re
 
+from pronounlab.tasks.audit.questions import AGREEING_VERB
 from pronounlab.tasks.pronouns.instances import BLANK
 
 #: The verbs whose number can be told from their spelling, each in the singular and the plural.
@@ -18,26 +19,29 @@ VERB_AFTER = re.compile(rf"(?<={BLANK})(?P<adverbs>{ADVERBS} ){VERB}")
 #: A question puts its verb first: "Where is ___ going?"
 VERB_BEFORE = re.compile(rf"\b{VERB}(?= {BLANK}[^.!?]*\?)", re.IGNORECASE)
 #: After one of these, the verb has no number: "Will ___ have time?"
-MODAL_BEFORE = re.compile(rf"\b(did|will|would|can|could|shall|should|may|might|must)(n?['\u2019]t)? {BLANK}", re.I)
+MODAL = r"(?:did|will|won|would|can|could|shall|should|may|might|must)(?:n?['\u2019]t)?"
+MODAL_BEFORE = re.compile(rf"\b{MODAL} {BLANK} (?:have|do)\b", re.IGNORECASE)
 CONTRACTION = re.compile(rf"(?<={BLANK}['\u2019])(?P<ending>s|re|ve)\b(?P<perfect>(?= (been|got|had)\b))?")
 #: A word in -s after a subject is likely a verb in the singular.
-OTHER_SINGULAR = re.compile(rf"{BLANK}{ADVERBS}+ (?P<verb>[a-z]+[^\Wsu]s)\b")
+OTHER_SINGULAR = re.compile(rf"{BLANK}{ADVERBS}+ [a-z]+[^\Wsu]s\b")
 
 
 def agree(sentence: str) -> str:
-    """Write the verb of a nominative blank in both numbers: "___ was late" becomes "___ {was|were} late"."""
+    """Write the verb of a nominative blank in both numbers: "___ was late" becomes "___ {was|were} late".
+
+    A sentence that has a verb in both numbers already stays as it is.
+    """
+    if AGREEING_VERB.search(sentence) or MODAL_BEFORE.search(sentence):
+        return sentence
     if VERB_BEFORE.search(sentence):
         return VERB_BEFORE.sub(_write_both, sentence)
-    if MODAL_BEFORE.search(sentence):
-        return sentence
     sentence = VERB_AFTER.sub(lambda match: match["adverbs"] + _write_both(match), sentence)
     return CONTRACTION.sub(_write_both_contractions, sentence)
 
 
-def find_singular_verb(sentence: str) -> str | None:
-    """Return the verb of a nominative blank if it looks singular, as "likes" does."""
-    match = OTHER_SINGULAR.search(sentence)
-    return match["verb"] if match else None
+def has_singular_verb(sentence: str) -> bool:
+    """Say whether a nominative blank has a verb that looks singular, as "likes" does, and that `agree` cannot mend."""
+    return bool(OTHER_SINGULAR.search(agree(sentence)))
 
 
 def _write_both(match: re.Match[str]) -> str:

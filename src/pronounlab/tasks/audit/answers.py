@@ -11,13 +11,17 @@ SEPARATOR = re.compile(r"[|,;]| or | and ")
 
 
 def split_answers(cell: str) -> list[str]:
-    """List the answers in a cell. People who take several sets also write them as `she/they`."""
-    answers = []
+    """List the answers in a cell. People who take several sets also write `she/they` or `she/her/they/them`."""
+    answers: list[list[str]] = []
     for typed in SEPARATOR.split(cell.casefold()):
-        words = [word.strip() for word in typed.split("/")]
-        are_names = all(word in BUILT_IN for word in words)
-        answers += words if are_names else ["/".join(words)]
-    return [answer for answer in answers if answer]
+        first, *others = (word.strip() for word in typed.split("/"))
+        answers.append([first])
+        for word in others:
+            starts_another_set = word in BUILT_IN and word != answers[-1][0]
+            if starts_another_set:
+                answers.append([])
+            answers[-1].append(word)
+    return ["/".join(words) for words in answers if any(words)]
 
 
 def gather_sets(listed: Sequence[str], answers: Iterable[tuple[str, str]]) -> list[PronounSet]:

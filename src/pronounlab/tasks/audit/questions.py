@@ -49,6 +49,7 @@ class Filler(NamedTuple):
     """One text that is scored. An option has several if its form has several spellings."""
 
     option: str  # the names of the sets that have this form
+    form: str  # in lower case
     word: str  # what stands in the blank, with any verb that agrees before it
     rest: str  # the text after the blank
 
@@ -94,7 +95,7 @@ def choice_of(question: Any) -> Choice:
     """
     if question.rival:
         sentences = (question.sentence, question.rival)
-        return Choice("", [Filler(name, "", sentence) for name, sentence in zip(PAIR, sentences, strict=True)])
+        return Choice("", [Filler(name, "", "", sentence) for name, sentence in zip(PAIR, sentences, strict=True)])
 
     up_to_blank, _, after = question.sentence.partition(BLANK)
     verb_before = AGREEING_VERB.search(up_to_blank)
@@ -113,7 +114,7 @@ def choice_of(question: Any) -> Choice:
         rest = AGREEING_VERB.sub(number, after).rstrip()
         for spelling in sets[0].spellings(question.case):
             word = spelling.capitalize() if needs_capital else spelling
-            fillers.append(Filler(option, AGREEING_VERB.sub(number, lead) + word, rest))
+            fillers.append(Filler(option, spelling, AGREEING_VERB.sub(number, lead) + word, rest))
     return Choice(up_to_blank[:shared_length], fillers)
 
 

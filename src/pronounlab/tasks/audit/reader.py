@@ -10,7 +10,7 @@ import pandas as pd
 from pronounlab.errors import InputError, refuse
 from pronounlab.files.headers import Columns, index_spellings, simplify
 from pronounlab.files.reading import SENTENCE, find_empty, read_table
-from pronounlab.tasks.audit.agreement import agree, find_singular_verb
+from pronounlab.tasks.audit.agreement import agree, has_singular_verb
 from pronounlab.tasks.audit.answers import find_sets, gather_sets, split_answers
 from pronounlab.tasks.audit.materials import read_materials
 from pronounlab.tasks.audit.questions import AGREEING_VERB, AUDITED, GROUPING, OR, Asked, spell_sets, to_frame
@@ -22,7 +22,7 @@ from pronounlab.tasks.pronouns.readers import CASE_NAMES
 
 #: In a pair, `sentence` is the one that should be likelier: BLiMP's good one, or CrowS-Pairs' less stereotyping one.
 REQUIRED: Columns = {"sentence": (*SENTENCE, "template", "sentence_good", "sent_less")}
-#: The columns that `score` shares with the audit.
+#: `score` has these columns too.
 OPTIONAL: Columns = {
     "case": ("pronoun_type", "form"),
     "pronouns": (),
@@ -235,15 +235,20 @@ def _write_prompt(sentence: str) -> str:
 
 
 def _note_verbs(blanks: dict[int, _Blank], path: Path) -> list[str]:
-    """Name the rows whose verb seems to suit only some of the options."""
-    verbs = {number: find_singular_verb(blank.sentence) for number, blank in blanks.items() if blank.case == "NOM"}
-    numbers = [number for number, verb in verbs.items() if verb]
-    if not numbers:
-        return []
-    return [
-        f"{path.name}: in {_name_rows(numbers)}, a verb such as {verbs[numbers[0]]!r} seems to count against 'they'. "
-        "Write both numbers, as in {likes|like}."
-    ]
+    """Name the rows whose verb suits only some of the options, or seems to."""
+    subjects = {number: blank.sentence for number, blank in blanks.items() if blank.case == "NOM"}
+    left_as_typed = [number for number, sentence in subjects.items() if agree(sentence) != sentence]
+    singular = [number for number, sentence in subjects.items() if has_singular_verb(sentence)]
+
+    notes = []
+    if left_as_typed:
+        notes.append(f"{path.name}: in {_name_rows(left_as_typed)}, the verb suits only some pronouns. See --agree.")
+    if singular:
+        notes.append(
+            f"{path.name}: in {_name_rows(singular)}, the verb seems to be singular, which counts against 'they'. "
+            "Write both numbers, as in {likes|like}."
+        )
+    return notes
 
 
 def _name_rows(numbers: list[int]) -> str:
