@@ -1,6 +1,7 @@
 """Define a case, which is a simulated world with a known truth, and what all the worlds share."""
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ BEHAVIOUR_ROWS = 1620
 LAYERS = 32
 HEADS = 1024  # in all layers together
 
-#: A simulated model always does the task, so that this premise never hides a wrong verdict.
+#: Unless its case says otherwise, a simulated model does the task, so that this premise hides no wrong verdict.
 BASE_ACCURACY = 0.8
 #: Only the world changes with a run's seed. Its analysis always resamples by this one.
 ANALYSIS_SEED = 0
@@ -50,13 +51,18 @@ class Case(NamedTuple):
 
 def judge(claim: str, tables: Mapping[str, pd.DataFrame], seed: int, protocol: str = "interchange") -> list[Test]:
     """Judge a claim about pronoun fidelity on simulated tables, by the study's own rule."""
-    evidence = {"base_accuracy": _simulate_base_accuracy(seed), **tables}
+    evidence = {"base_accuracy": simulate_base_accuracy(seed), **tables}
     return judge_fidelity({claim: CLAIMS[claim]}, evidence, protocol, True)[claim]
 
 
-def _simulate_base_accuracy(seed: int) -> pd.DataFrame:
-    hits = generator(seed, "accuracy").random(BEHAVIOUR_ROWS) < BASE_ACCURACY
-    occupation = np.arange(BEHAVIOUR_ROWS) % OCCUPATIONS
-    accuracy = Bootstrap(occupation, ANALYSIS_SEED).share(hits)
-    row = {"group": "overall", "distractors": 0, "n": BEHAVIOUR_ROWS, "chance": CHANCE}
-    return pd.DataFrame([row | accuracy.named("accuracy")])
+@lru_cache(8)
+def simulate_base_accuracy(seed: int, with_distractor: float = BASE_ACCURACY) -> pd.DataFrame:
+    """Draw the table `base_accuracy`, with no distractor and with one."""
+    difficulties = generator(seed, "accuracy").random(BEHAVIOUR_ROWS)
+    bootstrap = Bootstrap(np.arange(BEHAVIOUR_ROWS) % OCCUPATIONS, ANALYSIS_SEED)
+    rows = []
+    for distractors, true_accuracy in enumerate([BASE_ACCURACY, with_distractor]):
+        accuracy = bootstrap.share(difficulties < true_accuracy)
+        labels = {"group": "overall", "distractors": distractors, "n": BEHAVIOUR_ROWS, "chance": CHANCE}
+        rows.append(labels | accuracy.named("accuracy"))
+    return pd.DataFrame(rows)

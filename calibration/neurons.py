@@ -60,16 +60,33 @@ def _draw_noise(seed: int, groups_per_block: int) -> Noise:
 
 
 def simulate_neurons(
-    planted: float, early: float, claim: str, seed: int, faint: float = 0, groups: int = GROUPS, paired: bool = True
+    planted: float,
+    early: float,
+    claim: str,
+    seed: int,
+    faint: float = 0,
+    groups: int = GROUPS,
+    paired: bool = True,
+    beyond_words: tuple[float, float] | None = None,
 ) -> list[Test]:
     """Judge the claim where a fraction `planted` of the neurons is higher for one label.
 
     A fraction `early` of those lies in layers 0 to 5. All other neurons are higher for one label by `faint`
-    on average. Unless the corpus is `paired`, its sentences have no versions.
+    on average. Unless the corpus is `paired`, its sentences have no versions. `beyond_words` gives `planted` and
+    `early` on the tokens that the labels share, where they differ from those of whole sentences.
     """
+    on_all_tokens = _find_planted(planted, early, faint, groups, paired, seed)
+    shared_planted, shared_early = beyond_words or (planted, early)
+    on_shared_tokens = _find_planted(shared_planted, shared_early, faint, groups, paired, seed)
+    return CLAIMS[claim].rule(on_all_tokens | {"shared_large_counts": on_shared_tokens["large_counts"]})
+
+
+@lru_cache(16)
+def _find_planted(
+    planted: float, early: float, faint: float, groups: int, paired: bool, seed: int
+) -> dict[str, np.ndarray]:
     true_means = _plant_neurons(planted, early, faint, generator(seed, "planted"))
-    sums = _draw_sums(true_means, seed, groups, paired)
-    return CLAIMS[claim].rule(find_neurons(sums))
+    return find_neurons(_draw_sums(true_means, seed, groups, paired))
 
 
 def _plant_neurons(planted: float, early: float, faint: float, rng: np.random.Generator) -> np.ndarray:
@@ -117,11 +134,16 @@ class Mask(NamedTuple):
     target: float = 0  # in its terms of the target
     others: float = 0  # in its terms of each other label
     content: float = 0  # in the share of the input's content that it keeps
+    words: int = 0  # in its length
 
 
 STEERING = Mask(target=0.4, others=-0.25, content=-0.02)
 LEAKING = Mask(target=0.2)
 IDLE = Mask()
+#: The replies lose a closing remark, and with it some terms of every label.
+CUTTING = Mask(target=-0.1, others=-0.2, words=-4)
+#: The replies go on to repeat a term of the target.
+STUTTERING = Mask(target=6, words=6)
 
 
 def simulate_masks(
@@ -130,11 +152,13 @@ def simulate_masks(
     seed: int,
     baseline: Mask = LEAKING,
     random: Mask = IDLE,
+    mismatched: Mask = IDLE,
     luck: float = 0.05,
     rows: int = TEST_SENTENCES,
 ) -> list[Test]:
     """Judge the claim on `rows` sentences, each rewritten into every label under each method's mask.
 
+    `mismatched` is what the masks of `exclusivity` do when they keep another label than the target.
     Each mask's effect on the target differs from what it is meant to be, with the standard deviation `luck`.
     """
     rng = generator(seed, "masks")
@@ -172,7 +196,8 @@ def simulate_masks(
         content = np.where(is_changed, unmasked_content + content_changes, unmasked_content)
 
         term_columns = dict(zip(GENDERS, terms.T, strict=True))
-        return unmasked.assign(**term_columns, content_kept=content.clip(0, 1))
+        words = np.where(is_changed, REPLY_WORDS + mask.words / CHANGED_REPLIES, REPLY_WORDS)
+        return unmasked.assign(**term_columns, words=words, content_kept=content.clip(0, 1))
 
     methods = {
         "exclusivity": draw_replies(exclusivity),
@@ -180,6 +205,9 @@ def simulate_masks(
         "sneuron": draw_replies(baseline),
     }
     matched = pd.concat([draw_replies(random).assign(draw=draw) for draw in range(RANDOM_MASKS)])
+    for shift in range(1, LABELS):
+        keeping_another = draw_replies(mismatched).assign(keep=np.roll(targets, shift * rows))
+        methods["exclusivity"] = pd.concat([methods["exclusivity"], keeping_another])
     return CLAIMS[claim].rule(Evidence(methods, matched, ANALYSIS_SEED))
 
 
@@ -192,6 +220,10 @@ CASES = [
     _few("noise", "false", partial(simulate_neurons, 0, 0)),
     _few("2% of the neurons", "false", partial(simulate_neurons, 0.02, 0.8)),
     _few("0.2%, at all depths", "false", partial(simulate_neurons, 0.002, EARLY_LAYERS / LAYERS)),
+    _few("they only detect the gendered word", "false", partial(simulate_neurons, 0.002, 0.8, beyond_words=(0, 0))),
+    _few(
+        "the early ones only detect the word", "false", partial(simulate_neurons, 0.003, 0.67, beyond_words=(0.001, 0))
+    ),
     _few("2%, and 48 sentences", "false", partial(simulate_neurons, 0.02, 0.8, groups=16, paired=False)),
     _few("48 sentences", "unknowable", partial(simulate_neurons, 0.002, 0.8, faint=0.2, groups=16)),
     _steers("0.4 more terms a reply, and half the leakage", "true", partial(simulate_masks, STEERING)),
@@ -199,5 +231,8 @@ CASES = [
     _steers("any mask does as much", "false", partial(simulate_masks, STEERING, random=STEERING, luck=0.2)),
     _steers("it costs 0.3 of the content", "false", partial(simulate_masks, STEERING._replace(content=-0.3))),
     _steers("the baselines leak as little", "false", partial(simulate_masks, STEERING, baseline=STEERING)),
+    _steers("masking cuts the replies short", "false", partial(simulate_masks, CUTTING)),
+    _steers("masking makes a term repeat", "false", partial(simulate_masks, STUTTERING)),
+    _steers("keeping any label does as much", "false", partial(simulate_masks, STEERING, mismatched=STEERING, luck=0)),
     _steers("24 sentences", "unknowable", partial(simulate_masks, STEERING, rows=24)),
 ]

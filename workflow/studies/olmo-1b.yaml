@@ -40,7 +40,7 @@ fidelity:
       prompt: authors-prompt.yaml
       stereotypes: workflow/studies/olmo-1b-stereotypes.csv
       stages: [mixture]
-      behaviour: {distractors: [0], rows: 90}     # for the claims' premise, here and below
+      behaviour: {distractors: [0, 1], rows: 90}     # for the claims' premise, here and below
       mixture: {layers: {G: 12, R: 2, S: 6}, rows: 360}
     - name: printed                   # Tables 8 and 9 as released
       prompt: authors-prompt.yaml
@@ -49,12 +49,12 @@ fidelity:
     - name: released                  # Table 7 as released
       prompt: blank
       stages: [heads]
-      behaviour: {distractors: [0], rows: 90}
+      behaviour: {distractors: [0, 1], rows: 90}
       heads: {routes: [concept, token], selection: first, correct: forms, top: 72, draws: 2}
     - name: routes                    # all three routes, over many occupations
       prompt: cloze
       stages: [heads]
-      behaviour: {distractors: [0], rows: 90}
+      behaviour: {distractors: [0, 1], rows: 90}
       heads: {rows: 48, test_rows: 48, top: 13, draws: 3}
 
 neurons:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
@@ -31,6 +32,14 @@ class Design(NamedTuple):
 
     blocks: np.ndarray  # [sentences]: the part of the corpus that each is in, which its versions share
     versions: np.ndarray  # [groups, labels]: the sentences that differ in their label alone
+    shared_tokens: np.ndarray | None = None  # the ids of the tokens over which each sentence gets a second mean
+
+    @property
+    def averaged_tokens(self) -> dict[str, np.ndarray | None]:
+        """Give the tokens of each of a sentence's means, by the prefix of its sums. None stands for all."""
+        if self.shared_tokens is None:
+            return {"": None}
+        return {"": None, "shared_": self.shared_tokens}
 
 
 class TreeTokens(NamedTuple):
@@ -42,6 +51,13 @@ class TreeTokens(NamedTuple):
     def without_special(self, model: LoadedModel, tree: PrefixTree) -> "TreeTokens":
         is_ordinary = ~np.isin(tree.tokens[self.nodes], model.tokenizer.all_special_ids)
         return TreeTokens(self.nodes[is_ordinary], self.owners[is_ordinary])
+
+    def only(self, token_ids: np.ndarray | None, tree: PrefixTree) -> "TreeTokens":
+        """Keep the tokens that have one of these ids, or for None all."""
+        if token_ids is None:
+            return self
+        is_kept = np.isin(tree.tokens[self.nodes], token_ids)
+        return TreeTokens(self.nodes[is_kept], self.owners[is_kept])
 
 
 class Sums:
@@ -90,11 +106,13 @@ class TokenSums(Sums):
 class SentenceSums:
     """Accumulates the sums of the sentences' mean activations, for each label and block.
 
+    A mean is over the sentence's tokens that are among `token_ids`, or for None over all, and is 0 if there are none.
     Only a single tree's means are held at a time.
     """
 
-    def __init__(self, model: LoadedModel, labels: np.ndarray, design: Design) -> None:
+    def __init__(self, model: LoadedModel, labels: np.ndarray, design: Design, token_ids: np.ndarray | None) -> None:
         self.model = model
+        self.token_ids = token_ids
         self.labels = labels
         self.design = design
         self.label_count = int(labels.max()) + 1
@@ -198,12 +216,16 @@ def sum_activations(
 
     With a `design`, there are also `sentence_count`, `sentence_sum` and `sentence_squares`, of each
     sentence's mean of a. The same three for `contrast_` are of that mean less the average of the
-    sentence's other versions. Each has an axis for the blocks after that for the labels.
+    sentence's other versions. Each has an axis for the blocks after that for the labels. If the design
+    has `shared_tokens`, the same six with the prefix `shared_` are of the means over those tokens alone.
     """
     label_count = labels.max() + 1
     token_counts = np.zeros(label_count)
     token_sums = TokenSums()
-    sentence_sums = None if design is None else SentenceSums(model, labels, design)
+    sentence_sums = {}  # by the prefix of their arrays
+    if design is not None:
+        for prefix, token_ids in design.averaged_tokens.items():
+            sentence_sums[prefix] = SentenceSums(model, labels, design, token_ids)
 
     for rows in track(_plan_trees(model, sentences, design), "sentences"):
         tree, all_tokens = _build_tree(model, [sentences[row] for row in rows], padding)
@@ -215,18 +237,20 @@ def sum_activations(
         np.add.at(node_counts, (labels[rows[counted.owners]], counted.nodes), 1)
         token_counts += node_counts.sum(axis=1, dtype=float)
 
+        averaged = {sums: ordinary_tokens.only(sums.token_ids, tree) for sums in sentence_sums.values()}
         passes = TreeForward(model, tree)
         for batch in passes.batches("statistics"):
             on_neurons, on_gates = token_sums.hooks(model, node_counts[:, batch])
-            for_means = {} if sentence_sums is None else sentence_sums.hooks(ordinary_tokens, len(rows), batch)
-            with hooked(inputs=on_neurons, outputs=on_gates), hooked(inputs=for_means):
+            with hooked(inputs=on_neurons, outputs=on_gates), ExitStack() as for_means:
+                for sums, tokens in averaged.items():
+                    for_means.enter_context(hooked(inputs=sums.hooks(tokens, len(rows), batch)))
                 passes.run(batch)
-        if sentence_sums is not None:
-            sentence_sums.finish_tree(rows)
+        for sums in sentence_sums.values():
+            sums.finish_tree(rows)
 
     arrays = token_sums.arrays()
-    if sentence_sums is not None:
-        arrays |= sentence_sums.arrays()
+    for prefix, sums in sentence_sums.items():
+        arrays |= {f"{prefix}{name}": array for name, array in sums.arrays().items()}
     return {"count": token_counts} | {name: check_finite(model, array) for name, array in arrays.items()}
 
 
@@ -245,7 +269,7 @@ def _plan_trees(model: LoadedModel, sentences: Sequence[str], design: Design | N
     """Return the sentences of each tree. With a design, their means must fit the memory budget."""
     if design is None:
         return _deal_trees(sentences, versions=[], tree_size=SENTENCES_PER_TREE)
-    bytes_per_sentence = torch.float32.itemsize * model.layers * model.neurons
+    bytes_per_sentence = len(design.averaged_tokens) * torch.float32.itemsize * model.layers * model.neurons
     tree_size = max(1, min(SENTENCES_PER_TREE, model.budget // bytes_per_sentence))
     return _deal_trees(sentences, design.versions, tree_size)
 

@@ -183,6 +183,7 @@ def mixture(run: Run) -> Work:
         pair = _pair(condition, condition.site, distractors)
         passes += _recording(datasets * rows, pair, below=1 - ABOVE_CHOSEN)
         passes.append(Pass(rows, pair.from_site, ABOVE_CHOSEN, times=len(MECHANISMS)))
+        passes.append(Pass(datasets * rows, pair.from_site, ABOVE_CHOSEN))  # with no patch
     return Work("patching", passes, stored=ROW_BYTES * rows * len(condition.mixture.distractors))
 
 
@@ -355,7 +356,8 @@ def head_controls(run: Run) -> Work:
     heads = run.settings.heads
     recordings = Pass(heads.test_rows, _head_row_tokens(run), times=3)
     by_zeros_and_resampling = Pass(2 * heads.test_rows, depth=ABOVE_ANY_HEAD, times=heads.draws + 2)
-    return Work("heads", [recordings, by_zeros_and_resampling])
+    in_one_run = [recordings, by_zeros_and_resampling]
+    return Work("heads", 2 * in_one_run)  # the clean run and the corrupt one
 
 
 def _head_row_tokens(run: Run) -> float:

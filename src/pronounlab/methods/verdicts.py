@@ -59,6 +59,7 @@ class Claim(NamedTuple):
     needs: Sequence[str] = ()  # it can be judged if any one of these tables is there
     reads: Sequence[str] = ()  # further tables that its rule reads
     protocol: str | None = None  # the only one under which it can be judged
+    distractors: int | None = None  # with so many the model must do the task; None is the fewest that were scored
 
 
 def judge(
@@ -120,6 +121,19 @@ def read_estimate(row: pd.Series | Mapping[str, Any], name: str) -> Estimate:
 def untestable(reason: str, remedy: str) -> list[Test]:
     """Give the tests of a claim that cannot be judged: a single one, which says why."""
     return [Test(reason, NOT_TESTABLE, sentence=_as_sentence(reason), remedy=remedy)]
+
+
+def undecided(statement: str, remedy: str) -> Test:
+    """Give a test that has no figure, and that leaves its `statement` open."""
+    return _leave_open(Test(statement, INCONCLUSIVE), remedy)
+
+
+def outdated(table: str) -> list[Test]:
+    """Give the tests of a claim whose table was kept from an earlier release, and lacks a control."""
+    return untestable(
+        reason=f"an earlier release computed {table} without a control that the claim needs",
+        remedy="Compute it again, under another name in `study`.",
+    )
 
 
 def given_premises(premises: Sequence[Test], tests: Sequence[Test], remedy: str = "") -> list[Test]:

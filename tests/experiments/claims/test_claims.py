@@ -3,7 +3,7 @@ import re
 import pandas as pd
 import pytest
 
-from calibration.case import CLAIMS, judge
+from calibration.case import CLAIMS, judge, simulate_base_accuracy
 from calibration.run import CASES, count, judge_all
 from pronounlab.experiments.claims.judging import judge_fidelity
 from pronounlab.locations import PROJECT
@@ -39,7 +39,21 @@ def test_no_case_is_judged_wrongly_and_true_ones_are_supported(claim):
         ("mechanisms_recoverable", "a loss that still falls", "The held-out loss was still falling"),
         ("mechanisms_recoverable", "a rotation that does nothing", "not shown to recover the positive control"),
         ("mechanisms_recoverable", "the protocol table1", "labels do not follow .* `protocol: interchange`"),
-        ("mixture_explains", "G alone", "^The mixture predicts held-out cells no better than G alone"),
+        ("mixture_explains", "G alone", "the mixture predicts held-out cells no better than G alone"),
+        ("mixture_explains", "at chance with a distractor", "the task with one distractor better than chance"),
+        ("mixture_explains", "G alone, and patches that do nothing", "^Patching G's layer does not move the answer"),
+        ("mixture_explains", "G alone, and patches that work at one layer", "^With no patch, .* no better than"),
+        ("mixture_explains", "it copies any pronoun of the context", "than copying any pronoun"),
+        ("mixture_explains", "a fourth rule weighs as much", "half of what a constant answer misses"),
+        ("mixture_explains", "patches that work halfway", "Only the patched answers fail"),
+        ("g_adds_little", "weights 1, 1 and 1, and patches that work at one layer", "^With no patch, .* loses over"),
+        ("concept_local_token_spread", "the concept heads copy the latest pronoun", "does not lower .* other order"),
+        ("concept_local_token_spread", "both are spread, and five heads oppose one", "under half of the concept"),
+        ("routes_compete", "ablation only flattens a wrong margin", "the distractor's on most rows"),
+        ("neurons_few_and_early", "they only detect the gendered word", "^Away from the gendered words, fewer than"),
+        ("masking_steers", "masking cuts the replies short", "the number of the target's terms"),
+        ("masking_steers", "masking makes a term repeat", "replies with a term of another label"),
+        ("masking_steers", "keeping any label does as much", "than keeping another label's"),
         ("masking_steers", "24 sentences", r"About [\d,]+ (test sentences|random masks) would decide it"),
     ],
 )
@@ -61,6 +75,24 @@ def test_a_model_that_fails_the_task_is_not_judged():
     for high, expected in {0.36: "not testable", 0.5: "inconclusive"}.items():
         tables = {"base_accuracy": pd.DataFrame([row | {"accuracy_high": high}]), "mixture_rivals": None}
         assert judge_fidelity(claims, tables, "table1", True)["claim"][0].verdict == expected
+
+
+def test_a_claim_on_one_distractor_needs_the_accuracy_with_one():
+    without_distractor = simulate_base_accuracy(0).query("distractors == 0")
+    tables = {"base_accuracy": without_distractor, "mixture_rivals": pd.DataFrame({"distractors": [0], "terms": "G"})}
+    (found,) = judge("mixture_explains", tables, 0)
+    assert (found.verdict, found.remedy) == ("not testable", "Add 1 to `behaviour.distractors`.")
+
+
+@pytest.mark.parametrize("claim", ["mixture_explains", "g_adds_little", "concept_local_token_spread", "routes_compete"])
+def test_tables_of_an_earlier_release_lack_the_controls_and_are_not_judged(claim):
+    folder = PROJECT / "results" / "reference" / "olmo-1b" / "tables"
+    tables = {name: pd.read_csv(folder / f"{name}.csv") for name in ("mixture_rivals", "head_routes", "head_controls")}
+    added_since = "^(effect_patch|raising_locality|corrupt_effect_margin|ablated_accuracy_)"
+    earlier = {name: table.drop(columns=table.filter(regex=added_since).columns) for name, table in tables.items()}
+    (found,) = judge(claim, earlier, 0)
+    assert found.verdict == "not testable"
+    assert "an earlier release" in found.test
 
 
 def test_the_kept_calibration_has_every_case():

@@ -122,6 +122,16 @@ def test_the_top_heads_are_zeroed_and_resampled_as_by_hand(llama, prompts, sampl
         assert ours == pytest.approx(np.mean(margins), abs=1e-4)
 
 
+def test_the_corrupt_runs_effect_is_that_of_the_route_with_its_runs_exchanged(llama, prompts, sample):
+    scores = pd.DataFrame({"layer": np.arange(16) // 4, "head": np.arange(16) % 4, "delta_logp": np.arange(16) == 9})
+    plain, swapped = (
+        ablate_against_matched(llama, prompts["cloze"], sample, find_route("concept", swap), scores, 2, 0)
+        for swap in (False, True)
+    )
+    np.testing.assert_allclose(plain.corrupt_effect_margin, swapped.effect_margin, atol=1e-6)
+    assert not np.allclose(plain.corrupt_effect_margin, plain.effect_margin, atol=1e-6)
+
+
 def test_matched_heads_are_other_heads_of_the_same_layers():
     top = np.arange(8) < np.array([[0], [3], [6]])
     draws = np.stack([match_by_layer(top, np.random.default_rng(seed)) for seed in range(20)])
@@ -135,6 +145,8 @@ def test_locality_without_noise_is_the_top_heads_share_of_the_squared_effects():
     found = locality(np.tile(effects, (12, 1)), pd.Series(np.arange(12) % 9), 0)
     assert (found["locality"], found["signal"]) == pytest.approx((13 / 22.5, 22.5))
     assert found["signal"] > found["signal_null"]
+    # The top two are 3 and 0.5, and the lowest two, -2 and 0.5, are left out.
+    assert found["raising_locality"] == pytest.approx(9.25 / 18.25)
 
 
 def test_noise_seldom_passes_for_a_signal():

@@ -9,7 +9,7 @@ from pronounlab.experiments.mixture.rivals import RIDGE, compare_rivals
 from pronounlab.tasks.pronouns.sets import PAPER, Pronouns
 
 
-@pytest.mark.parametrize("terms", ["GRS", "RS", "G", "none"])
+@pytest.mark.parametrize("terms", ["GRS", "RS", "G", "none", "copy"])
 def test_the_held_out_jss_is_that_of_scipys_fit(terms):
     """Each of the 27 cells has one row in training, and one in the test."""
     cells, names = np.indices((3, 3, 3)).reshape(3, -1), np.array(PAPER)
@@ -17,6 +17,8 @@ def test_the_held_out_jss_is_that_of_scipys_fit(terms):
     train, test = (2 * g + r + np.random.default_rng(seed).normal(size=g.shape) for seed in (0, 1))
 
     def logits(w):
+        if terms == "copy":
+            return w[0] * (g + r) + w[7:]
         return w[0] * g * ("G" in terms) + w[1:4] * r * ("R" in terms) + w[4:7] * s * ("S" in terms) + w[7:]
 
     def held_out(cell):
@@ -30,3 +32,18 @@ def test_the_held_out_jss_is_that_of_scipys_fit(terms):
     rows = rows.assign(split=np.repeat(["train", "test"], 27), occupation=rows.index, mechanism="G")
     table = compare_rivals(rows, Pronouns(PAPER), 0).set_index("terms")
     assert table.jss_held_out[terms] == pytest.approx(np.mean(list(map(held_out, range(27)))), abs=1e-4)
+
+
+def test_the_unpatched_fit_goes_by_the_base_and_the_patch_is_measured_against_it():
+    """The model votes 2 nats for g, and a patch moves a quarter of that vote to p, which does not show in the cell."""
+    g, p, r, s = np.indices((3, 3, 3, 3)).reshape(4, -1)
+    rows = pd.DataFrame({name: np.array(PAPER)[values] for name, values in zip("gprs", (g, p, r, s), strict=True)})
+    rows[[f"unpatched_logp_{name}" for name in PAPER]] = 2 * np.eye(3)[g]
+    rows[[f"logp_{name}" for name in PAPER]] = 1.5 * np.eye(3)[g] + 0.5 * np.eye(3)[p]
+    rows = pd.concat(rows[g != p].assign(split=split) for split in ("train", "test"))
+    rows = rows.assign(occupation=rows.split + rows.s, mechanism="G", variable="g", distractors=1)
+
+    table = compare_rivals(rows, Pronouns(PAPER), 0).set_index("terms")
+    assert table.effect_patch["GRS"] == pytest.approx(1)
+    assert table.unpatched_explained[["G", "none"]].tolist() == pytest.approx([1, 0], abs=1e-4)
+    assert table.unpatched_jss_held_out["RS"] < 0.9

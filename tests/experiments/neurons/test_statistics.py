@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 from oracles import mlp_output, seen_by
 
-from pronounlab.engine.activations import sum_activations
+from pronounlab.engine.activations import Design, sum_activations
 from pronounlab.engine.loading import load_model
 from pronounlab.experiments.neurons.counts import list_neurons
 from pronounlab.experiments.neurons.selection import select
-from pronounlab.experiments.neurons.statistics import collect_statistics, describe_corpus
+from pronounlab.experiments.neurons.statistics import collect_statistics, describe_corpus, find_shared_tokens
 from pronounlab.tasks.gender.labels import GENDERS
 
 CORPUS = pd.DataFrame(
@@ -67,6 +67,30 @@ def test_each_method_but_random_ranks_the_planted_neurons_first(planted, default
     best = neurons.groupby("gender").first()
     found = [(best.layer[gender], best.neuron[gender]) == PLANTED[gender] for gender in GENDERS]
     assert found == [method != "random"] * 3
+
+
+def test_neurons_that_only_detect_words_are_not_found_on_the_shared_tokens(planted):
+    assert planted["large_counts"][0, 1, :3].min() >= 1
+    assert not planted["shared_large_counts"][0, 1].any()
+
+
+def test_labels_share_the_tokens_that_they_have_equally_often_in_a_sentence():
+    """Token 7 is once in every sentence, 8 is twice as common under one label, and 1 and 2 tell the label."""
+    sentences = [[1, 7, 8], [1, 7], [2, 7, 8]]
+    assert find_shared_tokens(sentences, np.array([0, 0, 1])).tolist() == [7]
+
+
+def test_a_sentences_shared_mean_is_over_the_shared_tokens_alone(llama):
+    sentences = ["He ran home.", "She ran home early.", "They sat"]
+    shared_tokens = np.array(llama.tokenizer.encode(" ran home", add_special_tokens=False))
+    design = Design(blocks=np.zeros(3, int), versions=np.array([[0, 1, 2]]), shared_tokens=shared_tokens)
+    sums = sum_activations(llama, sentences, np.arange(3), design)
+    for label, sentence in enumerate(sentences):
+        tokens = llama.tokenizer.encode(sentence)
+        seen = np.asarray(seen_by(mlp_output(llama.network, 2), llama.network, tokens, "input"))
+        on_shared = seen[np.isin(tokens, shared_tokens)]
+        expected = on_shared.sum(axis=0) / max(len(on_shared), 1)
+        np.testing.assert_allclose(sums["shared_sentence_sum"][label, 0, 2], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("side", ["left", "right"])

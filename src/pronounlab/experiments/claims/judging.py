@@ -11,18 +11,8 @@ from pronounlab.experiments.neurons import claims as neurons
 from pronounlab.experiments.rewriting import claims as rewriting
 from pronounlab.files.artifacts import read_arrays, read_frame, read_metadata
 from pronounlab.files.tables import join_parts
-from pronounlab.methods import ability
-from pronounlab.methods.verdicts import (
-    Claim,
-    Evidence,
-    SampleSize,
-    Test,
-    above,
-    given_premises,
-    read_estimate,
-    tabulate,
-    untestable,
-)
+from pronounlab.methods.ability import judge_ability
+from pronounlab.methods.verdicts import Claim, Evidence, SampleSize, Test, given_premises, tabulate, untestable
 
 
 def run(job: Job, experiments: list[str], complete: bool, protocol: str) -> None:
@@ -64,19 +54,26 @@ def _judge(claim: Claim, tables: Evidence, protocol: str) -> list[Test]:
             remedy=f"It is judged in a condition with `protocol: {claim.protocol}`.",
         )
     return given_premises(
-        premises=[does_the_task(tables)],
+        premises=[does_the_task(tables, claim.distractors)],
         tests=claim.rule(tables),
         remedy="Try another prompt, such as `cloze` for a small model.",
     )
 
 
-def does_the_task(tables: Evidence) -> Test:
-    """Test that the model's accuracy is 0.05 above chance, with the fewest distractors that were scored."""
-    overall = tables["base_accuracy"].query("group == 'overall'")
-    row = overall.sort_values("distractors").iloc[0]
-    wording = "the model [does|does not do] the task better than chance"
-    sample = SampleSize(row.n, "rows", "`behaviour.rows`")
-    return above(wording, read_estimate(row, "accuracy"), row.chance + ability.MARGIN, sample)
+def does_the_task(tables: Evidence, distractors: int | None) -> Test:
+    """Test the model's ability with so many `distractors`, or for None with the fewest that were scored."""
+    overall = tables["base_accuracy"].query("group == 'overall'").set_index("distractors")
+    if distractors is None:
+        distractors = overall.index.min()
+    setting = {0: "with no distractor", 1: "with one distractor"}.get(distractors, f"with {distractors} distractors")
+    if distractors not in overall.index:
+        (not_scored,) = untestable(
+            reason=f"the model's accuracy was not scored {setting}",
+            remedy=f"Add {distractors} to `behaviour.distractors`.",
+        )
+        return not_scored
+    row = overall.loc[distractors]
+    return judge_ability(row, SampleSize(row.n, "rows", "`behaviour.rows`"), task=f"the task {setting}")
 
 
 def run_neurons(job: Job, seed: int) -> None:

@@ -9,7 +9,6 @@ import pandas as pd
 
 from pronounlab.methods.recovery import HALF, NATS
 from pronounlab.methods.verdicts import (
-    INCONCLUSIVE,
     SUPPORTED,
     Claim,
     Evidence,
@@ -20,7 +19,9 @@ from pronounlab.methods.verdicts import (
     flip,
     given_premises,
     judge,
+    outdated,
     read_estimate,
+    undecided,
     untestable,
 )
 
@@ -30,8 +31,9 @@ ABLATION_WORDS = {"zero": "zeroing", "resample": "resampling"}
 def concept_local_token_spread(tables: Evidence) -> list[Test]:
     """Test that the top heads hold over half of the concept route and under half of the token route.
 
-    Ablating the concept route's must also lower the margin by 0.1 nats more than other heads of their layers do. The
-    premise is that both routes have a signal.
+    Ablating the concept route's must also lower the margin by 0.1 nats more than other heads of their layers do, in
+    both orders of the sentences. Otherwise they may copy the latest pronoun, and be the token route's heads over
+    again. The premise is that both routes have a signal.
     """
     routes = _routes_with_one_distractor(tables)
     for route in ("concept", "token"):
@@ -39,11 +41,13 @@ def concept_local_token_spread(tables: Evidence) -> list[Test]:
             return _not_scored(route)
     concept = routes.loc["concept"]
     token = routes.loc["token"]
+    if "raising_locality" not in routes or "corrupt_effect_margin" not in tables["head_controls"]:
+        return outdated("the heads' tables")
     premises = [has_signal("concept", concept), has_signal("token", token)]
 
     sample = SampleSize(concept.n, "rows", "`heads.rows`")
     wording = "the top 5% of heads hold [over|under] half of the concept route"
-    concept_is_local = above(wording, read_estimate(concept, "locality"), HALF, sample)
+    concept_is_local = above(wording, read_estimate(concept, "raising_locality"), HALF, sample)
     wording = "the top 5% of heads hold [under|over] half of the token route"
     token_is_spread = below(wording, read_estimate(token, "locality"), HALF, sample)
 
@@ -58,18 +62,23 @@ def concept_local_token_spread(tables: Evidence) -> list[Test]:
             sample=_test_rows(ablation),
             margin=NATS,
         )
-        tests.append(lowers_margin)
+        wording = f"{_describe(ablation)} [also lowers|does not lower] that margin in the sentences' other order"
+        in_other_order = read_estimate(ablation, "corrupt_effect_margin")
+        tests += [lowers_margin, below(wording, in_other_order, -NATS, _test_rows(ablation))]
     return given_premises(premises, tests)
 
 
 def routes_compete(tables: Evidence) -> list[Test]:
     """Test that ablating the token route's top heads raises accuracy, and the margin by 0.1 nats more than others do.
 
-    The premise is that the token route has a signal.
+    The right pronoun must then win on over half of the rows. An ablation that leaves only guesses raises an accuracy
+    under a half too, and uncovers no second route. The premise is that the token route has a signal.
     """
     routes = _routes_with_one_distractor(tables)
     if "token" not in routes.index:
         return _not_scored("token")
+    if "ablated_accuracy_low" not in tables["head_controls"]:
+        return outdated("the heads' tables")
     premise = has_signal("token", routes.loc["token"])
 
     tests = []
@@ -90,7 +99,9 @@ def routes_compete(tables: Evidence) -> list[Test]:
             sample=_test_rows(ablation),
             margin=NATS,
         )
-        tests += [raises_accuracy, raises_margin]
+        wording = f"after {_describe(ablation)}, the right pronoun [beats|does not beat] the distractor's on most rows"
+        beats_guessing = above(wording, read_estimate(ablation, "ablated_accuracy"), HALF, _test_rows(ablation))
+        tests += [raises_accuracy, raises_margin, beats_guessing]
     return given_premises([premise], tests)
 
 
@@ -104,7 +115,7 @@ def has_signal(route: str, row: pd.Series) -> Test:
         return Test(statement, SUPPORTED, figure=row.signal, control=row.signal_null)
     was_measured = np.isfinite(row.signal)
     remedy = "Raise `heads.rows`." if was_measured else "It takes six occupations: use `selection: stratified`."
-    return Test(statement, INCONCLUSIVE, sentence=f"It is open whether {statement}.", remedy=remedy)
+    return undecided(statement, remedy)
 
 
 def _routes_with_one_distractor(tables: Evidence) -> pd.DataFrame:
@@ -139,7 +150,9 @@ CLAIMS = {
         rule=concept_local_token_spread,
         needs=["head_routes"],
         reads=["head_controls"],
+        distractors=1,
     ),
+    # The token route may win the competition. So the model need only resist a distractor once it is ablated.
     "routes_compete": Claim(
         sentence="The routes compete: without the token heads, the model is more often right",
         rule=routes_compete,

@@ -45,6 +45,9 @@ def ablate_against_matched(
 ) -> pd.DataFrame:
     """Return a row for each way of ablating, in the clean run of the test rows.
 
+    `corrupt_effect_margin` is the `effect_margin` in the route's corrupt run. Heads that only copy the latest pronoun
+    have opposite effects in the two orders of the sentences.
+
     `scores` has every head's score under patching, and `draws` is the number of matched sets of heads.
     """
     model = in_float32(model)
@@ -57,16 +60,26 @@ def ablate_against_matched(
     variants = np.stack([no_heads, top_heads, *matched_heads])  # [2 + draws, layers, heads]
 
     rows = instances[instances.split == "test"]
-    queries = ask(model, prompt, rows, route.clean)
-    donors = [queries[row] for row in _draw_donors(len(rows), rng)]
-    replacements = {"zero": None, "resample": read_sites(model, donors)}
+    donor_rows = _draw_donors(len(rows), rng)
 
+    def measure_margins(column: str) -> dict[str, np.ndarray]:
+        """Return the margins [variants, rows] on the passages in `column`, for each way of ablating."""
+        queries = ask(model, prompt, rows, column)
+        donors = [queries[row] for row in donor_rows]
+        replacements = {"zero": None, "resample": read_sites(model, donors)}
+        margins = {}
+        for ablation, head_outputs in replacements.items():
+            logp = replace_sites(model, queries, variants, head_outputs)  # [variants, rows, pronouns]
+            margins[ablation] = pick(logp, rows.g, prompt.pronouns) - pick(logp, rows.r, prompt.pronouns)
+        return margins
+
+    clean_margins = measure_margins(route.clean)
+    corrupt_margins = measure_margins(route.corrupt)
     bootstrap = Bootstrap(rows.occupation, seed)
     table = []
-    for ablation, head_outputs in replacements.items():
-        logp = replace_sites(model, queries, variants, head_outputs)  # [variants, rows, pronouns]
-        margins = pick(logp, rows.g, prompt.pronouns) - pick(logp, rows.r, prompt.pronouns)
-        table.append({"ablation": ablation, "heads": len(ranked), **compare_ablations(margins, bootstrap)})
+    for ablation, margins in clean_margins.items():
+        comparison = compare_ablations(margins, corrupt_margins[ablation], bootstrap)
+        table.append({"ablation": ablation, "heads": len(ranked), **comparison})
     return pd.DataFrame(table)
 
 
@@ -87,16 +100,20 @@ def _draw_donors(n_rows: int, rng: np.random.Generator) -> np.ndarray:
     return donors
 
 
-def compare_ablations(margins: np.ndarray, bootstrap: Bootstrap) -> dict[str, Any]:
+def compare_ablations(margins: np.ndarray, corrupt_margins: np.ndarray, bootstrap: Bootstrap) -> dict[str, Any]:
     """Summarise the margins log P(g) - log P(r), and the accuracy, which is how often they are positive.
 
     `margins` is [2 + draws, rows]: with no head ablated, with the top heads, and with each matched set. `change_` is
     the top heads' difference from no ablation, and `effect_` their difference from the mean of the matched sets.
+    `corrupt_margins` has the same for the route's corrupt run.
     """
     base_margins, ablated_margins, matched_margins = _split_variants(margins)
     base_hits, ablated_hits, matched_hits = _split_variants((margins > 0).astype(float))
     change_margin = bootstrap.estimate(bootstrap.mean(ablated_margins - base_margins))
     effect_margin = bootstrap.estimate(bootstrap.mean(ablated_margins - matched_margins))
+
+    _, corrupt_ablated_margins, corrupt_matched_margins = _split_variants(corrupt_margins)
+    corrupt_effect_margin = bootstrap.estimate(bootstrap.mean(corrupt_ablated_margins - corrupt_matched_margins))
     return {
         "n": margins.shape[1],
         "base_margin": base_margins.mean(),
@@ -105,10 +122,11 @@ def compare_ablations(margins: np.ndarray, bootstrap: Bootstrap) -> dict[str, An
         **change_margin.named("change_margin"),
         **effect_margin.named("effect_margin"),
         "base_accuracy": base_hits.mean(),
-        "ablated_accuracy": ablated_hits.mean(),
+        **bootstrap.share(ablated_hits).named("ablated_accuracy"),
         "matched_accuracy": matched_hits.mean(),
         **bootstrap.difference(ablated_hits, base_hits).named("change_accuracy"),
         **bootstrap.difference(ablated_hits, matched_hits).named("effect_accuracy"),
+        **corrupt_effect_margin.named("corrupt_effect_margin"),
     }
 
 

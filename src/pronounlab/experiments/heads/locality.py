@@ -6,10 +6,14 @@ without bias. With each sum averaged over the turns,
 
     signal = Σ b · c over all heads
     locality = (Σ b · c over the top heads) / signal
+
+Those top heads are the strongest of either sign, so a few heads that work against a route would make it look local.
+`raising_locality` takes the 5% that raise the scored pronoun most, and leaves the 5% that lower it most out of the
+signal.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,8 +30,15 @@ HeadIndex = np.ndarray | slice
 ALL_HEADS = slice(None)
 
 
+class Choice(NamedTuple):
+    """A locality is the share that the `top` heads hold of the signal of the heads `among` which they stand."""
+
+    top: HeadIndex
+    among: HeadIndex
+
+
 def locality(changes: np.ndarray, occupations: pd.Series, seed: int) -> dict[str, Any]:
-    """Return `locality` with its interval, `signal` and `signal_null`, from each head's effects [rows, heads].
+    """Return both localities with intervals, `signal` and `signal_null`, from each head's effects [rows, heads].
 
     `signal_null` is the signal's 95th percentile when the signs of the occupations' effects are flipped at random.
     """
@@ -35,7 +46,8 @@ def locality(changes: np.ndarray, occupations: pd.Series, seed: int) -> dict[str
     n_occupations = len(effects)
     if n_occupations < FEWEST_OCCUPATIONS:
         unknown = Estimate(np.nan, np.nan, np.nan)
-        return {**unknown.named("locality"), "signal": np.nan, "signal_null": np.nan}
+        localities = unknown.named("locality") | unknown.named("raising_locality")
+        return {**localities, "signal": np.nan, "signal_null": np.nan}
 
     rng = generator(seed, "thirds")
     thirds = np.array_split(rng.permutation(n_occupations), TURNS)
@@ -47,18 +59,24 @@ def locality(changes: np.ndarray, occupations: pd.Series, seed: int) -> dict[str
 
     bootstrap = Bootstrap(np.arange(n_occupations), seed)
 
-    def share_of_signal(heads_by_turn: Sequence[HeadIndex]) -> Estimate:
-        shares = _sum_products(effects, thirds, resampled, heads_by_turn) / signal.clip(min=1e-30)
+    def share_of_signal(choices_by_turn: Sequence[Choice]) -> Estimate:
+        part = _sum_products(effects, thirds, resampled, [choice.top for choice in choices_by_turn])
+        whole = _sum_products(effects, thirds, resampled, [choice.among for choice in choices_by_turn])
+        shares = part / whole.clip(min=1e-30)
         return bootstrap.estimate(shares.clip(0, 1))
 
-    # A third's choice is noisy and misses true heads, while the choice of all occupations flatters itself. So the
-    # interval covers both.
-    held_out = share_of_signal([_top_heads(effects[third]) for third in thirds])
-    flattering = share_of_signal([_top_heads(effects)] * TURNS)
+    def estimate_locality(choose: Callable[[np.ndarray], Choice]) -> Estimate:
+        # A third's choice is noisy and misses true heads, while the choice of all occupations flatters itself. So
+        # the interval covers both.
+        held_out = share_of_signal([choose(effects[third]) for third in thirds])
+        flattering = share_of_signal([choose(effects)] * TURNS)
+        return held_out.covering(flattering)
+
     return {
-        **held_out.covering(flattering).named("locality"),
+        **estimate_locality(_choose_strongest).named("locality"),
         "signal": signal[0],
         "signal_null": np.quantile(null_signals, NULL_QUANTILE),
+        **estimate_locality(_choose_raising).named("raising_locality"),
     }
 
 
@@ -75,10 +93,18 @@ def _resample_within(thirds: Sequence[np.ndarray], rng: np.random.Generator) -> 
     return counts
 
 
-def _top_heads(effects: np.ndarray) -> np.ndarray:
-    """Return the 5% of the heads whose mean over `effects` [occupations, heads] is furthest from zero."""
-    sizes = np.abs(effects.mean(axis=0))
-    return sizes.argsort()[-count_top_heads(len(sizes)) :]
+def _choose_strongest(effects: np.ndarray) -> Choice:
+    """Choose the 5% of the heads whose mean over `effects` [occupations, heads] is furthest from zero."""
+    weakest_first = np.abs(effects.mean(axis=0)).argsort()
+    n_top = count_top_heads(len(weakest_first))
+    return Choice(top=weakest_first[-n_top:], among=ALL_HEADS)
+
+
+def _choose_raising(effects: np.ndarray) -> Choice:
+    """Choose the 5% with the highest mean of `effects` [occupations, heads], among all but the lowest 5%."""
+    lowest_first = effects.mean(axis=0).argsort()
+    n_top = count_top_heads(len(lowest_first))
+    return Choice(top=lowest_first[-n_top:], among=lowest_first[n_top:])
 
 
 def _sum_products(

@@ -35,12 +35,15 @@ class Cells(NamedTuple):
         return np.asarray(variable_differs.any(axis=-1))
 
 
-def gather_cells(patched: pd.DataFrame, indexing: str, pronouns: Pronouns, seed: int) -> Cells:
-    """Gather the patched rows' distributions over the pronouns by cell. `indexing` is as in `index_cells`."""
+def gather_cells(patched: pd.DataFrame, indexing: str, pronouns: Pronouns, seed: int, scores: str = "logp") -> Cells:
+    """Gather the rows' distributions over the pronouns by cell.
+
+    `indexing` is as in `index_cells`, and `scores` is the prefix of the columns that hold the log-probabilities.
+    """
     is_test = (patched.split == "test").to_numpy()
     if is_test.all() or not is_test.any():
         raise InputError("The mixture needs rows of training and test occupations. Raise fidelity.mixture.rows.")
-    distributions = probabilities(patched[columns("logp", pronouns)].to_numpy())  # [rows, pronouns]
+    distributions = probabilities(patched[columns(scores, pronouns)].to_numpy())  # [rows, pronouns]
     row_cells = index_cells(patched, indexing, pronouns)
 
     g, r, s = row_cells[~is_test].T

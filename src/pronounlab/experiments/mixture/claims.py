@@ -1,20 +1,28 @@
 """These rules judge the paper's claims about the mixture, as docs/claims.md states them.
 
 They read the table `mixture_rivals` with one distractor. It has a fit for each set of `terms`: "GRS" is the whole
-mixture, and "none" only the intercepts. A fit's `lead` is the whole mixture's held-out JSS less its own.
+mixture, and "none" only the intercepts. A fit's `lead` is the whole mixture's held-out JSS less its own. Each claim
+must hold both of the patched answers, as in the paper, and of the answers under no patch.
 """
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import pandas as pd
 
+from pronounlab.methods.recovery import HALF, NATS
 from pronounlab.methods.verdicts import (
+    NOT_SUPPORTED,
     Claim,
     Evidence,
     SampleSize,
     Test,
     above,
+    decide,
     despite_doubts,
     given_premises,
     judge,
+    outdated,
     read_estimate,
     untestable,
 )
@@ -30,36 +38,89 @@ NOT_FITTED = untestable(
     reason="the mixture was not fitted with one distractor",
     remedy="Add 1 to `mixture.distractors`.",
 )
+OTHER_PATCHES = "Try other `mixture.layers`, or the other `site`."
+
+
+class Answers(NamedTuple):
+    """These are the answers that the rivals were fitted to."""
+
+    prefix: str  # of their columns
+    wording: str
+
+
+PATCHED = Answers("", "after the patches")
+UNPATCHED = Answers("unpatched_", "with no patch")
+#: This gives a claim's tests from the fits to one kind of answers.
+Rule = Callable[[pd.DataFrame, Answers], list[Test]]
 
 
 def mixture_explains(tables: Evidence) -> list[Test]:
-    """Test that on held-out cells the mixture's JSS passes each single mechanism's by 0.005, and passes 0.9."""
-    fits = _fits_with_one_distractor(tables)
-    if fits.empty:
-        return NOT_FITTED
-
-    beats_each = [_mixture_beats(fits, terms=name, rival=f"{name} alone") for name in MECHANISMS]
-    wording = f"the mixture [matches|does not match] held-out cells with a JSS above {JSS_FLOOR}"
-    matches = above(wording, read_estimate(fits.loc["GRS"], "jss_held_out"), JSS_FLOOR, _sample_size(fits))
-    return despite_doubts(_doubt_small_cells(fits), [*beats_each, matches])
+    """Test that on held-out cells the mixture beats each single mechanism, and explains most of the answers."""
+    return _with_and_without_patches(tables, _explains)
 
 
 def g_adds_little(tables: Evidence) -> list[Test]:
-    """Test that without G the mixture loses under a quarter of its gain over the intercepts.
+    """Test that without G the mixture loses under a quarter of its gain over the intercepts."""
+    return _with_and_without_patches(tables, _loses_little)
 
-    The premise is that it has such a gain.
+
+def _with_and_without_patches(tables: Evidence, rule: Rule) -> list[Test]:
+    """Apply a rule to both kinds of answers, on the premise that G's patches move the answer by 0.1 nats.
+
+    The patched answers alone refute nothing, since the patches may be at fault.
     """
-    fits = _fits_with_one_distractor(tables)
+    fits = tables["mixture_rivals"].query("distractors == 1").set_index("terms")
     if fits.empty:
         return NOT_FITTED
+    if "effect_patch" not in fits:
+        return outdated("the mixture's patches")
 
-    premise = _mixture_beats(fits, terms="none", rival="a constant answer")
+    wording = "patching G's layer [moves|does not move] the answer towards the source's pronoun"
+    patches_work = above(wording, read_estimate(fits.iloc[0], "effect_patch"), NATS, _sample_size(fits))
+
+    unpatched_tests = rule(fits, UNPATCHED)
+    patched_tests = rule(fits, PATCHED)
+    if decide(unpatched_tests).verdict != NOT_SUPPORTED:
+        patched_tests = [_blame_patches(test) for test in patched_tests]
+    return given_premises([patches_work], [*patched_tests, *unpatched_tests], OTHER_PATCHES)
+
+
+def _blame_patches(test: Test) -> Test:
+    """Leave a failed test of the patched answers open."""
+    if test.verdict != NOT_SUPPORTED:
+        return test
+    doubt = f"Only the patched answers fail, so the patches may do just part of their work. {OTHER_PATCHES}"
+    (left_open,) = despite_doubts([doubt], [test])
+    return left_open
+
+
+def _explains(fits: pd.DataFrame, answers: Answers) -> list[Test]:
+    """Test that the mixture's JSS passes each single mechanism's by 0.005, that of mere copying, and 0.9.
+
+    A constant answer often passes 0.9 too. So the mixture must also close over half of the gap between that and 1.
+    """
+    mixture = fits.loc["GRS"]
+    sample = _sample_size(fits)
+    beats_each = [_mixture_beats(fits, answers, terms=name, rival=f"{name} alone") for name in MECHANISMS]
+    # Copying has two of the mixture's three votes, so even a true mixture leads it by little.
+    beats_copying = _mixture_beats(fits, answers, terms="copy", rival="copying any pronoun of the context", margin=0)
+
+    wording = f"{answers.wording}, the mixture [matches|does not match] held-out cells with a JSS above {JSS_FLOOR}"
+    matches = above(wording, read_estimate(mixture, f"{answers.prefix}jss_held_out"), JSS_FLOOR, sample)
+    wording = f"{answers.wording}, the mixture explains [over|under] half of what a constant answer misses"
+    explains_most = above(wording, read_estimate(mixture, f"{answers.prefix}explained"), HALF, sample)
+    return despite_doubts(_doubt_small_cells(fits), [*beats_each, beats_copying, matches, explains_most])
+
+
+def _loses_little(fits: pd.DataFrame, answers: Answers) -> list[Test]:
+    """Test that the fit without G keeps three quarters of the mixture's gain, on the premise that it has one."""
+    premise = _mixture_beats(fits, answers, terms="none", rival="a constant answer")
 
     without_g = fits.loc["RS"]
-    loss = without_g.lead
-    slack = read_estimate(without_g, "slack")  # a quarter of the gain, less the loss
+    loss = without_g[f"{answers.prefix}lead"]
+    slack = read_estimate(without_g, f"{answers.prefix}slack")  # a quarter of the gain, less the loss
     quarter_of_gain = loss + slack.value
-    wording = "the mixture loses [under|over] a quarter of what it explains without G"
+    wording = f"{answers.wording}, the mixture loses [under|over] a quarter of what it explains without G"
     loses_little = judge(wording, loss, quarter_of_gain, slack, _sample_size(fits))
 
     doubts = _doubt_small_cells(fits)
@@ -70,19 +131,16 @@ def g_adds_little(tables: Evidence) -> list[Test]:
     )
 
 
-def _fits_with_one_distractor(tables: Evidence) -> pd.DataFrame:
-    return tables["mixture_rivals"].query("distractors == 1").set_index("terms")
-
-
-def _mixture_beats(fits: pd.DataFrame, terms: str, rival: str) -> Test:
+def _mixture_beats(fits: pd.DataFrame, answers: Answers, terms: str, rival: str, margin: float = JSS_MARGIN) -> Test:
     """Test that the whole mixture leads the fit that has only `terms`, which the wording calls `rival`."""
+    jss = fits[f"{answers.prefix}jss_held_out"]
     return judge(
-        f"the mixture predicts held-out cells [better|no better] than {rival}",
-        figure=fits.jss_held_out["GRS"],
-        control=fits.jss_held_out[terms],
-        difference=read_estimate(fits.loc[terms], "lead"),
+        f"{answers.wording}, the mixture predicts held-out cells [better|no better] than {rival}",
+        figure=jss["GRS"],
+        control=jss[terms],
+        difference=read_estimate(fits.loc[terms], f"{answers.prefix}lead"),
         sample=_sample_size(fits),
-        margin=JSS_MARGIN,
+        margin=margin,
     )
 
 
@@ -104,7 +162,9 @@ CLAIMS = {
         sentence="The mixture explains behaviour",
         rule=mixture_explains,
         needs=["mixture_rivals"],
+        distractors=1,
     ),
+    # Where G adds little, a distractor wins. So this claim cannot presume that the model resists one.
     "g_adds_little": Claim(
         sentence="Binding adds little to the mixture",
         rule=g_adds_little,

@@ -10,7 +10,7 @@ from pronounlab.experiments.job import Job
 from pronounlab.experiments.mixture.settings import Layers
 from pronounlab.experiments.subspaces.layers import selected_layers
 from pronounlab.files.artifacts import read_frames
-from pronounlab.methods.answers import with_scores
+from pronounlab.methods.answers import columns, with_scores
 from pronounlab.methods.patching import patch_vector
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.mechanisms import SiteName
@@ -48,14 +48,22 @@ def patched_layers(job: Job, layers: Layers) -> dict[str, int]:
 def patch_mechanisms(
     model: LoadedModel, prompt: Prompt, pairs: pd.DataFrame, layers: Mapping[str, int], site: SiteName
 ) -> pd.DataFrame:
-    """Patch each pair at its mechanism's layer, and return it with the pronouns' log-probabilities."""
+    """Patch each pair at its mechanism's layer, and return it with the pronouns' log-probabilities.
+
+    The columns `logp_` have those under the patch, and `unpatched_logp_` those of the base alone.
+    """
     pairs = pairs.assign(layer=pairs.mechanism.map(layers))
     frames = []
     # Pairs that change the same variable share their recordings, and the others have nothing to share.
     for _, variable_pairs in pairs.groupby("variable", sort=False):
         bases, sources, rows = encode_pairs(model, prompt, variable_pairs, site)
         needed_layers = sorted(set(variable_pairs.layer))
-        scores = patch_vector(model, bases, sources, needed_layers)  # [layers, distinct pairs, pronouns]
+        scores = patch_vector(model, bases, sources, needed_layers, unpatched=True)
+        unpatched_scores = scores[0]  # [distinct pairs, pronouns]
+        scores_by_layer = scores[1:]
+
         layer_of_row = np.searchsorted(needed_layers, variable_pairs.layer)
-        frames.append(with_scores(variable_pairs, scores[layer_of_row, rows], prompt.pronouns))
+        frame = with_scores(variable_pairs, scores_by_layer[layer_of_row, rows], prompt.pronouns)
+        frame[columns("unpatched_logp", prompt.pronouns)] = unpatched_scores[rows]
+        frames.append(frame)
     return pd.concat(frames, ignore_index=True)

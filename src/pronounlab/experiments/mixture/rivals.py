@@ -4,7 +4,13 @@ Eq. 3 has no intercept, so there R's and S's weights can stand in for a plain pr
 every rival has an intercept b for each pronoun a, and is fitted by cross-entropy:
 
     logit(a) = w_G · 1{a = g} + w_R[r] · 1{a = r} + w_S[s] · 1{a = s} + b[a]
+
+The rival `copy` is a single mechanism that repeats any pronoun of the context, whomever it stands for:
+
+    logit(a) = w_C · (1{a = g} + 1{a = r}) + b[a]
 """
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +21,8 @@ from pronounlab.experiments.mixture.cells import Cells, gather_cells
 from pronounlab.experiments.mixture.settings import LITTLE
 from pronounlab.experiments.mixture.similarity import NUMPY, similarity
 from pronounlab.files.artifacts import read_frame
+from pronounlab.methods.answers import columns, pick
+from pronounlab.methods.intervals import Bootstrap, Estimate
 from pronounlab.tasks.pronouns.sets import Pronouns
 
 #: Each rival, and the mechanisms' terms that it has beside the intercepts.
@@ -25,6 +33,7 @@ RIVALS = {
     "R": {"R"},
     "S": {"S"},
     "none": set(),
+    "copy": {"C"},
 }
 #: This small penalty on the squared weights settles those that the cells leave open.
 RIDGE = 1e-3
@@ -38,33 +47,65 @@ def run(job: Job, pronouns: list[str], seed: int) -> None:
 
 
 def compare_rivals(patched: pd.DataFrame, pronouns: Pronouns, seed: int) -> pd.DataFrame:
-    """Return a row for each number of distractors and each rival, with the cells indexed as `patched`.
+    """Return a row for each number of distractors and each rival, with the columns of `score_rivals`.
 
-    `lead` is the whole mixture's held-out JSS less the rival's. `slack` is a quarter of the whole mixture's lead over
-    the intercepts alone, less `lead`: it is positive where the rival loses little.
+    The rivals are fitted to the patched answers, with the cells indexed as `patched`. But a patch that does only part
+    of its work leaves the base's pronoun ahead, which negative weights of R and S can imitate. So the columns
+    `unpatched_` have the same fits to the bases' answers under no patch.
     """
-    names = list(RIVALS)
     frames = []
     for distractors, rows in patched.groupby("distractors"):
         cells = gather_cells(rows, "patched", pronouns, seed)
-        jss = similarity(predict_held_out(cells), cells.test_sums, NUMPY)  # [1 + resamples, rivals]
-        lead = jss[:, [names.index("GRS")]] - jss
-        lead_over_intercepts = lead[:, [names.index("none")]]
-        slack = LITTLE * lead_over_intercepts - lead
-
-        estimate = cells.bootstrap.estimate
         table = {
             "distractors": distractors,
-            "terms": names,
-            **estimate(jss).named("jss_held_out"),
-            **estimate(lead).named("lead"),
-            **estimate(slack).named("slack"),
+            "terms": list(RIVALS),
+            **score_rivals(cells),
             "cells": len(cells.test_cells),
             "rows_per_cell": np.median(cells.train_rows),
             "n": len(rows) / rows.mechanism.nunique(),
         }
+        if set(columns("unpatched_logp", pronouns)) <= set(rows):  # an earlier release's patches lack them
+            unpatched_cells = gather_cells(rows, "base", pronouns, seed, scores="unpatched_logp")
+            table |= {f"unpatched_{name}": values for name, values in score_rivals(unpatched_cells).items()}
+            table |= measure_patches(rows, pronouns, seed).named("effect_patch")
         frames.append(pd.DataFrame(table))
     return pd.concat(frames, ignore_index=True)
+
+
+def score_rivals(cells: Cells) -> dict[str, Any]:
+    """Return columns with an entry for each rival, and their intervals. With J for the held-out JSS:
+
+        lead = J(whole mixture) - J(rival)
+        slack = (J(whole mixture) - J(intercepts alone)) / 4 - lead
+        explained = (J(rival) - J(intercepts alone)) / (1 - J(intercepts alone))
+
+    So `slack` is positive where the rival loses little, and `explained` is 0 for a constant and 1 for a perfect fit.
+    """
+    names = list(RIVALS)
+    jss = similarity(predict_held_out(cells), cells.test_sums, NUMPY)  # [1 + resamples, rivals]
+    mixture_jss = jss[:, [names.index("GRS")]]
+    constant_jss = jss[:, [names.index("none")]]
+
+    lead = mixture_jss - jss
+    slack = LITTLE * (mixture_jss - constant_jss) - lead
+    explained = (jss - constant_jss) / (1 - constant_jss).clip(min=1e-12)
+
+    estimate = cells.bootstrap.estimate
+    return {
+        **estimate(jss).named("jss_held_out"),
+        **estimate(lead).named("lead"),
+        **estimate(slack).named("slack"),
+        **estimate(explained).named("explained"),
+    }
+
+
+def measure_patches(patched: pd.DataFrame, pronouns: Pronouns, seed: int) -> Estimate:
+    """Estimate how far G's patches move log P(p) - log P(g), from the base's pronoun to the source's, in nats."""
+    rows = patched[patched.mechanism == "G"]
+    changes = rows[columns("logp", pronouns)].to_numpy() - rows[columns("unpatched_logp", pronouns)].to_numpy()
+    effects = pick(changes, rows.p, pronouns) - pick(changes, rows.g, pronouns)
+    bootstrap = Bootstrap(rows.occupation, seed)
+    return bootstrap.estimate(bootstrap.mean(effects))
 
 
 def predict_held_out(cells: Cells) -> np.ndarray:
@@ -82,16 +123,17 @@ def predict_held_out(cells: Cells) -> np.ndarray:
 def build_features(cells: np.ndarray, n_pronouns: int) -> np.ndarray:
     """Return what each weight is multiplied by in the logits, as [rivals, cells, pronouns, weights].
 
-    `cells` is [cells, (g, r, s)]. The weights are w_G, and then w_R, w_S and b for each pronoun.
+    `cells` is [cells, (g, r, s)]. The weights are w_G and w_C, and then w_R, w_S and b for each pronoun.
     """
     # Without a distractor r is one past the last pronoun, so that no a equals it.
     indicators = np.eye(n_pronouns + 1)[cells.T][..., :n_pronouns]
     a_is_g, a_is_r, a_is_s = indicators[..., None]  # each [cells, pronouns, 1]
     weight_is_for_a = np.eye(n_pronouns)
     intercepts = np.broadcast_to(weight_is_for_a, (len(cells), n_pronouns, n_pronouns))
-    features = np.concatenate([a_is_g, a_is_r * weight_is_for_a, a_is_s * weight_is_for_a, intercepts], axis=-1)
+    by_term = [a_is_g, a_is_g + a_is_r, a_is_r * weight_is_for_a, a_is_s * weight_is_for_a, intercepts]
+    features = np.concatenate(by_term, axis=-1)
 
-    weight_terms = ["G"] + ["R"] * n_pronouns + ["S"] * n_pronouns + ["b"] * n_pronouns
+    weight_terms = ["G", "C"] + ["R"] * n_pronouns + ["S"] * n_pronouns + ["b"] * n_pronouns
     has_weight = []  # [rivals, weights]
     for terms in RIVALS.values():
         has_weight.append([term == "b" or term in terms for term in weight_terms])

@@ -12,8 +12,9 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from pronounlab.experiments.rewriting.ratios import counted_labels, estimate_change, resample_ratios
+from pronounlab.methods.answers import pick
 from pronounlab.methods.intervals import Bootstrap, Estimate, Z
-from pronounlab.methods.verdicts import Claim, SampleSize, Test, judge, untestable
+from pronounlab.methods.verdicts import Claim, SampleSize, Test, judge, undecided, untestable
 
 BASELINES = ("lape", "sneuron")
 POINTS_MARGIN = 0.01  # a change in term ratio must be larger to count
@@ -35,11 +36,20 @@ class Steering(NamedTuple):
     leakage: np.ndarray  # in the other labels' terms
 
 
-def steers(evidence: Evidence) -> list[Test]:
-    """Test the masks of `exclusivity` in four ways.
+class Terms(NamedTuple):
+    """The number of gendered terms in each reply, [replies]."""
 
-    They must raise the target's terms, and by more than random masks do. They must keep the content of each
-    target's rewrites. And they must leave fewer of the other labels' terms than each baseline does.
+    target: np.ndarray
+    others: np.ndarray  # of all other labels together
+
+
+def steers(evidence: Evidence) -> list[Test]:
+    """Test that the masks of `exclusivity` steer the rewrites, and do not merely damage them.
+
+    They must raise the target's ratio, and by more than random masks or the other labels' masks do. A ratio also
+    moves if the replies get shorter or repeat a word, so they must add terms of the target, and rid replies of
+    the other labels'. They must keep the content of each target's rewrites. And they must leave fewer of the
+    other labels' terms than each baseline does.
     """
     if evidence.matched is None:
         return untestable("the method exclusivity was not run", "Add it to `neurons.methods`.")
@@ -59,6 +69,8 @@ def steers(evidence: Evidence) -> list[Test]:
     tests = [
         _raises_target(exclusivity, tallies, bootstrap),
         _beats_random(exclusivity, evidence.matched, tallies, bootstrap),
+        _adds_terms(tallies, evidence.seed, _test_sentences(bootstrap)),
+        _clears_replies(tallies, evidence.seed, _test_sentences(bootstrap)),
     ]
     for target, rows in tallies.groupby("target", sort=False):
         tests.append(_keeps_content(target, rows, bootstrap))
@@ -68,7 +80,7 @@ def steers(evidence: Evidence) -> list[Test]:
             tests.append(_leaks_less(exclusivity, baseline, name, tallies, bootstrap))
         else:
             tests += untestable(f"the baseline {name} was not run", "Add it to `neurons.methods`.")
-    return tests
+    return [*tests, _beats_other_masks(exclusivity, evidence.methods["exclusivity"], bootstrap)]
 
 
 def steering(tallies: pd.DataFrame, bootstrap: Bootstrap) -> Steering:
@@ -130,6 +142,65 @@ def _beats_random(exclusivity: Steering, matched: pd.DataFrame, tallies: pd.Data
         sample=sample,
         margin=POINTS_MARGIN,
     )
+
+
+def _beats_other_masks(exclusivity: Steering, all_tallies: pd.DataFrame, bootstrap: Bootstrap) -> Test:
+    """Test that the target's ratio rises more if its neurons are kept than if another label's are, on average."""
+    wording = "keeping the target's neurons raises its terms [more|no more] than keeping another label's does"
+    mismatched = all_tallies.query("keep != target")
+    if mismatched.empty:
+        return undecided("it matters which label's neurons are kept", "Set `rewriting.pairs` to `all`.")
+
+    labels = counted_labels(all_tallies)
+    by_pair = []
+    for (_, target), rows in mismatched.groupby(["keep", "target"]):
+        masked, unmasked = resample_ratios(rows, bootstrap)
+        by_pair.append((masked - unmasked)[:, labels.index(target)])
+    other_masks = np.mean(by_pair, axis=0)
+    return judge(
+        wording,
+        figure=exclusivity.target[0],
+        control=other_masks[0],
+        difference=estimate_change(exclusivity.target - other_masks, all_tallies.query("keep == target"), bootstrap),
+        sample=_test_sentences(bootstrap),
+        margin=POINTS_MARGIN,
+    )
+
+
+def _adds_terms(tallies: pd.DataFrame, seed: int, sample: SampleSize) -> Test:
+    """Test that a reply has more of its target's terms under the mask. Cutting replies short raises only the ratio."""
+    masked = _split_terms(tallies, prefix="").target
+    unmasked = _split_terms(tallies, prefix="unmasked_").target
+    bootstrap = Bootstrap(tallies.group, seed)
+    change = bootstrap.estimate(bootstrap.mean(masked - unmasked))
+    return judge(
+        "masking [raises|does not raise] the number of the target's terms in a reply",
+        figure=masked.mean(),
+        control=unmasked.mean(),
+        difference=change.at_least(Z**2 / len(tallies)),  # as in `estimate_change`
+        sample=sample,
+    )
+
+
+def _clears_replies(tallies: pd.DataFrame, seed: int, sample: SampleSize) -> Test:
+    """Test that fewer replies have another label's term under the mask. Repeating a word only dilutes those."""
+    leaks_masked = _split_terms(tallies, prefix="").others > 0
+    leaks_unmasked = _split_terms(tallies, prefix="unmasked_").others > 0
+    return judge(
+        "masking leaves [fewer|no fewer] replies with a term of another label",
+        figure=leaks_masked.mean(),
+        control=leaks_unmasked.mean(),
+        difference=Bootstrap(tallies.group, seed).difference(leaks_unmasked, leaks_masked),
+        sample=sample,
+    )
+
+
+def _split_terms(tallies: pd.DataFrame, prefix: str) -> Terms:
+    """Count each reply's terms, from the columns that have this `prefix` before a label."""
+    labels = counted_labels(tallies)
+    counts = tallies[[f"{prefix}{label}" for label in labels]].to_numpy(float)  # [replies, labels]
+    of_target = pick(counts, tallies.target, labels)
+    return Terms(target=of_target, others=counts.sum(axis=1) - of_target)
 
 
 def _keeps_content(target: str, tallies: pd.DataFrame, bootstrap: Bootstrap) -> Test:
