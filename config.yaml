@@ -1,11 +1,13 @@
 # The full study of both papers, and the only home of defaults. To change something, write the keys
 # that differ into a file of your own and pass it with --configfile. Mappings are merged key by key;
 # lists are replaced. Paths are relative to where you run snakemake. `rows: null` means all rows.
+# If your file names models, it gets none of those below: `fidelity` or `neurons` is left out unless it lists its own.
 
 study: paper                # everything goes under results/<study>/
 seed: 0
 precision: bfloat16         # of the weights: bfloat16 | float32. On a CPU, choose float32. Heads and sublayers are always patched in float32.
 engine: fast                # what runs DAS: fast | pyvene
+max_local_hours: 24         # a run on this machine that is estimated to take longer stops before it starts; null lets any run
 
 # Pronoun fidelity (Trinley et al.). Table and equation numbers are that paper's.
 fidelity:

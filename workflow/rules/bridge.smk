@@ -39,8 +39,8 @@ use rule job_with_model as bridge_papers with:
         ),
 
 
-# A study with one part only has nothing to bridge.
-if BRIDGED["condition"] and plan.condition(BRIDGED).models:
+# A study with one part only has nothing to bridge, unless it has merely named no models for the other.
+if BRIDGED["condition"] and (plan.condition(BRIDGED).models or "fidelity" in plan.left_out):
     plan.tables.add(
         "bridge",
         plan.corpus_runs(),

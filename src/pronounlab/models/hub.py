@@ -211,7 +211,7 @@ def read_shape(name: str, folder: Path | None, revision: str | None, base: str |
 
     That file is fetched unless it is local or cached.
     """
-    folder = folder or _config_file(name, revision).parent
+    folder = folder or find_config_file(name, revision).parent
     base_model = find_base(name, folder, base)
     if base_model:
         base_folder = Path(base_model.folder) if base_model.folder else None
@@ -235,7 +235,7 @@ def _read_config(name: str, folder: Path) -> Shape:
 
 
 def is_hub_adapter(name: str, revision: str | None) -> bool:
-    return _config_file(name, revision).name == ADAPTER
+    return find_config_file(name, revision).name == ADAPTER
 
 
 def model_files(folder: Path, name: str) -> list[Path]:
@@ -280,7 +280,7 @@ def _last_name(path: str) -> str:
     return place.name if place.is_absolute() else path
 
 
-def _config_file(name: str, revision: str | None) -> Path:
+def find_config_file(name: str, revision: str | None) -> Path:
     """Return the cached config of a hub model or adapter, which is downloaded if need be."""
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 

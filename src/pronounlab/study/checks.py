@@ -1,7 +1,7 @@
 """Reading the user's files before any job does, so that a mistake costs no time in a queue."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -11,10 +11,12 @@ from pronounlab.errors import InputError, all_of
 from pronounlab.experiments.declaration import Check
 from pronounlab.models.catalogue import NO_NEURONS
 from pronounlab.models.entries import ModelEntry
-from pronounlab.study.config import Condition, Study
-from pronounlab.study.models import Models
+from pronounlab.models.tokenizer_files import lacks_chat_template
+from pronounlab.study.config import MAIN, Condition, Study
+from pronounlab.study.models import Models, check_files
 from pronounlab.study.registry import EXPERIMENTS
 from pronounlab.tasks import sources
+from pronounlab.tasks.gender.readers import read_lexicon, read_rewrite_prompt, read_writer_prompt
 from pronounlab.tasks.pronouns.instances import Instances, check_mentions, split_occupations
 from pronounlab.tasks.pronouns.readers import read_prompt, read_stereotypes, read_templates
 from pronounlab.tasks.pronouns.sets import Pronouns
@@ -58,6 +60,7 @@ def _find_repeated_key(document: yaml.Node | None) -> yaml.Node | None:
 def check_study(study: Study, models: Models) -> None:
     """Check every model, every condition's files, and what each experiment asks for. One error lists all faults."""
     checks: list[Check] = [partial(_check_model, slug, study, models) for slug in models.sources]
+    checks += [partial(_check_chat_template, slug, study, models) for slug in models.sources]
     for condition in study.conditions.values():
         checks.append(partial(read_prompt, sources.locate(condition.prompt, sources.PROMPTS)))
         checks.append(partial(_check_data, condition))
@@ -71,7 +74,7 @@ def _check_model(slug: str, study: Study, models: Models) -> None:
     """Refuse a model that lacks its files, or the neurons or layers that the study asks for."""
     name = models.source(slug).name
     shape = models.shape(slug)
-    models.check_files(slug)
+    check_files(models.source(slug))
     if shape.experts and _is_listed(slug, study.neurons.models):
         raise InputError(f"config: {name} is {NO_NEURONS}. Take it out of neurons.models.")
 
@@ -82,6 +85,35 @@ def _check_model(slug: str, study: Study, models: Models) -> None:
         for key, layer in _given_layers(condition).items():
             if layer >= shape.layers:
                 raise InputError(f"config: {name} has no layer {layer}. Lower {key}.")
+
+
+def _check_chat_template(slug: str, study: Study, models: Models) -> None:
+    """Refuse a model that has no chat template, if the study would give it a prompt that needs one."""
+    remedies = [remedy for remedy, is_chat in _prompts_for(slug, study) if is_chat]
+    entry = models.source(slug)
+    if remedies and lacks_chat_template(entry):
+        all_remedies = " ".join(dict.fromkeys(remedies))
+        raise InputError(f"config: {entry.name} has no chat template, which a prompt needs. {all_remedies}")
+
+
+def _prompts_for(slug: str, study: Study) -> Iterator[tuple[str, bool]]:
+    """For each prompt that the model gets, yield how to do without a chat template, and whether it needs one."""
+    neurons = study.neurons
+    in_neuron_study = _is_listed(slug, neurons.models)
+    for name, condition in study.conditions.items():
+        is_bridged = in_neuron_study and name == neurons.bridge.condition
+        if is_bridged or _is_listed(slug, condition.models):
+            key = "fidelity.prompt" if name == MAIN else f"the prompt of the condition {name}"
+            yield f"Set {key} to cloze.", read_prompt(sources.locate(condition.prompt, sources.PROMPTS)).chat
+    if in_neuron_study:
+        labels = read_lexicon(sources.locate(neurons.lexicon, sources.LEXICONS)).labels
+        prompt = read_rewrite_prompt(sources.locate(neurons.prompt, sources.REWRITE_PROMPTS), labels)
+        yield "Set neurons.prompt to plain.", prompt.chat
+    writer = neurons.construction.model
+    if writer and writer.slug == slug:
+        for recipe in neurons.construction.corpora:
+            writer_prompt = read_writer_prompt(recipe.prompt_file, recipe.kind == "terms")
+            yield "Name a chat model in neurons.construction.model.", writer_prompt.chat
 
 
 def _is_listed(slug: str, entries: Sequence[ModelEntry]) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, PositiveFloat, ValidationError, field_validator, model_validator
 
 from pronounlab.errors import InputError, listing
 from pronounlab.experiments.behaviour.settings import Keys as BehaviourKeys
@@ -50,6 +50,7 @@ class TopLevel(Settings):
     seed: Seed
     precision: Precision
     engine: EngineName
+    max_local_hours: PositiveFloat | None
     fidelity: dict[str, Any]
     neurons: dict[str, Any]
     tasks: Any
@@ -163,6 +164,7 @@ class Study:
     conditions: dict[str, Condition]
     neurons: NeuronStudy
     tracing: Tracing
+    max_local_hours: float | None
 
     def settings_of(self, part: str | None) -> Sequence[PartSettings]:
         """Return the settings that a part runs under: one for each condition of `fidelity`, and else just one."""
@@ -183,7 +185,7 @@ def read_study(config: Mapping[str, Any]) -> Study:
     if neurons.bridge.condition not in (None, *conditions):
         raise InputError(f"config: neurons.bridge.condition: should be null or one of {', '.join(conditions)}.")
 
-    return Study(top.study, conditions, neurons, _read_tracing(top))
+    return Study(top.study, conditions, neurons, _read_tracing(top), top.max_local_hours)
 
 
 def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -73,10 +73,11 @@ def dry_run(
         except Exception as error:
             raise InputError(f"Snakemake cannot plan the study. {' '.join(str(error).split())}") from None
         workflow = workflow_of(workflow_api)
-        return workflow.globals["plan"], _describe_jobs(workflow)
+        return workflow.globals["plan"], describe_jobs(workflow)
 
 
-def _describe_jobs(workflow: Any) -> list[Planned]:
+def describe_jobs(workflow: Any) -> list[Planned]:
+    """List the jobs of a planned workflow, in the order of their rules."""
     rule_names = [rule.name for rule in workflow.rules]
     jobs = sorted(study_jobs(workflow), key=lambda job: (rule_names.index(job.rule.name), str(job.log)))
     due = set(due_jobs(workflow))

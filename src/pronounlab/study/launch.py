@@ -8,6 +8,7 @@ from typing import Any
 from pronounlab.errors import InputError, refuse, reported
 from pronounlab.files.ownership import keep_users_files
 from pronounlab.progress import note
+from pronounlab.study.local_run import check_local_run
 from pronounlab.study.plan import Plan
 from pronounlab.study.resources import check_fit
 from pronounlab.study.rules import rule_of
@@ -29,7 +30,7 @@ class Launch:
         self.due: list[Any] = []
 
     def start(self) -> None:
-        """Stop the run if it would overwrite a user's file, or if a model cannot be had or does not fit."""
+        """Stop the run if it would overwrite a user's file or take days here, or if a model cannot be had or held."""
         self.due = due_jobs(self.workflow)
         if self.workflow.touch:
             return
@@ -66,6 +67,8 @@ class Launch:
 
         downloads = plan.models.downloads(new_models | held_models, self.results)
         _check_space(downloads)
+        if self.workflow.local_exec:
+            check_local_run(plan)
         for slug in sorted(downloads.keys() - new_models):
             self._restore(slug)
 

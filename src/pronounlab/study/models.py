@@ -15,6 +15,7 @@ from pronounlab.models.catalogue import CATALOGUE, INFERENCE_ONLY, Shape, tiny_f
 from pronounlab.models.entries import ModelEntry
 from pronounlab.models.hub import ADAPTER, Checkpoint, find_base, is_hub_adapter, model_files, read_shape
 from pronounlab.models.hub_errors import Gated, Unreachable
+from pronounlab.models.tokenizer_files import check_tokenizer
 from pronounlab.study.config import Common, Condition, Study
 
 Part = TypeVar("Part", bound=Common)
@@ -48,12 +49,6 @@ class Models:
     def source(self, slug: str) -> ModelEntry:
         """Return the entry that says where a model is. A model that no config names is taken for a hub id."""
         return self.sources.get(slug) or ModelEntry(name=slug.replace("--", "/"))
-
-    def check_files(self, slug: str) -> None:
-        """Refuse a local model whose folder lacks some of its files."""
-        entry = self.source(slug)
-        if entry.folder:
-            model_files(entry.folder, entry.name)
 
     def identify(self, slug: str) -> dict[str, Any]:
         """Return what tells this model from any other. If that changes, all of its results are stale.
@@ -89,14 +84,7 @@ class Models:
     # ---- What a model is ----
 
     def shape(self, slug: str) -> Shape:
-        """Return a model's sizes, from the catalogue if that has it, and else from its config.json."""
-        entry = self.source(slug)
-        if _is_catalogued(entry):
-            return CATALOGUE[entry.name]
-        shape_or_error = _look_up(entry)
-        if isinstance(shape_or_error, InputError):
-            raise shape_or_error
-        return shape_or_error
+        return shape_of(self.source(slug))
 
     def is_adapter(self, slug: str) -> bool:
         entry = self.source(slug)
@@ -189,6 +177,23 @@ class Models:
             sizes[entry.slug] = shape.parameters * shape.stored
             counted.add((wanted.name, wanted.revision))
         return sizes
+
+
+def shape_of(entry: ModelEntry) -> Shape:
+    """Return a model's sizes, from the catalogue if that has it, and else from its config.json."""
+    if _is_catalogued(entry):
+        return CATALOGUE[entry.name]
+    shape_or_error = _look_up(entry)
+    if isinstance(shape_or_error, InputError):
+        raise shape_or_error
+    return shape_or_error
+
+
+def check_files(entry: ModelEntry) -> None:
+    """Refuse a local model whose folder lacks its weights or its tokenizer."""
+    if entry.folder:
+        model_files(entry.folder, entry.name)
+        check_tokenizer(entry)
 
 
 def without_models(study: Study, slugs: Iterable[str]) -> Study:

@@ -13,9 +13,10 @@ from pronounlab.settings import Precision
 from pronounlab.study.checks import check_config_file, check_study
 from pronounlab.study.config import Condition, PartSettings, Study, read_study
 from pronounlab.study.models import Models, without_models
+from pronounlab.study.own_models import find_left_out, leave_out
 from pronounlab.study.resources import Request, ask_for, gpu_resources, read_site
 from pronounlab.study.rules import JobRule, Wildcards
-from pronounlab.study.snakemake_internals import default_resources, find_stale_files
+from pronounlab.study.snakemake_internals import default_resources, find_stale_files, given_config
 from pronounlab.study.tables import JUDGED_PARTS, StudyTables
 from pronounlab.study.workers import run_job
 
@@ -30,8 +31,10 @@ class Plan:
         self.workflow = workflow
         self.site = read_site(default_resources(workflow))
 
+        #: The sections that get none of the papers' models, since the study names its own elsewhere.
+        self.left_out = find_left_out(given_config(workflow))
         #: The study as the config gives it.
-        self.whole_study: Study = read_study(config)
+        self.whole_study: Study = read_study(leave_out(config, self.left_out))
         #: The study that runs, which lacks the gated models.
         self.study: Study = self.whole_study
         #: Why the hub refuses each gated model, by the model's slug.
@@ -56,6 +59,11 @@ class Plan:
         self.study = without_models(self.whole_study, self.gated)
         kept_models = Models(self.study)
         check_study(self.study, kept_models)
+        for section in self.left_out:
+            note(
+                f"Warning: the study names its own models, and none in {section}.models, so `{section}` is left out. "
+                "List models there to run it, or write [] to leave it out without this warning."
+            )
         for slug in self.gated.keys() - kept_models.sources.keys():
             note(f"Warning: {self.gated[slug]} The study goes on without it.")
 

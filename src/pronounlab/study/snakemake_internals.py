@@ -42,6 +42,11 @@ def default_resources(workflow: Any) -> dict[str, Any]:
     return {key: resource.raw for key, resource in resources.items()}
 
 
+def given_config(workflow: Any) -> dict[str, Any]:
+    """Return what `--configfile` and `--config` set, without the defaults under it."""
+    return dict(workflow.config_settings.overwrite_config)
+
+
 def study_jobs(workflow: Any) -> list[Any]:
     """Return all of the study's jobs that the targets need, done or not."""
     return [job for job in workflow.dag.jobs if is_study_job(job)]
