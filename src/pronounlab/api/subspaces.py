@@ -17,6 +17,7 @@ from pronounlab.api.pairs import VARIABLE, Pairs
 from pronounlab.errors import InputError
 from pronounlab.files.artifacts import read_arrays, read_metadata, write_arrays
 from pronounlab.files.finished import find_rotation, find_task_subspace
+from pronounlab.methods.hypotheses import ANSWER
 from pronounlab.methods.sites import LAST, Site
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Subspace:
         site: The layer, and the position in the pairs, at which it was found.
         dimensions: The number of its directions.
         mechanism: G, R or S, or else `task`.
+        hypothesis: The one whose prediction it was trained to bring about: `answer`, unless its pairs named another.
         model: The name of the model that a study found it in. It is None outside a study.
         revision: That model's revision. It is None outside a study.
     """
@@ -53,6 +55,7 @@ class Subspace:
         dimensions: int,
         *,
         mechanism: str = TASK,
+        hypothesis: str = ANSWER,
         model: str | None = None,
         revision: str | None = None,
         runs: Sequence["LearntSubspace"] = (),
@@ -60,6 +63,7 @@ class Subspace:
         self.site = site
         self.dimensions = dimensions
         self.mechanism = mechanism
+        self.hypothesis = hypothesis
         self.model = model
         self.revision = revision
         # As in its file: a `rotation` and a `boundary`, or a `basis`, and those of any `permuted_` twin.
@@ -95,9 +99,10 @@ class Subspace:
             "layer": self.layer,
             "site": self.site.position,
             "dimensions": self.dimensions,
+            "hypothesis": self.hypothesis,
         }
-        # A study's results are stamped by pronounlab too, but with more than these keys.
-        if os.path.lexists(path) and _read_stamp(path).keys() != metadata.keys():
+        # A study's results are stamped by pronounlab too, but with more than these keys. Older files lack one.
+        if os.path.lexists(path) and _read_stamp(path).keys() | {"hypothesis"} != metadata.keys():
             raise InputError(f"{path} exists, and `save` did not write it. Choose another name, or move it away.")
         write_arrays(self._arrays, path, metadata)
 
@@ -198,6 +203,7 @@ def read_subspace(path: Path) -> Subspace | None:
         Site(metadata["layer"], position=position),
         metadata["dimensions"],
         mechanism=mechanism,
+        hypothesis=metadata.get("hypothesis", ANSWER),
         model=metadata.get("model"),
         revision=metadata.get("revision"),
     )
