@@ -4,12 +4,16 @@ import os
 import re
 import shlex
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from pronounlab.errors import InputError, refuse, reported
 from pronounlab.locations import DEFAULTS, PROJECT
+from pronounlab.progress import note
+
+if TYPE_CHECKING:
+    from pronounlab.models.entries import ModelEntry
 
 app = typer.Typer()
 
@@ -19,20 +23,39 @@ COPIED = ("Snakefile", "profiles/local/config.yaml", "profiles/slurm/config.yaml
 PRIVATE = ("data", "models", "logs", "kept")
 
 
-@app.command(epilog="Example: pronounlab init my-study")
+@app.command(epilog="Example: pronounlab init my-study --model openai-community/gpt2")
 def init(
-    folder: Annotated[Path, typer.Argument(help="Where the study will live. No file in it is overwritten.")],
+    folder: Annotated[Path, typer.Argument(help="Where the study will live. No file in it is overwritten.")] = Path(),
+    model: Annotated[
+        str | None,
+        typer.Option(help="A hub id, a folder or an adapter. The study is made to suit it and this machine."),
+    ] = None,
     start: Annotated[
-        Literal["demo", "smoke"],
-        typer.Option("--from", help="demo: a small real model on a CPU. smoke: a tiny random one, offline."),
-    ] = "demo",
+        Literal["demo", "binding", "repair", "smoke"] | None,
+        typer.Option(
+            "--from",
+            help="demo: both papers, on few rows. binding: how the model finds a person's pronoun. "
+            "repair: making it keep pronouns. smoke: a tiny random model, offline.",
+        ),
+    ] = None,
+    device: Annotated[
+        Literal["auto", "cpu", "cuda"],
+        typer.Option(help="What the study of --model will run on. On a cluster's login node, give cuda."),
+    ] = "auto",
 ) -> None:
     """Write a study file, the profiles, a Snakefile and a .gitignore, and print the command that runs the study."""
     from pronounlab.settings import name_of
 
     name = name_of(folder.resolve().name) or "study"
+    with reported():
+        if model is None and start != "binding" and device == "auto":
+            study = _copy_study(start or "demo", name)
+            profile = "local"
+        else:
+            study, profile = _suit_study(start, name, model, device, folder)
+
     files = {path: (PROJECT / path).read_text(encoding="utf-8") for path in COPIED}
-    files["study.yaml"] = _study_file(start, name)
+    files["study.yaml"] = f"{study}\n# Every key is explained, with its default, in pronounlab's config.yaml.\n"
     if os.path.lexists(folder / ".gitignore"):
         files["results/.gitignore"] = _ignore_private("/")
     else:
@@ -40,17 +63,58 @@ def init(
     with reported():
         _write_new_files(folder, files)
 
-    print(f"{folder} now has study.yaml, the Snakefile and profiles/. Edit study.yaml if you like, and then run:\n")
-    print(f"  cd {shlex.quote(str(folder))} && snakemake --profile profiles/local --configfile study.yaml\n")
-    print(f"That ends in results/{name}/report.html. On a cluster, fill in profiles/slurm/config.yaml and use that.")
+    if profile == "slurm":
+        print(f"{folder} now has study.yaml, the Snakefile and profiles/. Fill in profiles/slurm/config.yaml, and run:")
+    else:
+        print(f"{folder} now has study.yaml, the Snakefile and profiles/. Edit study.yaml if you like, and then run:")
+    print(f"\n  cd {shlex.quote(str(folder))} && snakemake --profile profiles/{profile} --configfile study.yaml\n")
+    print(f"That ends in results/{name}/report.html. `pronounlab estimate --configfile study.yaml` gives its time.")
+    if profile == "local":
+        print("On a cluster, fill in profiles/slurm/config.yaml and use that.")
     print(f"Every key of study.yaml is explained, with its default, in {DEFAULTS}")
 
 
-def _study_file(start: str, name: str) -> str:
+def _copy_study(start: str, name: str) -> str:
     """Give the text of the packaged study `start`, under a new name."""
     text = (PROJECT / "workflow" / "studies" / f"{start}.yaml").read_text(encoding="utf-8")
-    renamed = re.sub(r"(?m)^study: \w+", f'study: "{name}"', text)
-    return f"{renamed}\n# Every key is explained, with its default, in pronounlab's config.yaml.\n"
+    return re.sub(r"(?m)^study: \w+", f'study: "{name}"', text)
+
+
+def _suit_study(start: str | None, name: str, model: str | None, device: str, folder: Path) -> tuple[str, str]:
+    """Give the text of a study that suits the model, and the profile to run it with. No weights are fetched."""
+    from pronounlab.study.machine import UNSEEN_GPUS, choose_precision, find_machine, has_room
+    from pronounlab.study.models import check_files, shape_of
+    from pronounlab.study.suiting import DEMO_MODEL, suit_study, write_study
+
+    if start == "smoke":
+        raise InputError("The study `smoke` has its own model and sizes. Leave out --from, or --model and --device.")
+    entry = _read_entry(DEMO_MODEL if model is None else model)
+    shape = shape_of(entry)
+    check_files(entry)
+
+    machine = find_machine(device)
+    if not has_room(machine, shape, choose_precision(shape, machine)):
+        note(f"{entry.name} does not fit the {machine.memory / 1e9:.0f} GB here, so the study is for a cluster.")
+        machine = UNSEEN_GPUS
+
+    study = suit_study(start, entry, shape, machine, folder)
+    study.settings["study"] = name
+    heading = "# Written by `pronounlab init`. The numbers of rows keep it quick: raise them for narrower intervals.\n"
+    return heading + write_study(study), "slurm" if machine == UNSEEN_GPUS else "local"
+
+
+def _read_entry(model: str) -> "ModelEntry":
+    from pydantic import ValidationError
+
+    from pronounlab.models.entries import ModelEntry
+
+    # An entry goes by its folder's last name, which `..` does not show.
+    path = Path(model).expanduser()
+    try:
+        entry = ModelEntry.model_validate(str(path.resolve()) if model and path.is_dir() else model)
+    except ValidationError:
+        raise InputError(f"--model: {model!r} is neither a folder nor a hub id such as `owner/name`.") from None
+    return entry.model_copy(update={"path": path}) if entry.path else entry
 
 
 def _write_new_files(folder: Path, files: dict[str, str]) -> None:
