@@ -67,15 +67,14 @@ def test_weights_that_changed_since_loading_are_not_passed_off(folders, few, tmp
         patch(model, few, Site(1, "head"))
 
 
-@pytest.mark.parametrize(
-    ("other", "message"),
-    [("And then {} said that", "the last token has the index"), ("Then said {} that", "`change` has the index")],
-)
-def test_each_never_averages_different_words(small, trace, other, message):
+@pytest.mark.parametrize("other", ["And then {} said that", "Then said {} that"])
+def test_each_never_averages_a_named_word_with_another(small, trace, other):
     mixed = pairs_of("Then {} said that", other)
-    with pytest.raises(InputError, match=f"{message}.*row 0.*row 1"):
-        patch(small, mixed, Site(1, position="each"))
-    assert message in str(trace(mixed, "--at", "each").exception)
+    from_python = patch(small, mixed, Site(1, position="each")).set_index("position").effect
+    printed = pd.read_csv(io.StringIO(trace(mixed, "--at", "each").stdout)).query("layer == 1").set_index("position")
+    for name in ("change", "last"):
+        expected = patch(small, mixed, Site(1, position=name)).effect.item()
+        assert [from_python[name], printed.effect[name]] == pytest.approx([expected, expected], abs=1e-4)
     assert choose_positions(small._engine, mixed) == ["change", "last"]
     assert patch(small, mixed, Site(1, position="each"), rows=True).pair.nunique() == 2
 

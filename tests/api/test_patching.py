@@ -101,9 +101,8 @@ def test_a_named_position_serves_texts_of_different_lengths(small):
     with handles(block(network, 1).register_forward_hook(lambda _, __, y: y.index_copy(1, at, vector[None, None]))):
         expected = option_scores(network, as_query(tokenizer, "The pilot said", "he", "she"))
     np.testing.assert_allclose([row.base_answer_logp, row.source_answer_logp], expected, **CLOSE)
-    for site in (Site(0, position="each"), Site(0, "attention_weights")):
-        with pytest.raises(InputError, match=r"row 0: the base has \d+ tokens and the source \d+"):
-            patch(small, pairs, site)
+    with pytest.raises(InputError, match=r"row 0: the base has \d+ tokens and the source \d+"):
+        patch(small, pairs, Site(0, "attention_weights"))
 
 
 def test_the_summary_is_the_mean_over_the_pairs(small, few):

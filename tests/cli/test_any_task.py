@@ -43,7 +43,7 @@ def test_trace_prints_what_patch_gives_and_draws_it(run, folders, tmp_path, comp
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--at", "each"], "row 4: the base has"),
+        (["--component", "attention_weights"], "row 4: the base has"),
         (["--at", "noun"], "no position 'noun'"),
         (["--plot", "map"], "names no format"),
     ],

@@ -17,6 +17,10 @@ def task_pairs(wildcards):
     return Source.of(read_pairs, TASKS[wildcards.task].file)
 
 
+def task_hypothesis(wildcards):
+    return TASKS[wildcards.task].hypothesis
+
+
 use rule job_with_model as task_accuracy with:
     """Can the model do the task?"""
     input:
@@ -69,6 +73,7 @@ use rule job_with_model as task_heads with:
             "top",
             "draws",
             "seed",
+            hypothesis=task_hypothesis,
             pairs=task_pairs,
             work=work.task_heads,
             precision=PART_PRECISION,
@@ -94,6 +99,7 @@ use rule job_with_model as task_subspace with:
             "training",
             "seed",
             position=lambda wildcards: TASKS[wildcards.task].position,
+            hypothesis=task_hypothesis,
             pairs=task_pairs,
             work=work.task_subspace,
         ),

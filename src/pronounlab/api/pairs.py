@@ -24,11 +24,12 @@ VARIABLE = "variable"
 
 
 class Pairs(PairTable):
-    """Pairs of prompts, a base and a source, that differ in one thing and so have different answers.
+    """Pairs of prompts, a base and a source, that differ in one thing, each with its answer.
 
     They are made from a DataFrame with the columns `base`, `source`, `base_answer` and `source_answer`. It may also
     have `options`, a `group` of rows that are not independent, a `split`, and columns `at_<name>` that name a position
-    by a piece of the text.
+    by a piece of the text. A column `predicts_<name>` has the answer that a hypothesis predicts for the patched base,
+    and `control` has a second source, whose effect is subtracted.
 
     `bos` says whether the start-of-text token comes first. By default the tokenizer decides, as in a study, unless a
     pair differs in its first word.
@@ -36,7 +37,7 @@ class Pairs(PairTable):
 
     @classmethod
     def read(cls, path: Path | str, *, bos: bool | None = None) -> "Pairs":
-        """Read a table's file, or one of the examples: reflexives, indirect-objects and german-pronouns."""
+        """Read a table's file, or one of the examples: reflexives, indirect-objects, german-pronouns, mention-order."""
         check_type(path, str | PathLike, "path", "Give a file's path. For a DataFrame, use Pairs(frame).")
         file = sources.locate(str(path), sources.TASKS)
         return cls(read_rows(file), name=str(path), bos=bos)

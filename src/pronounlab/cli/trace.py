@@ -43,8 +43,8 @@ def trace(
     file: Annotated[
         str,
         typer.Argument(
-            help="A table with `base`, `source`, `base_answer` and `source_answer`; or one of the examples reflexives, "
-            "indirect-objects and german-pronouns."
+            help="A table with `base`, `source`, `base_answer` and `source_answer`, and perhaps `predicts_NAME` and "
+            "`control`; or one of the examples reflexives, indirect-objects, german-pronouns and mention-order."
         ),
     ],
     model: ModelName,
@@ -54,7 +54,7 @@ def trace(
     ] = "last",
     method: Annotated[TraceMethod, typer.Option(help="attribution estimates, and checks the largest.")] = "exact",
     rows: Annotated[bool, typer.Option("--rows", help="A line for each pair and site.")] = False,
-    plot: Annotated[Path | None, typer.Option(help="Draw the map into this PNG, PDF or SVG file.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw the effects into this PNG, PDF or SVG file.")] = None,
     bos: Bos = None,
     adapter: Adapter = None,
     revision: Revision = None,
@@ -65,6 +65,7 @@ def trace(
 ) -> None:
     """Patch each site from the source into the base, and print CSV with its effect on the answer, in nats.
 
+    A column predicts_NAME adds the hypothesis NAME, and the effect of a column `control` is subtracted.
     Any component but the residual stream is patched in float32, since bfloat16 rounds by more than its effects.
     """
     from pronounlab.api.pairs import Pairs
@@ -85,22 +86,35 @@ def trace(
 
         loaded = load_named(model, revision, precision, device, adapter=adapter, modules=read_modules(modules))
         sites = [Site(layer, component, position) for layer in range(loaded.layers)]
-        check_sites(loaded, pairs, sites, averaged=plot is not None or not rows)
+        check_sites(loaded, pairs, sites)
         note(describe_first_pair(loaded, pairs))
-        is_able = _report_ability(loaded, pairs, seed)
+        _report_hypotheses(pairs)
+        _report_ability(loaded, pairs, seed)
 
-        pair_effects = trace_pairs(loaded, pairs, sites, method)
+        pair_effects = trace_pairs(loaded, pairs, sites, method, averaged=plot is not None or not rows)
         site_effects = tabulate_effects(loaded, pairs, pair_effects, seed)
         if rows:
             print_table(pair_effects, digits=PAIR_DIGITS)
         else:
             print_table(site_effects)
         if plot:
-            _draw(site_effects.assign(model=without_folders(loaded.name), able=is_able), plot)
+            _draw(site_effects.assign(model=without_folders(loaded.name)), plot)
 
 
-def _report_ability(model: "LoadedModel", pairs: "Pairs", seed: int) -> bool:
-    """Tell the user how well the model does the task, and return whether it is shown to do it."""
+def _report_hypotheses(pairs: "Pairs") -> None:
+    """Tell the user which pairs cannot tell two hypotheses apart, or can show no effect for one."""
+    from pronounlab.tasks.pairs.predictions import count_uninformative, describe_agreements
+
+    for sentence in describe_agreements(pairs.predictions):
+        note(f"Warning: {sentence}")
+    for row in count_uninformative(pairs.predictions, pairs.frame.base_answer).itertuples():
+        if row.n_base > 0:
+            share = f"{row.n_base} of {len(pairs)}"
+            note(f"`{row.hypothesis}` predicts the base's answer in {share} pairs, whose effect is 0.")
+
+
+def _report_ability(model: "LoadedModel", pairs: "Pairs", seed: int) -> None:
+    """Tell the user how well the model does the task. A model that fails is traced all the same."""
     from pronounlab.experiments.tracing.ability import measure_ability
     from pronounlab.methods.ability import doubt_ability
 
@@ -108,9 +122,8 @@ def _report_ability(model: "LoadedModel", pairs: "Pairs", seed: int) -> bool:
     doubt = doubt_ability(model.name, pairs.name, ability)
     if doubt:
         note(f"Warning: {doubt}")
-        return False
-    note(f"{model.name} is right on {ability['accuracy']:.0%} of the prompts.")
-    return True
+    else:
+        note(f"{model.name} is right on {ability['accuracy']:.0%} of the prompts.")
 
 
 def _check_plot(path: Path) -> None:
@@ -129,7 +142,7 @@ def _is_signed(path: Path) -> bool:
 
 
 def _draw(table: "pd.DataFrame", path: Path) -> None:
-    """Draw the sites' effects as a heat map, into a file that carries the signature."""
+    """Draw the sites' effects into a file that carries the signature."""
     import matplotlib
 
     from pronounlab.experiments.style import STYLE

@@ -4,7 +4,7 @@ The base is the query that is patched, and the source is the one whose activatio
 a token of the base at which to patch, and a base may have several. At each site, every layer has one
 activation for each head, or a single one if the component is not `head`.
 
-Let m = log P(second option) - log P(first option), and let an activation be the vector b in the base
+Let m = log P(a target option) - log P(the first option), and let an activation be the vector b in the base
 and s in the source. The change in m from patching that activation alone is estimated as the dot product
 
     (s - b) . mean over k = 0, ..., STEPS - 1 of dm/da,  at a = b + (s - b) k / STEPS.
@@ -46,9 +46,10 @@ def attribute(
     offsets: Ragged,
     component: Activation,
     outputs: Mapping[int, Tensor],
+    targets: np.ndarray,
     recorded: Recording | None = None,
 ) -> np.ndarray:
-    """Estimate the [layers, heads or 1, sites] changes in log P(second option) - log P(first).
+    """Estimate the [targets, layers, heads or 1, sites] changes in log P(target) - log P(first option).
 
     Args:
         queries: The bases. Only the tokens from `query.site` on run again, and can be patched.
@@ -58,6 +59,8 @@ def attribute(
         outputs: By layer, the sources' activations at those sites, [sites, size]. The size is
             heads * head size for `head`, and otherwise the model's width. Only these layers are
             patched, and the result has them in this mapping's order.
+        targets: The index of each query's target among its options, [targets, queries]. All targets
+            share the forward passes.
         recorded: A recording of all the queries at EMBEDDINGS, if the caller has one.
     """
     token_bytes = backward_bytes(model.shape, model.network.dtype.itemsize, model.layers, ONE_TOKEN)
@@ -72,19 +75,20 @@ def attribute(
             site_offsets = send(offsets.values[batch_sites], model.device)
             places = take(batch.sites, 0, owners) + site_offsets
             sources = {layer: take(output, 0, batch_sites) for layer, output in outputs.items()}
-            effects.append(_estimate_effects(batch, places, component, sources))
+            batch_targets = send(targets[:, chunk[indices]], model.device)
+            effects.append(_estimate_effects(batch, places, component, sources, batch_targets))
             sites.append(batch_sites)
             progress.advance(len(indices))
-    return check_finite(model, in_order(effects, sites, axis=2).cpu().double().numpy())
+    return check_finite(model, in_order(effects, sites, axis=3).cpu().double().numpy())
 
 
 @torch.enable_grad()
 def _estimate_effects(
-    batch: PackedBatch, places: Tensor, component: Activation, sources: Mapping[int, Tensor]
+    batch: PackedBatch, places: Tensor, component: Activation, sources: Mapping[int, Tensor], targets: Tensor
 ) -> Tensor:
-    """Return the [layers, heads or 1, sites] estimates, for the sites at `places` in the sequence."""
+    """Return the [targets, layers, heads or 1, sites] estimates, for the sites at `places` in the sequence."""
     model = batch.model
-    bases, gradients = _follow_path(batch, places, component, sources)
+    bases, gradients = _follow_path(batch, places, component, sources, targets)
 
     products = []
     for layer, source in sources.items():
@@ -92,14 +96,14 @@ def _estimate_effects(
         products.append((difference * sum(gradients[layer])).to(model.device))
 
     heads = model.heads if component == "head" else 1
-    by_head = torch.stack(products).unflatten(2, (heads, -1))  # [layers, sites, heads, head size]
-    return by_head.sum(3).transpose(1, 2) / STEPS
+    by_head = torch.stack(products, dim=1).unflatten(3, (heads, -1))  # [targets, layers, sites, heads, head size]
+    return by_head.sum(4).transpose(2, 3) / STEPS
 
 
 def _follow_path(
-    batch: PackedBatch, places: Tensor, component: Activation, sources: Mapping[int, Tensor]
+    batch: PackedBatch, places: Tensor, component: Activation, sources: Mapping[int, Tensor], targets: Tensor
 ) -> tuple[dict[int, Tensor], dict[int, list[Tensor]]]:
-    """Return, by layer, the bases' activations b and each step's gradient dm/da, all [sites, size]."""
+    """Return, by layer, the bases' activations b, [sites, size], and each step's dm/da, [targets, sites, size]."""
     bases: dict[int, Tensor] = {}
     gradients: dict[int, list[Tensor]] = {layer: [] for layer in sources}
     # A zero that is added to an activation has that activation's gradient.
@@ -120,8 +124,16 @@ def _follow_path(
         hooks = {layer: partial(move_sites, layer, step / STEPS) for layer in sources}
         with hooked_at(batch.model, component, hooks):
             scores = batch.finish(EMBEDDINGS, None)
-        log_odds = scores[:, 1] - scores[:, 0]
-        step_gradients = torch.autograd.grad(log_odds.sum(), list(probes.values()))
-        for layer, gradient in zip(probes, step_gradients, strict=True):
+        for layer, gradient in zip(probes, _differentiate(scores, targets, list(probes.values())), strict=True):
             gradients[layer].append(gradient)
     return bases, gradients
+
+
+def _differentiate(scores: Tensor, targets: Tensor, probes: Sequence[Tensor]) -> list[Tensor]:
+    """Return each probe's gradients of m, [targets, sites, size], from [rows, options] scores."""
+    margins = scores.gather(1, targets.T.to(scores.device)) - scores[:, :1]  # [rows, targets]
+    by_target = []
+    for target, total in enumerate(margins.sum(0)):
+        is_last = target == len(targets) - 1
+        by_target.append(torch.autograd.grad(total, probes, retain_graph=not is_last))
+    return [torch.stack(gradients) for gradients in zip(*by_target, strict=True)]

@@ -84,7 +84,7 @@ def attend_as_sources(model: LoadedModel, bases: Sequence[Query], sources: Seque
         source_tokens = np.array([np.resize(source, length) for _, source in pairs[start:stop]])
         queries = np.flatnonzero((start <= pair_of_query) & (pair_of_query < stop))
         flat_sites = (pair_of_query[queries] - start) * length + sites[queries]
-        parts.append(_mix_attention(model, base_tokens, source_tokens, flat_sites))
+        parts.append(mix_attention(model, base_tokens, source_tokens, flat_sites))
         places.append(queries)
 
     outputs = {}
@@ -93,7 +93,7 @@ def attend_as_sources(model: LoadedModel, bases: Sequence[Query], sources: Seque
     return outputs
 
 
-def _mix_attention(
+def mix_attention(
     model: LoadedModel, base_tokens: np.ndarray, source_tokens: np.ndarray, flat_sites: np.ndarray
 ) -> dict[int, Tensor]:
     """Return, by layer, the heads' outputs from the sources' weights and the bases' values.

@@ -30,7 +30,8 @@ class Site:
 
     The position is `last`, `each`, a name that the pairs give, or a token's index. Without one, a patch or a subspace
     is at the last token, and an edit is at every token. Without a `head`, the components `head` and
-    `attention_weights` stand for every head of the layer: one at a time in a patch, and all at once in an edit.
+    `attention_weights` stand for every head of the layer: one at a time in a patch, and all at once in an edit or
+    among sites that are patched together.
     """
 
     layer: int
@@ -67,6 +68,18 @@ class Site:
         _check_exists("layer", self.layer, count=layers)
         if self.head is not None:
             _check_exists("head", self.head, count=heads)
+
+
+#: What one run patches: a site alone, or several together.
+Patch = Site | tuple[Site, ...]
+
+
+def list_sites(patches: Iterable[Patch]) -> list[Site]:
+    """List the sites of all these patches."""
+    sites: list[Site] = []
+    for patch in patches:
+        sites += [patch] if isinstance(patch, Site) else patch
+    return sites
 
 
 def _check_exists(kind: str, index: int, count: int) -> None:

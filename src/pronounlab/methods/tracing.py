@@ -1,19 +1,19 @@
-"""Measure the effect of patching sites from the source into the base, one site at a time.
+"""Measure the effect of patching sites from the source into the base, for each hypothesis (see `hypotheses`).
 
-    margin = log P(the source's answer) - log P(the base's answer)
-    effect = the margin with the patch - the margin without it
-
-A *query* is a prompt in tokens, with its options and the index of the token to patch (`Query.site`). The two answers
-above are its first two options, the base's first. A *site* is a component, a layer, a position and perhaps a head.
-A *slot* is a layer and a head, and the head is 0 for a component that has none.
+A *query* is a prompt in tokens, with its options and the index of the token to patch (`Query.site`). Its first option
+is the base's answer. A *site* is a component, a layer, a position and perhaps a head. A *slot* is a layer and a head,
+and the head is 0 for a component that has none. A pair's *donors* are the prompts that are patched into its base: the
+source, and then any control.
 
 The method `exact` runs every patch. `attribution` estimates them all from gradients, and runs only the largest.
+Sites that are patched together are always run.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,74 +26,110 @@ from pronounlab.engine.ragged import Ragged
 from pronounlab.engine.recording import Recording
 from pronounlab.engine.replacing import replace_sites
 from pronounlab.engine.sites import Activation, attend_as_sources, read_sites
+from pronounlab.engine.together import Write, attend_after_writes, write_together
 from pronounlab.engine.tokens import Query
 from pronounlab.engine.widening import in_float32
+from pronounlab.methods.hypotheses import ANSWER, effect
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.patching import patch_vector
-from pronounlab.methods.sites import BY_HEAD, EACH, Component, Site, TraceMethod, needs_float32
+from pronounlab.methods.sites import BY_HEAD, EACH, Component, Patch, Site, TraceMethod, list_sites, needs_float32
 from pronounlab.models.adapter import LoadedModel
 
-#: Under `attribution`, so many of the largest estimates of each component and position are patched exactly.
+#: Under `attribution`, so many of the largest estimates of each component, position and hypothesis are patched exactly.
 CHECKED = 15
 #: The columns that name a site.
 SITE_COLUMNS = ["component", "layer", "head", "position"]
 
+#: For each hypothesis, [pairs]: the index of its prediction among the pair's options. One of them is ANSWER.
+Predictions = Mapping[str, np.ndarray]
+#: A component and a position.
+Group = tuple[Component, str | int]
+
 
 class LocatedPairs(NamedTuple):
-    """Pairs as queries, in which `sources[i]` is patched into `bases[i]`.
+    """Pairs as queries, in which `donors[0][i]` is patched into `bases[i]`, and in another run any `donors[1][i]`.
 
     A pair has one such entry, or one for every token under the position `each`.
     """
 
     bases: list[Query]
-    sources: list[Query]
+    donors: list[list[Query]]  # the sources, and perhaps the controls
     pairs: np.ndarray  # the pair that each query belongs to, in ascending order
+    columns: np.ndarray  # the column of the map that each query belongs to, counted from 0
+    names: Sequence[str] = ()  # the columns' names, unless they go by their numbers, which are indices of tokens
 
     def take(self, chosen: np.ndarray) -> "LocatedPairs":
         bases = [self.bases[index] for index in chosen]
-        sources = [self.sources[index] for index in chosen]
-        return LocatedPairs(bases, sources, self.pairs[chosen])
-
-    @property
-    def tokens(self) -> np.ndarray:
-        """The index of the token that each query patches in its base."""
-        return np.array([base.site for base in self.bases])
-
-    @property
-    def is_first_of_pair(self) -> np.ndarray:
-        return np.asarray(np.diff(self.pairs, prepend=-1) != 0)
+        donors = [[queries[index] for index in chosen] for queries in self.donors]
+        return LocatedPairs(bases, donors, self.pairs[chosen], self.columns[chosen], self.names)
 
     @property
     def is_last_of_pair(self) -> np.ndarray:
         return np.asarray(np.diff(self.pairs, append=-1) != 0)
 
 
+class Runs:
+    """Every base query with each of its donors, in the order of pair, donor and token.
+
+    A base's runs stand close together, so that one recording of it serves them all. A *row* is a pair and a donor.
+    """
+
+    def __init__(self, located: LocatedPairs) -> None:
+        donor_count = len(located.donors)
+        rows = located.pairs * donor_count + np.arange(donor_count)[:, None]  # [donors, queries]
+        order = rows.ravel().argsort(kind="stable")
+        donors, queries = np.unravel_index(order, rows.shape)
+
+        self.bases = [located.bases[query] for query in queries]
+        self.donors = [located.donors[donor][query] for donor, query in zip(donors, queries, strict=True)]
+        #: The run of each donor and query, [donors, queries].
+        self.numbers = order.argsort().reshape(rows.shape)
+
+        #: Each row's first run, and the indices of the tokens that the row patches in its base.
+        self.firsts = np.flatnonzero(np.diff(rows.ravel()[order], prepend=-1))
+        tokens = np.array([base.site for base in self.bases])
+        self.tokens = Ragged.of(np.split(tokens, self.firsts[1:]))
+
+    @property
+    def row_bases(self) -> list[Query]:
+        return [self.bases[run] for run in self.firsts]
+
+    @property
+    def row_donors(self) -> list[Query]:
+        return [self.donors[run] for run in self.firsts]
+
+
 def trace(
     model: LoadedModel,
     locate: Callable[[Component, str | int], LocatedPairs],
-    sites: Sequence[Site],
+    patches: Sequence[Patch],
     method: TraceMethod,
+    predictions: Predictions,
 ) -> pd.DataFrame:
-    """Give a row for each site and pair, with the effect of that patch.
+    """Give a row for each patch, hypothesis and pair, with its effect.
 
     `locate` gives the pairs' queries for a component and a position. All sites are located, and so checked,
-    before any is patched.
+    before any is patched. If any sites are patched together, the column `together` names them.
     """
-    slots_by_group = _group_sites(model, sites)
-    located = {group: locate(*group) for group in slots_by_group}
-
+    sites = list_sites(patches)
+    located = {group: locate(*group) for group in _group_sites(model, sites)}
     if needs_float32(site.component for site in sites):
         model = in_float32(model)
+
     tables = []
-    for (component, position), slots in slots_by_group.items():
-        tracer = Tracer(model, component, position, located[component, position], slots)
-        tables.append(tracer.exact() if method == "exact" else tracer.estimated())
+    for is_alone, stretch in groupby(dict.fromkeys(patches), key=lambda patch: isinstance(patch, Site)):
+        if not is_alone:
+            tables += [_patch_together(model, located, list_sites([patch]), predictions) for patch in stretch]
+            continue
+        for (component, position), slots in _group_sites(model, list_sites(stretch)).items():
+            tracer = Tracer(model, component, position, located[component, position], slots, predictions)
+            tables.append(tracer.exact() if method == "exact" else tracer.estimated())
     return pd.concat(tables, ignore_index=True)
 
 
-def _group_sites(model: LoadedModel, sites: Sequence[Site]) -> dict[tuple[Component, str | int], np.ndarray]:
+def _group_sites(model: LoadedModel, sites: Sequence[Site]) -> dict[Group, np.ndarray]:
     """Check the sites, and give each component and position its distinct slots in order, [slots, (layer, head)]."""
-    groups: dict[tuple[Component, str | int], list[tuple[int, int]]] = defaultdict(list)
+    groups: dict[Group, list[tuple[int, int]]] = defaultdict(list)
     for site in sites:
         site.check(model.layers, model.heads)
         if site.head is not None:
@@ -114,13 +150,20 @@ class Tracer:
     """
 
     def __init__(
-        self, model: LoadedModel, component: Component, position: str | int, located: LocatedPairs, slots: np.ndarray
+        self,
+        model: LoadedModel,
+        component: Component,
+        position: str | int,
+        located: LocatedPairs,
+        slots: np.ndarray,
+        predictions: Predictions,
     ) -> None:
         self.model = model
         self.component = component
         self.position = position
-        # Patching a head's attention weights comes down to replacing its output.
-        self.activation: Activation = "head" if component == "attention_weights" else component
+        self.activation = _activation(component)
+        self.predictions = predictions
+        self.predicted = np.stack(list(predictions.values()))  # [hypotheses, pairs]
 
         self.slots = slots
         self.slot_layers = slots[:, 0]
@@ -128,149 +171,273 @@ class Tracer:
         self.layers = np.unique(self.slot_layers).tolist()
 
         # A pair's last query is always run, since it gives the pair's unpatched scores.
-        both_sides = zip(located.bases, located.sources, strict=True)
-        differs = [base.up_to_site != source.up_to_site for base, source in both_sides]
+        all_sides = zip(located.bases, *located.donors, strict=True)
+        differs = [len({query.up_to_site for query in queries}) > 1 for queries in all_sides]
         self.located = located
         self.active_indices = np.flatnonzero(located.is_last_of_pair | differs)
         self.active = located.take(self.active_indices)
+        self.runs = Runs(self.active)
 
         self.recorded: Recording | None = None  # the bases, once an estimate has recorded them
 
     @cached_property
     def replacements(self) -> dict[int, Tensor]:
-        """The activations that a patch writes at each layer, with a row for each active query.
+        """The activations that a patch writes at each layer, with a row for each run.
 
-        They are the source's. For `attention_weights` they are the heads' outputs softmax(q_source K_source^T) V_base.
+        They are the donor's. For `attention_weights` they are the heads' outputs softmax(q_donor K_donor^T) V_base.
         """
         if self.component == "attention_weights":
-            outputs = attend_as_sources(self.model, self.active.bases, self.active.sources)
+            outputs = attend_as_sources(self.model, self.runs.bases, self.runs.donors)
             return {layer: outputs[layer] for layer in self.layers}
-        return read_sites(self.model, self.active.sources, self.activation, self.layers)
+        return read_sites(self.model, self.runs.donors, self.activation, self.layers)
 
     def exact(self) -> pd.DataFrame:
         """Patch every slot in every query."""
         every_active = np.arange(len(self.active_indices))
         unpatched, patched = self._patch(self.slots, every_active)
 
-        effects = np.zeros((len(self.slots), len(self.located.pairs)))
-        effects[:, self.active_indices] = _margin(patched) - _margin(unpatched)
+        changes = self._no_changes()
+        changes[..., self.active_indices] = _measure(patched, unpatched, self.predicted[:, self.active.pairs])
 
         # A query that is not run has its pair's unpatched scores.
-        unpatched_by_pair = unpatched[self.active.is_last_of_pair]
+        unpatched_by_pair = unpatched[0, self.active.is_last_of_pair]
         scores = np.tile(unpatched_by_pair[self.located.pairs], (len(self.slots), 1, 1))
-        scores[:, self.active_indices] = patched
-        return self._tabulate(effects, scores)
+        scores[:, self.active_indices] = patched[:, 0]
+        return self._tabulate(changes, scores)
 
     def estimated(self) -> pd.DataFrame:
         """Estimate every site's effect, and patch the largest exactly. The others' log-probabilities are NaN."""
-        effects = np.zeros((len(self.slots), len(self.located.pairs)))
-        scores = np.full((*effects.shape, 2), np.nan)
+        option_count = len(self.located.bases[0].options)
+        scores = np.full((len(self.slots), len(self.located.pairs), option_count), np.nan)
+        changes = self._no_changes()
 
-        effects[:, self.active_indices] = self._estimate_effects()
-        for slot_indices, chosen in self._pick_largest(effects[:, self.active_indices]):
+        estimates = self._estimate_changes()
+        changes[..., self.active_indices] = estimates
+        for slot_indices, chosen in self._pick_largest(_less_control(estimates)):
             unpatched, patched = self._patch(self.slots[slot_indices], chosen)
-            cells = np.ix_(slot_indices, self.active_indices[chosen])
-            effects[cells] = _margin(patched) - _margin(unpatched)
-            scores[cells] = patched
-        return self._tabulate(effects, scores)
+            slots, queries = np.ix_(slot_indices, self.active_indices[chosen])
+            changes[..., slots, queries] = _measure(patched, unpatched, self.predicted[:, self.active.pairs[chosen]])
+            scores[slots, queries] = patched[:, 0]
+        return self._tabulate(changes, scores)
 
-    def _estimate_effects(self) -> np.ndarray:
-        """Give [slots, active queries] effects by integrated gradients (Hanna et al., 2024).
+    def _no_changes(self) -> np.ndarray:
+        """Give zeros in the shape of what `_measure` gives, for all slots and queries."""
+        return np.zeros((len(self.located.donors), len(self.predicted), len(self.slots), len(self.located.pairs)))
 
-        An estimate is (the source's activation - the base's) . the margin's mean gradient, at a few points on the
-        line from the base's activation towards the source's. All these layers, heads and tokens move together.
+    def _estimate_changes(self) -> np.ndarray:
+        """Give [donors, hypotheses, slots, active queries] changes by integrated gradients (Hanna et al., 2024).
 
-        All the queries of a pair share its passes. The pair's first query stands for them, with each one's token
-        as an offset from its own.
+        An estimate is (the donor's activation - the base's) . the margin's mean gradient, at a few points on the
+        line from the base's activation towards the donor's. All these layers, heads and tokens move together.
+
+        All the runs of a row share its passes. The row's first run stands for them, with each one's token as an
+        offset from its own.
         """
-        first_queries = np.flatnonzero(self.active.is_first_of_pair)
-        bases = self.active.take(first_queries).bases
-        tokens_by_pair = np.split(self.active.tokens, first_queries[1:])
-        offsets = Ragged.of([tokens - tokens[0] for tokens in tokens_by_pair])
+        bases = self.runs.row_bases
+        tokens = self.runs.tokens
+        first_tokens = np.repeat(tokens.values[tokens.starts], tokens.lengths)
+        offsets = tokens._replace(values=tokens.values - first_tokens)
+        targets = np.repeat(self.predicted, len(self.located.donors), axis=1)
 
         self.recorded = Recording(self.model, bases, [EMBEDDINGS])
-        estimates = attribute(self.model, bases, offsets, self.activation, self.replacements, self.recorded)
+        estimates = attribute(self.model, bases, offsets, self.activation, self.replacements, targets, self.recorded)
         layer_indices = np.searchsorted(self.layers, self.slot_layers)
-        return np.asarray(estimates[layer_indices, self.slot_heads])
+        by_slot = estimates[:, layer_indices, self.slot_heads]  # [hypotheses, slots, runs]
+        return np.stack([by_slot[..., runs] for runs in self.runs.numbers])
 
     def _pick_largest(self, estimates: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Find the CHECKED cells of the map with the largest absolute mean, from [slots, active queries] estimates.
+        """Find the CHECKED cells of each map with the largest absolute mean, from [hypotheses, slots, active queries].
 
-        The map has a row for each slot. It has a column for each token under `each`, and otherwise one. A cell's mean
-        counts the zeros of the queries that are not active, as in `summarise`. For each column
-        with such cells, this yields the indices of their slots and of the column's active queries.
+        A hypothesis's map has a row for each slot. It has a column for each token under `each`, and otherwise one.
+        A cell's mean counts the zeros of the queries that are not active, as in `summarise`. For each column with
+        such cells, this yields the indices of their slots and of the column's active queries.
         """
-        all_columns = self.located.tokens if self.position == EACH else np.zeros(len(self.located.pairs), int)
-        query_columns = all_columns[self.active_indices]
-        sums = pd.DataFrame(estimates.T).groupby(query_columns).sum()  # [columns, slots]
-        means = sums.div(np.bincount(all_columns)[sums.index], axis="index")
-        largest = means.abs().stack().nlargest(CHECKED)  # indexed by column and slot
-        for column, cells in largest.groupby(level=0):
-            slot_indices = np.array(cells.index.get_level_values(1))
-            yield slot_indices, np.flatnonzero(query_columns == column)
+        column_sizes = np.bincount(self.located.columns)
+        slots_by_column: dict[int, set[int]] = defaultdict(set)
+        # A hypothesis that always predicts the base's answer has no effect to check.
+        for effects in estimates[self.predicted.any(axis=1)]:
+            sums = pd.DataFrame(effects.T).groupby(self.active.columns).sum()  # [columns, slots]
+            means = sums.div(column_sizes[sums.index], axis="index")
+            for column, slot in means.abs().stack().nlargest(CHECKED).index:
+                slots_by_column[column].add(slot)
+        for column, slots in slots_by_column.items():
+            yield np.array(sorted(slots)), np.flatnonzero(self.active.columns == column)
 
     def _patch(self, slots: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Run the `chosen` active queries, and return the two answers' log-probabilities.
+        """Run the `chosen` active queries with each donor, and return the options' log-probabilities.
 
-        They are [chosen, 2] without a patch, and [slots, chosen, 2] with each slot's.
+        They are [donors, chosen, options] without a patch, and [slots, donors, chosen, options] with each slot's.
         """
-        queries = self.active.take(chosen)
+        runs = self.runs.numbers[:, chosen].T.ravel()
+        bases = [self.runs.bases[run] for run in runs]
         layers, heads = slots.T
         if self.component == "residual":
-            scores = patch_vector(self.model, queries.bases, queries.sources, layers.tolist(), unpatched=True)
+            donors = [self.runs.donors[run] for run in runs]
+            scores = patch_vector(self.model, bases, donors, layers.tolist(), unpatched=True)
         else:
             # The first variant patches nothing, and each other one patches one slot.
             head_count = self.model.heads if self.component in BY_HEAD else 1
             variants = np.zeros((1 + len(slots), self.model.layers, head_count), bool)
             variants[1 + np.arange(len(slots)), layers, heads] = True
-            replacements = {layer: take(vectors, 0, chosen) for layer, vectors in self.replacements.items()}
-            # Under `each`, the recording is of the pairs' first queries, and not of the chosen ones.
+            replacements = {layer: take(vectors, 0, runs) for layer, vectors in self.replacements.items()}
+            # Under `each`, the recording is of the rows' first runs, and not of the chosen ones.
             recorded = None if self.position == EACH else self.recorded
-            scores = replace_sites(self.model, queries.bases, variants, replacements, self.activation, recorded)
-        return scores[0, :, :2], scores[1:, :, :2]
+            scores = replace_sites(self.model, bases, variants, replacements, self.activation, recorded)
+        return _by_donor(scores, len(self.located.donors))
 
-    def _tabulate(self, effects: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
-        """Give a row for each slot and query, from [slots, queries] effects and [slots, queries, 2] scores."""
-        row_slots, row_queries = np.indices(effects.shape).reshape(2, -1)
-        heads = pd.Series(self.slot_heads[row_slots], dtype="Int64")
+    def _tabulate(self, changes: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
+        """Give a row for each hypothesis, slot and query. Named columns of the map come in their order."""
+        located = self.located
+        order = located.columns.argsort(kind="stable") if located.names else np.arange(len(located.pairs))
+        columns = np.tile(located.columns[order], len(self.slots))
+        heads = pd.Series(self.slot_heads.repeat(len(order)), dtype="Int64")
         if self.component not in BY_HEAD:
             heads[:] = pd.NA
-        return pd.DataFrame(
-            {
-                "component": self.component,
-                "layer": self.slot_layers[row_slots],
-                "head": heads,
-                "position": self.located.tokens[row_queries] if self.position == EACH else self.position,
-                "pair": self.located.pairs[row_queries],
-                "effect": effects.ravel(),
-                "base_answer_logp": scores[..., 0].ravel(),
-                "source_answer_logp": scores[..., 1].ravel(),
-            }
-        )
+        sites = {
+            "component": self.component,
+            "layer": self.slot_layers.repeat(len(order)),
+            "head": heads,
+            "position": np.array(located.names)[columns] if located.names else columns,
+        }
+        return _tabulate(sites, located.pairs[order], changes[..., order], scores[:, order], self.predictions)
 
 
-def _margin(scores: np.ndarray) -> np.ndarray:
-    return np.asarray(scores[..., 1] - scores[..., 0])
+def _patch_together(
+    model: LoadedModel, located: Mapping[Group, LocatedPairs], sites: Sequence[Site], predictions: Predictions
+) -> pd.DataFrame:
+    """Patch all these sites in one run, and give a row for each hypothesis and pair."""
+    any_located = located[sites[0].component, sites[0].patched_at]
+    scores = write_together(model, Runs(any_located).row_bases, _list_writes(model, located, sites))
+    unpatched, patched = _by_donor(scores, len(any_located.donors))
+    changes = _measure(patched, unpatched, np.stack(list(predictions.values())))
+
+    pairs = np.unique(any_located.pairs)
+    return _tabulate(_describe_together(sites, len(pairs)), pairs, changes, patched[:, 0], predictions)
+
+
+def _list_writes(model: LoadedModel, located: Mapping[Group, LocatedPairs], sites: Sequence[Site]) -> list[Write]:
+    """Turn sites into writes of what the donors have there when nothing is patched."""
+    writes = []
+    weights = []
+    for (component, position), slots in _group_sites(model, sites).items():
+        runs = Runs(located[component, position])
+        head_count = model.heads if component in BY_HEAD else 1
+        heads_by_layer = np.zeros((model.layers, head_count), bool)
+        heads_by_layer[tuple(slots.T)] = True
+        layers = np.unique(slots[:, 0]).tolist()
+        if component == "attention_weights":
+            weights += [(layer, heads_by_layer[layer], runs) for layer in layers]
+            continue
+        for layer, vectors in read_sites(model, runs.donors, component, layers).items():
+            writes.append(Write(component, layer, heads_by_layer[layer], runs.tokens, vectors))
+
+    # A donor's weights fall on the values that all lower patches leave, so the layers are taken in turn.
+    for layer, heads, runs in sorted(weights, key=lambda entry: entry[0]):
+        vectors = attend_after_writes(model, runs.row_bases, runs.row_donors, writes, layer, runs.tokens)
+        writes.insert(0, Write("head", layer, heads, runs.tokens, vectors))  # a patch of the head's output overrides it
+    return writes
+
+
+def _describe_together(sites: Sequence[Site], rows: int) -> dict[str, Any]:
+    """Give the SITE_COLUMNS, which are empty where the sites differ, and `together`, which names every site."""
+
+    def common(values: list[Any], dtype: str) -> pd.Series:
+        value = values[0] if len(set(values)) == 1 else None
+        return pd.Series([value] * rows, dtype=dtype)
+
+    names = []
+    for site in sites:
+        slot = site.layer if site.head is None else f"{site.layer}.{site.head}"
+        names.append(f"{site.component} {slot} at {site.patched_at}")
+    return {
+        "component": common([site.component for site in sites], "object"),
+        "layer": common([site.layer for site in sites], "Int64"),
+        "head": common([site.head for site in sites], "Int64"),
+        "position": common([site.patched_at for site in sites], "object"),
+        "together": " + ".join(names),
+    }
+
+
+def _activation(component: Component) -> Activation:
+    """Name what a patch overwrites. Patching a head's attention weights comes down to replacing its output."""
+    return "head" if component == "attention_weights" else component
+
+
+def _by_donor(scores: np.ndarray, donors: int) -> tuple[np.ndarray, np.ndarray]:
+    """Part [1 + slots, queries * donors, options] scores, of which the first are unpatched.
+
+    The results are [donors, queries, options] and [slots, donors, queries, options].
+    """
+    by_donor = scores.reshape(len(scores), -1, donors, scores.shape[-1]).swapaxes(1, 2)
+    return by_donor[0], by_donor[1:]
+
+
+def _measure(patched: np.ndarray, unpatched: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Give the *changes*, [donors, hypotheses, slots, queries]: each donor's effect against no patch.
+
+    The scores are as `_by_donor` gives them, and `predicted` is [hypotheses, queries].
+    """
+    changes = np.stack([effect(patched, unpatched, indices) for indices in predicted])
+    return np.moveaxis(changes, 2, 0)
+
+
+def _less_control(changes: np.ndarray) -> np.ndarray:
+    """Give the effects from [donors, ...] changes: the source's, less any control's."""
+    return np.asarray(changes[0] - changes[1:].sum(axis=0))
+
+
+def _tabulate(
+    sites: Mapping[str, Any], pairs: np.ndarray, changes: np.ndarray, scores: np.ndarray, predictions: Predictions
+) -> pd.DataFrame:
+    """Give a row for each hypothesis, slot and query, from their changes and the source's [slots, queries, options].
+
+    `sites` has the columns that name each slot and query, and `pairs` has each query's pair.
+    """
+    queries = np.arange(len(pairs))
+    effects = _less_control(changes)
+    has_control = len(changes) > 1
+    tables = []
+    for number, (name, predicted) in enumerate(predictions.items()):
+        columns = {
+            **sites,
+            "hypothesis": name,
+            "pair": np.tile(pairs, len(scores)),
+            "effect": effects[number].ravel(),
+            "base_answer_logp": scores[..., 0].ravel(),
+            "source_answer_logp": scores[:, queries, predictions[ANSWER][pairs]].ravel(),
+            "prediction_logp": scores[:, queries, predicted[pairs]].ravel(),
+        }
+        if has_control:
+            columns["effect_control"] = changes[1, number].ravel()
+        tables.append(pd.DataFrame(columns))
+    return pd.concat(tables, ignore_index=True)
 
 
 def summarise(rows: pd.DataFrame, groups: Sequence[object], seed: int) -> pd.DataFrame:
-    """Reduce the rows of `trace` to one for each site, with its mean effect over the `n` pairs that have that site.
+    """Reduce the rows of `trace` to one for each patch and hypothesis, with the mean effect over its `n` pairs.
 
     `groups[pair]` names a pair's cluster, and the 95% intervals come from resampling whole clusters. `computed` says
     whether the effect is `exact`, or estimated by `attribution`.
     """
+    keys = [column for column in (*SITE_COLUMNS, "together", "hypothesis") if column in rows]
+    # A token can be asked for twice: by its index or name, and under `each`.
+    rows = rows.drop_duplicates([*keys, "pair"])
+    by_cell = rows.groupby(keys, sort=False, dropna=False)
+    rows = rows.assign(cell=by_cell.ngroup(), n=by_cell.pair.transform("size")).sort_values(["cell", "pair"])
+
     tables = []
-    for _, position_rows in rows.groupby(["component", "position"], sort=False):
-        # A token can be asked for twice: by its index, and under `each`.
-        distinct_rows = position_rows.drop_duplicates([*SITE_COLUMNS, "pair"])
-        sites = distinct_rows.drop_duplicates(SITE_COLUMNS)[SITE_COLUMNS]
-        pairs = distinct_rows.pair.unique()
+    for _, position_rows in rows.groupby(["position", "n"], sort=False, dropna=False):
+        cells = position_rows.drop_duplicates("cell").set_index("cell")[keys]
+        pairs = position_rows.pair.unique()
+        shape = (len(cells), len(pairs))
 
-        effects = distinct_rows.effect.to_numpy().reshape(len(sites), -1)  # [sites, pairs]
         bootstrap = Bootstrap(np.asarray(groups)[pairs], seed)
-        effect = bootstrap.estimate(bootstrap.mean(effects.T))
+        effects = position_rows.effect.to_numpy().reshape(shape)
+        columns = bootstrap.estimate(bootstrap.mean(effects.T)).named("effect")
+        if "effect_control" in rows:
+            columns["effect_control"] = position_rows.effect_control.to_numpy().reshape(shape).mean(axis=1)
 
-        lacks_scores = distinct_rows.base_answer_logp.isna().to_numpy().reshape(len(sites), -1)
+        lacks_scores = position_rows.base_answer_logp.isna().to_numpy().reshape(shape)
         computed = np.where(lacks_scores.all(axis=1), "attribution", "exact")
-        tables.append(sites.assign(**effect.named("effect"), n=len(pairs), computed=computed))
+        tables.append(cells.assign(**columns, n=len(pairs), computed=computed))
     return pd.concat(tables).sort_index().reset_index(drop=True)

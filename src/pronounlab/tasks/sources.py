@@ -16,7 +16,8 @@ PROMPTS = {name: DATA / "prompts" / f"{name}.yaml" for name in ("choice", "cloze
 REWRITE_PROMPTS = {name: DATA / "prompts" / f"rewrite-{name}.yaml" for name in ("plain", "chat")}
 TERMS = {BUILTIN: DATA / "terms.csv"}
 WRITER_PROMPTS = {kind: DATA / "prompts" / f"corpus-{kind}.yaml" for kind in ("neutralise", "terms")}
-TASKS = {name: DATA / "tasks" / f"{name}.csv" for name in ("reflexives", "indirect-objects", "german-pronouns")}
+TASK_NAMES = ("reflexives", "indirect-objects", "german-pronouns", "mention-order")
+TASKS = {name: DATA / "tasks" / f"{name}.csv" for name in TASK_NAMES}
 ORDINARY_TEXT = {BUILTIN: DATA / "ordinary.txt"}
 REPORT = DATA / "report.html.jinja"
 #: The papers' own figures, which the report sets beside the study's.

@@ -9,6 +9,7 @@ from pronounlab.engine.scoring import score
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.tracing.queries import encode_pairs
 from pronounlab.methods.ability import describe_ability
+from pronounlab.methods.hypotheses import ANSWER
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pairs.table import PairTable
 
@@ -27,4 +28,9 @@ def measure_ability(model: LoadedModel, pairs: PairTable, seed: int) -> dict[str
 
     option_counts = pairs.frame.options.map(len)
     chance = (1 / option_counts).mean()
-    return describe_ability(base_scores, source_scores, pairs.frame.group, chance, seed)
+    if pairs.has_hypotheses:
+        # A base and its source may then have the same answer, so that always giving one answer can beat guessing.
+        answers = pd.concat([pairs.frame.base_answer, pairs.frame.source_answer])
+        chance = max(chance, answers.value_counts(normalize=True).max())
+    source_answers = pairs.index_predictions()[ANSWER]
+    return describe_ability(base_scores, source_scores, pairs.frame.group, chance, seed, source_answers)

@@ -1,5 +1,7 @@
 """Refusing pairs whose answers a model would read as something other than the user meant."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -19,12 +21,12 @@ MOST_ID_DIGITS = 8
 
 
 def check_answers(
-    model: LoadedModel, pairs: PairTable, frame: pd.DataFrame, bases: list[Query], sources: list[Query]
+    model: LoadedModel, pairs: PairTable, frame: pd.DataFrame, queries: Mapping[str, list[Query]]
 ) -> None:
-    """Refuse answers whose tokens make a pair meaningless. The queries are those of the rows of `frame`."""
+    """Refuse answers whose tokens make a pair meaningless. Each side has a query for each row of `frame`."""
     problems = []
-    for place, base, source in zip(frame.place, bases, sources, strict=True):
-        if find_nested(base) or find_nested(source):
+    for place, base, source, *controls in zip(frame.place, *queries.values(), strict=True):
+        if any(find_nested(query) for query in (base, source, *controls)):
             problems.append(
                 f"{place}: the tokens of one answer begin another, so it could never lose. End each answer with "
                 "what follows it, such as a full stop."
@@ -47,7 +49,7 @@ def check_position(
     shows when the prompt is tokenised without its answers, for the position then lies later.
     """
     rows_at_end = [row for row, query in enumerate(queries) if query.site == len(query.context) - 1]
-    questions = pairs.ask(frame.iloc[rows_at_end], side, options=2)
+    questions = pairs.ask(frame.iloc[rows_at_end], side, options=len(queries[0].options))
     bare_questions = [question._replace(bare=True) for question in questions]
     bare_queries = encode(model, bare_questions, position)
 

@@ -12,11 +12,14 @@ from pronounlab.experiments.subspaces.declaration import CONTROL_MEASURES, NATUR
 from pronounlab.experiments.tracing.claims import CLAIMS
 from pronounlab.experiments.tracing.settings import Keys, TaskEntry
 from pronounlab.methods.ability import doubt_ability
+from pronounlab.methods.hypotheses import ANSWER
 from pronounlab.methods.verdicts import Evidence
 from pronounlab.tasks.pairs.readers import read_pairs
 
 #: The report's tables show so many sites of each task and component.
 SHOWN_SITES = 5
+#: Where no task names a hypothesis, the report leaves that column out.
+USUAL_HYPOTHESIS = {"hypothesis": ANSWER}
 
 
 def _list_checks(settings: Any) -> list[Check]:
@@ -24,8 +27,9 @@ def _list_checks(settings: Any) -> list[Check]:
 
 
 def _check_task(task: TaskEntry, seed: int) -> None:
-    """Refuse a task that cannot be read, cannot be split in three, or lacks its subspace's position."""
+    """Refuse a task that cannot be read, cannot be split in three, or lacks its subspace's position or hypothesis."""
     pairs = read_pairs(task.file)
+    pairs.choose_hypothesis(task.hypothesis)
     not_test, _ = pairs.split(seed=seed)
     not_test.for_validation(seed)
     if task.position not in pairs.positions:
@@ -40,18 +44,33 @@ def _warn_of_low_accuracy(table: pd.DataFrame) -> list[str]:
     return [doubt for doubt in doubts if doubt]
 
 
-def _warn_of_no_mechanism(table: pd.DataFrame) -> list[str]:
-    """Give a warning for each model and task whose effects are marked as not `able`."""
+def _qualify_effects(table: pd.DataFrame) -> list[str]:
+    """Say which models are not shown to do a task, and how many of a task's pairs cannot tell a hypothesis apart."""
     unable = table[~table.able].drop_duplicates(["model", "task"])
-    return [
-        f"{row.model} is not shown to do the task {row.task}, so this shows no mechanism."
+    sentences = [
+        f"{row.model} is not shown to do the task {row.task}, so this shows what moves its answers, right or wrong."
         for row in unable.itertuples()
     ]
+    if "n_shared" not in table:
+        return sentences
+    for row in table.drop_duplicates(["task", "hypothesis"]).itertuples():
+        subject = f"In the task {row.task}, `{row.hypothesis}` predicts"
+        if row.n_shared > 0:
+            sentences.append(f"{subject} the same as another hypothesis in {row.n_shared:.0f} of {row.n} pairs.")
+        if row.n_base > 0:
+            sentences.append(f"{subject} the base's answer in {row.n_base:.0f} of {row.n} pairs, whose effect is 0.")
+    return sentences
+
+
+def _with_hypothesis(table: pd.DataFrame) -> pd.DataFrame:
+    """Fill in the column `hypothesis`, which the results of a plain table of pairs lack."""
+    return table.assign(hypothesis=table.get("hypothesis", ANSWER)).fillna({"hypothesis": ANSWER})
 
 
 def _keep_largest_effects(table: pd.DataFrame) -> pd.DataFrame:
-    """Keep the sites whose effects are largest in size, for each model, task and component, and add their `rank`."""
-    sizes = table.effect.abs().groupby([table.model, table.task, table.component])
+    """Keep the sites whose effects are largest in size, in each map of each model and task, and add their `rank`."""
+    table = _with_hypothesis(table)
+    sizes = table.effect.abs().groupby([table.model, table.task, table.hypothesis, table.component])
     rank = sizes.rank("first", ascending=False)
     shown = table.assign(rank=rank)[rank <= SHOWN_SITES]
     return shown.sort_values("rank", kind="stable")
@@ -66,17 +85,18 @@ def _findings(tables: Evidence) -> Iterator[str]:
     """Give a sentence for each task: what its subspace does, or else that the model may not do the task."""
     if "task_accuracy" not in tables or "task_subspace" not in tables:
         return
-    subspaces = tables["task_subspace"].set_index("task")
+    subspaces = _with_hypothesis(tables["task_subspace"]).set_index("task")
     for ability in tables["task_accuracy"].to_dict("records"):
         task = ability["task"]
         subspace = subspaces.loc[task]
+        target = "the source's" if subspace.hypothesis == ANSWER else f"what `{subspace.hypothesis}` predicts"
         doubt = doubt_ability(ability["model"], task, ability)
         if doubt:
             yield doubt
         else:
             yield (
                 f"It does the task {task} in {ability['accuracy']:.0%} of the prompts, and a subspace at layer "
-                f"{subspace.layer} changes the answer to the source's in {subspace.iia:.0%} "
+                f"{subspace.layer} changes the answer to {target} in {subspace.iia:.0%} "
                 f"(best control {subspace.best_null:.0%})."
             )
 
@@ -104,20 +124,23 @@ EXPERIMENT = Experiment(
             "task_maps",
             "Where the answer comes from",
             "How far the answer moves towards the source's, in nats, when one component at one token is patched from "
-            "the source into the base. The table has each component's five largest.",
-            keys=("component", "rank"),
+            "the source into the base. The table has each component's five largest. For a hypothesis, the answer "
+            "moves towards its prediction, and the effect of any control's patch is subtracted.",
+            keys=("hypothesis", "component", "rank"),
+            usual=USUAL_HYPOTHESIS,
             measures={"layer": "layer:.0f", "position": "position:", "effect": "effect:+.2f"},
             prepare=_keep_largest_effects,
-            warnings=_warn_of_no_mechanism,
+            warnings=_qualify_effects,
         ),
         Table(
             "task_heads",
             "Heads",
             "The same for each head at the last token, on the training pairs.",
-            keys=("rank",),
+            keys=("hypothesis", "rank"),
+            usual=USUAL_HYPOTHESIS,
             measures={"layer": "layer:.0f", "head": "head:.0f", "effect": "effect:+.2f"},
             prepare=_keep_largest_effects,
-            warnings=_warn_of_no_mechanism,
+            warnings=_qualify_effects,
         ),
         Table(
             "task_ablation",
@@ -136,8 +159,11 @@ EXPERIMENT = Experiment(
         Table(
             "task_search",
             "The subspace's layer",
-            "How often the answer becomes the source's once a subspace is swapped in, on the validation pairs.",
-            keys=(),
+            "How often the answer becomes the source's once a subspace is swapped in, on the validation pairs. "
+            "For a hypothesis, it must become the prediction.",
+            keys=("hypothesis",),
+            usual=USUAL_HYPOTHESIS,
+            prepare=_with_hypothesis,
             measures={"layer": "layer:.0f", "IIA": "iia:.2f", "best null": "best_null:.2f", "flag": "flag:"},
             where="selected",
         ),
@@ -145,7 +171,9 @@ EXPERIMENT = Experiment(
             "task_subspace",
             "The subspace",
             "At that layer, on the test pairs, beside its controls.",
-            keys=(),
+            keys=("hypothesis",),
+            usual=USUAL_HYPOTHESIS,
+            prepare=_with_hypothesis,
             measures={
                 "IIA": "iia:.2f",
                 **CONTROL_MEASURES,

@@ -1,13 +1,14 @@
 """The figures of a task. Each function named `task_…` draws the table of that name."""
 
 from collections.abc import Sequence
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pronounlab.experiments.style import GREY, Grid, head_curve, whole_ticks
+from pronounlab.experiments.style import FURTHER_COLOURS, GREY, Grid, head_curve, whole_ticks
 
 COMPONENT_TITLES = {
     "residual": "residual stream",
@@ -29,13 +30,20 @@ def task_heads(table: pd.DataFrame) -> Figure:
 
 
 def draw_effects(table: pd.DataFrame, by: Sequence[str]) -> Figure:
-    """Draw a heat map of effects for each component and each value of the columns `by`, all on one scale.
+    """Draw a heat map of effects for each component, hypothesis and value of the columns `by`, all on one scale.
 
-    Heads at one position are drawn as layer by head, and anything else as layer by position.
+    Heads at one position are drawn as layer by head, and anything else as layer by position. But hypotheses with one
+    effect in each layer are drawn as curves.
     """
-    caveat = np.where(table.get("able", True), "", " (not shown to do the task)")
-    titles = table.component.map(COMPONENT_TITLES) + caveat
-    table = table.assign(panel=titles, position=table.position.astype(str))
+    table = table.assign(position=table.position.astype(str))
+    titles = table.component.map(COMPONENT_TITLES)
+    target = "source's answer"
+    if "hypothesis" in table:
+        if table.hypothesis.notna().all() and table["head"].isna().all() and table.position.nunique() == 1:
+            return _draw_curves(table, by)
+        titles += (", " + _name_hypotheses(table)).fillna("")
+        target = "prediction"
+    table = table.assign(panel=titles)
     limit = table.effect.abs().max()
     if limit == 0:
         limit = 1  # a colour scale needs some width
@@ -49,8 +57,36 @@ def draw_effects(table: pd.DataFrame, by: Sequence[str]) -> Figure:
         if not by_head:
             _label_positions(axes, rows)
         axes.set(xlabel="Head" if by_head else "Position", ylabel="Layer")
-    grid.colour_bar(image, "Effect towards the\nsource's answer (nats)")
+    grid.colour_bar(image, f"Effect towards the\n{target} (nats)")
     return grid.finish()
+
+
+def _draw_curves(table: pd.DataFrame, by: Sequence[str]) -> Figure:
+    """Draw each hypothesis's effect through the layers, with its interval, and the control's as a dotted line."""
+    colours = dict(zip(table.hypothesis.unique(), cycle(FURTHER_COLOURS), strict=False))
+    titles = table.component.map(COMPONENT_TITLES) + " at " + table.position
+    grid = Grid(table.assign(panel=titles), [*by, "panel"], height=2.3)
+    for axes, rows in grid:
+        for hypothesis, curve in rows.groupby("hypothesis", sort=False):
+            colour = colours[hypothesis]
+            axes.plot(curve.layer, curve.effect, ".-", color=colour, label=_name_hypotheses(curve).iloc[0])
+            axes.fill_between(curve.layer, curve.effect_low, curve.effect_high, color=colour, alpha=0.2, linewidth=0)
+            if "effect_control" in curve:
+                axes.plot(curve.layer, curve.effect_control, ":", color=colour)
+        if "effect_control" in rows:
+            axes.plot([], [], ":", color=GREY, label="the control against no patch")
+        axes.axhline(0, color=GREY, linewidth=0.6, zorder=0)
+        axes.set(xlabel="Layer", ylabel="Effect towards the prediction (nats)")
+        whole_ticks(axes)
+    return grid.finish()
+
+
+def _name_hypotheses(table: pd.DataFrame) -> pd.Series:
+    """Label each row's hypothesis, and say so where it can have no effect. A plain task's rows get no label."""
+    names = "“" + table.hypothesis + "”"
+    tasks = table.task if "task" in table else np.zeros(len(table))
+    is_inert = table.n_base == table.groupby(tasks).n.transform("max")
+    return names.mask(is_inert, names + " (the base's answer)")
 
 
 def task_ablation(table: pd.DataFrame) -> Figure:

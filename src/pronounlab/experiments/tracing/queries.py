@@ -1,7 +1,10 @@
 """A table of pairs as the token ids that the methods take, with a message for each row that a model cannot read.
 
-A row's options always come in one order: the base's answer, the source's answer, and then any others.
+A row's options always come in one order: the base's answer, the source's, the predictions and then any others. An
+answer that comes twice is listed only the first time.
 """
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,17 +13,15 @@ from pronounlab.engine.showing import describe_query
 from pronounlab.engine.tokens import Query, TooLong, encode
 from pronounlab.errors import InputError, refuse
 from pronounlab.experiments.tracing.answer_checks import check_answers, check_position
+from pronounlab.methods.hypotheses import ANSWER
 from pronounlab.methods.pairs import EncodedPairs, PairTask
 from pronounlab.methods.sampling import generator
-from pronounlab.methods.sites import EACH, LAST, Component
-from pronounlab.methods.tracing import LocatedPairs
+from pronounlab.methods.sites import LAST
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pairs.table import PairTable
 
 #: The name of the one variable that a table's pairs differ in.
 MECHANISM = "task"
-#: The number of options that leaves just the base's answer and the source's.
-ANSWERS_ONLY = 2
 
 
 def encode_pairs(
@@ -30,7 +31,20 @@ def encode_pairs(
     options: int | None = None,
     frame: pd.DataFrame | None = None,
 ) -> tuple[list[Query], list[Query]]:
-    """Give the bases' queries and the sources', each with its site at `position`, a name or a token's index.
+    """Give the bases' queries and the sources', as `encode_sides` does."""
+    queries = encode_sides(model, pairs, position, options, frame, sides=("base", "source"))
+    return queries["base"], queries["source"]
+
+
+def encode_sides(
+    model: LoadedModel,
+    pairs: PairTable,
+    position: str | int = LAST,
+    options: int | None = None,
+    frame: pd.DataFrame | None = None,
+    sides: Sequence[str] = (),
+) -> dict[str, list[Query]]:
+    """Give the queries of these `sides`, or of all, each with its site at `position`, a name or a token's index.
 
     They have all their options, or the first so many. A `frame` stands in for the table's rows.
     """
@@ -46,25 +60,24 @@ def encode_pairs(
 
     # Without the name of a span of the text, a query's site is its last token.
     span = position if isinstance(position, str) and position != LAST else None
-    bases, sources = _encode_sides(model, pairs, frame, options, span)
-    check_answers(model, pairs, frame, bases, sources)
+    queries = _encode_unchecked(model, pairs, frame, sides or pairs.sides, options, span)
+    check_answers(model, pairs, frame, queries)
     if span is not None:
-        check_position(model, pairs, frame, "base", bases, span)
-        check_position(model, pairs, frame, "source", sources, span)
-    if not isinstance(position, str):
-        _check_index(pairs, frame, bases, sources, position)
-        bases = [base._replace(site=position) for base in bases]
-        sources = [source._replace(site=position) for source in sources]
-    return bases, sources
+        for side, side_queries in queries.items():
+            check_position(model, pairs, frame, side, side_queries, span)
+    if isinstance(position, str):
+        return queries
+    _check_index(pairs, frame, queries, position)
+    return {side: [query._replace(site=position) for query in queries[side]] for side in queries}
 
 
-def _encode_sides(
-    model: LoadedModel, pairs: PairTable, frame: pd.DataFrame, options: int, span: str | None
-) -> tuple[list[Query], list[Query]]:
-    """Encode the bases and the sources, and refuse in one message all that are too long for the model."""
+def _encode_unchecked(
+    model: LoadedModel, pairs: PairTable, frame: pd.DataFrame, sides: Sequence[str], options: int, span: str | None
+) -> dict[str, list[Query]]:
+    """Encode these sides, and refuse in one message all prompts that are too long for the model."""
     queries = {}
     problems = []
-    for side in ("base", "source"):
+    for side in sides:
         try:
             queries[side] = encode(model, pairs.ask(frame, side, options), span)
         except TooLong as error:
@@ -74,15 +87,15 @@ def _encode_sides(
                     f"{model.context}. Shorten it."
                 )
     refuse(pairs.name, problems)
-    return queries["base"], queries["source"]
+    return queries
 
 
-def _check_index(pairs: PairTable, frame: pd.DataFrame, bases: list[Query], sources: list[Query], index: int) -> None:
-    """Refuse each row whose base or source has no token with this index."""
+def _check_index(pairs: PairTable, frame: pd.DataFrame, queries: Mapping[str, list[Query]], index: int) -> None:
+    """Refuse each row of which some prompt has no token with this index."""
     problems = []
-    for place, base, source in zip(frame.place, bases, sources, strict=True):
-        shorter = min(len(base.context), len(source.context))
-        if not 0 <= index < shorter:
+    for place, *row_queries in zip(frame.place, *queries.values(), strict=True):
+        shortest = min(len(query.context) for query in row_queries)
+        if not 0 <= index < shortest:
             problems.append(f"{place}: there is no token {index}. Choose another.")
     refuse(pairs.name, problems)
 
@@ -98,85 +111,70 @@ def count_options(pairs: PairTable) -> int:
     return int(pairs.frame.options.map(len).max())
 
 
-def locate(model: LoadedModel, pairs: PairTable, component: Component, position: str | int) -> LocatedPairs:
-    """Give the queries that patch a component at a position: one for each pair, or under `each` for each token."""
-    if position != EACH:
-        bases, sources = encode_pairs(model, pairs, position, options=ANSWERS_ONLY)
-        if component == "attention_weights":
-            _check_same_sites(pairs, bases, sources, "attention weights need as many in both")
-        return LocatedPairs(bases, sources, np.arange(len(bases)))
-
-    bases, sources = encode_pairs(model, pairs, LAST, options=ANSWERS_ONLY)
-    _check_same_sites(pairs, bases, sources, "`each` needs as many in both")
-    token_counts = [base.site + 1 for base in bases]
-    pair_numbers = np.repeat(np.arange(len(bases)), token_counts)
-    return LocatedPairs(_at_each_token(bases), _at_each_token(sources), pair_numbers)
-
-
-def _check_same_sites(pairs: PairTable, bases: list[Query], sources: list[Query], reason: str) -> None:
-    """Refuse each pair whose base and source have different numbers of tokens up to their sites."""
-    problems = []
-    for place, base, source in zip(pairs.frame.place, bases, sources, strict=True):
-        if base.site != source.site:
-            problems.append(
-                f"{place}: the base has {base.site + 1} tokens and the source {source.site + 1}, but {reason}. Reword "
-                "one, or name a position by its text."
-            )
-    refuse(pairs.name, problems)
-
-
-def _at_each_token(queries: list[Query]) -> list[Query]:
-    """Repeat each query, with its site at each token from the first up to its present site."""
-    repeated = []
-    for query in queries:
-        repeated += [query._replace(site=index) for index in range(query.site + 1)]
-    return repeated
+def count_predicted(pairs: PairTable) -> int:
+    """Count the first options, which hold the base's answer and every prediction. Patching needs no others."""
+    return 1 + int(max(indices.max() for indices in pairs.index_predictions().values()))
 
 
 def pair_task(model: LoadedModel, pairs: PairTable, position: str | int) -> PairTask:
     """Tell the methods that find subspaces how to run these pairs at a position.
 
-    The options are named by their roles, since each row may have different words.
+    The options are named by their numbers, since each row may have different words.
     """
-    further_options = [f"option_{number}" for number in range(ANSWERS_ONLY + 1, count_options(pairs) + 1)]
 
     def encode_rows(frame: pd.DataFrame) -> EncodedPairs:
         bases, sources = encode_pairs(model, pairs, position, frame=frame)
         return EncodedPairs(bases, sources, np.arange(len(frame)))
 
     def variable_values(frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        return np.full(len(frame), "base_answer"), np.full(len(frame), "source_answer")
+        return np.full(len(frame), _name_option(0)), frame.label.to_numpy()
 
-    options = ["base_answer", "source_answer", *further_options]
+    options = [_name_option(index) for index in range(count_options(pairs))]
     return PairTask(options, encode_rows, variable_values, cluster="group")
 
 
-def for_subspaces(pairs: PairTable, seed: int) -> pd.DataFrame:
+def _name_option(index: int) -> str:
+    return f"option_{index + 1}"
+
+
+def for_subspaces(pairs: PairTable, seed: int, hypothesis: str = ANSWER) -> pd.DataFrame:
     """Give the table's rows with the columns that a subspace and its controls need.
 
-    The `label` is always the source's answer. `hit_majority` marks the rows that always giving the commonest such
-    answer would get right. `other_source` is a prompt whose answer is not the label.
+    The `label` is the hypothesis's prediction. `hit_majority` marks the rows that always giving the commonest such
+    answer would get right. `other_source` is a prompt whose patch should not bring the label about.
     """
-    frame = pairs.frame
-    other_sources = _draw_other_sources(frame, generator(seed, "other sources"))
-    commonest_answer = frame.source_answer.mode()[0]
-    return frame.assign(
+    predicted = pairs.predictions[hypothesis]
+    other_sources = _choose_other_sources(pairs, hypothesis, seed)
+    return pairs.frame.assign(
         mechanism=MECHANISM,
-        label="source_answer",
-        hit_majority=frame.source_answer == commonest_answer,
+        label=[_name_option(index) for index in pairs.index_predictions()[hypothesis]],
+        hit_majority=predicted == predicted.mode()[0],
         other_source=other_sources.text.to_numpy(),
         other_source_spans=other_sources.spans.to_numpy(),
     )
 
 
+def _choose_other_sources(pairs: PairTable, hypothesis: str, seed: int) -> pd.DataFrame:
+    """Give each row its control, or failing that another prompt that is known to lack the source's value.
+
+    A prompt's answer is known, but not its value of any other variable. So for a named hypothesis, only the base is
+    left, whose patch changes nothing.
+    """
+    if "control" in pairs.sides:
+        return _list_prompts(pairs.frame, "control")
+    if hypothesis != ANSWER:
+        return _list_prompts(pairs.frame, "base")
+    return _draw_other_sources(pairs.frame, generator(seed, "other sources"))
+
+
 def _draw_other_sources(frame: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     """Draw for each row one of the table's bases and sources whose answer is another of that row's options."""
     prompts = pd.concat([_list_prompts(frame, "base"), _list_prompts(frame, "source")])
-    prompts_by_answer = prompts.groupby("answer").indices
+    prompts_by_answer = prompts.groupby(np.concatenate([frame.base_answer, frame.source_answer])).indices
     drawn = []
-    for base_answer, _source_answer, *further_options in frame.options:
+    for (base_answer, *others), label in zip(frame.options, frame.source_answer, strict=True):
         # Any option but the label will do, and a third one shows more than the base's answer.
-        candidates = [option for option in further_options if option in prompts_by_answer]
+        candidates = [option for option in others if option != label and option in prompts_by_answer]
         if not candidates:
             candidates = [base_answer]
         answer = rng.choice(candidates)
@@ -185,6 +183,5 @@ def _draw_other_sources(frame: pd.DataFrame, rng: np.random.Generator) -> pd.Dat
 
 
 def _list_prompts(frame: pd.DataFrame, side: str) -> pd.DataFrame:
-    """Give the bases or the sources, with the columns `text`, `spans` and `answer`."""
-    columns = frame[[side, f"{side}_spans", f"{side}_answer"]]
-    return columns.set_axis(["text", "spans", "answer"], axis=1)
+    """Give one side's prompts, with the columns `text` and `spans`."""
+    return frame[[side, f"{side}_spans"]].set_axis(["text", "spans"], axis=1)

@@ -12,11 +12,12 @@ from pronounlab.tasks import sources
 
 
 class TaskEntry(Settings):
-    """One of the study's `tasks`: a table of pairs, and the position at which its subspace is sought."""
+    """One of the study's `tasks`: a table of pairs, and the position and hypothesis of its subspace."""
 
     name: Name
     path: str  # a file, or an example's name
     position: str = LAST
+    hypothesis: str | None = None  # by default, the table's first
 
     @model_validator(mode="before")
     @classmethod

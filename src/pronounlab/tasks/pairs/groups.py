@@ -7,19 +7,27 @@ from scipy.sparse.csgraph import connected_components
 
 from pronounlab.tasks.pairs.placeholders import GAP
 
+#: The columns that hold prompts. A table may lack the last.
+SIDES = ("base", "source", "control")
+
+
+def list_sides(frame: pd.DataFrame) -> list[str]:
+    """List the columns of prompts that this table has."""
+    return [side for side in SIDES if side in frame]
+
 
 def link_pairs(frame: pd.DataFrame) -> pd.Series:
     """Number the sets of pairs that a group or a prompt links, directly or through other pairs.
 
     The sets are numbered from 0, in the order of their first rows.
     """
-    # The graph has a node for each group, and after those one for each prompt. A pair joins its group to its two
-    # prompts. The prompts are listed as all bases and then all sources, so the groups are listed twice.
+    # The graph has a node for each group, and after those one for each prompt. A pair joins its group to its
+    # prompts. The prompts are listed one side after the other, so the groups are listed once for each side.
     group_nodes, distinct_groups = pd.factorize(frame.group)
     prompt_numbers, distinct_prompts = pd.factorize(_list_prompts(frame).prompt)
     prompt_nodes = len(distinct_groups) + prompt_numbers
     node_count = len(distinct_groups) + len(distinct_prompts)
-    edges = (np.tile(group_nodes, 2), prompt_nodes)
+    edges = (np.tile(group_nodes, len(list_sides(frame))), prompt_nodes)
     graph = coo_matrix((np.ones(len(prompt_nodes)), edges), shape=(node_count, node_count))
 
     _, component_of_node = connected_components(graph, directed=False)
@@ -55,9 +63,9 @@ def find_parted(frame: pd.DataFrame) -> list[str]:
 
 
 def _list_prompts(frame: pd.DataFrame) -> pd.DataFrame:
-    """Return the rows twice, with their bases and then their sources as `prompt`, without capitals or spacing."""
-    both = pd.concat([frame.assign(prompt=frame.base), frame.assign(prompt=frame.source)], ignore_index=True)
-    return both.assign(prompt=both.prompt.map(_normalise))
+    """Return the rows once for each side, with that side's text as `prompt`, without capitals or spacing."""
+    listed = pd.concat([frame.assign(prompt=frame[side]) for side in list_sides(frame)], ignore_index=True)
+    return listed.assign(prompt=listed.prompt.map(_normalise))
 
 
 def _normalise(prompt: str) -> str:

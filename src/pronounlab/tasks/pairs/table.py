@@ -1,7 +1,7 @@
 """Check, split and ask a user's table of pairs. A pair is two prompts, a base and a source, each with its answer."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from numbers import Integral, Real
 from typing import Any, Self
@@ -13,19 +13,20 @@ from pronounlab.engine.messages import DOCUMENT, Message, Question, Start
 from pronounlab.errors import InputError, refuse
 from pronounlab.files.formats import spell
 from pronounlab.files.reading import recode
+from pronounlab.methods.hypotheses import ANSWER
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.sites import EACH, LAST
 from pronounlab.tasks.gender.labels import SPLIT_NAMES
-from pronounlab.tasks.pairs.groups import default_groups, find_parted, link_pairs
+from pronounlab.tasks.pairs.groups import SIDES, default_groups, find_parted, link_pairs, list_sides
 from pronounlab.tasks.pairs.options import split_options
 from pronounlab.tasks.pairs.placeholders import FULL_STOP, GAP, OTHER_GAPS, fill_roles, split_at_blanks
-from pronounlab.tasks.pairs.positions import WORD, PairSpans, find_change, locate_position
+from pronounlab.tasks.pairs.positions import WORD, Span, find_change, locate_position
+from pronounlab.tasks.pairs.predictions import PREDICTS, check_distinct, find_hypotheses
 from pronounlab.tasks.pairs.spacing import needs_space
 
-SIDES = ("base", "source")
 ANSWERS = ("base_answer", "source_answer")
-COLUMNS = (*SIDES, *ANSWERS)
-#: A position that all pairs have: the last word in which base and source differ.
+COLUMNS = ("base", "source", *ANSWERS)
+#: A position that all pairs have: the last word in which their prompts differ.
 CHANGE = "change"
 #: The proportion of the training groups that is held out for validation.
 VALIDATION_SHARE = 0.25
@@ -39,11 +40,11 @@ TOKEN_SPELLING = re.compile("[\u0120\u2581][a-zA-Z]")
 class PairTable:
     """A checked table of pairs.
 
-    `frame` has the four COLUMNS, the user's other columns, perhaps `split`, and these:
+    `frame` has the four COLUMNS, the user's other columns, perhaps `split`, `control` and `predicts_<name>`, and these:
 
-    - `options` lists the base's answer, the source's, and then any others.
+    - `options` lists the base's answer, the source's, the predictions and then any others, each once.
     - `group` is the same for pairs that are not independent of each other.
-    - `base_spans` and `source_spans` give each named position's range of characters.
+    - `base_spans`, `source_spans` and any `control_spans` give each named position's range of characters.
     - `place` names the row in messages.
     """
 
@@ -59,7 +60,8 @@ class PairTable:
         self.name = name
         self.is_verbatim = framing is not None
 
-        checked = self._read_rows(frame)
+        prediction_columns = find_hypotheses(frame.columns, name)
+        checked = self._read_rows(frame, prediction_columns)
         if "group" not in frame:
             # While each pair is a group of its own, a message speaks of prompts, and not of groups that nobody gave.
             checked["group"] = range(len(checked))
@@ -68,8 +70,10 @@ class PairTable:
         if "group" not in frame:
             checked["group"] = default_groups(checked)
 
-        other_columns = frame.drop(columns=checked.columns, errors="ignore").reset_index(drop=True)
+        read_columns = [*checked.columns, *prediction_columns.values()]
+        other_columns = frame.drop(columns=read_columns, errors="ignore").reset_index(drop=True)
         self.frame = checked.join(other_columns)
+        check_distinct(self.predictions, name)
         self.framing = framing or Message("", bos=_choose_start(checked, bos))
 
     def __len__(self) -> int:
@@ -101,6 +105,51 @@ class PairTable:
         """The names of the positions that every pair has."""
         return [LAST, *self.frame.base_spans.iloc[0]]
 
+    @property
+    def sides(self) -> list[str]:
+        """The columns that hold prompts: `base`, `source` and perhaps `control`."""
+        return list_sides(self.frame)
+
+    @property
+    def hypotheses(self) -> list[str]:
+        """The names of the hypotheses: those of the columns `predicts_<name>`, and last of all `answer`."""
+        return [*find_hypotheses(self.frame.columns, self.name), ANSWER]
+
+    @property
+    def has_hypotheses(self) -> bool:
+        """This is true if the table has a prediction or a control. Its results then name their hypothesis."""
+        return self.hypotheses != [ANSWER] or "control" in self.sides
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """The answer that each hypothesis predicts for each pair, with a column for each hypothesis."""
+        columns = find_hypotheses(self.frame.columns, self.name) | {ANSWER: "source_answer"}
+        return pd.DataFrame({name: self.frame[column] for name, column in columns.items()})
+
+    def index_predictions(self) -> dict[str, np.ndarray]:
+        """Give, for each hypothesis, the index of each pair's prediction among its options. The base's answer has 0."""
+        indices = {}
+        for name, predicted in self.predictions.to_dict("list").items():
+            rows = zip(self.frame.options, predicted, strict=True)
+            indices[name] = np.array([options.index(answer) for options, answer in rows])
+        return indices
+
+    def choose_hypothesis(self, name: str | None) -> str:
+        """Check the hypothesis that a subspace is for. Without a name, it is the table's first."""
+        if name is None:
+            name = self.hypotheses[0]
+        if name not in self.hypotheses:
+            raise InputError(
+                f"{self.name}: there is no hypothesis {name!r}. Add a column {PREDICTS}{name}, or use one of: "
+                f"{', '.join(self.hypotheses)}."
+            )
+        if self.predictions[name].equals(self.frame.base_answer):
+            raise InputError(
+                f"{self.name}: the hypothesis `{name}` predicts the base's answer in every pair, so a subspace would "
+                "have nothing to change. Name another hypothesis, or add pairs."
+            )
+        return name
+
     def sample(self, rows: int | None, seed: int = 0) -> Self:
         """Draw at most so many pairs, and keep their order."""
         if rows is not None:
@@ -126,9 +175,9 @@ class PairTable:
         return self._hold_out("validation", VALIDATION_SHARE, seed)
 
     def ask(self, frame: pd.DataFrame, column: str, options: int) -> list[Question]:
-        """Turn the rows' `base` or `source` into questions with so many options.
+        """Turn the rows' `base`, `source` or `control` into questions with so many options.
 
-        The options are the base's answer, the source's and then the others. The first stands in for missing ones.
+        They are the first of the column `options`. The base's answer stands in for missing ones.
         """
         questions = []
         for text, answers, spans in zip(frame[column], frame.options, frame[f"{column}_spans"], strict=True):
@@ -164,13 +213,13 @@ class PairTable:
     def _without_final_blank(self, text: str) -> str:
         return text if self.is_verbatim else FINAL_BLANK.sub("", text)
 
-    def _read_rows(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def _read_rows(self, frame: pd.DataFrame, prediction_columns: Mapping[str, str]) -> pd.DataFrame:
         """Read every row and its split, or raise one error with the problems of them all."""
         rows = []
         problems = []
         for number, row in zip(frame.index, frame.to_dict("records"), strict=True):
             try:
-                rows.append(self._read_row(row) | {"place": f"row {number}"})
+                rows.append(self._read_row(row, prediction_columns) | {"place": f"row {number}"})
             except ValueError as error:
                 problems += [f"row {number}: {problem}." for problem in error.args]
         splits = recode(frame.split.map(str), SPLIT_NAMES, "split", problems) if "split" in frame else None
@@ -181,35 +230,32 @@ class PairTable:
             checked["split"] = splits.to_numpy()
         return checked
 
-    def _read_row(self, row: dict[str, Any]) -> dict[str, Any]:
+    def _read_row(self, row: dict[str, Any], prediction_columns: Mapping[str, str]) -> dict[str, Any]:
         """Return the row as it stands in `frame`, or raise a ValueError whose arguments are its problems."""
-        _raise_any(_check_cells(row))
-        base = self._read_prompt(row, "base")
-        source = self._read_prompt(row, "source")
-        base_answer = spell(row["base_answer"]).strip()
-        source_answer = spell(row["source_answer"]).strip()
+        sides = [side for side in SIDES if side in row]
+        _raise_any(_check_cells(row, sides, [*ANSWERS, *prediction_columns.values()]))
+        texts = {side: self._read_prompt(row, side) for side in sides}
+        answers = {column: spell(row[column]).strip() for column in ANSWERS}
+        for name, column in prediction_columns.items():
+            answers[PREDICTS + name] = spell(row[column]).strip()
         listed_options = split_options(row.get("options"))
 
-        base_prompt = self._without_final_blank(base)
-        source_prompt = self._without_final_blank(source)
-        problems = _check_prompts(base_prompt, source_prompt)
-        problems += _check_answers(base_answer, source_answer, listed_options)
+        prompts = {side: self._without_final_blank(text) for side, text in texts.items()}
+        problems = _check_prompts(prompts)
+        problems += _check_answers(list(answers.values()), listed_options)
         _raise_any(problems)
 
-        positions = _read_positions(row, base_prompt, source_prompt)
+        positions = _read_positions(row, prompts)
         return {
-            "base": base,
-            "source": source,
-            "base_answer": base_answer,
-            "source_answer": source_answer,
-            "options": list(dict.fromkeys([base_answer, source_answer, *listed_options])),
+            **texts,
+            **answers,
+            "options": list(dict.fromkeys([*answers.values(), *listed_options])),
             "group": spell(row.get("group")),
-            "base_spans": {name: spans.base for name, spans in positions.items()},
-            "source_spans": {name: spans.source for name, spans in positions.items()},
+            **{f"{side}_spans": {name: spans[side] for name, spans in positions.items()} for side in sides},
         }
 
     def _read_prompt(self, row: dict[str, Any], side: str) -> str:
-        """Return the row's base or source with its roles filled, or raise a ValueError that says what is wrong."""
+        """Return one of the row's prompts with its roles filled, or raise a ValueError that says what is wrong."""
         text = spell(row[side])
         if self.is_verbatim:
             return text
@@ -263,8 +309,8 @@ def _choose_start(pairs: pd.DataFrame, bos: bool | None) -> Start:
     """
     if bos is not None:
         return DOCUMENT if bos else False
-    for base, source in zip(pairs.base, pairs.source, strict=True):
-        if WORD.findall(base)[:1] != WORD.findall(source)[:1]:
+    for base, *others in pairs[list_sides(pairs)].to_numpy():
+        if any(WORD.findall(base)[:1] != WORD.findall(other)[:1] for other in others):
             return DOCUMENT
     return None
 
@@ -274,46 +320,56 @@ def _raise_any(problems: list[str]) -> None:
         raise ValueError(*problems)
 
 
-def _check_cells(row: dict[str, Any]) -> list[str]:
+def _check_cells(row: dict[str, Any], sides: Sequence[str], answer_columns: Sequence[str]) -> list[str]:
     problems = []
-    for column in (*COLUMNS, "group"):
+    for column in (*sides, *answer_columns, "group"):
         if column in row and not spell(row[column]).strip():
             problems.append(f"the {column} is empty. Fill it in or delete the row")
-    for column in COLUMNS:
+    for column in (*sides, *answer_columns):
         if isinstance(row[column], Iterable) and not isinstance(row[column], str):
             problems.append(f"the {column} is a list or a tensor, perhaps of token ids. Give its text")
-    for column in ANSWERS:
+    for column in answer_columns:
         if TOKEN_SPELLING.match(spell(row[column])):
             problems.append(f"the {column} {row[column]!r} is spelt as in a vocabulary of tokens. Give the plain word")
     return problems
 
 
-def _check_prompts(base: str, source: str) -> list[str]:
+def _check_prompts(prompts: Mapping[str, str]) -> list[str]:
     problems = []
-    if not base.strip() or not source.strip():
+    if not all(prompt.strip() for prompt in prompts.values()):
         problems.append("nothing comes before the blank. Write the prompt there")
-    if base.rstrip(" ") == source.rstrip(" "):
+    trimmed = {side: prompt.rstrip(" ") for side, prompt in prompts.items()}
+    if trimmed["base"] == trimmed["source"]:
         problems.append("the base equals its source, so there is nothing to patch. Change one")
+    if trimmed.get("control") == trimmed["source"]:
+        problems.append("the control equals its source, so their patches cancel. Change the variable in one")
     return problems
 
 
-def _check_answers(base_answer: str, source_answer: str, options: list[str]) -> list[str]:
+def _check_answers(answers: Sequence[str], options: list[str]) -> list[str]:
+    """Check a row's `answers`: the base's, the source's, and then any predictions."""
     problems = []
-    if base_answer == source_answer:
-        problems.append("the two answers are the same, so no patch has an effect. Change one")
+    is_one_answer = len(set(answers)) == 1
+    if is_one_answer and len(answers) == len(ANSWERS):
+        problems.append(
+            f"the two answers are the same, so no patch has an effect. Change one, or add a column {PREDICTS}NAME"
+        )
+    elif is_one_answer:
+        problems.append("every hypothesis predicts the base's answer, so no patch has an effect. Change one")
     if "" in options:
         problems.append("one of the options is empty, so it has no token to score. Write what follows, or remove it")
-    for answer in (base_answer, source_answer):
+    for answer in dict.fromkeys(answers):
         if options and answer not in options:
             problems.append(f"the answer {answer!r} is not among its options. Set them apart with |")
     return problems
 
 
-def _read_positions(row: dict[str, Any], base: str, source: str) -> dict[str, PairSpans]:
+def _read_positions(row: dict[str, Any], prompts: Mapping[str, str]) -> dict[str, dict[str, Span]]:
     """Locate CHANGE, the positions that the row has located already, and those that its `at_` columns give."""
-    positions = {CHANGE: find_change(base, source)}
-    for name, base_span in row.get("base_spans", {}).items():
-        positions[name] = PairSpans(tuple(base_span), tuple(row["source_spans"][name]))
+    positions = {CHANGE: find_change(prompts)}
+    if all(f"{side}_spans" in row for side in prompts):
+        for name in row["base_spans"]:
+            positions[name] = {side: tuple(row[f"{side}_spans"][name]) for side in prompts}
 
     problems = []
     for column in row:
@@ -326,7 +382,7 @@ def _read_positions(row: dict[str, Any], base: str, source: str) -> dict[str, Pa
             continue
         try:
             cell = fill_roles(spell(row[column]), row)
-            positions[name] = locate_position(cell, base, source)
+            positions[name] = locate_position(cell, prompts)
         except ValueError as error:
             problems.append(f"{column} {error}")
     _raise_any(problems)
