@@ -267,3 +267,41 @@ def test_the_command_draws_a_curve_or_a_map_for_each_hypothesis(folders, small, 
     table = patch(small, make_pairs(UNEQUAL), [Site(1), Site(1, position="word")]).assign(model="tiny", able=False)
     titles = [axes.get_title() for axes in draw_effects(table, ["model"]).axes if axes.images]
     assert titles == ["residual stream, “order”", "residual stream, “answer”"]
+
+
+def test_a_subspace_is_trained_towards_a_hypothesis_and_judged_against_the_control(small, tmp_path):
+    network = small._engine.network
+    pairs = Pairs.read("mention-order", bos=False)[::11]
+    site = Site(1, position="noun")
+    settings = {"dimensions": 2, "epochs": 6, "permuted": False}
+    fitted = {name: fit_subspace(small, pairs, site, hypothesis=name, **settings) for name in ("order", "answer")}
+    for name, rival in (("order", "answer"), ("answer", "order")):
+        effect = fitted[name].evaluate(small, pairs).effect_subspace
+        assert effect > fitted[rival].evaluate(small, pairs, hypothesis=name).effect_subspace
+
+    fitted["order"].save(tmp_path / "order.safetensors")
+    subspace = Subspace.load(tmp_path / "order.safetensors")
+    basis = torch.tensor(subspace.basis)
+    effects = []
+    for _, pair in pairs.frame.iterrows():
+        oracle = Oracle(network, small.tokenizer, pair)
+        layer = block(network, 1)
+        vectors = {
+            side: seen_by(layer, network, oracle.encode(pair[side]), "output")[oracle.token(side, "noun")]
+            for side in pairs.sides
+        }
+        margins = []
+        for side in ("control", "source"):
+            shift = (vectors[side] - vectors["base"]) @ basis @ basis.T
+            token = torch.tensor([oracle.token("base", "noun")])
+            with handles(
+                layer.register_forward_hook(lambda _, __, y, t=token, s=shift: y.index_add(1, t, s[None, None]))
+            ):
+                margins.append(oracle.margin("order"))
+        effects.append(margins[1] - margins[0])
+    result = subspace.evaluate(small, pairs)
+    assert result.hypothesis == "order"
+    assert result.effect_over_other_source == pytest.approx(np.mean(effects), abs=1e-4)
+    assert result.effect_full_over_control == pytest.approx(patch(small, pairs, site).effect[0], abs=1e-4)
+    with pytest.raises(InputError, match=r"no hypothesis 'noun'.*order, answer"):
+        fit_subspace(small, pairs, site, hypothesis="noun")

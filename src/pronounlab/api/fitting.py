@@ -11,6 +11,7 @@ from pronounlab.api.model import Model, check_model_and_pairs, warn_if_unable
 from pronounlab.api.pairs import Pairs
 from pronounlab.api.subspaces import Subspace
 from pronounlab.errors import InputError, listing
+from pronounlab.experiments.tracing.maps import measure_over_control
 from pronounlab.experiments.tracing.queries import MECHANISM, for_subspaces, pair_task
 from pronounlab.methods.controls import measure_iia
 from pronounlab.methods.evaluation import TrainedSubspace
@@ -28,25 +29,28 @@ def fit_subspace(
     site: Site,
     method: Method = "low_rank",
     *,
+    hypothesis: str | None = None,
     dimensions: int | Sequence[int] | None = None,
     epochs: int | Literal["auto"] = "auto",
     seed: int = 0,
     **settings: Any,
 ) -> Subspace:
-    """Find the subspace at a site of the residual stream whose interchange gives the source's answer.
+    """Find the subspace at a site of the residual stream whose interchange gives a hypothesis's prediction.
 
+    By default the `hypothesis` is that of the pairs' first column `predicts_<name>`, or else the source's `answer`.
     A quarter of the groups, or the pairs marked `validation`, choose among the `dimensions` and stop the training.
     Further `settings` are those of `tracing.training` in config.yaml, with one seed.
     """
     check_model_and_pairs(model, pairs)
     check_whole(seed, "seed")
     site = _check_site(model, site)
+    hypothesis = pairs.choose_hypothesis(hypothesis)
     chosen_settings = {"method": method, "epochs": epochs, **settings}
     if dimensions is not None:
         chosen_settings["dimensions"] = dimensions
     training = _read_training(chosen_settings)
 
-    train_rows, validation_rows = _draw_rows(pairs, training, seed)
+    train_rows, validation_rows = _draw_rows(pairs, hypothesis, training, seed)
     runs = _list_runs(training)
     with model._on_pairs(pairs) as engine:
         setup = _set_up(engine, pairs, site, seed)
@@ -58,25 +62,35 @@ def fit_subspace(
     swap = learnt[0].swap
     permuted_twin = learnt[-1].swap if training.has_twin else None
     arrays = TrainedSubspace(swap, permuted_twin).to_arrays()
-    return Subspace(arrays, site, swap.dimensions, runs=learnt[: training.seeds])
+    return Subspace(arrays, site, swap.dimensions, hypothesis=hypothesis, runs=learnt[: training.seeds])
 
 
-def evaluate_subspace(subspace: Subspace, model: Model, pairs: Pairs, seed: int) -> pd.Series:
-    """Swap the subspace from each source into its base, and give the IIA beside that of each control."""
+def evaluate_subspace(
+    subspace: Subspace, model: Model, pairs: Pairs, seed: int, hypothesis: str | None = None
+) -> pd.Series:
+    """Swap the subspace from each source into its base, and give the IIA beside that of each control.
+
+    A hit is the `hypothesis`'s prediction. By default that is the hypothesis that the subspace was trained towards.
+    """
     check_model_and_pairs(model, pairs)
     check_whole(seed, "seed")
     model._check_fit(subspace)
+    hypothesis = pairs.choose_hypothesis(subspace.hypothesis if hypothesis is None else hypothesis)
 
     metrics: dict[str, Any] = {"layer": subspace.layer, "dimensions": subspace.dimensions}
+    if pairs.has_hypotheses:
+        metrics["hypothesis"] = hypothesis
     with model._on_pairs(pairs) as engine:
         setup = _set_up(engine, pairs, subspace.site, seed)
-        evaluator = setup.evaluator(for_subspaces(pairs, seed))
+        evaluator = setup.evaluator(for_subspaces(pairs, seed, hypothesis))
         all_rows = evaluator.pairs.label.notna()
         trained = TrainedSubspace.from_arrays(subspace._arrays, engine.device)
         answers = evaluator.with_controls(trained, all_rows, setup.das.random_subspaces, seed)
         metrics |= measure_iia(answers, seed, setup.task.cluster)
         kind = name_kind(pd.Series(metrics))
         note(describe_task_kind(kind))
+        if "control" in pairs.sides:
+            metrics |= measure_over_control(engine, pairs, hypothesis, [subspace.site], seed).iloc[0].to_dict()
         if subspace._runs:  # A loaded subspace's results are all numbers.
             metrics["kind"] = kind
             metrics |= describe_training(setup, evaluator, subspace._runs, all_rows)
@@ -105,13 +119,15 @@ def _read_training(chosen_settings: dict[str, Any]) -> Training:
         raise listing("fit_subspace", problems) from None
 
 
-def _draw_rows(pairs: Pairs, training: Training, seed: int) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+def _draw_rows(
+    pairs: Pairs, hypothesis: str, training: Training, seed: int
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     """Draw the rows to train on, and the rows to validate on if the schedule needs any."""
     if not training.validates:
-        return for_subspaces(pairs.sample(training.rows, seed), seed), None
+        return for_subspaces(pairs.sample(training.rows, seed), seed, hypothesis), None
     train, validation = pairs.for_validation(seed)
-    train_rows = for_subspaces(train.sample(training.rows, seed), seed)
-    validation_rows = for_subspaces(validation.sample(training.evaluation_rows, seed), seed)
+    train_rows = for_subspaces(train.sample(training.rows, seed), seed, hypothesis)
+    validation_rows = for_subspaces(validation.sample(training.evaluation_rows, seed), seed, hypothesis)
     return train_rows, validation_rows
 
 

@@ -26,7 +26,7 @@ from pronounlab.engine.widening import in_float32, is_narrow, rounds_to
 from pronounlab.errors import InputError
 from pronounlab.experiments.neurons.masking import locate_neurons
 from pronounlab.experiments.tracing.ability import measure_ability
-from pronounlab.experiments.tracing.queries import encode_pairs
+from pronounlab.experiments.tracing.queries import encode_sides
 from pronounlab.experiments.tracing.scoring import score_table
 from pronounlab.methods import editing
 from pronounlab.methods.ability import doubt_ability
@@ -319,8 +319,7 @@ def _find_last_token(engine: LoadedModel, pairs: Pairs, edits: Sequence[editing.
     if all(edit.position == EACH for edit in edits):
         return None
 
-    bases, sources = encode_pairs(engine, pairs)
-    lengths = [len(query.context) for query in [*bases, *sources]]
+    lengths = [len(query.context) for queries in encode_sides(engine, pairs).values() for query in queries]
     editing.check_reach(edits, min(lengths))
     last_tokens = list(editing.group_prompts(edits, lengths))
     if len(last_tokens) > 1:

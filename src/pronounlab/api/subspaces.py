@@ -147,11 +147,14 @@ class Subspace:
             return self._arrays["boundary"].item()
         return self.dimensions / len(self.basis)
 
-    def evaluate(self, model: "Model", pairs: Pairs, *, seed: int = 0) -> pd.Series:
-        """Measure its IIA on these pairs, with intervals, controls and natural use, as in a study's table `das`."""
+    def evaluate(self, model: "Model", pairs: Pairs, *, hypothesis: str | None = None, seed: int = 0) -> pd.Series:
+        """Measure its IIA on these pairs, with intervals, controls and natural use, as in a study's table `das`.
+
+        A hit is the prediction of the `hypothesis`, which by default is the one that it was trained towards.
+        """
         from pronounlab.api.fitting import evaluate_subspace
 
-        return evaluate_subspace(self, model, pairs, seed)
+        return evaluate_subspace(self, model, pairs, seed, hypothesis)
 
     def promoted_tokens(self, model: "Model", count: int = 10, *, direction: int | None = None) -> pd.DataFrame:
         """List the `count` tokens whose logits a step of length 1 within the subspace can raise most.

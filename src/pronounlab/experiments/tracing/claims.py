@@ -6,6 +6,7 @@ from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.ability import judge_ability
 from pronounlab.methods.hypotheses import ANSWER
+from pronounlab.methods.kinds import beside_verdict, describe_task_kind
 from pronounlab.methods.recovery import NATS, find_doubts, holds_variable, text_matters
 from pronounlab.methods.verdicts import (
     Claim,
@@ -36,7 +37,8 @@ def carried(tables: Evidence) -> list[Test]:
     variable_tests = _variable_matters(subspace, sample)
     doubts = find_doubts(subspace, control, "tracing.training")
     subspace_tests = despite_doubts(doubts, holds_variable("the task", subspace, sample))
-    return given_premises([does_task], [*variable_tests, *subspace_tests], "Try another wording, or a larger model.")
+    tests = beside_verdict([*variable_tests, *subspace_tests], describe_task_kind(subspace.get("kind")))
+    return given_premises([does_task], tests, "Try another wording, or a larger model.")
 
 
 def _variable_matters(subspace: pd.Series, sample: SampleSize) -> list[Test]:

@@ -8,11 +8,12 @@ import pandas as pd
 
 from pronounlab.errors import InputError
 from pronounlab.experiments.declaration import Check, Drawing, Experiment, LatexLayout, Table
-from pronounlab.experiments.subspaces.declaration import CONTROL_MEASURES, NATURAL_USE_MEASURES
+from pronounlab.experiments.subspaces.declaration import CONTROL_MEASURES, KIND_MEASURES, NATURAL_USE_MEASURES
 from pronounlab.experiments.tracing.claims import CLAIMS
 from pronounlab.experiments.tracing.settings import Keys, TaskEntry
 from pronounlab.methods.ability import doubt_ability
 from pronounlab.methods.hypotheses import ANSWER
+from pronounlab.methods.kinds import describe_task_kind
 from pronounlab.methods.verdicts import Evidence
 from pronounlab.tasks.pairs.readers import read_pairs
 
@@ -97,8 +98,8 @@ def _findings(tables: Evidence) -> Iterator[str]:
             yield (
                 f"It does the task {task} in {ability['accuracy']:.0%} of the prompts, and a subspace at layer "
                 f"{subspace.layer} changes the answer to {target} in {subspace.iia:.0%} "
-                f"(best control {subspace.best_null:.0%})."
-            )
+                f"(best control {subspace.best_null:.0%}). {describe_task_kind(subspace.get('kind'))}"
+            ).rstrip()
 
 
 EXPERIMENT = Experiment(
@@ -177,6 +178,7 @@ EXPERIMENT = Experiment(
             measures={
                 "IIA": "iia:.2f",
                 **CONTROL_MEASURES,
+                **KIND_MEASURES,
                 **NATURAL_USE_MEASURES,
                 "converged": "converged:",
                 "dimensions": "dimensions:.0f",
