@@ -51,8 +51,9 @@ def init(
         if model is None and start != "binding" and device == "auto":
             study = _copy_study(start or "demo", name)
             profile = "local"
+            planned_device = "cpu"
         else:
-            study, profile = _suit_study(start, name, model, device, folder)
+            study, profile, planned_device = _suit_study(start, name, model, device, folder)
 
     files = {path: (PROJECT / path).read_text(encoding="utf-8") for path in COPIED}
     files["study.yaml"] = f"{study}\n# Every key is explained, with its default, in pronounlab's config.yaml.\n"
@@ -68,7 +69,8 @@ def init(
     else:
         print(f"{folder} now has study.yaml, the Snakefile and profiles/. Edit study.yaml if you like, and then run:")
     print(f"\n  cd {shlex.quote(str(folder))} && snakemake --profile profiles/{profile} --configfile study.yaml\n")
-    print(f"That ends in results/{name}/report.html. `pronounlab estimate --configfile study.yaml` gives its time.")
+    print(f"That ends in results/{name}/report.html. For its time, run in that folder:")
+    print(f"\n  pronounlab estimate --configfile study.yaml --device {planned_device}\n")
     if profile == "local":
         print("On a cluster, fill in profiles/slurm/config.yaml and use that.")
     print(f"Every key of study.yaml is explained, with its default, in {DEFAULTS}")
@@ -80,8 +82,8 @@ def _copy_study(start: str, name: str) -> str:
     return re.sub(r"(?m)^study: \w+", f'study: "{name}"', text)
 
 
-def _suit_study(start: str | None, name: str, model: str | None, device: str, folder: Path) -> tuple[str, str]:
-    """Give the text of a study that suits the model, and the profile to run it with. No weights are fetched."""
+def _suit_study(start: str | None, name: str, model: str | None, device: str, folder: Path) -> tuple[str, str, str]:
+    """Give the text of a study that suits the model, with its profile and its device. No weights are fetched."""
     from pronounlab.study.machine import UNSEEN_GPUS, choose_precision, find_machine, has_room
     from pronounlab.study.models import check_files, shape_of
     from pronounlab.study.suiting import DEMO_MODEL, suit_study, write_study
@@ -100,7 +102,8 @@ def _suit_study(start: str | None, name: str, model: str | None, device: str, fo
     study = suit_study(start, entry, shape, machine, folder)
     study.settings["study"] = name
     heading = "# Written by `pronounlab init`. The numbers of rows keep it quick: raise them for narrower intervals.\n"
-    return heading + write_study(study), "slurm" if machine == UNSEEN_GPUS else "local"
+    profile = "slurm" if machine == UNSEEN_GPUS else "local"
+    return heading + write_study(study), profile, machine.device
 
 
 def _read_entry(model: str) -> "ModelEntry":

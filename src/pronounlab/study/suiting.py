@@ -157,20 +157,27 @@ def _choose_neurons(study: Suited, listed: str | dict[str, Any], shape: Shape, h
 
 def write_study(study: Suited) -> str:
     """Write the settings as YAML with a key on each line. A section's chosen keys come first, with their reasons."""
-    lines = []
-    for section, settings in study.settings.items():
-        if not isinstance(settings, dict):
-            lines.append(_write_line(section, settings, study.reasons.get(section)))
-            continue
-        reasons = {key: study.reasons.get(f"{section}.{key}") for key in settings}
+    sections = {key: value for key, value in study.settings.items() if isinstance(value, dict)}
+    outer_keys = [key for key in study.settings if key not in sections]
+    lines = [_write_line(key, study.settings[key], study.reasons.get(key)) for key in outer_keys]
+    for section, settings in sections.items():
         lines += ["", f"{section}:"]
-        for key in sorted(settings, key=lambda key: reasons[key] is None):
+        chosen = [key.partition(".")[2] for key in study.reasons if key.startswith(f"{section}.")]
+        for key in dict.fromkeys([*chosen, *settings]):
             if key == "conditions" and settings[key]:
-                block = yaml.safe_dump({key: settings[key]}, default_flow_style=None, sort_keys=False, width=120)
-                lines += [f"  {line}" for line in block.splitlines()]
+                lines += _write_conditions(settings[key])
             else:
-                lines.append(f"  {_write_line(key, settings[key], reasons[key])}")
+                lines.append(f"  {_write_line(key, settings[key], study.reasons.get(f'{section}.{key}'))}")
     return "\n".join(lines) + "\n"
+
+
+def _write_conditions(conditions: list[dict[str, Any]]) -> list[str]:
+    lines = ["  conditions:  # each runs beside the settings above, and overrides some of them"]
+    for condition in conditions:
+        first, *others = [_write_line(key, value, reason=None) for key, value in condition.items()]
+        lines.append(f"    - {first}")
+        lines += [f"      {line}" for line in others]
+    return lines
 
 
 def _write_line(key: str, value: Any, reason: str | None) -> str:
