@@ -35,6 +35,17 @@ def test_the_full_study_is_planned_offline(project):
     assert not (project.folder / "hub").exists()
 
 
+def test_a_study_of_one_model_plans_no_other_and_does_not_start_on_too_much_work(project):
+    study = {"fidelity": {"models": ["tiny/llama"], "templates": "builtin"}}
+    options = ["--default-resources", "device='cpu'", "--config", "max_local_hours=0.001"]
+    result = project.run(*options, study=study, smoke=False)
+    assert re.search(r"(?m)^tiny_model +1$", result.stdout)
+    assert not re.search(r"(?m)^fetch_model", result.stdout)
+    assert "`neurons` is left out" in result.stdout
+    assert "add `--config max_local_hours=" in only_error(result)
+    assert not (project.folder / "results").exists()
+
+
 def test_each_part_is_a_target(project):
     assert {"train", "base_accuracy", "ratios", "report"} & set(project.planned("neurons")) == {"ratios", "report"}
     assert {"train", "corpus", "report"} & set(project.planned("fidelity")) == {"train", "report"}
