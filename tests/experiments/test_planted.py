@@ -121,7 +121,8 @@ def with_detour(planted, copies_any_pronoun):
     ("copies_any_pronoun", "site", "layer", "compared", "kind"),
     [
         (False, "pronoun", LAYER - 1, "GS", "the word"),
-        (False, "response", LAYER, "GS", "none of these"),
+        # G's pairs differ here only by a trace of the head's output, so their directions would be R's.
+        (False, "response", LAYER, "S", "none of these"),
         (False, "response", LAYER + 1, "GS", "the answer"),
         (True, "response", LAYER, "GS", "shared"),
         (True, "response", LAYER, "S", "shared"),  # S's directions are no match, and only the leak shows it
