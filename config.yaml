@@ -73,7 +73,7 @@ fidelity:
     epochs: 3               # or auto: until the loss on the validation rows stops falling,
     max_epochs: 20          # up to this
     examples_per_step: 4
-    permuted: true          # train once more on permuted labels, for iia_permuted
+    permuted: true          # train once more on permuted labels, for iia_permuted; `pca` never does
     seeds: 1
 
   inference_search:         # in its place for inference-only models
