@@ -10,7 +10,7 @@ import torch
 from oracles import attention_output, block, handles, option_scores, seen_by
 from typer.testing import CliRunner
 
-from pronounlab import InputError, Pairs, Site, patch
+from pronounlab import InputError, Pairs, Site, Subspace, fit_subspace, patch
 from pronounlab.cli import app
 from pronounlab.engine.recording import Recording
 from pronounlab.engine.tokens import Query
