@@ -178,7 +178,7 @@ def _score_by_token(
     """
     scores = np.empty((len(queries), len(queries[0].options)))
     for token in sorted(set(tokens)):
-        rows = np.flatnonzero(np.equal(tokens, token))
+        rows = np.flatnonzero(np.equal(tokens, token)).tolist()
         with applied(model, edits, last=token):
             scores[rows] = score(model, [queries[row] for row in rows])
     return scores

@@ -97,7 +97,7 @@ def _check_chat_template(slug: str, study: Study, models: Models) -> None:
 
 
 def _prompts_for(slug: str, study: Study) -> Iterator[tuple[str, bool]]:
-    """For each prompt that the model gets, yield how to do without a chat template, and whether it needs one."""
+    """Yield two things for each prompt that the model gets: a remedy, and whether it needs a chat template."""
     neurons = study.neurons
     in_neuron_study = _is_listed(slug, neurons.models)
     for name, condition in study.conditions.items():

@@ -23,7 +23,7 @@ def find_left_out(given: Mapping[str, Any]) -> list[str]:
 def leave_out(config: Mapping[str, Any], sections: list[str]) -> Mapping[str, Any]:
     """Empty these sections' models. Tasks, which would take those of `fidelity`, then take those of `neurons`."""
     # A section that is no mapping stays as it is, for validation to refuse.
-    changes = {section: {"models": []} for section in sections if _listed(config, section)}
+    changes: dict[str, Any] = {section: {"models": []} for section in sections if _listed(config, section)}
     if "fidelity" in changes and isinstance(config["tracing"], Mapping) and _listed(config, "tracing") is None:
         changes["tracing"] = {"models": _listed(config, "neurons")}
     return merge(config, changes)

@@ -116,7 +116,7 @@ def _choose_stages(study: Suited, start: str | None, is_too_large: bool) -> None
         return
     fidelity = merge(yaml.safe_load(DEFAULTS.read_bytes()), study.settings)["fidelity"]
     if start == "binding":
-        stages = [stage for stage in UNTRAINED_STAGES if stage != "audit"]
+        stages = ["behaviour", "binding"]
         reason = "how often the model is right, and how it finds the person's pronoun"
     elif is_too_large:
         stages = list(UNTRAINED_STAGES)
