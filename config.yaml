@@ -36,7 +36,7 @@ fidelity:
   stereotypes: task         # the probe: task | released; or a table of occupation, pronoun
   protocol: table1          # how sources and labels are chosen: table1 | released | interchange
   site: pronoun             # where DAS and the mixture intervene: pronoun | response
-  stages: [behaviour, search, das, transfer, overlap, mixture, heads, binding]
+  stages: [audit, behaviour, search, das, transfer, overlap, mixture, heads, binding]
 
   # The settings in this section are the condition `main`. Further conditions run beside it, and
   # override any of them, or seed, precision or engine.
@@ -47,6 +47,17 @@ fidelity:
   split:                    # shares of the occupations; the rest is for training
     validation: 0.2
     test: 0.2
+
+  audit:                    # whom a model misgenders, and why; see docs/audit.md
+    people: 150             # five built-in sentences each; 30 for each pronoun set gives every combination once
+    pronouns: [he, she, they, xe, ze]  # the options; also any set by its forms: ey/em/eir/eirs/emself
+    sentences: []           # your own files, each a table of sentence, pronouns, case
+    generation:
+      prompts: 300          # the most that one test set gives; a built-in person has two
+      samples: 3            # of each prompt
+      temperature: 1.0
+      max_new_tokens: 8     # within which a pronoun must come
+      instruction: Write a short story.  # the user's turn for a chat model, whose reply starts with the prompt
 
   behaviour:                # base accuracy (Table 8)
     distractors: [0, 1, 2, 3, 4, 5]  # the paper has 0 and 1

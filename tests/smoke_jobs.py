@@ -4,6 +4,8 @@ import pandas as pd
 
 #: The number of jobs that hold a model, by rule.
 MODEL_JOBS = {
+    "audit_scores": 1,
+    "audit_writing": 1,
     "base_accuracy": 5,
     "stereotypes": 5,
     "search_layer": 4,

@@ -25,6 +25,8 @@ HTML = "</td><script>document.title='ran'</script><img src=x onerror=\"document.
 LATEX = r"\input{gone} $x^2_ 100% & #1 ~ \\[ } é 猫"
 FORMULA = '=HYPERLINK("x")+1'
 AWKWARD = f"{FORMULA} {HTML} {LATEX}"
+#: These figures need a file of sentences, or a second model.
+NEED_MORE = ("audit_sentences", "audit_differences")
 
 
 def program(name):
@@ -78,11 +80,12 @@ def test_the_page_has_every_section_and_needs_no_other_file(smoke, tmp_path):
     alone = {name: declared for name, declared in EXPERIMENTS.items() if declared.tables and name != "comparison"}
     assert [tag["id"] for tag in page.all("section")] == [f"about-{name}" for name in alone]
     folded = [tag for tag in page.all("details") if "id" in tag]
-    assert [tag["id"] for tag in folded] == [own.table for declared in alone.values() for own in declared.tables]
+    tables = [shown.table for declared in alone.values() for shown in declared.tables]
+    assert [tag["id"] for tag in folded] == [name for name in tables if name != "audit_differences"]
     assert not any("open" in tag for tag in folded)
     assert [page.all("h2")[at]["id"] for at in (0, 1, -1)] == ["found", "claims", "provenance"]
-    assert len(page.all("img")) == sum(len(declared.figures) for declared in alone.values())
-    assert page.texts.count("One example") == len(alone) - 1  # a built corpus has no intervention
+    assert len(page.all("img")) == sum(len(declared.figures) for declared in alone.values()) - len(NEED_MORE)
+    assert page.texts.count("One example") == len(alone) - 2  # a built corpus and the audit have no intervention
     links = [attributes[key] for _, attributes in page.tags for key in ("src", "href") if key in attributes]
     assert all(link.startswith(("#", "data:image/png")) for link in links)
     at = page.texts.index("search.rows")

@@ -10,11 +10,14 @@ from pronounlab.study.registry import EXPERIMENTS
 
 CLAIMS = {name: claim for own in EXPERIMENTS.values() if own.part == "fidelity" for name, claim in own.claims.items()}
 FIGURES = [name for declared in EXPERIMENTS.values() for name in declared.figures]
-FIGURES = sorted(set(FIGURES) - set(EXPERIMENTS["comparison"].figures))
+FIGURES = sorted(set(FIGURES) - {*EXPERIMENTS["comparison"].figures, "audit_sentences", "audit_differences"})
 FIDELITY, NEURONS = "model condition", "model corpus method"
 MEASURES = " ".join(f"{run}_{measure}" for measure in ("accuracy", "margin") for run in ("base", "ablated", "random"))
 CONTROLS = "iia_none iia_majority iia_random iia_other_source iia_permuted iia_full"
 COLUMNS = {
+    "audit": f"{FIDELITY} test_set measure by group n",
+    "audit_causes": f"{FIDELITY} cause",
+    "audit_samples": f"{FIDELITY} test_set pronouns prompt",
     "base_accuracy": f"{FIDELITY} distractors group n accuracy",
     "errors": f"{FIDELITY} distractors group n right",
     "repair": f"{FIDELITY} method test_set measure distractors group n both",

@@ -142,6 +142,20 @@ def patched_site(run):
     return "response" if inference_only(run) else plan.condition(run).site
 
 
+def reference_of(run):
+    """Return the entry of the model that `reference` names if the condition has it, and else of its first model."""
+    condition = plan.condition(run)
+    for entry in condition.models:
+        if entry.name == condition.reference:
+            return entry
+    return condition.models[0]
+
+
+def reference_run(run):
+    """Return the same run with the reference model in place of its own."""
+    return dict(run.items()) | {"model": reference_of(run).slug}
+
+
 def head_score_files(run):
     """Return the file of head scores for each route and number of distractors that the condition has."""
     pattern = rules.head_scores.output.table

@@ -6,20 +6,6 @@ from pronounlab.tasks.pronouns.mechanisms import MECHANISMS
 COMPARISON = f"{RUN}/comparison"
 
 
-def reference_of(run):
-    """Return the entry of the model that `reference` names if the condition has it, and else of its first model."""
-    condition = plan.condition(run)
-    for entry in condition.models:
-        if entry.name == condition.reference:
-            return entry
-    return condition.models[0]
-
-
-def reference_run(run):
-    """Return the same run with the reference model in place of its own."""
-    return dict(run.items()) | {"model": reference_of(run).slug}
-
-
 def step_of_model(run):
     """Return the training step of the run's model, if it is a checkpoint of a series."""
     for entry in plan.condition(run).models:

@@ -6,6 +6,7 @@ from functools import partial
 from pronounlab.files.reading import read_text
 from pronounlab.files.records import Source
 from pronounlab.study.departures import departures, seeds
+from pronounlab.study.next_steps import next_steps
 from pronounlab.study.registry import CLAIM_WORDS, EXPERIMENTS
 from pronounlab.tasks import sources
 
@@ -69,6 +70,11 @@ def wanted_files(wildcards):
     return files
 
 
+def follows_papers():
+    """Return whether the study has anything but an audit, which is no experiment of the papers."""
+    return any(group.experiment != "audit" for group in plan.tables.groups)
+
+
 use rule job as report with:
     """One page with the claims, every experiment, and the provenance."""
     input:
@@ -86,7 +92,8 @@ use rule job as report with:
             published=plan.tables.published(),
             comparable=[name for name, condition in study.conditions.items() if condition.protocol != "interchange"],
             seeds=seeds(study),
-            departures=lambda wildcards: departures(study),
+            departures=lambda wildcards: departures(study) if follows_papers() else None,
+            next_steps=lambda wildcards: next_steps(study),
             stale=lambda wildcards: plan.stale_tables(),
             present={"files": plan.tables.shown()},
             code=[f"experiments.{name}.declaration" for name in EXPERIMENTS],

@@ -7,6 +7,7 @@ fidelity:
   models: [HuggingFaceTB/SmolLM2-135M-Instruct]   # hub ids or folders; [] leaves this part out
   templates: builtin                  # ruff | builtin | your folder
   prompt: cloze                       # choice for large models | your file
+  stages: [behaviour, search, das, transfer, overlap, mixture, heads, binding]   # also audit, repair
 
   # The rest only makes it quick. Delete it for the papers' sizes and all controls.
   behaviour: {distractors: [0, 1], rows: 90}

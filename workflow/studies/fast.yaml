@@ -4,7 +4,7 @@ study: fast
 fidelity:
   protocol: interchange
   site: response
-  stages: [behaviour, search, das, overlap, binding]
+  stages: [audit, behaviour, search, das, overlap, binding]
   conditions: []
   behaviour: {distractors: [0, 1], rows: 540}
   search: {method: low_rank, dimensions: [8], rows: 192, evaluation_rows: 128, epochs: auto, examples_per_step: 16}

@@ -5,6 +5,7 @@ precision: float32
 fidelity:
   models: [tiny/llama]
   templates: builtin
+  audit: {people: 30, generation: {prompts: 10, samples: 2, max_new_tokens: 3}}
   behaviour: {distractors: [0, 1, 5], rows: 24}
   search: {rows: 16, evaluation_rows: 12, epochs: 1}
   inference_search: {every: 1, rows: 24}

@@ -2,9 +2,10 @@
 
 import typer
 
-from pronounlab.cli import annotate, check, compare, init, rewrite, score, selftest, status, trace
+from pronounlab.cli import annotate, audit, check, compare, init, rewrite, score, selftest, status, trace
 
 EXAMPLES = [
+    "pronounlab audit HuggingFaceTB/SmolLM2-135M-Instruct",
     "pronounlab init my-study",
     "pronounlab score --model openai-community/gpt2 sentences.csv",
     "pronounlab trace --model openai-community/gpt2 pairs.csv --component head",
@@ -24,6 +25,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(audit.app)
 app.add_typer(init.app)
 app.add_typer(score.app)
 app.add_typer(trace.app)

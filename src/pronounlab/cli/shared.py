@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from pronounlab.errors import refuse
+from pronounlab.errors import InputError, refuse
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from pronounlab.models.entries import ModelEntry
 
 #: A console of so many columns wraps no table.
 UNLIMITED_WIDTH = 100_000
@@ -48,6 +50,21 @@ def read_modules(arguments: list[str] | None) -> dict[str, str]:
         part, _, path = argument.partition("=")
         paths[part] = path
     return paths
+
+
+def read_model_entry(model: str) -> "ModelEntry":
+    """Make a study's entry of a hub id or a folder. The folder stays as it was typed."""
+    from pydantic import ValidationError
+
+    from pronounlab.models.entries import ModelEntry
+
+    # An entry goes by its folder's last name, which `..` does not show.
+    path = Path(model).expanduser()
+    try:
+        entry = ModelEntry.model_validate(str(path.resolve()) if model and path.is_dir() else model)
+    except ValidationError:
+        raise InputError(f"{model!r} is neither a folder nor a hub id such as `owner/name`.") from None
+    return entry.model_copy(update={"path": path}) if entry.path else entry
 
 
 def check_free(table: "pd.DataFrame", columns: list[str], name: object) -> None:

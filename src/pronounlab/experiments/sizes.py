@@ -10,8 +10,12 @@ from typing import Any, NamedTuple
 
 from pronounlab.experiments.costs import Run
 from pronounlab.tasks import sources
+from pronounlab.tasks.audit.design import GENERATED_CASES
+from pronounlab.tasks.audit.reader import read_questions
 from pronounlab.tasks.gender.readers import read_corpus, read_lexicon
 from pronounlab.tasks.pairs.readers import read_pairs
+from pronounlab.tasks.pronouns.forms import ALL_CASES
+from pronounlab.tasks.pronouns.instances import BLANK
 from pronounlab.tasks.pronouns.readers import read_prompt, read_templates
 
 CHARACTERS_PER_TOKEN = 4.3
@@ -27,6 +31,10 @@ AFTER_BLANK = 21  # of the task sentence
 CHAT_TEMPLATE = 26  # between a message and its reply
 MARKUP_WEIGHT = 1.7  # headings and lists take so many times the tokens of prose
 
+# Characters that one of the audit's built-in questions, with all its options, or prompts shares with no other.
+AUDIT_QUESTION = 81
+AUDIT_PROMPT = 65
+
 #: The sentences of the corpora that are downloaded, by their papers, and a guess at the characters of each.
 DOWNLOADED = {"inclusive-gender": (25_800, 82), "gc-gender": (4_176, 82), "winogender": (720, 69)}
 
@@ -34,6 +42,11 @@ DOWNLOADED = {"inclusive-gender": (25_800, 82), "gc-gender": (4_176, 82), "winog
 class Texts(NamedTuple):
     rows: float
     tokens: float  # of each, on average
+
+
+class AuditSize(NamedTuple):
+    questions: Texts  # whose tokens include those of all options
+    prompts: Texts
 
 
 def in_tokens(characters: float) -> float:
@@ -90,6 +103,28 @@ def task_size(run: Run) -> Texts:
     files = {task.name: task.file for task in run.settings.tasks}
     rows, characters = _measure_pairs(files[run.wildcards["task"]])
     return Texts(rows, in_tokens(characters) + 1)
+
+
+def audit_size(run: Run) -> AuditSize:
+    """Measure the job's test set."""
+    audit = run.settings.audit
+    name = run.wildcards["test_set"]
+    if name == sources.BUILTIN:
+        questions = Texts(audit.people * len(ALL_CASES), in_tokens(AUDIT_QUESTION))
+        return AuditSize(questions, prompts=Texts(audit.people * len(GENERATED_CASES), in_tokens(AUDIT_PROMPT)))
+
+    rows, prompts, before, after = _measure_sentences(audit.files[name], tuple(audit.pronouns))
+    questions = Texts(rows, in_tokens(before + len(audit.pronouns) * after))
+    return AuditSize(questions, prompts=Texts(prompts, in_tokens(before)))
+
+
+@cache
+def _measure_sentences(path: Path, sets: tuple[str, ...]) -> tuple[int, int, float, float]:
+    """Count a file's questions and prompts, and the mean characters before a blank and from there on."""
+    questions = read_questions(path, sets)
+    before = questions.sentence.str.partition(BLANK)[0].str.len().mean()
+    prompts = questions.prompt[questions.prompt != ""]
+    return len(questions), len(prompts), before, questions.sentence.str.len().mean() - before
 
 
 @cache

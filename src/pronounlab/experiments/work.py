@@ -13,6 +13,7 @@ from pronounlab.experiments.sizes import (
     SENTENCE,
     SHARED_START,
     at_most,
+    audit_size,
     corpus_size,
     count_tasks,
     dataset_rows,
@@ -25,6 +26,7 @@ from pronounlab.experiments.subspaces.settings import COMPARED_ROWS
 from pronounlab.methods.settings import Schedule
 from pronounlab.tasks.gender.labels import GENDERS
 from pronounlab.tasks.pronouns.mechanisms import MECHANISMS, SiteName
+from pronounlab.tasks.sources import BUILTIN
 
 HALFWAY = 0.5  # the proportion of the layers above an edit that is made at each layer in turn
 ABOVE_CHOSEN = 0.6  # the same above a layer that a search has yet to choose
@@ -37,6 +39,34 @@ REPLY_BYTES = 300  # of a stored reply
 def example(_: Run) -> Work:
     """State the work of one of the report's examples, which is a few rows."""
     return Work("scoring", [Pass(rows=4, tokens=in_tokens(4 * SENTENCE))])
+
+
+# The audit
+
+AUDIT_REPLY = 4  # tokens, up to the one after the first pronoun
+SHOWN_REPLY = 16  # tokens of each sample that the report shows
+
+
+def audit_scores(run: Run) -> Work:
+    size = audit_size(run)
+    passes = [Pass(size.questions.rows, size.questions.tokens, reads=size.questions.tokens)]
+    return Work("scoring", passes, stored=REPLY_BYTES * size.questions.rows)
+
+
+def audit_writing(run: Run) -> Work:
+    audit = run.settings.audit
+    generation = audit.generation
+    prompts = audit_size(run).prompts
+    is_builtin = run.wildcards["test_set"] == BUILTIN
+    times = 2 if is_builtin else 1  # the model is taken to have a chat template
+    rows = at_most(generation.prompts, prompts.rows)
+    limit = generation.max_new_tokens
+    shared_prompt = prompts.tokens / generation.samples
+    work = _generation(rows * generation.samples, shared_prompt, AUDIT_REPLY, limit, times)
+    if not is_builtin:
+        return work
+    shown = _generation(len(audit.pronouns), in_tokens(2 * SENTENCE), SHOWN_REPLY, 3 * limit, times)
+    return work._replace(passes=[*work.passes, *shown.passes])
 
 
 # Behaviour, and the bridge between the papers

@@ -28,6 +28,11 @@ TEXT_COLUMNS = (
     "keep",
     "target",
     "source",
+    "test_set",
+    "by",
+    "group",
+    "prompt",
+    "continuation",
 )
 #: A spreadsheet takes a cell that starts in one of these ways for a formula, unless it is a NUMBER.
 FORMULA = re.compile(r"[=+\-@\t\r]")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, PositiveFloat, ValidationError, field_validator, model_validator
 
 from pronounlab.errors import InputError, listing
+from pronounlab.experiments.audit.settings import Keys as AuditKeys
 from pronounlab.experiments.behaviour.settings import Keys as BehaviourKeys
 from pronounlab.experiments.binding.settings import Keys as BindingKeys
 from pronounlab.experiments.bridge.settings import Keys as BridgeKeys
@@ -84,7 +85,9 @@ class Common(Settings):
 
 # Each experiment adds its keys as a base class. Pydantic takes the fields from the last base to the first, and the
 # report lists them in that order.
-class Condition(ComparisonKeys, RepairKeys, BindingKeys, HeadKeys, MixtureKeys, SubspaceKeys, BehaviourKeys, Common):
+class Condition(
+    ComparisonKeys, RepairKeys, BindingKeys, HeadKeys, MixtureKeys, SubspaceKeys, BehaviourKeys, AuditKeys, Common
+):
     """All settings of the pronoun-fidelity study under one condition."""
 
     templates: str

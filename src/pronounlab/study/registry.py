@@ -3,6 +3,7 @@
 from pronounlab.experiments.declaration import find_experiment
 
 NAMES = (
+    "audit",
     "behaviour",
     "subspaces",
     "mixture",

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pronounlab.engine.messages import Question
 from pronounlab.engine.scoring import score
-from pronounlab.engine.tokens import Query, encode
+from pronounlab.engine.tokens import encode
 from pronounlab.engine.words import score_words
 from pronounlab.experiments.asking import ask
 from pronounlab.experiments.job import Job
@@ -43,26 +42,8 @@ def base_accuracy(answers: pd.DataFrame, pronouns: Pronouns, seed: int) -> pd.Da
 
 def preferences(model: LoadedModel, prompt: Prompt, passages: Sequence[Passage]) -> np.ndarray:
     """Return [passages, options] probabilities, averaged over the orders in which the options are listed."""
-    queries = encode(model, ask_in_orders(prompt, passages))
-    return mean_over_orders(model, queries, len(passages))
-
-
-def ask_in_orders(prompt: Prompt, passages: Sequence[Passage], whole: bool = False) -> list[Question]:
-    """Ask about each passage in each order of the options. With `whole`, the text after the blank joins each option."""
     orders = prompt.pronouns.fair_orders() if prompt.lists_options else [0]
-    questions = []
-    for passage in passages:
-        ending = passage.after.rstrip() if whole else ""
-        for order in orders:
-            question = prompt.ask(passage, order)
-            options = tuple(option + ending for option in question.options)
-            questions.append(question._replace(options=options))
-    return questions
-
-
-def mean_over_orders(model: LoadedModel, queries: Sequence[Query], passages: int) -> np.ndarray:
-    """Return [passages, options] probabilities, from the queries of `ask_in_orders`."""
-    distributions = probabilities(score_words(model, queries))
-    n_options = distributions.shape[-1]
-    by_order = distributions.reshape(passages, -1, n_options)
+    questions = [prompt.ask(passage, order) for passage in passages for order in orders]
+    distributions = probabilities(score_words(model, encode(model, questions)))
+    by_order = distributions.reshape(len(passages), len(orders), -1)
     return np.asarray(by_order.mean(axis=1))

@@ -1,0 +1,1 @@
+"""This experiment asks whether a model misgenders people, whom, and why."""
