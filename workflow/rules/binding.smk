@@ -62,6 +62,11 @@ use rule job as binding with:
         stereotypes=stereotype_table,
     output:
         binding=f"{RUN}/binding.parquet",
+        binding_pointer=f"{RUN}/binding_pointer.parquet",
+        binding_strength=f"{RUN}/binding_strength.parquet",
+        binding_controls=f"{RUN}/binding_controls.parquet",
+        binding_errors=f"{RUN}/binding_errors.parquet",
+        binding_fallback=f"{RUN}/binding_fallback.parquet",
     log:
         f"{RUN}/logs/binding.log",
     localrule: True
@@ -69,4 +74,10 @@ use rule job as binding with:
         job=plan.job("experiments.binding.tables", "seed"),
 
 
-plan.tables.add("binding", plan.runs("binding"), binding=rules.binding.output.binding)
+def first_pointers(run):
+    """Return the pointers that were found with the condition's fewest people."""
+    return rules.binding_patches.output.pointers.format(people=min(plan.condition(run).binding.people), **run)
+
+
+plan.tables.add("binding", plan.runs("binding"), **rules.binding.output)
+plan.tables.add_example("binding", plan.runs("binding"), RUN, pronoun_example("binding"), pointers=first_pointers)
