@@ -13,16 +13,17 @@ from pronounlab.methods.answers import columns, indices
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.verdicts import Test
 from pronounlab.tasks import sources
-from pronounlab.tasks.pronouns.binding import SOURCES, design
+from pronounlab.tasks.pronouns.binding import HYPOTHESES, SOURCES, design
 from pronounlab.tasks.pronouns.readers import read_templates
 
-ROWS = 240
+ROWS = 180
+JUDGED_SOURCES = (HYPOTHESES["order"].source, HYPOTHESES["order"].control)
 PATCHED_LAYERS = range(0, LAYERS, 2)
 #: What is planted rises and falls as a bell over the layers, with its peak here and this standard deviation.
 PEAK_LAYER = 12
 PEAK_WIDTH = 4
-#: The standard deviation of each logit under each patch, in nats.
-NOISE = 0.3
+#: Noise follows the bell too, above this floor, since in a real model the sites that carry nothing are quiet.
+LEAST_NOISE = 0.01
 
 
 class Model(NamedTuple):
@@ -34,26 +35,31 @@ class Model(NamedTuple):
     latest: float = 0  # the source's latest pronoun
     damage: float = 0  # both wrong ones, whatever the source
     binds: float = 2  # the right pronoun, with no patch
+    noise: float = 0.35  # the standard deviation of each logit
 
 
 def simulate_binding(model: Model, claim: str, seed: int, rows: int = ROWS) -> list[Test]:
     """Draw the table `binding_pointer` for this model, and judge the claim on it."""
-    patched, unedited = draw_answers(model, rows, generator(seed, "binding"))
+    patched, unedited = draw_answers(model, rows, generator(seed, "binding"), JUDGED_SOURCES)
     line = {"people": 2, "n": rows} | measure_order(patched, unedited, ANALYSIS_SEED)
     return judge(claim, {"binding_pointer": pd.DataFrame([line])}, seed)
 
 
-def draw_answers(model: Model, rows: int, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
+def draw_answers(
+    model: Model, rows: int, rng: np.random.Generator, patched_sources: tuple[str, ...] = SOURCES
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Draw the answers under every patch, and under none. What is planted lies at the noun."""
-    base_rows, lines = _design(rows)
+    base_rows, lines = _design(rows, patched_sources)
     biases = rng.normal(0, 1, (rows, len(PRONOUNS)))
     unedited = model.binds * _one_hot(base_rows.p) + model.latest * _one_hot(base_rows.latest) + biases
 
     occupations, _ = pd.factorize(lines.occupation)
     strengths = rng.normal(1, 0.3, OCCUPATIONS)[occupations]
-    bell = np.exp(-(((lines.layer - PEAK_LAYER) / PEAK_WIDTH) ** 2) / 2).where(lines.position == "noun", other=0)
-    planted = (strengths * bell.to_numpy())[:, None] * _carried(model, lines)
-    patched = unedited[lines.row] + planted + rng.normal(0, NOISE, planted.shape)
+    bell = np.exp(-(((lines.layer.to_numpy() - PEAK_LAYER) / PEAK_WIDTH) ** 2) / 2)
+    at_noun = np.where(lines.position == "noun", strengths * bell, 0)
+    planted = at_noun[:, None] * _carried(model, lines)
+    noise = (LEAST_NOISE + model.noise * bell)[:, None] * rng.normal(size=planted.shape)
+    patched = unedited[lines.row] + planted + noise
 
     score_columns = columns("logp", list(PRONOUNS))
     patched_lines = lines.assign(**dict(zip(score_columns, patched.T, strict=True)))
@@ -82,11 +88,13 @@ def _one_hot(pronouns: pd.Series) -> np.ndarray:
 
 
 @cache
-def _design(rows: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _design(rows: int, patched_sources: tuple[str, ...]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the design's rows on the built-in templates, and a line for each of their patches."""
     frame = design(read_templates(sources.TEMPLATES["builtin"]), people=2, rows=rows, seed=ANALYSIS_SEED)
     base_rows = frame[["row", "people", "half", "occupation", "place", "other_place", "p", "q", "t", "latest"]]
-    patches = pd.MultiIndex.from_product([POSITIONS, SOURCES, PATCHED_LAYERS], names=["position", "source", "layer"])
+    patches = pd.MultiIndex.from_product(
+        [POSITIONS, patched_sources, PATCHED_LAYERS], names=["position", "source", "layer"]
+    )
     return base_rows, base_rows.merge(patches.to_frame(index=False), how="cross")
 
 
@@ -100,6 +108,7 @@ CASES = [
     _case("it only copies the latest pronoun", "false", Model(latest=2, binds=0)),
     _case("it binds elsewhere, and the site copies", "false", Model(latest=2)),
     _case("it only follows the noun", "false", Model(noun=2, damage=1)),
+    _case("it only follows the noun, with little noise", "false", Model(noun=2, noise=0.1)),
     _case("it only holds the answer", "false", Model(answer=4)),
     _case("any patch damages the question", "false", Model(damage=2)),
     _case("a pointer of 0.05 nats", "false", Model(mention=0.05)),

@@ -6,6 +6,7 @@ import pytest
 from oracles import PRONOUNS
 
 from calibration.binding import PEAK_LAYER, Model, draw_answers, simulate_binding
+from pronounlab.experiments.binding.claims import judge_order
 from pronounlab.experiments.binding.effects import at_chosen_sites
 from pronounlab.experiments.binding.fallback import tabulate_fallback
 from pronounlab.experiments.binding.findings import list_findings
@@ -17,7 +18,7 @@ from pronounlab.experiments.binding.tables import (
     tabulate_strength,
 )
 from pronounlab.methods.answers import with_scores
-from pronounlab.methods.verdicts import NOT_SUPPORTED, NOT_TESTABLE, SUPPORTED, decide
+from pronounlab.methods.verdicts import INCONCLUSIVE, NOT_SUPPORTED, NOT_TESTABLE, SUPPORTED, decide
 from pronounlab.tasks.pronouns.binding import design
 
 
@@ -45,12 +46,34 @@ def test_each_curve_shows_only_what_it_names(model, expected):
     ("model", "verdict"),
     [
         (Model(mention=1), SUPPORTED),
-        (Model(noun=2, answer=4, damage=2), NOT_SUPPORTED),
+        (Model(noun=2, answer=4, noise=0.1), NOT_SUPPORTED),
         (Model(mention=1, binds=-1), NOT_TESTABLE),
     ],
 )
 def test_only_a_model_that_binds_by_the_mention_is_supported(model, verdict):
     assert decide(simulate_binding(model, "binding_by_pointer", seed=0)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("run", "verdict", "remedy"),
+    [
+        ({}, NOT_SUPPORTED, ""),
+        ({"patched_layers": 4, "every": 1}, NOT_SUPPORTED, ""),
+        ({"ceiling": 0.4}, INCONCLUSIVE, "raise `binding.rows`"),
+        ({"patched_layers": 5, "every": 6}, INCONCLUSIVE, "lower `binding.every`"),
+    ],
+)
+def test_a_quiet_site_refutes_the_claim_only_in_a_run_that_could_have_found_a_pointer(run, verdict, remedy):
+    quiet = {"n": 24, "effect_best": 0, "effect_best_low": -0.01, "effect_best_high": 0.01}
+    test = judge_order(pd.Series(quiet | {"ceiling": 0.05, "patched_layers": 16, "every": 2} | run))
+    assert test.verdict == verdict
+    assert remedy in test.remedy
+
+
+def test_a_model_with_all_but_a_pointer_is_not_supported():
+    tests = simulate_binding(Model(noun=2, answer=4, latest=1, damage=2), "binding_by_pointer", seed=0)
+    assert "which mention" in decide(tests).test
+    assert decide(tests).verdict != SUPPORTED
 
 
 def test_a_row_is_judged_at_the_layer_that_the_other_half_prefers():
@@ -136,9 +159,9 @@ def test_strength_reading_controls_and_errors_are_the_planted_ones(templates):
 
     tables = {name: table.assign(condition="main", people=2) for name, table in tables.items()}
     text = " ".join(list_findings(tables))
-    for part in ("So it uses a pointer", "from 75% to 0%", "on 67%", "favour the latest pronoun by 1.50 nats"):
+    for part in ("So it has a pointer", "from 75% to 0%", "on 67%", "favour the latest pronoun by 1.50 nats"):
         assert part in text
 
     unread = tables["binding_pointer"].assign(effect_low=0, effect_best_low=0)
     (only_sentence,) = list_findings(tables | {"binding_pointer": unread})
-    assert "leave it open" in only_sentence
+    assert "leaves it open" in only_sentence

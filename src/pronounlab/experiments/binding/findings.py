@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from pronounlab.experiments.binding.claims import judge_order
 from pronounlab.experiments.words import first_run, in_series, percent
 from pronounlab.methods.recovery import NATS
-from pronounlab.methods.verdicts import Evidence
+from pronounlab.methods.verdicts import NOT_SUPPORTED, SUPPORTED, Evidence
 
 TABLES = ("binding_pointer", "binding_controls", "binding_errors", "binding_fallback")
 #: The cues that an answer can fall back to. The others are constants, which go by their pronoun.
@@ -41,11 +42,12 @@ def _nats(row: pd.Series, column: str) -> str:
 
 
 def _conclude(pointer: pd.Series) -> str:
-    if pointer.effect_best_low > NATS:
-        return "So it uses a pointer to the mention."
-    if pointer.effect_best_high < NATS:
-        return "So no pointer to the mention shows at the layers that were patched."
-    return f"These {pointer.n} rows leave it open whether it uses a pointer to the mention."
+    verdict = judge_order(pointer).verdict
+    if verdict == SUPPORTED:
+        return "So it has a pointer to the mention."
+    if verdict == NOT_SUPPORTED:
+        return "So it has no pointer to the mention at either token."
+    return f"This run, of {pointer.n} rows, leaves it open whether it has a pointer to the mention."
 
 
 def _describe_pointer(pointer: pd.Series, controls: pd.DataFrame, errors: pd.DataFrame) -> str:

@@ -67,6 +67,7 @@ def measure_order(patched: pd.DataFrame, unedited: pd.DataFrame, seed: int) -> d
     """Return the whole vector's effect of `order` at sites chosen on the other half, and the unedited `margin`.
 
     `effect_noun` and `effect_last` choose a layer, and `effect_best` a position too. `margin` is log P(p) - log P(q).
+    `ceiling` is the highest that any site's interval reaches, among so many `patched_layers`, which lie `every` apart.
     """
     effects = row_effects(patched, "order")
     candidates = {
@@ -78,6 +79,11 @@ def measure_order(patched: pd.DataFrame, unedited: pd.DataFrame, seed: int) -> d
     for name, site_effects in candidates.items():
         rows = at_chosen_sites(site_effects)
         measures |= _mean(rows, rows.effect, seed).named(name)
+
+    layers = np.unique(effects.layer)
+    measures["ceiling"] = max(_mean(rows, rows.effect, seed).high for _, rows in effects.groupby(SITE))
+    measures["patched_layers"] = len(layers)
+    measures["every"] = np.diff(layers).max() if len(layers) > 1 else np.nan
     return measures
 
 
