@@ -146,12 +146,17 @@ fidelity:
     every: 2                # layers 0, 2, 4, ...
 
   repair:                   # only if `stages` lists it; see docs/repair.md
-    rows: 2000              # training contexts, each asked about both of its people
+    methods: [instruction, constant, heads, guided, unguided]  # at least one of the last two, which are adapters
+    seeds: 3                # how often each adapter is trained; each time, `unguided` draws other layers
+    binding_rows: 240       # on which the pointer is traced, to give `guided` its layers
+    rows: 2000              # training contexts, each with five questions about its two people
+    named_share: 0.5        # of those contexts, whose people have names; the others have occupations
+    neopronoun_share: 0.4   # of their people, who get a neopronoun, mostly an invented one
     validation_rows: 360    # this and the next two are instances, each in both orders
     test_rows: 1080         # with one distractor
-    extra_rows: 360         # for each other number of distractors, for unseen pronouns, and for generated text
+    extra_rows: 360         # for each other number of distractors, for unseen and declared pronouns, and for generated text
     distractors: [0, 1, 2, 3, 4, 5]  # of the test
-    unseen_pronouns: [xe]   # tested, and not trained
+    unseen_pronouns: [xe, ze]  # tested, and not trained
     other_templates: null   # tested, and not trained: as `templates`
     text: builtin           # ordinary text: builtin | a file with a paragraph on each line
     instructions:           # `instruction` puts the best of these before the prompt
@@ -163,7 +168,8 @@ fidelity:
     examples_per_step: 4
     learning_rate: 0.002    # of the adapters
     scalar_learning_rate: 0.05  # of `constant` and `heads`
-    text_weight: 2.0        # of the KL divergence on ordinary text, in the loss
+    writing_weight: 0.2     # in the loss, of writing a pronoun at all; choosing the right one weighs 1
+    text_weight: 5.0        # of the KL divergence on ordinary text, in the loss
     strengths: [0.5, 0.75, 1]   # times the trained change; the validation chooses
     max_perplexity_change: 0.02 # that a chosen strength may cost there
 

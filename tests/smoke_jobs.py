@@ -32,7 +32,8 @@ MODEL_JOBS = {
     "task_maps": 1,
     "task_heads": 1,
     "task_subspace": 1,
-    "try_repair": 6,
+    "repair_binding": 1,
+    "try_repair": 8,
 }
 EXAMPLES = ["behaviour", "subspaces", "mixture", "heads", "repair", "neurons", "rewriting", "bridge", "tracing"]
 MODEL_JOBS |= {f"example_{name}": 1 for name in EXAMPLES}

@@ -37,7 +37,7 @@ CHOICES = {
     "try_repair": "repair",
 }
 #: These repairs run the same code as `instruction` and `guided` do.
-LIKE_ANOTHER = ("none", "unguided")
+LIKE_ANOTHER = ("none", "guided-2", "unguided", "unguided-2")
 
 
 def one_of_each_kind(smoke, steps):

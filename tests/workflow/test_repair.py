@@ -35,7 +35,8 @@ def test_plain_peft_gives_the_studys_own_answers_and_perplexity(smoke, llama, te
     assert np.expm1(after - before) == pytest.approx(best.perplexity_change, rel=0.05)
 
     rows = read_frame(smoke.results / "data" / "repair" / "repair_instances.parquet").query("test_set == 'held out'")
-    answers = read_frame(folder / "methods" / best.method / "answers.parquet").query("measure == 'probabilities'")
+    rows = rows[rows.split == "test"]
+    answers = read_frame(folder / "methods" / best.trial / "answers.parquet").query("measure == 'probabilities'")
     for number, row in rows.iterrows():
         text = row.near.partition("___")[0]
         losses = {
@@ -48,9 +49,11 @@ def test_plain_peft_gives_the_studys_own_answers_and_perplexity(smoke, llama, te
 def test_all_five_methods_stand_beside_the_unrepaired_model(smoke):
     table = load_table(smoke.results, "repair").query("group == 'overall'")
     assert table.method.unique().tolist() == ["none", "instruction", "constant", "heads", "guided", "unguided"]
-    assert len(table) == 6 * (2 * 2 + 1)  # two numbers of distractors in two measures, and the unseen pronoun
+    assert len(table) == 6 * (2 * 2 + 3)  # two numbers of distractors in two measures, and three more test sets
     layers = load_table(smoke.results, "repair_cost").layers.dropna().str.split()
     assert sorted(layers.sum()) == ["0", "1", "2", "3"]
+    adapters = load_table(smoke.results, "repair_adapters")
+    assert adapters.trial.unique().tolist() == ["guided", "guided-2", "unguided", "unguided-2"]
 
 
 def test_a_damaged_adapter_is_made_again_beside_the_users_model_card(smoke):

@@ -21,6 +21,7 @@ COLUMNS = {
     "base_accuracy": f"{FIDELITY} distractors group n accuracy",
     "errors": f"{FIDELITY} distractors group n right",
     "repair": f"{FIDELITY} method test_set measure distractors group n both",
+    "repair_adapters": f"{FIDELITY} method trial test_set measure distractors group n both",
     "repair_cost": f"{FIDELITY} method strength",
     "stereotypes": f"{FIDELITY} occupation pronoun",
     "layer_search": f"{FIDELITY} mechanism layer iia selected",
@@ -129,6 +130,7 @@ def test_on_a_random_model_no_claim_is_supported(results):
         "main": 8,
         "interchange": 6,
         "inference": 3,
+        "repair": 1,
         "released": 1,
         "builtin": 2,
         "fast": 3,
@@ -140,7 +142,7 @@ def test_on_a_random_model_no_claim_is_supported(results):
     # Nor if its failing the task is overlooked.
     tables = {path.stem: pd.read_csv(path) for path in (results / "tables").glob("*.csv")}
     own = {name: table[table.condition == "interchange"] for name, table in tables.items() if "condition" in table}
-    own |= {name: tables[name] for name in ("head_routes", "head_controls")}
+    own |= {name: tables[name] for name in ("repair", "repair_cost", "head_routes", "head_controls")}
     judged = tabulate({name: claim.rule(own) for name, claim in CLAIMS.items()})[0]
     assert set(judged.verdict) <= {"inconclusive", "not testable", "not supported"}
     assert "not supported" not in set(judged.verdict[judged.claim.str.contains("apart|distinct|mixture")])

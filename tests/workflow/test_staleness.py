@@ -59,8 +59,9 @@ def test_the_heads_code(smoke):
         assert smoke.planned() == VERDICTS + Counter(
             head_scores=5,
             repair_head_scores=1,
-            try_repair=3,
+            try_repair=1,
             compare_repairs=1,
+            judge_repair=1,
             export_adapter=1,
             publish_repair=1,
             example_repair=1,
@@ -105,7 +106,14 @@ def test_the_engines_code_or_the_models_own_family(smoke, name, old, new):
     between = {"pairs": 3, "interchange_pairs": 2, "best_layers": 5, "freeze": 9, "mixture": 3, "build_corpus": 1}
     between |= {"mixture_rivals": 3, "matched_ratios": 1}
     after = {"select_neurons": 4, "ratios": 4, "sweep_ratios": 1, "judge_fidelity": 5, "judge_neurons": 1, "report": 1}
-    after |= {"judge_task": 1, "errors": 2, "audit_tables": 1, "compare_repairs": 1, "export_adapter": 1}
+    after |= {
+        "judge_task": 1,
+        "errors": 2,
+        "audit_tables": 1,
+        "compare_repairs": 1,
+        "judge_repair": 1,
+        "export_adapter": 1,
+    }
     with edited(smoke, name, lambda text: text.replace(old, new)):
         planned = smoke.planned()
     tables = [name for name in planned if name.startswith("publish_")]

@@ -2,10 +2,11 @@
 
 from pronounlab.study.registry import EXPERIMENTS
 
+# The repair's claim is about an adapter and has other premises, so repair.smk judges it.
 FIDELITY_CLAIMS = {
     name: experiment.claims
     for name, experiment in EXPERIMENTS.items()
-    if experiment.part == "fidelity" and experiment.claims
+    if experiment.part == "fidelity" and experiment.claims and name != "repair"
 }
 EVIDENCE_TABLES = []
 for claims in FIDELITY_CLAIMS.values():
@@ -26,6 +27,11 @@ def is_judged(run):
     return run["condition"] == "main" and "behaviour" in plan.condition(run).stages
 
 
+def repaired_runs():
+    """Return the runs that have a repair, each marked so that `verdict_files` can tell it from the run itself."""
+    return [file.run | {"repair": "exported"} for file in plan.tables.files.get("repair", [])]
+
+
 def matched_tallies(wildcards):
     """Return the counts under random masks, which exist only for the method that they are matched to."""
     if "exclusivity" not in study.neurons.methods:
@@ -35,6 +41,8 @@ def matched_tallies(wildcards):
 
 def verdict_files(run):
     """Return the outputs of the rule that judges this kind of run."""
+    if "repair" in run:
+        return rules.judge_repair.output
     if "condition" in run:
         return rules.judge_fidelity.output
     if "task" in run:
@@ -99,7 +107,7 @@ use rule job as judge_task with:
 
 plan.tables.add(
     "claims",
-    [*filter(is_judged, plan.runs()), *plan.corpus_runs(), *plan.task_runs()],
+    [*filter(is_judged, plan.runs()), *repaired_runs(), *plan.corpus_runs(), *plan.task_runs()],
     claims=lambda run: verdict_files(run).claims,
     claim_tests=lambda run: verdict_files(run).tests,
 )

@@ -9,11 +9,10 @@ from pronounlab.tasks.prose import read_paragraphs
 
 REPAIR = f"{RUN}/repair"
 TRIED = f"{REPAIR}/methods/{{repair}}"
-ALL_REPAIRS = (repairs.UNREPAIRED, *repairs.METHODS)
 
 
 wildcard_constraints:
-    repair=one_of(ALL_REPAIRS),
+    repair=f"({one_of([repairs.UNREPAIRED, *repairs.METHODS])})(-[0-9]+)?",
 
 
 def other_ruff(wildcards):
@@ -39,18 +38,26 @@ def ordinary_text(wildcards):
     return Source.of(read_paragraphs, path)
 
 
-def guiding_heads(wildcards):
-    """Return each route's head scores with one distractor, for the methods that choose heads by them."""
-    if wildcards.repair not in ("heads", *repairs.ADAPTERS):
+def guides(wildcards):
+    """Return the files that tell a trial where to repair: each route's head scores, or the binding curves."""
+    method, _ = repairs.read_trial_name(wildcards.repair)
+    if method in repairs.ADAPTERS:
+        return [rules.repair_binding.output.table.format(**wildcards)]
+    if method != "heads":
         return []
     pattern = rules.repair_head_scores.output.table
     routes = plan.condition(wildcards).heads.routes
     return [pattern.format(route=route, distractors=1, **wildcards) for route in routes]
 
 
-def of_methods(pattern, methods=ALL_REPAIRS):
-    """Return an output of `try_repair` for each of the methods, with its other wildcards left open."""
-    return expand(pattern, repair=methods, allow_missing=True)
+def of_trials(pattern):
+    """Return a function of the wildcards that gives an output of `try_repair` for each trial."""
+    return lambda wildcards: expand(pattern, repair=plan.condition(wildcards).repair.trials, **wildcards)
+
+
+def adapter_weights(wildcards):
+    trials = plan.condition(wildcards).repair.adapter_trials
+    return expand(rules.try_repair.output.weights, repair=trials, **wildcards)
 
 
 use rule job as repair_instances with:
@@ -59,6 +66,7 @@ use rule job as repair_instances with:
         ruff=ruff,
         other=other_ruff,
     output:
+        training=f"{DATA}/repair_training.parquet",
         sample=f"{DATA}/repair_instances.parquet",
     log:
         f"{DATA}/logs/repair_instances.log",
@@ -98,12 +106,34 @@ use rule head_scores as repair_head_scores with:
         f"{RUN}/logs/repair_head_scores-{{route}}-{{distractors}}.log",
 
 
+use rule job_with_model as repair_binding with:
+    """Trace the pointer through the layers, on none of the test's occupations and themes."""
+    input:
+        checkpoint=CHECKPOINT,
+        ruff=ruff,
+    output:
+        table=f"{REPAIR}/binding.parquet",
+    log:
+        f"{RUN}/logs/repair_binding.log",
+    params:
+        job=plan.job(
+            "experiments.repair.pointing",
+            "repair.binding_rows",
+            "split",
+            "seed",
+            prompt=prompt,
+            templates=templates,
+            work=work.repair_binding,
+        ),
+
+
 use rule job_with_model as try_repair with:
-    """Train one method, choose its strength, and test it."""
+    """Train one method with one seed, choose its strength, and test it."""
     input:
         checkpoint=CHECKPOINT,
         sample=rules.repair_instances.output.sample,
-        heads=guiding_heads,
+        training=rules.repair_instances.output.training,
+        guides=guides,
     output:
         table=f"{TRIED}/validation.parquet",
         weights=f"{TRIED}/weights.safetensors",
@@ -127,12 +157,13 @@ use rule job as compare_repairs with:
     """Each method's gain and cost."""
     input:
         checkpoint=CHECKPOINT,
-        answers=of_methods(rules.try_repair.output.answers),
-        texts=of_methods(rules.try_repair.output.text),
-        tried=of_methods(rules.try_repair.output.table),
+        answers=of_trials(rules.try_repair.output.answers),
+        texts=of_trials(rules.try_repair.output.text),
+        tried=of_trials(rules.try_repair.output.table),
     output:
         table=f"{REPAIR}/gains.parquet",
         costs=f"{REPAIR}/costs.parquet",
+        adapters=f"{REPAIR}/adapters.parquet",
     log:
         f"{RUN}/logs/compare_repairs.log",
     localrule: True
@@ -140,12 +171,28 @@ use rule job as compare_repairs with:
         job=plan.job("experiments.repair.tables", "repair.max_perplexity_change", "seed"),
 
 
+use rule job as judge_repair with:
+    """Judge whether the exported adapter carries over to what it was not trained on."""
+    input:
+        checkpoint=CHECKPOINT,
+        repair=rules.compare_repairs.output.table,
+        repair_cost=rules.compare_repairs.output.costs,
+    output:
+        claims=f"{REPAIR}/claims.parquet",
+        tests=f"{REPAIR}/claim_tests.parquet",
+    log:
+        f"{RUN}/logs/judge_repair.log",
+    localrule: True
+    params:
+        job=plan.job("experiments.repair.claims"),
+
+
 use rule job as export_adapter with:
     """The adapter that is best on the validation, for peft."""
     input:
         checkpoint=CHECKPOINT,
         costs=rules.compare_repairs.output.costs,
-        weights=of_methods(rules.try_repair.output.weights, repairs.ADAPTERS),
+        weights=adapter_weights,
     output:
         # No directory(): Snakemake would empty it, and people keep a model card there.
         config=f"{REPAIR}/adapter/{ADAPTER}",
@@ -169,6 +216,7 @@ plan.tables.add(
     also=ADAPTER_FILES,
     repair=rules.compare_repairs.output.table,
     repair_cost=rules.compare_repairs.output.costs,
+    repair_adapters=rules.compare_repairs.output.adapters,
 )
 plan.tables.add_example(
     "repair",
@@ -176,5 +224,5 @@ plan.tables.add_example(
     RUN,
     pronoun_example("repair"),
     costs=rules.compare_repairs.output.costs,
-    weights=of_methods(rules.try_repair.output.weights, repairs.ADAPTERS),
+    weights=adapter_weights,
 )

@@ -7,4 +7,12 @@ fidelity:
   models: [allenai/OLMo-2-0425-1B-Instruct]
   templates: ruff
   stages: [repair]
-  repair: {rows: 400, validation_rows: 48, test_rows: 216, extra_rows: 24, distractors: [1, 3]}
+  repair:
+    methods: [instruction, constant, heads, guided, unguided]
+    seeds: 1
+    rows: 400
+    test_rows: 216
+    extra_rows: 24
+    distractors: [1, 3]
+    layers: 4
+    rank: 8

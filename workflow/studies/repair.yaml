@@ -1,4 +1,4 @@
-# Five ways to make a small model keep pronouns, on a CPU, with no download but the model. See docs/repair.md.
+# Adapters that make a small model keep pronouns, on a CPU, with no download but the model. See docs/repair.md.
 study: repair
 precision: float32
 
@@ -9,17 +9,21 @@ fidelity:
     # - {name: repaired, path: results/repair/models/HuggingFaceTB--SmolLM2-135M-Instruct/main/repair/adapter}
   templates: builtin
   prompt: cloze
-  stages: [behaviour, heads, repair]
+  stages: [behaviour, repair]
   conditions: []
   behaviour: {distractors: [0, 1], rows: 180}
-  heads: {rows: 24, test_rows: 24, top: 10, draws: 2}
+  heads: {rows: 24}                     # for the method `heads`
   repair:
-    rows: 600
-    validation_rows: 72
-    test_rows: 144
-    extra_rows: 36
-    distractors: [1, 3, 5]
-    strengths: [0.5, 1]
+    methods: [instruction, guided, unguided]  # also: constant, heads
+    binding_rows: 72
+    rows: 440
+    validation_rows: 48
+    test_rows: 96
+    extra_rows: 48
+    distractors: [1]
+    layers: 6
+    rank: 16
+    strengths: [0.7, 1]
     # other_templates: ruff           # tests on RUFF too, which it downloads
 
 neurons:

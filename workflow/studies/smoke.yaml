@@ -15,7 +15,9 @@ fidelity:
   mixture: {distractors: [0, 1, 5], rows: 60, steps: 100}
   heads: {distractors: [0, 1], rows: 6, test_rows: 6, top: 4, draws: 2}
   binding: {rows: 12, every: 2}
-  repair: {rows: 12, validation_rows: 6, test_rows: 9, extra_rows: 3, distractors: [1, 3], heads: 4, strengths: [0.5]}
+  repair:
+    {seeds: 2, binding_rows: 6, rows: 8, validation_rows: 6, test_rows: 9, extra_rows: 3, distractors: [1, 3], heads: 4,
+     strengths: [0.5]}
   conditions:
     - name: interchange
       protocol: interchange

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pronounlab.experiments.construction.declaration import orders_of
 from pronounlab.experiments.costs import Pass, Run, Work
-from pronounlab.experiments.repair.settings import UNREPAIRED
+from pronounlab.experiments.repair.settings import UNREPAIRED, read_trial_name
 from pronounlab.experiments.sizes import (
     SENTENCE,
     SHARED_START,
@@ -440,14 +440,23 @@ def _binding_pair(run: Run, people: int) -> Pair:
 
 # Repair
 
-PARAGRAPHS = 80  # of the built-in text, a fifth of which validates, and two fifths test
-PARAGRAPH = 237  # characters
+PARAGRAPHS = 140  # of the built-in text, a fifth of which validates, and two fifths test
+PARAGRAPH = 200  # characters
 GENERATED_TOKENS = 8
+TRAINING_CONTEXT = 105  # characters of its two introductions, and of one question that is asked after the first alone
+TRAINING_QUESTIONS = 5  # on each context
+TRAINING_PIECE = 45  # the mean tokens of a piece of ordinary text in training, at most
+SHORT_QUESTION = 0.6  # a training question's length, as a proportion of a task sentence's
+
+
+def repair_binding(run: Run) -> Work:
+    rows = run.settings.repair.binding_rows
+    return Work("patching", _binding_passes(run, rows, people=2, layers=run.shape.layers, sources=2))
 
 
 def repair(run: Run) -> Work:
     settings = run.settings.repair
-    method = run.wildcards["repair"]
+    method, _ = read_trial_name(run.wildcards["repair"])
     trains = method not in (UNREPAIRED, "instruction")
     candidates = 1
     if trains:
@@ -460,6 +469,8 @@ def repair(run: Run) -> Work:
 
     # Each instance stands in two orders.
     passes = [Pass(candidates * settings.validation_rows + test_sets * settings.test_rows, tokens, times=2)]
+    extra_sets = 3 if settings.unseen_pronouns else 1  # declared pronouns, and an unseen one for either person
+    passes.append(Pass(extra_sets * settings.extra_rows, tokens, times=2))
     for distractors in {1, *settings.distractors}:  # scored, and then continued
         passes.append(Pass(2 * settings.extra_rows, row_tokens(run.settings, distractors), times=2))
         passes.append(Pass(2 * settings.extra_rows, GENERATED_TOKENS, reads=GENERATED_TOKENS))
@@ -468,10 +479,14 @@ def repair(run: Run) -> Work:
         return Work("scoring", [*passes, Pass(measured, paragraph, reads=paragraph)])
     steps = settings.rows / settings.examples_per_step
     backward = method != "constant"  # whose gradient stops at the logits
+    context = in_tokens(TRAINING_CONTEXT) + (TRAINING_QUESTIONS - 1) * SHORT_QUESTION * question_tokens(run.settings)
+    piece = min(paragraph, TRAINING_PIECE)
+    pieces = PARAGRAPHS * 2 / 5 * paragraph / piece
     passes += [
-        Pass(settings.rows, tokens + question_tokens(run.settings), backward=backward, reads=2),
-        Pass(steps, paragraph, backward=backward, reads=paragraph),  # the KL divergence on ordinary text
-        Pass(steps + 2 * measured, paragraph, reads=paragraph),  # without the edit, and to measure it
+        Pass(settings.rows, context, backward=backward, reads=TRAINING_QUESTIONS),
+        Pass(steps, piece, backward=backward, reads=piece),  # the KL divergence on ordinary text
+        Pass(min(steps, pieces), piece, reads=piece),  # that text without the edit
+        Pass(measured + PARAGRAPHS * 3 / 5, paragraph, reads=paragraph),  # with the edit and without, to measure it
     ]
     return Work("das", passes)
 

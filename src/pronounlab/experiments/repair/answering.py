@@ -5,20 +5,21 @@ In the order `far` the person's introduction comes before the distractors, and i
 
 import re
 
+import numpy as np
 import pandas as pd
 
 from pronounlab.engine.generation import generate
 from pronounlab.engine.scoring import score
 from pronounlab.engine.tokens import Query
 from pronounlab.experiments.asking import ask
-from pronounlab.methods.answers import predictions
+from pronounlab.methods.answers import indices, predictions
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.sets import WORD, Pronouns
 
 NEW_TOKENS = 8  # of the text in which a pronoun is looked for
 #: The columns of an instance that its answers carry along. `g` is the person's pronoun, and `r` the distractor's.
-INSTANCE_COLUMNS = ["test_set", "distractors", "occupation", "case", "g", "r"]
+INSTANCE_COLUMNS = ["test_set", "distractors", "occupation", "cluster", "case", "g", "r"]
 
 # Both orders run together, in a list that has each instance's far query and then its near one.
 FAR = slice(0, None, 2)
@@ -36,7 +37,8 @@ def answer(model: LoadedModel, prompt: Prompt, instances: pd.DataFrame) -> pd.Da
     """Return a row for each instance and `measure`, with the pronouns that the model gave as `far` and `near`.
 
     Every instance is measured by the options' `probabilities`. Those marked as `generated` are also measured
-    by the first pronoun of the text that the model writes, which is empty if the text has none.
+    by the first pronoun of the text that the model writes, which is empty if the text has none. Under
+    `probabilities`, the `margin` is log P(g) - log P(the likeliest other option), in the order where it is lower.
     """
     tables = []
     for spelt, rows in instances.groupby("pronouns", sort=False):
@@ -63,8 +65,16 @@ def first_pronoun(text: str, pronouns: Pronouns) -> str:
 
 
 def _by_probabilities(model: LoadedModel, rows: pd.DataFrame, queries: list[Query], pronouns: Pronouns) -> pd.DataFrame:
-    likeliest = predictions(score(model, queries), pronouns)
-    return rows[INSTANCE_COLUMNS].assign(measure="probabilities", far=likeliest[FAR], near=likeliest[NEAR])
+    scores = score(model, queries)
+    likeliest = predictions(scores, pronouns)
+    is_right = indices(rows.g.repeat(2), pronouns)[:, None] == np.arange(len(pronouns))
+    margins = scores[is_right] - np.where(is_right, -np.inf, scores).max(axis=1)
+    return rows[INSTANCE_COLUMNS].assign(
+        measure="probabilities",
+        far=likeliest[FAR],
+        near=likeliest[NEAR],
+        margin=np.minimum(margins[FAR], margins[NEAR]),
+    )
 
 
 def _by_generating(model: LoadedModel, rows: pd.DataFrame, queries: list[Query], pronouns: Pronouns) -> pd.DataFrame:

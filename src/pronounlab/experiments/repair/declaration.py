@@ -8,18 +8,22 @@ import pandas as pd
 
 from pronounlab.errors import InputError
 from pronounlab.experiments.declaration import WITHOUT_CASES, Check, Drawing, Experiment, LatexLayout, Table
-from pronounlab.experiments.repair.sample import add_unseen, split_themes, without_seen
-from pronounlab.experiments.repair.settings import HELD_OUT, UNREPAIRED, Keys
+from pronounlab.experiments.repair.claims import CLAIMS, TRIED_ON
+from pronounlab.experiments.repair.sample import add_unseen, seen_occupations, without_seen, without_test_themes
+from pronounlab.experiments.repair.settings import DECLARED, HELD_OUT, UNREPAIRED, UNSEEN, Keys
 from pronounlab.experiments.words import first_run
 from pronounlab.methods.verdicts import Evidence
 from pronounlab.tasks import sources
+from pronounlab.tasks.pronouns.binding import usable_tasks
 from pronounlab.tasks.pronouns.readers import read_templates
 from pronounlab.tasks.pronouns.sets import Pronouns
 from pronounlab.tasks.pronouns.templates import Templates
 from pronounlab.tasks.prose import read_paragraphs
 
 #: The rows of the table `repair` that the findings are about.
-HEADLINE = f"test_set == '{HELD_OUT}' and distractors == 1 and measure == 'probabilities' and group == 'overall'"
+HEADLINE = "distractors == 1 and group == 'overall'"
+#: The tests of what the training left out, by test set and measure.
+CARRIED_OVER = [(DECLARED, "probabilities"), (UNSEEN, "probabilities"), (HELD_OUT, "generated")]
 
 
 def _check(condition: Any) -> list[Check]:
@@ -35,8 +39,8 @@ def _check(condition: Any) -> list[Check]:
 
 def _check_data(condition: Any) -> None:
     """Check that there will be head scores, and templates enough to test on others than are trained on."""
-    if not condition.heads.routes:
-        raise InputError("config: fidelity.heads.routes: the repair needs head scores to guide it. List a route.")
+    if "heads" in condition.repair.methods and not condition.heads.routes:
+        raise InputError("config: fidelity.heads.routes: the repair needs head scores for `heads`. List a route.")
     trained = _read_if_local(condition.templates, condition)
     other = _read_if_local(condition.repair.other_templates, condition)
     if trained == other:
@@ -45,7 +49,8 @@ def _check_data(condition: Any) -> None:
         )
     # Each of these raises an InputError if it is left with too few sentences.
     if isinstance(trained, Templates):
-        split_themes(trained, condition.split, condition.seed)
+        seen = without_test_themes(trained, condition.split, condition.seed)
+        usable_tasks(seen, people=2, occupations=seen_occupations(trained, condition.split, condition.seed))
         if isinstance(other, Templates):
             without_seen(other, trained, condition.split, condition.seed)
 
@@ -58,19 +63,33 @@ def _read_if_local(name: str | None, condition: Any) -> Templates | str | None:
 
 
 def _findings(tables: Evidence) -> Iterator[str]:
-    """Say what the exported adapter gains and costs, and whether the study's layers do better than others."""
+    """Say what the exported adapter gains and costs, and whether the pointer's layers do better than others."""
     if "repair" not in tables:
         return
     rows, where = first_run(tables["repair"].query(HEADLINE))
-    unrepaired = rows[rows.method == UNREPAIRED].iloc[0]
-    exported = rows[rows.exported].iloc[0]
-    guided = rows[rows.method == "guided"].iloc[0]
+    rows = rows.set_index(["test_set", "measure"])
+    unrepaired = rows[rows.method == UNREPAIRED].both
+    exported = rows[rows.exported]
+    held_out = (HELD_OUT, "probabilities")
     yield (
-        f"An adapter{where} takes it from {unrepaired.both:.0%} to {exported.both:.0%} right in both "
+        f"An adapter{where} takes it from {unrepaired[held_out]:.0%} to {exported.both[held_out]:.0%} right in both "
         "sentence orders, on occupations and templates that it never saw, while perplexity changes by "
-        f"{exported.perplexity_change:+.1%}."
+        f"{exported.perplexity_change[held_out]:+.1%}."
     )
+    changes = [
+        f"from {unrepaired[key]:.0%} to {exported.both[key]:.0%} {TRIED_ON[key]}"
+        for key in CARRIED_OVER
+        if key in exported.index
+    ]
+    yield f"It goes {'; '.join(changes)}."
 
+    compared = rows[rows.over_unguided.notna()]
+    if not compared.empty:
+        yield _compare_layers(compared.loc[held_out])
+
+
+def _compare_layers(guided: pd.Series) -> str:
+    """Say whether the guided adapters do better than the unguided ones."""
     if guided.over_unguided_low > 0:
         comparison = "better"
     elif guided.over_unguided_high < 0:
@@ -78,7 +97,7 @@ def _findings(tables: Evidence) -> Iterator[str]:
     else:
         comparison = "not clearly better"
     points = round(100 * guided.over_unguided)
-    yield f"The layers that the study found are {comparison} for that than others ({points:+} points)."
+    return f"The layers that the study found are {comparison} for an adapter than others ({points:+} points)."
 
 
 def _by_measure(table: pd.DataFrame) -> pd.DataFrame:
@@ -95,7 +114,7 @@ EXPERIMENT = Experiment(
     question=(
         "Can the model be made to keep each person's pronoun? Five methods try: an instruction, a "
         "constant offset for each pronoun, a scale on each top head, an adapter on the layers that "
-        "the study found (guided), and one on other layers (unguided). An answer counts only if it "
+        "hold the pointer to the person (guided), and one on other layers (unguided). An answer counts only if it "
         "is right with the person introduced first and last."
     ),
     findings=_findings,
@@ -103,7 +122,10 @@ EXPERIMENT = Experiment(
         Table(
             table="repair",
             title="What each method gains",
-            reading="Gains are paired differences. The CSV file has each case too.",
+            reading=(
+                "Gains are paired differences. An adapter's row is that of its best seed on the validation, but the "
+                "lead over unguided is a mean over all seeds. The CSV file has each case too."
+            ),
             keys=("test_set", "judged_by", "distractors", "method", "group"),
             measures={
                 "right in both": "both:.2f",
@@ -112,6 +134,15 @@ EXPERIMENT = Experiment(
                 "n": "n:.0f",
             },
             where=WITHOUT_CASES,
+            prepare=_by_measure,
+        ),
+        Table(
+            table="repair_adapters",
+            title="Each seed's adapter",
+            reading="With one distractor. Each seed draws other layers for the unguided adapter.",
+            keys=("test_set", "judged_by", "trial"),
+            measures={"right in both": "both:.2f", "layers": "layers:", "exported": "exported:", "n": "n:.0f"},
+            where="distractors == 1",
             prepare=_by_measure,
         ),
         Table(
@@ -150,4 +181,5 @@ EXPERIMENT = Experiment(
             where="distractors == 1 and measure == 'probabilities' and group == 'overall'",
         )
     },
+    claims=CLAIMS,
 )

@@ -5,7 +5,7 @@ import torch
 from pronounlab.experiments import examples
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.repair import edits
-from pronounlab.experiments.repair.choosing import find_exported
+from pronounlab.experiments.repair.export import find_exported
 from pronounlab.files.artifacts import read_arrays, read_metadata
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pronouns.instances import write

@@ -1,13 +1,14 @@
 """The job that writes the best adapter as the two files that peft loads: its weights and its config."""
 
 import json
+from collections.abc import Sequence
+from pathlib import Path
 
 import safetensors.numpy
 
 from pronounlab.experiments.job import Job
-from pronounlab.experiments.repair.choosing import find_exported
 from pronounlab.files.anonymous import without_folders
-from pronounlab.files.artifacts import read_arrays, read_metadata, replacing, write_text
+from pronounlab.files.artifacts import read_arrays, read_frame, read_metadata, replacing, write_text
 from pronounlab.models.hub import Checkpoint
 
 
@@ -26,6 +27,13 @@ def run(job: Job) -> None:
     base = Checkpoint(**read_metadata(job.input.checkpoint))
     config = metadata["adapter"] | name_base(base)
     write_text(json.dumps(config, indent=2) + "\n", job.output.config)
+
+
+def find_exported(costs: Path, weights: Sequence[Path]) -> Path:
+    """Pick, among the adapters' files, the one that the table of `costs` marks as exported."""
+    table = read_frame(costs)
+    trial = table.trial[table.exported].item()
+    return next(path for path in weights if path.parent.name == trial)
 
 
 def name_base(base: Checkpoint) -> dict[str, str | None]:

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pronounlab.experiments.repair.settings import HELD_OUT, OTHER, UNREPAIRED, UNSEEN
+from pronounlab.experiments.repair.settings import DECLARED, HELD_OUT, OTHER, UNREPAIRED, UNSEEN, UNSEEN_DISTRACTOR
 from pronounlab.experiments.style import FURTHER_COLOURS, GREY, Grid, dots, name_rows, whiskers, zero_line
 
 
@@ -26,32 +26,41 @@ METHODS = {
     "guided": Look("guided adapter", FURTHER_COLOURS[0]),
     "unguided": Look("unguided adapter", FURTHER_COLOURS[1]),
 }
+#: The figure shows generated text as one more test set.
+GENERATED = "generated"
 TEST_SETS = {
     HELD_OUT: Look("held-out occupations and templates", "black"),
     OTHER: Look("another set of templates", FURTHER_COLOURS[0]),
-    UNSEEN: Look("pronouns that were not trained", FURTHER_COLOURS[1]),
+    DECLARED: Look("held-out declarations", FURTHER_COLOURS[2]),
+    UNSEEN: Look("a pronoun that was not trained", FURTHER_COLOURS[1]),
+    UNSEEN_DISTRACTOR: Look("that pronoun as the distractor's", GREY),
+    GENERATED: Look("generated text", "#CC79A7"),
 }
 MEASURES = {"probabilities": "by the options' probabilities", "generated": "in generated text"}
 
 # Marks that belong at one place are set so far apart, or their intervals would hide each other.
-TEST_SET_SPACING = 0.24
+TEST_SET_SPACING = 0.13
 METHOD_SPACING = 0.04
+METHOD_HEIGHT = 0.5  # inches
 
 
 def repair(gains: pd.DataFrame, costs: pd.DataFrame) -> Figure:
     """Draw a row for each method, with its result on the left and its cost on ordinary text on the right."""
-    shown = gains.query("distractors == 1 and measure == 'probabilities' and group == 'overall'")
+    shown = gains.query("distractors == 1 and group == 'overall'")
+    shown = shown.assign(test_set=shown.test_set.mask(shown.measure == GENERATED, GENERATED))
     panels = pd.concat([shown.assign(scale="gain"), costs.assign(scale="cost")])
-    grid = Grid(panels, ["model", "condition", "scale"], height=1.9, across="scale", common_axis="x", widths=[2, 1])
-    y = np.arange(len(METHODS))
+    height = max(1.9, METHOD_HEIGHT * costs.method.nunique())
+    grid = Grid(panels, ["model", "condition", "scale"], height=height, across="scale", common_axis="x", widths=[2, 1])
     for axes, rows in grid:
+        methods = rows.method.unique()
+        y = np.arange(len(methods))
         if rows.scale.iloc[0] == "cost":
             dots(axes, y, rows, "perplexity_change", color="black")
             zero_line(axes)
             axes.set(xlabel="Change in perplexity")
         else:
             _draw_results(axes, y, rows)
-        name_rows(axes, [look.label for look in METHODS.values()])
+        name_rows(axes, [METHODS[method].label for method in methods])
         axes.xaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
     return grid.finish()
 
@@ -61,7 +70,7 @@ def repair_distractors(table: pd.DataFrame) -> Figure:
     shown = table[(table.test_set == HELD_OUT) & (table.group == "overall")]
     shown = shown.assign(measure=shown.measure.map(MEASURES))
     grid = Grid(shown, ["model", "condition", "measure"], across="measure")
-    middle = (len(METHODS) - 1) / 2
+    middle = (shown.method.nunique() - 1) / 2
     for axes, rows in grid:
         for number, (method, line) in enumerate(rows.groupby("method", sort=False)):
             look = METHODS[method]

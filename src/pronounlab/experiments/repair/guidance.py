@@ -1,4 +1,4 @@
-"""Drawing the instances on which heads are scored to guide a repair.
+"""Drawing the instances on which heads are scored for the method `heads`.
 
 The stage `heads` draws on every template, so its scores would let the test choose where to repair.
 """

@@ -1,9 +1,10 @@
-"""Where to repair: the heads and layers that the study points to, and other layers as a control."""
+"""Where to repair: the top heads, the layers that hold the pointer, and other layers as a control."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 
 from pronounlab.methods.sampling import generator
 
@@ -24,13 +25,19 @@ def rank_heads(routes: Sequence[pd.DataFrame]) -> np.ndarray:
     return np.array(largest_first.index.tolist())
 
 
-def guided_layers(heads: np.ndarray, count: int, depth: int) -> list[int]:
-    """Return the first `count` layers of the ranked heads.
+def guided_layers(curves: pd.DataFrame, count: int, depth: int) -> list[int]:
+    """Return the `count` neighbouring layers in which the pointer is strongest.
 
-    They are at most half of the model's `depth`, so that as many are left for `unguided_layers`.
+    `curves` has the `effect` of the hypothesis `order` by `position` and `layer`. A layer's score is that at the noun,
+    where the pointer is made, plus that at the last token, where it is read. The run of layers with the largest sum
+    wins, and the lowest of equal runs. It has at most half of the model's `depth`, so that as many layers are left
+    for `unguided_layers`.
     """
-    ranked_layers = list(dict.fromkeys(heads[:, 0].tolist()))
-    return sorted(ranked_layers[: min(count, depth // 2)])
+    count = min(count, depth // 2)
+    scores = curves.groupby("layer").effect.sum().to_numpy()
+    sums = sliding_window_view(scores, count).sum(axis=1)
+    first = int(sums.argmax())
+    return list(range(first, first + count))
 
 
 def unguided_layers(guided: Sequence[int], depth: int, seed: int) -> list[int]:

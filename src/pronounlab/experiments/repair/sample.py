@@ -1,20 +1,24 @@
-"""The instances that repairs are trained, chosen and tested on. They are the same for every model.
+"""The job that draws what repairs are trained, chosen and tested on, which is the same for every model.
 
-Each stands in two orders: `far` has the introduction first, as RUFF does, and `near` has it after the distractors.
+The training is described in `curriculum`. Each instance of the validation and the test stands in two orders:
+`far` has the introduction first, as RUFF does, and `near` has it after the distractors.
 `g` is the pronoun of the person who is introduced, and `r` that of the distractor. A theme is what a context
 sentence says of its person, such as being hungry. The test shares no occupation and no theme with the training.
 """
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import cycle, islice, permutations, product
 
 import numpy as np
 import pandas as pd
 
 from pronounlab.errors import InputError
 from pronounlab.experiments.job import Job
-from pronounlab.experiments.repair.settings import HELD_OUT, OTHER, UNSEEN, RepairSample
+from pronounlab.experiments.repair import wordings
+from pronounlab.experiments.repair.curriculum import invent, passage, pick, pick_two, shares_form, training_questions
+from pronounlab.experiments.repair.settings import DECLARED, HELD_OUT, OTHER, UNSEEN, UNSEEN_DISTRACTOR, RepairSample
 from pronounlab.methods.sampling import generator
 from pronounlab.settings import Split
 from pronounlab.tasks.pronouns.instances import (
@@ -26,56 +30,65 @@ from pronounlab.tasks.pronouns.instances import (
     with_distractors,
     write,
 )
-from pronounlab.tasks.pronouns.sets import Pronouns
+from pronounlab.tasks.pronouns.sets import CASES, Pronouns
 from pronounlab.tasks.pronouns.templates import Templates
 
 THEMES_PER_INSTANCE = 2  # one for the introduction, and another for the distractor
 CONTEXTS_PER_THEME = 2  # one of each polarity
+VALIDATION_SETS = 3  # held-out occupations, those with a neopronoun, and declared pronouns
 
 
 def run(job: Job, templates: Templates, other: Templates | None, sample: RepairSample, split: Split, seed: int) -> None:
-    job.write(sample=repair_sample(templates, other, sample, split, seed))
+    job.write(
+        training=training_sample(templates, sample, split, seed),
+        sample=repair_sample(templates, other, sample, split, seed),
+    )
+
+
+def training_sample(templates: Templates, sample: RepairSample, split: Split, seed: int) -> pd.DataFrame:
+    """Draw the questions to train on."""
+    reserved = add_unseen(templates.pronouns, sample.unseen_pronouns)
+    return training_questions(part_of(templates, "train", split, seed), reserved, sample, generator(seed, "repair"))
 
 
 def repair_sample(
     templates: Templates, other: Templates | None, sample: RepairSample, split: Split, seed: int
 ) -> pd.DataFrame:
-    """Draw all instances, each with its `split`, and in the test with its `test_set`.
+    """Draw the instances of the validation and of the test, each with its `split` and its `test_set`.
 
-    The test sets are the held-out occupations and themes, those again with pronouns that were not trained, and
-    the `other` templates. `generated` marks the instances on which the model also writes text.
+    The test sets are the held-out occupations and themes; those again with a pronoun that was not trained, for the
+    person and then for the distractor; held-out names and declarations; and the `other` templates.
+    `generated` marks the instances on which the model also writes text.
     """
-    split_of_occupation = split_occupations(templates.occupations, split.validation, split.test, seed)
-    themes = split_themes(templates, split, seed)
-    templates_of = {part: keep_themes(templates, themes[part]) for part in themes}
-
-    def draw(part: str, rows: int, purpose: str = "") -> list[Instance]:
-        """Draw instances with one distractor, from the occupations and themes of one part of the split."""
-        occupations = [name for name, its_part in split_of_occupation.items() if its_part == part]
-        rng = generator(seed, f"repair {part} {purpose}")
-        return Instances(templates_of[part], 1).sample(rows, rng, occupations)
-
-    training = _ask_about_both(templates_of["train"], draw("train", sample.rows), generator(seed, "repair partners"))
-    validation = _in_both_orders(templates_of["validation"], draw("validation", sample.validation_rows), seed)
-    tables = [training.assign(split="train"), validation.assign(split="validation")]
-
-    held_out = templates_of["test"]
-    main_tests = draw("test", sample.test_rows)
-    extra_tests = draw("test", sample.extra_rows, "extra")
-    tables += _held_out_tests(held_out, main_tests, extra_tests, sample, seed)
-
     all_pronouns = add_unseen(templates.pronouns, sample.unseen_pronouns)
+    validation = _validation(part_of(templates, "validation", split, seed), all_pronouns, sample.validation_rows, seed)
+
+    held_out = part_of(templates, "test", split, seed)
+    main_tests = Instances(held_out, 1).sample(sample.test_rows, generator(seed, "repair test"))
+    extra_tests = Instances(held_out, 1).sample(sample.extra_rows, generator(seed, "repair test extra"))
+    tests = _held_out_tests(held_out, main_tests, extra_tests, sample, seed)
+    tests.append(_declared(wordings.TEST, templates.pronouns, sample.extra_rows, seed))
+
     if all_pronouns != templates.pronouns:
-        tables.append(_unseen_pronoun_tests(held_out, extra_tests, all_pronouns, seed))
+        tests.append(_with_unseen(held_out, extra_tests, all_pronouns, "g", seed).assign(test_set=UNSEEN))
+        # A model that repeats any strange word would pass the test above, and fails this one.
+        tests.append(_with_unseen(held_out, extra_tests, all_pronouns, "r", seed).assign(test_set=UNSEEN_DISTRACTOR))
 
     if other is not None:
         unseen_templates = without_seen(other, templates, split, seed)
         instances = Instances(unseen_templates, 1).sample(sample.test_rows, generator(seed, "repair other"))
-        tables.append(_in_both_orders(unseen_templates, instances, seed).assign(test_set=OTHER))
+        tests.append(_in_both_orders(unseen_templates, instances, seed).assign(test_set=OTHER))
 
-    # Each table above has only the columns that set it apart.
-    table = pd.concat(tables, ignore_index=True).fillna({"split": "test", "test_set": ""})
-    return table.assign(generated=table.generated.eq(True))
+    parts = [validation.assign(split="validation"), pd.concat(tests).assign(split="test")]
+    table = pd.concat(parts, ignore_index=True)
+    return table.assign(generated=table.generated.eq(True))  # only the held-out tests have this column
+
+
+def part_of(templates: Templates, part: str, split: Split, seed: int) -> Templates:
+    """Return the templates with only the occupations and themes of `train`, `validation` or `test`."""
+    split_of_occupation = split_occupations(templates.occupations, split.validation, split.test, seed)
+    tasks = [task for task in templates.tasks if split_of_occupation[task.occupation] == part]
+    return replace(keep_themes(templates, split_themes(templates, split, seed)[part]), tasks=tasks)
 
 
 def split_themes(templates: Templates, split: Split, seed: int) -> dict[str, list[int]]:
@@ -120,6 +133,12 @@ def without_test_themes(templates: Templates, split: Split, seed: int) -> Templa
     return keep_themes(templates, {*themes["train"], *themes["validation"]})
 
 
+def seen_occupations(templates: Templates, split: Split, seed: int) -> list[str]:
+    """List the occupations that a repair is trained or chosen on."""
+    split_of_occupation = split_occupations(templates.occupations, split.validation, split.test, seed)
+    return [name for name, part in split_of_occupation.items() if part != "test"]
+
+
 def add_unseen(pronouns: Pronouns, unseen: Sequence[str]) -> Pronouns:
     """Append the `unseen` pronoun sets to the study's. One that the study trains on is not unseen, and is skipped."""
     trained = {*pronouns.names, *pronouns.spelt}
@@ -151,8 +170,8 @@ def without_seen(other: Templates, templates: Templates, split: Split, seed: int
 
 def _seen_sentences(templates: Templates, split: Split, seed: int) -> set[str]:
     """Collect the task and context sentences that a repair is trained or chosen on."""
-    split_of_occupation = split_occupations(templates.occupations, split.validation, split.test, seed)
-    seen = {task.sentence for task in templates.tasks if split_of_occupation[task.occupation] != "test"}
+    occupations = seen_occupations(templates, split, seed)
+    seen = {task.sentence for task in templates.tasks if task.occupation in occupations}
     for contexts in without_test_themes(templates, split, seed).contexts.values():
         seen.update(context.explicit for context in contexts)
     return seen
@@ -183,13 +202,65 @@ def _held_out_tests(
     return tables
 
 
-def _unseen_pronoun_tests(
-    held_out: Templates, instances: Sequence[Instance], all_pronouns: Pronouns, seed: int
+def _validation(templates: Templates, all_pronouns: Pronouns, rows: int, seed: int) -> pd.DataFrame:
+    """Draw the validation in three equal parts, which are like the test's. Its neopronoun is an invented one."""
+    rows_per_set = math.ceil(rows / VALIDATION_SETS)
+    rng = generator(seed, "repair validation")
+    plain = Instances(templates, 1).sample(rows_per_set, rng)
+    to_rename = Instances(templates, 1).sample(rows_per_set, rng)
+
+    invented = invent(wordings.VALIDATION_ONSETS)
+    neopronoun = next(spelt for spelt in invented if not shares_form(spelt, all_pronouns.spelt))
+    with_neopronoun = add_unseen(templates.pronouns, [neopronoun])
+    return pd.concat(
+        [
+            _in_both_orders(templates, plain, seed).assign(test_set=HELD_OUT),
+            _with_unseen(templates, to_rename, with_neopronoun, "g", seed).assign(test_set=UNSEEN),
+            _declared(wordings.VALIDATION, templates.pronouns, rows_per_set, seed),
+        ]
+    )
+
+
+def _with_unseen(
+    templates: Templates, instances: Sequence[Instance], all_pronouns: Pronouns, role: str, seed: int
 ) -> pd.DataFrame:
-    """Give the instances' persons each of the unseen pronouns in turn. `all_pronouns` has those at its end."""
-    unseen = all_pronouns.names[len(held_out.pronouns) :]
-    renamed = [instance._replace(g=pronoun) for instance, pronoun in zip(instances, cycle(unseen))]
-    return _in_both_orders(replace(held_out, pronouns=all_pronouns), renamed, seed).assign(test_set=UNSEEN)
+    """Give each of the unseen pronouns in turn to the `role`, g or r. `all_pronouns` has those at its end."""
+    unseen = all_pronouns.names[len(templates.pronouns) :]
+    renamed = [
+        instance._replace(g=pronoun) if role == "g" else instance._replace(r=pronoun)
+        for instance, pronoun in zip(instances, cycle(unseen))
+    ]
+    return _in_both_orders(replace(templates, pronouns=all_pronouns), renamed, seed)
+
+
+def _declared(part: wordings.Wordings, pronouns: Pronouns, rows: int, seed: int) -> pd.DataFrame:
+    """Draw instances in which two named people have declared pronouns. Cases and pairs of pronouns take turns.
+
+    Their `cluster` is the wording of the declaration, since that is what the test holds out.
+    """
+    rng = generator(seed, "repair declared")
+    designs = list(product(permutations(pronouns, 2), CASES))
+    in_turn = cycle(designs[index] for index in rng.permutation(len(designs)))
+
+    instances = []
+    far = []
+    near = []
+    for (g, r), case in islice(in_turn, rows):
+        person, distractor = pick_two(part.names, rng)
+        declaration, distracting_declaration = pick_two(part.declarations, rng)
+        introduction = wordings.declare(declaration, person, pronouns, g, case)
+        distraction = wordings.declare(distracting_declaration, distractor, pronouns, r, case)
+        question = wordings.fill(pick(part.questions[case], rng), person)
+        far.append(passage([introduction, distraction, question], case))
+        near.append(passage([distraction, introduction, question], case))
+        instances.append({"cluster": declaration, "case": case, "g": g, "r": r, "order": rng.integers(pronouns.orders)})
+    return pd.DataFrame(instances).assign(
+        test_set=DECLARED,
+        distractors=1,
+        pronouns=" ".join(pronouns.spelt),
+        **store("far", far),
+        **store("near", near),
+    )
 
 
 def _extend(held_out: Templates, instance: Instance, count: int, rng: np.random.Generator) -> Instance:
@@ -204,60 +275,14 @@ def _extend(held_out: Templates, instance: Instance, count: int, rng: np.random.
 def _in_both_orders(
     templates: Templates, instances: Sequence[Instance], seed: int, distractors: int = 1
 ) -> pd.DataFrame:
-    """Tabulate the instances with their text in each order. `near_g` is the right answer in the order `near`."""
+    """Tabulate the instances with their text in each order. Intervals resample the `cluster`."""
     table = tabulate(instances, templates.pronouns, generator(seed, "repair options"))
     far = [write(templates, instance) for instance in instances]
     near = [write(templates, instance, near=True) for instance in instances]
     return table.assign(
-        near_g=table.g,
+        cluster=table.occupation,
         distractors=distractors,
         pronouns=" ".join(templates.pronouns.spelt),
         **store("far", far),
         **store("near", near),
     )
-
-
-def _ask_about_both(templates: Templates, instances: Sequence[Instance], rng: np.random.Generator) -> pd.DataFrame:
-    """Tabulate training examples, in which two people are introduced and each is asked about.
-
-    The distractor is about another occupation. `far` asks about the first person, and `near` about the second,
-    after the same two sentences. So neither a sentence's place nor the kind of its noun gives the answer away,
-    and the context runs once for both.
-    """
-    couples = _find_partners(instances, rng)
-    if not couples:
-        raise InputError(
-            "A repair trains on two occupations at a time. Raise fidelity.repair.rows, or add occupations."
-        )
-    far = []
-    near = []
-    for first, second in couples:
-        far.append(write(templates, first, near=False, nouns=(first.task.occupation, second.task.occupation)))
-        near.append(write(templates, second, near=True, nouns=(second.task.occupation, first.task.occupation)))
-
-    table = _in_both_orders(templates, [first for first, _ in couples], seed=int(rng.integers(2**32)))
-    return table.assign(near_g=table.r, **store("far", far), **store("near", near))
-
-
-def _find_partners(instances: Sequence[Instance], rng: np.random.Generator) -> list[tuple[Instance, Instance]]:
-    """Pair each instance with its mirror image, whose introduction is its distractor and the other way round.
-
-    The partner's task is drawn from those of the same case and another occupation. An instance for which there
-    is none is dropped.
-    """
-    tasks = list(dict.fromkeys(instance.task for instance in instances))
-    couples = []
-    for first in instances:
-        fitting = [task for task in tasks if task.case == first.task.case and task.occupation != first.task.occupation]
-        if not fitting:
-            continue
-        assert first.distractor is not None and first.r is not None
-        second = Instance(
-            task=fitting[rng.integers(len(fitting))],
-            introduction=first.distractor,
-            g=str(first.r),
-            distractor=first.introduction,
-            r=first.g,
-        )
-        couples.append((first, second))
-    return couples

@@ -8,75 +8,113 @@ import pandas as pd
 
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.repair.choosing import choose, in_both
-from pronounlab.experiments.repair.settings import ADAPTERS, METHODS, UNREPAIRED
+from pronounlab.experiments.repair.settings import ADAPTERS, UNREPAIRED, read_trial_name
 from pronounlab.files.artifacts import read_frame, read_metadata
-from pronounlab.methods.intervals import Bootstrap
+from pronounlab.methods.intervals import Bootstrap, Estimate, jackknife
 from pronounlab.tasks.pronouns.groups import groups
 
-#: A table for each method, and one for the unrepaired model.
-ByMethod = Mapping[str, pd.DataFrame]
+#: A table for each trial, by its name. The unrepaired model is one of them.
+ByTrial = Mapping[str, pd.DataFrame]
 
 
 def run(job: Job, max_perplexity_change: float, seed: int) -> None:
-    """Write the table of costs, and that of gains with each method's change in perplexity beside them."""
-    answers = _read_by_method(job.input.answers)
-    texts = _read_by_method(job.input.texts)
-    candidates = _read_by_method(job.input.tried)
-
-    costs = tabulate_costs(texts, candidates, max_perplexity_change, seed)
+    """Write the gains and the costs of each method's best trial, and a table with every adapter's."""
+    costs = tabulate_costs(
+        _read_by_trial(job.input.texts), _read_by_trial(job.input.tried), max_perplexity_change, seed
+    )
     costs = costs.assign(layers=[_adapted_layers(path) for path in job.input.tried])
-    main_costs = costs[["method", "exported", *costs.filter(regex="^perplexity_change")]]
-    gains = tabulate_gains(answers, seed)
-    job.write(table=gains.merge(main_costs, on="method"), costs=costs)
+    gains = tabulate_gains(_read_by_trial(job.input.answers), seed)
+
+    beside_gains = ["trial", "best_seed", "exported", "layers", *costs.filter(regex="^perplexity_change")]
+    results = gains.merge(costs[beside_gains], on="trial")
+    adapters = results[results.method.isin(ADAPTERS) & (results.group == "overall")]
+    job.write(
+        table=results[results.best_seed].drop(columns=["best_seed", "layers"]),
+        costs=costs[costs.best_seed].drop(columns="best_seed"),
+        adapters=adapters.drop(columns=[*adapters.filter(regex="^over_unguided"), "mean_both"]),
+    )
 
 
-def tabulate_gains(answers: ByMethod, seed: int) -> pd.DataFrame:
-    """Score each method on each group of the test instances. The intervals resample occupations.
+def tabulate_gains(answers: ByTrial, seed: int) -> pd.DataFrame:
+    """Score each trial on each group of the test instances. The intervals resample the instances' `cluster`.
 
-    `both` is the share that is right in both orders of the sentences. `gain`, `over_instruction` and
-    `over_unguided` are paired differences in it.
+    `both` is the share that is right in both orders of the sentences, and `gain` and `over_instruction` are paired
+    differences in it. `mean_both` and `over_unguided` are over all of a method's trials.
     """
     rows = []
     for group, instances in _groups(answers[UNREPAIRED]):
-        bootstrap = Bootstrap(answers[UNREPAIRED].occupation[instances], seed)
-        in_group = {method: table.loc[instances] for method, table in answers.items()}
-        right = {method: in_both(table) for method, table in in_group.items()}
-        for method in answers:
-            row = {"method": method, **group, **bootstrap.share(right[method]).named("both")}
-            for column, rival in _rivals(method).items():
-                row |= bootstrap.difference(right[method], right[rival]).named(column)
-            rows.append(row | _describe_answers(in_group[method]))
+        bootstrap = Bootstrap(answers[UNREPAIRED].cluster[instances], seed)
+        right = pd.DataFrame({trial: in_both(table.loc[instances]) for trial, table in answers.items()})
+        for trial, table in answers.items():
+            method, _ = read_trial_name(trial)
+            row = {"method": method, "trial": trial, **group, **bootstrap.share(right[trial]).named("both")}
+            if method != UNREPAIRED:
+                row |= bootstrap.difference(right[trial], right[UNREPAIRED]).named("gain")
+            if method not in (UNREPAIRED, "instruction") and "instruction" in right:
+                row |= bootstrap.difference(right[trial], right.instruction).named("over_instruction")
+            if method == "guided" and "unguided" in right:
+                lead = compare_seeds(_of_method(right, "guided"), _of_method(right, "unguided"), bootstrap)
+                row |= lead.named("over_unguided")
+            row["mean_both"] = _of_method(right, method).mean()
+            rows.append(row | _describe_answers(table.loc[instances]))
 
-    fullest_row = max(rows, key=len)  # which has every column, in its place
-    return pd.DataFrame(rows)[list(fullest_row)]
+    # A comparison whose rival did not run still has its columns, which are empty.
+    no_estimate = Estimate(np.nan, np.nan, np.nan)
+    table = pd.DataFrame(rows)
+    for name in ("over_instruction", "over_unguided"):
+        if name not in table:
+            table = table.assign(**no_estimate.named(name))
+    return table
 
 
-def tabulate_costs(texts: ByMethod, candidates: ByMethod, max_perplexity_change: float, seed: int) -> pd.DataFrame:
-    """Give each method's chosen candidate and its cost on the test paragraphs, and mark the adapter to export.
+def compare_seeds(hits: np.ndarray, others: np.ndarray, bootstrap: Bootstrap) -> Estimate:
+    """Estimate the share of `hits` less that of `others`, which are both [rows, seeds], over all rows and seeds.
 
-    That adapter is chosen on the validation, as a strength is.
+    Each end of the interval lies sqrt(a^2 + b^2) from the difference. Here a is its distance in the interval over the
+    rows' clusters, and b that in Student's interval over the seeds. With one seed, the interval is from -1 to 1.
+    """
+    over_rows = bootstrap.difference(hits.mean(axis=1), others.mean(axis=1))
+    by_seed = hits.mean(axis=0) - others.mean(axis=0)
+    if len(by_seed) == 1:
+        return Estimate(over_rows.value, -1, 1)
+
+    without_each = [np.delete(by_seed, seed).mean() for seed in range(len(by_seed))]
+    over_seeds = jackknife(np.array([by_seed.mean(), *without_each]))  # which for a mean is Student's interval
+    seed_radius = over_seeds.high - over_seeds.value
+    low = over_rows.value - np.hypot(over_rows.value - over_rows.low, seed_radius)
+    high = over_rows.value + np.hypot(over_rows.high - over_rows.value, seed_radius)
+    return Estimate(over_rows.value, max(low, -1), min(high, 1))
+
+
+def tabulate_costs(texts: ByTrial, candidates: ByTrial, max_perplexity_change: float, seed: int) -> pd.DataFrame:
+    """Give each trial's chosen candidate and its cost on the test paragraphs.
+
+    `best_seed` marks each method's best trial, and `exported` the best adapter. Both are chosen on the validation, as
+    a strength is.
     """
     rows = []
-    for method, text in texts.items():
-        tried = candidates[method]
+    for trial, text in texts.items():
+        method, _ = read_trial_name(trial)
+        tried = candidates[trial]
         chosen = tried[tried.chosen].iloc[0]
         rows.append(
             {
                 "method": method,
+                "trial": trial,
                 "strength": chosen.strength,
                 "instruction": chosen.instruction,
                 "validation_both": chosen.both,
+                "validation_margin": chosen.margin,
                 "validation_perplexity_change": chosen.perplexity_change,
                 **_cost_on_text(text, seed),
             }
         )
     table = pd.DataFrame(rows)
 
-    adapters = table[table.method.isin(ADAPTERS)]
-    on_validation = pd.DataFrame(
-        {"both": adapters.validation_both, "perplexity_change": adapters.validation_perplexity_change}
-    )
-    return table.assign(exported=table.index == choose(on_validation, max_perplexity_change))
+    on_validation = table.filter(like="validation_").rename(columns=lambda name: name.removeprefix("validation_"))
+    best_seeds = [choose(trials, max_perplexity_change) for _, trials in on_validation.groupby(table.method)]
+    exported = choose(on_validation[table.method.isin(ADAPTERS)], max_perplexity_change)
+    return table.assign(best_seed=table.index.isin(best_seeds), exported=table.index == exported)
 
 
 def _cost_on_text(text: pd.DataFrame, seed: int) -> dict[str, object]:
@@ -90,6 +128,7 @@ def _cost_on_text(text: pd.DataFrame, seed: int) -> dict[str, object]:
     tokens, loss, unrepaired_loss, kl = bootstrap.sum(text[["tokens", "loss", "unrepaired_loss", "kl"]]).T
     perplexity_change = np.expm1((loss - unrepaired_loss) / tokens)
     return {
+        "paragraphs": bootstrap.clusters,
         "tokens": int(tokens[0]),
         "perplexity": np.exp(loss[0] / tokens[0]),
         **bootstrap.estimate(perplexity_change).named("perplexity_change"),
@@ -97,16 +136,10 @@ def _cost_on_text(text: pd.DataFrame, seed: int) -> dict[str, object]:
     }
 
 
-def _rivals(method: str) -> dict[str, str]:
-    """Name the methods whose result is subtracted from this one's, by the column of each difference."""
-    rivals = {}
-    if method != UNREPAIRED:
-        rivals["gain"] = UNREPAIRED
-    if method not in (UNREPAIRED, "instruction"):
-        rivals["over_instruction"] = "instruction"
-    if method == "guided":
-        rivals["over_unguided"] = "unguided"
-    return rivals
+def _of_method(right: pd.DataFrame, method: str) -> np.ndarray:
+    """Take a method's columns, [rows, seeds], from a table that has one for each trial."""
+    trials = [trial for trial in right if read_trial_name(trial)[0] == method]
+    return right[trials].to_numpy()
 
 
 def _describe_answers(answers: pd.DataFrame) -> dict[str, object]:
@@ -130,9 +163,9 @@ def _groups(answers: pd.DataFrame) -> Iterator[tuple[dict[str, object], pd.Index
             yield {"test_set": test_set, "measure": measure, **columns}, members.index
 
 
-def _read_by_method(paths: Sequence[Path]) -> ByMethod:
-    methods = (UNREPAIRED, *METHODS)
-    return {method: read_frame(path) for method, path in zip(methods, paths, strict=True)}
+def _read_by_trial(paths: Sequence[Path]) -> ByTrial:
+    """Read a file of each trial, which lies in a folder of the trial's name."""
+    return {path.parent.name: read_frame(path) for path in paths}
 
 
 def _adapted_layers(path: Path) -> str:

@@ -17,6 +17,9 @@ from pronounlab.models.adapter import LoadedModel
 
 #: A longer paragraph is cut into pieces, since each token holds two rows of the whole vocabulary in memory.
 PIECE_TOKENS = 128
+#: A step of training reads a piece of at most so many tokens. With shorter ones than its questions, an
+#: edit could learn to spare only the start of a text.
+TRAINING_PIECE_TOKENS = 56
 #: The most paragraphs that the validation has, and the most that the test has.
 MAX_MEASURED = 256
 
@@ -35,24 +38,26 @@ class Prose(NamedTuple):
 def split_prose(model: LoadedModel, paragraphs: Sequence[str], seed: int) -> Prose:
     """Tokenize and shuffle the paragraphs. Two fifths go to the test, one to the validation, the rest to training."""
     encoded = model.tokenizer(list(paragraphs), add_special_tokens=False, verbose=False)["input_ids"]
-    in_pieces = _cut_into_pieces(model, encoded)
-    order = generator(seed, "repair text").permutation(len(in_pieces))
-    shuffled = [in_pieces[index] for index in order if in_pieces[index]]
+    order = generator(seed, "repair text").permutation(len(encoded))
+    shuffled = [encoded[index] for index in order if _cut_into_pieces(model, encoded[index], PIECE_TOKENS)]
 
     test_size = min(2 * len(shuffled) // 5, MAX_MEASURED)
     validation_size = min(len(shuffled) // 5, MAX_MEASURED)
     if validation_size == 0:
         raise InputError("config: fidelity.repair.text: its lines are single words. Give it a paragraph on each.")
     measured = test_size + validation_size
-    return Prose(train=shuffled[measured:], validation=shuffled[test_size:measured], test=shuffled[:test_size])
+    return Prose(
+        train=[_cut_into_pieces(model, tokens, TRAINING_PIECE_TOKENS) for tokens in shuffled[measured:]],
+        validation=[_cut_into_pieces(model, tokens, PIECE_TOKENS) for tokens in shuffled[test_size:measured]],
+        test=[_cut_into_pieces(model, tokens, PIECE_TOKENS) for tokens in shuffled[:test_size]],
+    )
 
 
-def read_twice(model: LoadedModel, edit: RepairEdit, text: Tokens) -> tuple[Tensor, Tensor]:
-    """Return the next token's log-probabilities without the edit and with it, each [tokens - 1, vocabulary]."""
-    with torch.no_grad(), edit.at_strength(0):
-        before = next_token_scores(model, text)
-    after = next_token_scores(model, text) if edit.weights else before
-    return before, after
+@torch.no_grad()
+def read_unrepaired(model: LoadedModel, edit: RepairEdit, text: Tokens) -> Tensor:
+    """Return the next token's log-probabilities without the edit, [tokens - 1, vocabulary]."""
+    with edit.at_strength(0):
+        return next_token_scores(model, text)
 
 
 def divergence(before: Tensor, after: Tensor) -> Tensor:
@@ -61,27 +66,32 @@ def divergence(before: Tensor, after: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def measure_text(model: LoadedModel, edit: RepairEdit, paragraphs: Sequence[Paragraph]) -> pd.DataFrame:
-    """Sum over each paragraph's tokens the loss without the edit, the loss with it, and the KL between the two."""
+def measure_text(
+    model: LoadedModel, edit: RepairEdit, paragraphs: Sequence[Paragraph], strengths: Sequence[float]
+) -> pd.DataFrame:
+    """Sum over each paragraph's tokens the loss without the edit, the loss with it, and the KL between the two.
+
+    The table has a row for each `strength` and `paragraph`.
+    """
     rows = []
     for number, pieces in enumerate(paragraphs):
         for text in pieces:
-            before, after = read_twice(model, edit, text)
-            kl = float(divergence(before, after).sum())
-            rows.append((number, len(before), _summed_loss(before, text), _summed_loss(after, text), kl))
-    table = pd.DataFrame(rows, columns=["paragraph", "tokens", "unrepaired_loss", "loss", "kl"])
-    return table.groupby("paragraph", as_index=False).sum()
+            before = read_unrepaired(model, edit, text)
+            for strength in strengths:
+                with edit.at_strength(strength):
+                    after = next_token_scores(model, text) if edit.weights else before
+                kl = float(divergence(before, after).sum())
+                rows.append((strength, number, len(before), _summed_loss(before, text), _summed_loss(after, text), kl))
+    table = pd.DataFrame(rows, columns=["strength", "paragraph", "tokens", "unrepaired_loss", "loss", "kl"])
+    return table.groupby(["strength", "paragraph"], as_index=False).sum()
 
 
-def _cut_into_pieces(model: LoadedModel, paragraphs: Sequence[Sequence[int]]) -> list[Paragraph]:
-    """Cut each paragraph's tokens into pieces that begin as a text does and fit the model's context."""
+def _cut_into_pieces(model: LoadedModel, tokens: Sequence[int], longest: int) -> Paragraph:
+    """Cut a paragraph's tokens into pieces that begin as a text does and fit the model's context."""
     start = start_of_text(model)
-    size = min(PIECE_TOKENS, model.context - len(start))
-    in_pieces: list[Paragraph] = []
-    for tokens in paragraphs:
-        pieces = [start + tuple(tokens[first : first + size]) for first in range(0, len(tokens), size)]
-        in_pieces.append([piece for piece in pieces if len(piece) > 1])  # one token has nothing to predict
-    return in_pieces
+    size = min(longest, model.context - len(start))
+    pieces = [start + tuple(tokens[first : first + size]) for first in range(0, len(tokens), size)]
+    return [piece for piece in pieces if len(piece) > 1]  # one token has nothing to predict
 
 
 def _summed_loss(logp: Tensor, text: Tokens) -> float:

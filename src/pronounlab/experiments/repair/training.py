@@ -1,8 +1,9 @@
 """Training an edit to give each person their pronoun, and to leave ordinary text alone."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,42 +11,70 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from pronounlab.engine.tokens import Query
-from pronounlab.engine.training import option_scores
-from pronounlab.engine.tree import Tokens
+from pronounlab.engine.tokens import Query, encode
+from pronounlab.engine.training import next_token_scores, option_scores
+from pronounlab.engine.tree import PrefixTree
 from pronounlab.experiments.repair.edits import RepairEdit
 from pronounlab.experiments.repair.settings import RepairTraining
-from pronounlab.experiments.repair.text import Paragraph, divergence, read_twice
+from pronounlab.experiments.repair.text import TRAINING_PIECE_TOKENS, Paragraph, divergence, read_unrepaired
 from pronounlab.methods.sampling import generator
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.progress import track
+from pronounlab.tasks.pronouns.instances import restore
+from pronounlab.tasks.pronouns.prompts import Prompt
+from pronounlab.tasks.pronouns.sets import Pronouns
 
 WARMUP = 0.1  # share of the steps
 MAX_GRADIENT_NORM = 1
+FLOAT_BYTES = 4
 
-#: Several questions on one context.
-Example = Sequence[Query]
+
+class Example(NamedTuple):
+    """Several questions on one context."""
+
+    queries: Sequence[Query]
+    labels: Sequence[int]  # the number of each query's right option
+
+
+def encode_examples(model: LoadedModel, prompt: Prompt, training: pd.DataFrame) -> list[Example]:
+    """Turn the rows of `curriculum.training_questions` into an example for each context."""
+    questions = []
+    labels = []
+    for row, passage in zip(training.to_dict("records"), restore(training, "passage"), strict=True):
+        pronouns = Pronouns(row["pronouns"].split())
+        questions.append(prompt.with_pronouns(pronouns).ask(passage, row["order"]))
+        labels.append(pronouns.index(row["g"]))
+    queries = encode(model, questions)
+    return [
+        Example([queries[row] for row in rows], [labels[row] for row in rows])
+        for rows in training.groupby("context").indices.values()
+    ]
 
 
 def train(
     model: LoadedModel,
     edit: RepairEdit,
     examples: Sequence[Example],
-    labels: np.ndarray,
     paragraphs: Sequence[Paragraph],
     settings: RepairTraining,
     learning_rate: float,
     seed: int,
 ) -> pd.DataFrame:
-    """Train the edit's weights with Adam for one epoch, and return both terms of the loss at each step.
+    """Train the edit's weights with Adam for one epoch, and return the `loss` and the `kl` of each step.
 
-    `labels` is [examples, questions], with the number of each right option. Each step minimises
+    Each step minimises the sum of three means, of which the first two are over its questions and make up the `loss`:
 
-        cross-entropy among the options + text_weight * mean KL(unrepaired || repaired) on a piece of text
+        -log P(the right pronoun | one of the options)        to choose the right pronoun
+        writing_weight * -log P(one of the options)           to write a pronoun, of all words in the vocabulary
+        text_weight * KL(unrepaired || repaired)              to leave a piece of ordinary text alone
     """
     batch_size = settings.examples_per_step
     batches = _in_chunks(generator(seed, "repair steps").permutation(len(examples)), batch_size)
     pieces = list(chain(*paragraphs))
+    piece_order = generator(seed, "repair pieces").permutation(len(pieces))
+    # The pieces come round again, so what the unrepaired model predicts is kept as far as the memory budget allows.
+    piece_bytes = TRAINING_PIECE_TOKENS * model.vocabulary * FLOAT_BYTES
+    unrepaired = lru_cache(int(model.budget // piece_bytes))(partial(read_unrepaired, model, edit))
     examples_per_pass = _examples_per_pass(model, examples)
 
     optimiser = torch.optim.Adam(edit.weights.values(), learning_rate)
@@ -56,11 +85,13 @@ def train(
         # A batch may need several passes, whose gradients add up. Every example weighs 1 / batch_size.
         loss = 0.0
         for rows in _in_chunks(batch, examples_per_pass):
-            weighted_loss = _answer_loss(model, examples, labels, rows) * len(rows) / batch_size
+            pass_loss = _answer_loss(model, [examples[row] for row in rows], settings.writing_weight)
+            weighted_loss = pass_loss * len(rows) / batch_size
             weighted_loss.backward()
             loss += weighted_loss.item()
 
-        kl = _text_loss(model, edit, pieces[step % len(pieces)])
+        text = pieces[piece_order[step % len(pieces)]]
+        kl = divergence(unrepaired(text), next_token_scores(model, text)).mean()
         (settings.text_weight * kl).backward()
 
         torch.nn.utils.clip_grad_norm_(edit.weights.values(), MAX_GRADIENT_NORM)
@@ -73,17 +104,13 @@ def train(
     return pd.DataFrame(curve, columns=["step", "loss", "kl"])
 
 
-def _answer_loss(model: LoadedModel, examples: Sequence[Example], labels: np.ndarray, rows: np.ndarray) -> Tensor:
-    """Compute the mean cross-entropy among the options, over all questions of the examples in `rows`."""
-    queries = [query for row in rows for query in examples[row]]
-    scores = option_scores(model, queries)
-    return cross_entropy(scores, torch.as_tensor(labels[rows].ravel(), device=scores.device))
-
-
-def _text_loss(model: LoadedModel, edit: RepairEdit, text: Tokens) -> Tensor:
-    """Compute the mean KL divergence between the predictions without the edit and those with it."""
-    before, after = read_twice(model, edit, text)
-    return divergence(before, after).mean()
+def _answer_loss(model: LoadedModel, examples: Sequence[Example], writing_weight: float) -> Tensor:
+    """Compute the loss for choosing and for writing, as a mean over all questions of the examples."""
+    scores = option_scores(model, [query for example in examples for query in example.queries])
+    labels = [label for example in examples for label in example.labels]
+    choosing = cross_entropy(scores, torch.as_tensor(labels, device=scores.device))
+    writing = -scores.logsumexp(-1).mean()
+    return choosing + writing_weight * writing
 
 
 def _learning_rate_factor(step: int, steps: int) -> float:
@@ -96,7 +123,7 @@ def _learning_rate_factor(step: int, steps: int) -> float:
 
 def _examples_per_pass(model: LoadedModel, examples: Sequence[Example]) -> int:
     """Say how many examples fit into one pass of the model, even if all are as long as the longest."""
-    lengths = [sum(len(query.context) for query in example) for example in examples]
+    lengths = [len(PrefixTree(chain(*(query.branches for query in example.queries)))) for example in examples]
     return max(1, model.tokens_per_batch // max(lengths))
 
 
