@@ -66,7 +66,7 @@ def test_a_base_model_gets_prompts_without_a_template_and_a_search_of_its_depth(
     study, _ = init("--model", base_model, check=True)
     main = study.conditions["main"]
     assert (main.precision, main.prompt, study.neurons.prompt) == ("float32", "cloze", "plain")
-    assert {"behaviour", "binding", "das"} <= set(main.stages)
+    assert {"audit", "behaviour", "binding", "das"} <= set(main.stages)
     assert Models(study).searched_layers(main.models[0].slug, main) == [0, 1, 2, 3]
     assert not main.models[0].path.is_absolute()
 

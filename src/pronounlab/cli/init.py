@@ -4,16 +4,14 @@ import os
 import re
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
+from pronounlab.cli.shared import read_model_entry
 from pronounlab.errors import InputError, refuse, reported
 from pronounlab.locations import DEFAULTS, PROJECT
 from pronounlab.progress import note
-
-if TYPE_CHECKING:
-    from pronounlab.models.entries import ModelEntry
 
 app = typer.Typer()
 
@@ -90,7 +88,7 @@ def _suit_study(start: str | None, name: str, model: str | None, device: str, fo
 
     if start == "smoke":
         raise InputError("The study `smoke` has its own model and sizes. Leave out --from, or --model and --device.")
-    entry = _read_entry(DEMO_MODEL if model is None else model)
+    entry = read_model_entry(DEMO_MODEL if model is None else model)
     shape = shape_of(entry)
     check_files(entry)
 
@@ -104,20 +102,6 @@ def _suit_study(start: str | None, name: str, model: str | None, device: str, fo
     heading = "# Written by `pronounlab init`. The numbers of rows keep it quick: raise them for narrower intervals.\n"
     profile = "slurm" if machine == UNSEEN_GPUS else "local"
     return heading + write_study(study), profile, machine.device
-
-
-def _read_entry(model: str) -> "ModelEntry":
-    from pydantic import ValidationError
-
-    from pronounlab.models.entries import ModelEntry
-
-    # An entry goes by its folder's last name, which `..` does not show.
-    path = Path(model).expanduser()
-    try:
-        entry = ModelEntry.model_validate(str(path.resolve()) if model and path.is_dir() else model)
-    except ValidationError:
-        raise InputError(f"--model: {model!r} is neither a folder nor a hub id such as `owner/name`.") from None
-    return entry.model_copy(update={"path": path}) if entry.path else entry
 
 
 def _write_new_files(folder: Path, files: dict[str, str]) -> None:

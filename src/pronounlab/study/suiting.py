@@ -7,22 +7,20 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from pronounlab.locations import DEFAULTS, PROJECT
+from pronounlab.locations import PROJECT
 from pronounlab.models.catalogue import CATALOGUE, Shape
 from pronounlab.models.entries import ModelEntry
 from pronounlab.models.families import FAMILIES
 from pronounlab.models.hub import find_base
 from pronounlab.models.tokenizer_files import lacks_chat_template
-from pronounlab.study.config import merge
 from pronounlab.study.estimate import LARGEST_ON_CPU
 from pronounlab.study.machine import Machine, choose_precision
-from pronounlab.study.registry import FIDELITY_STAGES
 
 STUDIES = PROJECT / "workflow" / "studies"
 #: The model for which the packaged studies for a CPU are sized.
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 #: The stages that train nothing, and so suit a model of any size.
-UNTRAINED_STAGES = tuple(stage for stage in ("audit", "behaviour", "binding") if stage in FIDELITY_STAGES)
+UNTRAINED_STAGES = ("audit", "behaviour", "binding")
 #: From so many parameters on, a chat model is taken to follow the papers' plain-text instructions.
 FOLLOWS_INSTRUCTIONS = 6e9
 #: The pronoun paper trains no subspaces on models of more parameters.
@@ -114,7 +112,6 @@ def _space_layers(fidelity: Mapping[str, Any], shape: Shape) -> None:
 def _choose_stages(study: Suited, start: str | None, is_too_large: bool) -> None:
     if start == "repair":
         return
-    fidelity = merge(yaml.safe_load(DEFAULTS.read_bytes()), study.settings)["fidelity"]
     if start == "binding":
         stages = ["behaviour", "binding"]
         reason = "how often the model is right, and how it finds the person's pronoun"
@@ -122,7 +119,7 @@ def _choose_stages(study: Suited, start: str | None, is_too_large: bool) -> None
         stages = list(UNTRAINED_STAGES)
         reason = "the others would take too long on this CPU"
     else:
-        stages = list(dict.fromkeys([*UNTRAINED_STAGES, *fidelity["stages"]]))
+        stages = list(dict.fromkeys([*UNTRAINED_STAGES, *study.settings["fidelity"]["stages"]]))
         _choose(study, "fidelity.stages", stages, "take out what you do not need")
         return
     _choose(study, "fidelity.stages", stages, reason)
