@@ -142,7 +142,7 @@ fidelity:
 
   binding:                  # noun, order and answer through the layers, and the pointer; see docs/binding.md
     people: [2]             # that a passage introduces: 2, 3 or both
-    rows: 240               # for each number of people; multiples of 12 are balanced
+    rows: 180               # for each number of people; multiples of 12 are balanced
     every: 2                # layers 0, 2, 4, ...
 
   repair:                   # only if `stages` lists it; see docs/repair.md

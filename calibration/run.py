@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import typer
 
-from calibration import heads, mixture, neurons, repair, subspaces
+from calibration import binding, heads, mixture, neurons, repair, subspaces
 from calibration.case import Case
 from pronounlab.cli.shared import print_rows
 from pronounlab.files.artifacts import write_text
@@ -18,7 +18,7 @@ from pronounlab.files.tables import to_csv
 from pronounlab.methods.verdicts import NOT_SUPPORTED, SUPPORTED, decide
 from pronounlab.progress import track
 
-CASES = [*subspaces.CASES, *mixture.CASES, *heads.CASES, *repair.CASES, *neurons.CASES]
+CASES = [*subspaces.CASES, *mixture.CASES, *heads.CASES, *binding.CASES, *repair.CASES, *neurons.CASES]
 #: No case may get the wrong verdict in more than this share of its runs.
 MOST_WRONG = 0.05
 #: Each true claim must be supported in at least this share.

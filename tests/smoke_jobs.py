@@ -19,6 +19,8 @@ MODEL_JOBS = {
     "repair_head_scores": 1,
     "head_ablation": 5,
     "head_controls": 5,
+    "binding_patches": 1,
+    "binding_edits": 1,
     "positive_control": 5,
     "noun_exchange": 2,
     "rewrite_matched": 1,
@@ -35,7 +37,18 @@ MODEL_JOBS = {
     "repair_binding": 1,
     "try_repair": 8,
 }
-EXAMPLES = ["behaviour", "subspaces", "mixture", "heads", "repair", "neurons", "rewriting", "bridge", "tracing"]
+EXAMPLES = [
+    "behaviour",
+    "subspaces",
+    "mixture",
+    "heads",
+    "binding",
+    "repair",
+    "neurons",
+    "rewriting",
+    "bridge",
+    "tracing",
+]
 MODEL_JOBS |= {f"example_{name}": 1 for name in EXAMPLES}
 
 

@@ -30,6 +30,12 @@ COLUMNS = {
     "noun_exchange": f"{FIDELITY} order n margin exchanged_margin effect",
     "mixture_rivals": f"{FIDELITY} distractors terms jss_held_out",
     "head_controls": f"{FIDELITY} route ablation heads n",
+    "binding": f"{FIDELITY} people hypothesis position layer n effect effect_low effect_high",
+    "binding_pointer": f"{FIDELITY} people n lower_layer upper_layer separation",
+    "binding_strength": f"{FIDELITY} people layer n separation",
+    "binding_controls": f"{FIDELITY} people direction n effect",
+    "binding_errors": f"{FIDELITY} people answers n pointed_right",
+    "binding_fallback": f"{FIDELITY} people pointer cue n chance share",
     "transfer": f"{FIDELITY} rotation dataset iia unchanged",
     "mixture": f"{FIDELITY} index variant cells jss jss_held_out",
     "head_scores": f"{FIDELITY} route layer head delta_logp",
@@ -127,7 +133,7 @@ def test_the_stages_hand_on_their_layers_and_rotations(results):
 def test_on_a_random_model_no_claim_is_supported(results):
     claims = pd.read_csv(results / "tables" / "claims.csv")
     assert claims.groupby(claims.condition.fillna(claims.corpus).fillna(claims.task)).size().to_dict() == {
-        "main": 8,
+        "main": 9,
         "interchange": 6,
         "inference": 3,
         "repair": 1,
@@ -142,7 +148,7 @@ def test_on_a_random_model_no_claim_is_supported(results):
     # Nor if its failing the task is overlooked.
     tables = {path.stem: pd.read_csv(path) for path in (results / "tables").glob("*.csv")}
     own = {name: table[table.condition == "interchange"] for name, table in tables.items() if "condition" in table}
-    own |= {name: tables[name] for name in ("repair", "repair_cost", "head_routes", "head_controls")}
+    own |= {name: tables[name] for name in ("repair", "repair_cost", "head_routes", "head_controls", "binding_pointer")}
     judged = tabulate({name: claim.rule(own) for name, claim in CLAIMS.items()})[0]
     assert set(judged.verdict) <= {"inconclusive", "not testable", "not supported"}
     assert "not supported" not in set(judged.verdict[judged.claim.str.contains("apart|distinct|mixture")])

@@ -104,7 +104,7 @@ def test_one_methods_setting(smoke):
 )
 def test_the_engines_code_or_the_models_own_family(smoke, name, old, new):
     between = {"pairs": 3, "interchange_pairs": 2, "best_layers": 5, "freeze": 9, "mixture": 3, "build_corpus": 1}
-    between |= {"mixture_rivals": 3, "matched_ratios": 1}
+    between |= {"mixture_rivals": 3, "binding": 1, "matched_ratios": 1}
     after = {"select_neurons": 4, "ratios": 4, "sweep_ratios": 1, "judge_fidelity": 5, "judge_neurons": 1, "report": 1}
     after |= {
         "judge_task": 1,
@@ -118,7 +118,7 @@ def test_the_engines_code_or_the_models_own_family(smoke, name, old, new):
         planned = smoke.planned()
     tables = [name for name in planned if name.startswith("publish_")]
     assert planned == MODEL_JOBS | between | after | dict.fromkeys(tables, 1)
-    assert len(tables) == 26
+    assert len(tables) == 27
 
 
 def test_one_more_model(smoke):
