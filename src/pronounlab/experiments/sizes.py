@@ -100,9 +100,19 @@ def corpus_size(run: Run) -> Texts:
 
 def task_size(run: Run) -> Texts:
     """Measure the bases of the job's table of pairs."""
-    files = {task.name: task.file for task in run.settings.tasks}
-    rows, characters = _measure_pairs(files[run.wildcards["task"]])
+    rows, characters, _ = _measure_pairs(_task_file(run))
     return Texts(rows, in_tokens(characters) + 1)
+
+
+def task_donors(run: Run) -> int:
+    """Count the prompts that are patched into each base: its source, and any control."""
+    _, _, donors = _measure_pairs(_task_file(run))
+    return donors
+
+
+def _task_file(run: Run) -> Path:
+    files: dict[str, Path] = {task.name: task.file for task in run.settings.tasks}
+    return files[run.wildcards["task"]]
 
 
 def audit_size(run: Run) -> AuditSize:
@@ -135,9 +145,9 @@ def _measure_corpus(path: Path, lexicon: str) -> tuple[int, float]:
 
 
 @cache
-def _measure_pairs(path: Path) -> tuple[int, float]:
-    bases = read_pairs(path).frame.base
-    return len(bases), bases.str.len().mean()
+def _measure_pairs(path: Path) -> tuple[int, float, int]:
+    pairs = read_pairs(path)
+    return len(pairs), pairs.frame.base.str.len().mean(), len(pairs.sides) - 1
 
 
 @cache

@@ -20,6 +20,7 @@ from pronounlab.experiments.sizes import (
     in_tokens,
     question_tokens,
     row_tokens,
+    task_donors,
     task_size,
 )
 from pronounlab.experiments.subspaces.settings import COMPARED_ROWS
@@ -566,7 +567,7 @@ def task_ability(run: Run) -> Work:
 
 def task_maps(run: Run) -> Work:
     task = task_size(run)
-    rows = at_most(run.settings.rows, task.rows)
+    rows = at_most(run.settings.rows, task.rows) * task_donors(run)
     differing = task.tokens / 2
     passes = [Pass(rows, 1.5 * task.tokens), *_tracing(run, rows, differing, sites=differing * run.shape.layers)]
     return Work("patching", passes * len(run.settings.components))
@@ -575,7 +576,7 @@ def task_maps(run: Run) -> Work:
 def task_heads(run: Run) -> Work:
     task = task_size(run)
     settings = run.settings
-    rows = at_most(settings.rows, (1 - TASK_TEST) * task.rows)
+    rows = at_most(settings.rows, (1 - TASK_TEST) * task.rows) * task_donors(run)
     test_rows = at_most(settings.rows, TASK_TEST * task.rows)
     passes = [
         Pass(1.5 * rows + test_rows, task.tokens),
