@@ -113,7 +113,8 @@ def _layer_doubts(tables: Evidence, row: pd.Series) -> list[str]:
     if found.empty:
         return []
     layer = found.layer[found.effect_subspace.idxmax()]
-    return [f"At layer {layer}, the search found one that {KIND_WORDING[NONE_OF_THESE]}: list that under `layers`."]
+    finding = f"At layer {layer}, the search found a subspace that {KIND_WORDING[NONE_OF_THESE]}"
+    return [f"{finding}: give the model `layers: [{layer}]`."]
 
 
 def _follows_the_nouns(row: pd.Series) -> Test:

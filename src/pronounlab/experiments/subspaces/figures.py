@@ -30,6 +30,8 @@ LOOK_ALIKE_MARKS = {
     "iia_answer": ("x", "the answer"),
     "iia_other_mechanism": ("^", "other mechanism"),
 }
+#: Those marks stand this far below their row, since they matter most where the subspace's dot would hide them.
+BELOW_ROW = 0.3
 
 
 def iia_by_layer(table: pd.DataFrame) -> Figure:
@@ -61,7 +63,7 @@ def _draw_search_curve(axes: Axes, mechanism: str, curve: pd.DataFrame) -> None:
 def das_controls(table: pd.DataFrame) -> Figure:
     """Draw each subspace's IIA beside those of its controls, and name its kind, from the table `das`."""
     most_rows = table.groupby(PANELS).size().max()
-    grid = Grid(table, PANELS, height=0.9 + 0.2 * most_rows, across="condition", common_axis="x")
+    grid = Grid(table, PANELS, height=0.9 + 0.25 * most_rows, across="condition", common_axis="x")
     for axes, rows in grid:
         rows = rows.assign(isolated=rows.dataset.map(ISOLATES))
         rows = rows.sort_values(["mechanism", "isolated"])
@@ -71,7 +73,7 @@ def das_controls(table: pd.DataFrame) -> Figure:
         axes.plot(rows.iia_full, y, "D", color=GREY, mfc="none", label="whole vector", clip_on=False)
         for column, (marker, label) in LOOK_ALIKE_MARKS.items():
             if column in rows and rows[column].notna().any():  # an earlier release has none
-                axes.plot(rows[column], y, marker, color="black", mfc="none", mew=0.6, label=label, clip_on=False)
+                axes.plot(rows[column], y + BELOW_ROW, marker, color="black", mfc="none", mew=0.6, label=label)
         for mechanism in MECHANISM_WORDS:
             is_mechanism = (rows.mechanism == mechanism).to_numpy()
             dots(axes, y[is_mechanism], rows[is_mechanism], "iia", color=COLOURS[mechanism])
