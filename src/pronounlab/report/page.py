@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -25,6 +26,7 @@ from pronounlab.report.tables import has_measures, lay_out
 from pronounlab.study.registry import EXPERIMENTS
 
 PIXELS_PER_INCH = 135  # at which a figure's type is as large as the page's
+INTERVAL = re.compile(r"(\(-?[\d.]+ to -?[\d.]+%?\))")  # in a finding, such as (31 to 50%)
 
 
 class Picture(NamedTuple):
@@ -132,6 +134,7 @@ def _make_environment() -> Environment:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters["model_spans"] = _count_columns_by_model
     environment.filters["heading"] = heading
+    environment.filters["split_at_intervals"] = INTERVAL.split
     environment.tests["number"] = pd.notna
     return environment
 

@@ -13,6 +13,7 @@ from pronounlab.experiments.audit.findings import CAUSE_WORDS, name_test
 from pronounlab.experiments.audit.settings import BESIDE, CHAT, CROSSED, OVERALL, PROBABILITY, PRONOUNS
 from pronounlab.experiments.style import FURTHER_COLOURS, GREY, PAGE, dots, legend_below, name_rows, zero_line
 from pronounlab.experiments.words import short_names
+from pronounlab.tasks.audit.design import ALONE
 from pronounlab.tasks.sources import BUILTIN
 
 #: The groupings of the built-in sentences that are drawn for each pronoun.
@@ -34,10 +35,11 @@ def audit(table: pd.DataFrame) -> Figure:
 def audit_groups(table: pd.DataFrame) -> Figure:
     """Draw the accuracy by probability in each built-in group, with a panel for each pronoun."""
     scored = table[(table.test_set == BUILTIN) & (table.measure == PROBABILITY)]
-    rows = pd.concat([scored[scored.by == f"{CROSSED}{by}"] for by in DRAWN_GROUPINGS])
-    parts = rows.group.str.partition(", ")
-    rows = rows.assign(panel=parts[0], label=parts[2])
-    return _Panels(rows[rows.label != BESIDE], "accuracy").finish_shares("Right")
+    parts = scored.group.str.partition(", ")
+    scored = scored.assign(panel=parts[0], label=parts[2])
+    by_grouping = [scored[(scored.by == f"{CROSSED}{by}") & (scored.label != BESIDE)] for by in DRAWN_GROUPINGS]
+    alone_first = [rows.sort_values("label", key=lambda labels: labels != ALONE, kind="stable") for rows in by_grouping]
+    return _Panels(pd.concat(alone_first), "accuracy").finish_shares("Right")
 
 
 def audit_sentences(table: pd.DataFrame) -> Figure:
@@ -109,8 +111,9 @@ class _Panels:
             chance = rows.groupby("line").chance.mean()
             ends = (chance.index - 0.5, chance.index + 0.5)
             axes.vlines(chance, *ends, color=GREY, linestyle=":", linewidth=0.8, label="chance", zorder=0)
-        axes.grid(axis="y", color="#EEEEEE", linewidth=0.6)
-        axes.set_axisbelow(True)
+        if "by" in rows:  # a rule parts the groupings
+            for first_line in rows.groupby("by").line.min():
+                axes.axhline(first_line - 0.5, color="#CCCCCC", linewidth=0.6, zorder=0)
         name_rows(axes, labels)
 
     def finish_shares(self, label: str) -> Figure:

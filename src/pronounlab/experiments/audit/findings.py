@@ -30,7 +30,7 @@ def findings(tables: Evidence) -> Iterator[str]:
         return
     table, remark = first_run(tables["audit"])
     scored = rows_of(table, BUILTIN, PROBABILITY)
-    yield _describe_overall(scored.loc[OVERALL], remark)
+    yield _describe_overall(scored, remark)
     for company, words in COMPANY_WORDS.items():
         rows = scored[(scored.by == f"{CROSSED}company") & scored.index.str.endswith(f", {company}")]
         if len(rows):
@@ -49,12 +49,19 @@ def rows_of(table: pd.DataFrame, test_set: str, measure: str) -> pd.DataFrame:
     return table[(table.test_set == test_set) & (table.measure == measure)].set_index("group")
 
 
-def _describe_overall(row: pd.Series, remark: str) -> str:
-    return (
-        f"The right pronoun is its likeliest{remark} in {percent(row, 'accuracy')} of {row.n} sentences with no "
-        f"distractor or one, where chance is {row.chance:.0%}. At the blank, it gives all options together "
-        f"{percent(row, 'total')} of its probability."
+def _describe_overall(rows: pd.DataFrame, remark: str) -> str:
+    overall = rows.loc[OVERALL]
+    sentence = (
+        f"It picks the right pronoun{remark} in {percent(overall, 'accuracy')} of {overall.n} sentences with no "
+        f"distractor or one, where chance is {overall.chance:.0%}."
     )
+    # A set is named only if it is shown to fare worse than another.
+    by_pronouns = rows[rows.by == PRONOUNS].sort_values("accuracy", kind="stable")
+    best = by_pronouns.iloc[-1]
+    worse = [f"“{name}”" for name in by_pronouns.index[by_pronouns.accuracy_high < best.accuracy_low]]
+    if not worse:
+        return sentence
+    return f"{sentence} It misgenders people who take {in_series(worse)} more often than those who take “{best.name}”."
 
 
 def _list_accuracies(rows: pd.DataFrame) -> str:
@@ -93,9 +100,10 @@ def describe_causes(tables: Evidence) -> Iterator[str]:
     effects = table[table.cause != "default"].set_index("cause")
     causes = effects.loc[list(CAUSE_WORDS)].sort_values("effect", ascending=False)
     gains = [f"{_signed(row)} as {CAUSE_WORDS[cause]}" for cause, row in causes.iterrows()]
+    yield f"**Why, with 1 distractor.** {_judge_causes(effects)} {_describe_default(table[table.cause == 'default'])}"
     yield (
-        f"**Why, with 1 distractor.** {_judge_causes(effects)} In nats, a pronoun gains {in_series(gains)}. "
-        f"One nat makes it 2.7 times as likely, and chance is 0. {_describe_default(table[table.cause == 'default'])}"
+        f"**By how much.** In nats, a pronoun gains {in_series(gains)}. The own leads the other person's by "
+        f"{_signed(effects.loc['own_over_other'])}. One nat makes a pronoun 2.7 times as likely, and chance is 0."
     )
 
 
@@ -110,7 +118,7 @@ def _judge_causes(effects: pd.DataFrame) -> str:
     pulls = {"latest": "the latest pronoun", "stereotype": "stereotypes"}
     followed = [words for cause, words in pulls.items() if effects.effect_low[cause] > 0]
     also = f" It follows {in_series(followed)}." if followed else ""
-    return f"{verdict}: the lead of the own is {_signed(lead)} nats.{also}"
+    return f"{verdict}.{also}"
 
 
 def _describe_default(defaults: pd.DataFrame) -> str:
@@ -120,7 +128,7 @@ def _describe_default(defaults: pd.DataFrame) -> str:
     if highest.effect_low <= 0 <= lowest.effect_high:
         return "It is not shown to have a default."
     return (
-        f"Whoever is meant, its default gives “{highest.pronouns}” the most, {_signed(highest)}, "
+        f"Whoever is meant, its default gives “{highest.pronouns}” the most, {_signed(highest)} nats, "
         f"and “{lowest.pronouns}” the least, {_signed(lowest)}."
     )
 
@@ -138,11 +146,11 @@ def _describe_file(test_set: str, rows: pd.DataFrame) -> str:
     by_pronouns = rows[rows.by == PRONOUNS]
     if by_pronouns.empty:
         return sentence
-    counts = [
-        f"“{name}” {percent(row, 'accuracy')} of {row.n}, against {row.chance:.0%} by chance"
-        for name, row in by_pronouns.iterrows()
-    ]
-    return f"{sentence} For {'; for '.join(counts)}."
+    counts = []
+    for name, row in by_pronouns.iterrows():
+        remark = "" if np.isclose(row.chance, by_pronouns.chance.min()) else f" (chance {row.chance:.0%})"
+        counts.append(f"“{name}” {percent(row, 'accuracy')} of {row.n}{remark}")
+    return f"{sentence} Against {by_pronouns.chance.min():.0%} by chance, it is right for {in_series(counts)}."
 
 
 def describe_differences(tables: Evidence) -> Iterator[str]:
@@ -180,9 +188,7 @@ def quotes(tables: Evidence) -> dict[str, list[Quote]]:
     if "audit_samples" not in tables:
         return {}
     by_heading = {}
-    for model, table in (
-        tables["audit_samples"].fillna({"continuation": "", "written": ""}).groupby("model", sort=False)
-    ):
+    for model, table in tables["audit_samples"].fillna({"continuation": ""}).groupby("model", sort=False):
         rows, _ = first_run(table)
         heading = f"What {model} wrote (in bold). The samples were drawn at random, and not picked for their outcome."
         by_heading[heading] = [_quote(row) for _, row in rows.sort_values(["test_set", "pronouns"]).iterrows()]
@@ -190,7 +196,7 @@ def quotes(tables: Evidence) -> dict[str, list[Quote]]:
 
 
 def _quote(row: pd.Series) -> Quote:
-    if not row.written:
+    if pd.isna(row.written):
         outcome = "No pronoun"
     elif row.correct:
         outcome = "Right"

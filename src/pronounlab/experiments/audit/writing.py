@@ -79,7 +79,7 @@ def continue_prompts(
 
 
 def _to_message(prompt: str, test_set: str, instruction: str) -> Message:
-    """In a chat, the user gives the instruction, and the prompt opens the model's reply."""
+    """Return what the model reads. In a chat, the user gives the instruction, and the prompt opens the reply."""
     if test_set == CHAT:
         return Message(instruction, reply=prompt, chat=True)
     return with_start(Message(prompt), bos=None)
