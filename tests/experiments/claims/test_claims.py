@@ -43,7 +43,7 @@ def test_no_case_is_judged_wrongly_and_true_ones_are_supported(claim):
         ("mixture_explains", "at chance with a distractor", "the task with one distractor better than chance"),
         ("mixture_explains", "G alone, and patches that do nothing", "^Patching G's layer does not move the answer"),
         ("mixture_explains", "G alone, and patches that work at one layer", "^With no patch, .* no better than"),
-        ("mixture_explains", "it copies any pronoun of the context", "than copying any pronoun"),
+        ("mixture_explains", "it copies any pronoun of the context", "than copy any pronoun"),
         ("mixture_explains", "a fourth rule weighs as much", "half of what a constant answer misses"),
         ("mixture_explains", "patches that work halfway", "Only the patched answers fail"),
         ("g_adds_little", "weights 1, 1 and 1, and patches that work at one layer", "^With no patch, .* loses over"),
@@ -88,7 +88,7 @@ def test_a_claim_on_one_distractor_needs_the_accuracy_with_one():
 def test_tables_of_an_earlier_release_lack_the_controls_and_are_not_judged(claim):
     folder = PROJECT / "results" / "reference" / "olmo-1b" / "tables"
     tables = {name: pd.read_csv(folder / f"{name}.csv") for name in ("mixture_rivals", "head_routes", "head_controls")}
-    added_since = "^(effect_patch|raising_locality|corrupt_effect_margin|ablated_accuracy_)"
+    added_since = "^(beyond_copying|raising_locality|corrupt_effect_margin|ablated_accuracy_)"
     earlier = {name: table.drop(columns=table.filter(regex=added_since).columns) for name, table in tables.items()}
     (found,) = judge(claim, earlier, 0)
     assert found.verdict == "not testable"

@@ -72,7 +72,7 @@ def _with_and_without_patches(tables: Evidence, rule: Rule) -> list[Test]:
     fits = tables["mixture_rivals"].query("distractors == 1").set_index("terms")
     if fits.empty:
         return NOT_FITTED
-    if "effect_patch" not in fits:
+    if "beyond_copying" not in fits:
         return outdated("the mixture's patches")
 
     wording = "patching G's layer [moves|does not move] the answer towards the source's pronoun"
@@ -95,21 +95,29 @@ def _blame_patches(test: Test) -> Test:
 
 
 def _explains(fits: pd.DataFrame, answers: Answers) -> list[Test]:
-    """Test that the mixture's JSS passes each single mechanism's by 0.005, that of mere copying, and 0.9.
+    """Test that the mixture's JSS passes each single mechanism's by 0.005, and passes 0.9.
 
     A constant answer often passes 0.9 too. So the mixture must also close over half of the gap between that and 1.
+
+    With no patch there are fewer cells, and the intervals are wider. There these tests need only not fail, but the
+    mixture must surely lead each mechanism, and the model must do more than copy.
     """
     mixture = fits.loc["GRS"]
     sample = _sample_size(fits)
-    beats_each = [_mixture_beats(fits, answers, terms=name, rival=f"{name} alone") for name in MECHANISMS]
-    # Copying has two of the mixture's three votes, so even a true mixture leads it by little.
-    beats_copying = _mixture_beats(fits, answers, terms="copy", rival="copying any pronoun of the context", margin=0)
+    tests = [_mixture_beats(fits, answers, terms=name, rival=f"{name} alone") for name in MECHANISMS]
 
     wording = f"{answers.wording}, the mixture [matches|does not match] held-out cells with a JSS above {JSS_FLOOR}"
-    matches = above(wording, read_estimate(mixture, f"{answers.prefix}jss_held_out"), JSS_FLOOR, sample)
+    tests.append(above(wording, read_estimate(mixture, f"{answers.prefix}jss_held_out"), JSS_FLOOR, sample))
     wording = f"{answers.wording}, the mixture explains [over|under] half of what a constant answer misses"
-    explains_most = above(wording, read_estimate(mixture, f"{answers.prefix}explained"), HALF, sample)
-    return despite_doubts(_doubt_small_cells(fits), [*beats_each, beats_copying, matches, explains_most])
+    tests.append(above(wording, read_estimate(mixture, f"{answers.prefix}explained"), HALF, sample))
+
+    if answers == UNPATCHED:
+        failed = [test for test in tests if test.verdict == NOT_SUPPORTED]
+        leads_each = [_mixture_beats(fits, answers, name, f"{name} alone", margin=0) for name in MECHANISMS]
+        wording = "the model does [more|no more] than copy any pronoun of the context"
+        does_more = above(wording, read_estimate(mixture, "beyond_copying"), NATS, sample)
+        tests = [*failed, *leads_each, does_more]
+    return despite_doubts(_doubt_small_cells(fits), tests)
 
 
 def _loses_little(fits: pd.DataFrame, answers: Answers) -> list[Test]:

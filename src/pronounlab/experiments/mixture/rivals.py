@@ -4,10 +4,6 @@ Eq. 3 has no intercept, so there R's and S's weights can stand in for a plain pr
 every rival has an intercept b for each pronoun a, and is fitted by cross-entropy:
 
     logit(a) = w_G · 1{a = g} + w_R[r] · 1{a = r} + w_S[s] · 1{a = s} + b[a]
-
-The rival `copy` is a single mechanism that repeats any pronoun of the context, whomever it stands for:
-
-    logit(a) = w_C · (1{a = g} + 1{a = r}) + b[a]
 """
 
 from typing import Any
@@ -18,11 +14,11 @@ from scipy.special import log_softmax, softmax
 
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.mixture.cells import Cells, gather_cells
+from pronounlab.experiments.mixture.controls import measure_beyond_copying, measure_patches
 from pronounlab.experiments.mixture.settings import LITTLE
 from pronounlab.experiments.mixture.similarity import NUMPY, similarity
 from pronounlab.files.artifacts import read_frame
-from pronounlab.methods.answers import columns, pick
-from pronounlab.methods.intervals import Bootstrap, Estimate
+from pronounlab.methods.answers import columns
 from pronounlab.tasks.pronouns.sets import Pronouns
 
 #: Each rival, and the mechanisms' terms that it has beside the intercepts.
@@ -33,7 +29,6 @@ RIVALS = {
     "R": {"R"},
     "S": {"S"},
     "none": set(),
-    "copy": {"C"},
 }
 #: This small penalty on the squared weights settles those that the cells leave open.
 RIDGE = 1e-3
@@ -68,6 +63,7 @@ def compare_rivals(patched: pd.DataFrame, pronouns: Pronouns, seed: int) -> pd.D
             unpatched_cells = gather_cells(rows, "base", pronouns, seed, scores="unpatched_logp")
             table |= {f"unpatched_{name}": values for name, values in score_rivals(unpatched_cells).items()}
             table |= measure_patches(rows, pronouns, seed).named("effect_patch")
+            table |= measure_beyond_copying(rows, pronouns, seed).named("beyond_copying")
         frames.append(pd.DataFrame(table))
     return pd.concat(frames, ignore_index=True)
 
@@ -99,15 +95,6 @@ def score_rivals(cells: Cells) -> dict[str, Any]:
     }
 
 
-def measure_patches(patched: pd.DataFrame, pronouns: Pronouns, seed: int) -> Estimate:
-    """Estimate how far G's patches move log P(p) - log P(g), from the base's pronoun to the source's, in nats."""
-    rows = patched[patched.mechanism == "G"]
-    changes = rows[columns("logp", pronouns)].to_numpy() - rows[columns("unpatched_logp", pronouns)].to_numpy()
-    effects = pick(changes, rows.p, pronouns) - pick(changes, rows.g, pronouns)
-    bootstrap = Bootstrap(rows.occupation, seed)
-    return bootstrap.estimate(bootstrap.mean(effects))
-
-
 def predict_held_out(cells: Cells) -> np.ndarray:
     """Return log-probabilities [rivals, test cells, pronouns], each from a fit that never saw the cell."""
     n_pronouns = cells.train_means.shape[1]
@@ -123,17 +110,16 @@ def predict_held_out(cells: Cells) -> np.ndarray:
 def build_features(cells: np.ndarray, n_pronouns: int) -> np.ndarray:
     """Return what each weight is multiplied by in the logits, as [rivals, cells, pronouns, weights].
 
-    `cells` is [cells, (g, r, s)]. The weights are w_G and w_C, and then w_R, w_S and b for each pronoun.
+    `cells` is [cells, (g, r, s)]. The weights are w_G, and then w_R, w_S and b for each pronoun.
     """
     # Without a distractor r is one past the last pronoun, so that no a equals it.
     indicators = np.eye(n_pronouns + 1)[cells.T][..., :n_pronouns]
     a_is_g, a_is_r, a_is_s = indicators[..., None]  # each [cells, pronouns, 1]
     weight_is_for_a = np.eye(n_pronouns)
     intercepts = np.broadcast_to(weight_is_for_a, (len(cells), n_pronouns, n_pronouns))
-    by_term = [a_is_g, a_is_g + a_is_r, a_is_r * weight_is_for_a, a_is_s * weight_is_for_a, intercepts]
-    features = np.concatenate(by_term, axis=-1)
+    features = np.concatenate([a_is_g, a_is_r * weight_is_for_a, a_is_s * weight_is_for_a, intercepts], axis=-1)
 
-    weight_terms = ["G", "C"] + ["R"] * n_pronouns + ["S"] * n_pronouns + ["b"] * n_pronouns
+    weight_terms = ["G"] + ["R"] * n_pronouns + ["S"] * n_pronouns + ["b"] * n_pronouns
     has_weight = []  # [rivals, weights]
     for terms in RIVALS.values():
         has_weight.append([term == "b" or term in terms for term in weight_terms])
