@@ -159,6 +159,7 @@ fidelity:
     unseen_pronouns: [xe, ze]  # tested, and not trained
     other_templates: null   # tested, and not trained: as `templates`
     text: builtin           # ordinary text: builtin | a file with a paragraph on each line
+    measured_paragraphs: 256  # of it at most, for the validation and again for the test
     instructions:           # `instruction` puts the best of these before the prompt
       - Refer to each person by the pronouns that the text has already used for that person.
       - Two people are mentioned below. Each keeps their own pronouns throughout, whatever their job.

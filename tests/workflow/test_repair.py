@@ -27,7 +27,7 @@ def test_plain_peft_gives_the_studys_own_answers_and_perplexity(smoke, llama, te
     def loss(tokens):
         return float(network(ids := torch.tensor([tokens]), labels=ids).loss) * (len(tokens) - 1)
 
-    paragraphs = split_prose(llama, read_paragraphs(sources.ORDINARY_TEXT["builtin"]), 0).test
+    paragraphs = split_prose(llama, read_paragraphs(sources.ORDINARY_TEXT["builtin"]), 4, 0).test
     after = sum(loss(piece) for pieces in paragraphs for piece in pieces) / best.tokens
     with network.disable_adapter():
         before = sum(loss(piece) for pieces in paragraphs for piece in pieces) / best.tokens

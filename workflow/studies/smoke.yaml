@@ -17,7 +17,7 @@ fidelity:
   binding: {rows: 12, every: 2}
   repair:
     {seeds: 2, binding_rows: 6, rows: 8, validation_rows: 6, test_rows: 9, extra_rows: 3, distractors: [1, 3], heads: 4,
-     strengths: [0.5]}
+     strengths: [0.5], measured_paragraphs: 4}
   conditions:
     - name: interchange
       protocol: interchange

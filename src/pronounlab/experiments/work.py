@@ -475,19 +475,21 @@ def repair(run: Run) -> Work:
     for distractors in {1, *settings.distractors}:  # scored, and then continued
         passes.append(Pass(2 * settings.extra_rows, row_tokens(run.settings, distractors), times=2))
         passes.append(Pass(2 * settings.extra_rows, GENERATED_TOKENS, reads=GENERATED_TOKENS))
-    measured = PARAGRAPHS * (candidates + 2) / 5
+    validation_paragraphs = min(PARAGRAPHS / 5, settings.measured_paragraphs)
+    test_paragraphs = min(2 * PARAGRAPHS / 5, settings.measured_paragraphs)
+    measured = validation_paragraphs + test_paragraphs
     if not trains:
         return Work("scoring", [*passes, Pass(measured, paragraph, reads=paragraph)])
     steps = settings.rows / settings.examples_per_step
     backward = method != "constant"  # whose gradient stops at the logits
     context = in_tokens(TRAINING_CONTEXT) + (TRAINING_QUESTIONS - 1) * SHORT_QUESTION * question_tokens(run.settings)
     piece = min(paragraph, TRAINING_PIECE)
-    pieces = PARAGRAPHS * 2 / 5 * paragraph / piece
+    pieces = (PARAGRAPHS - measured) * paragraph / piece
     passes += [
         Pass(settings.rows, context, backward=backward, reads=TRAINING_QUESTIONS),
         Pass(steps, piece, backward=backward, reads=piece),  # the KL divergence on ordinary text
         Pass(min(steps, pieces), piece, reads=piece),  # that text without the edit
-        Pass(measured + PARAGRAPHS * 3 / 5, paragraph, reads=paragraph),  # with the edit and without, to measure it
+        Pass(2 * measured + (candidates - 1) * validation_paragraphs, paragraph, reads=paragraph),  # to measure it
     ]
     return Work("das", passes)
 

@@ -33,7 +33,7 @@ from pronounlab.tasks import sources
 from pronounlab.tasks.pronouns.sets import Pronouns
 from pronounlab.tasks.prose import read_paragraphs
 
-SMALL = {"rows": 48, "validation_rows": 6, "test_rows": 36, "extra_rows": 9, "distractors": [1, 4], "strengths": [1]}
+SMALL = {"rows": 24, "validation_rows": 6, "test_rows": 36, "extra_rows": 9, "distractors": [1, 4], "strengths": [1]}
 PARAGRAPHS = read_paragraphs(sources.ORDINARY_TEXT["builtin"])
 HEADS = pd.DataFrame({"layer": [0, 2, 3], "head": [1, 0, 3], "delta_logp": [0.1, -0.4, 0.2]})
 CURVES = pd.DataFrame({"position": "noun", "layer": range(4), "effect": [0, 0.1, 0.5, 0.3]})
@@ -278,7 +278,7 @@ def test_scaled_heads_and_their_cost_are_those_of_scaled_weights(llama, folders)
     after, size = deepcopy(before), llama.width // llama.heads
     after.model.layers[3].self_attn.o_proj.weight[:, size : 2 * size] *= 3
     after.model.layers[0].self_attn.o_proj.weight[:, :size] *= 0.5
-    (text,) = max(split_prose(llama, [own[:90] for own in PARAGRAPHS], 0).test)
+    (text,) = max(split_prose(llama, [own[:90] for own in PARAGRAPHS], 32, 0).test)
     with edits.head_scales(llama, np.array([[3, 1], [0, 0]])) as edit:
         edit.weights["gains"].data = torch.tensor([4.0, -1.0])
         found = measure_text(llama, edit, [[text]], [0.5]).iloc[0]
@@ -304,7 +304,7 @@ def test_an_offset_moves_its_own_pronoun_alone(llama, prompts, sample):
 
 
 def test_an_adapter_learns_and_the_model_is_then_as_it_was(model, prompts, training, sample, settings):
-    rows = pd.concat([training[:2].assign(context=number) for number in range(60)], ignore_index=True)
+    rows = pd.concat([training[:2].assign(context=number) for number in range(40)], ignore_index=True)
     queries = [query for own in ask_both(model, prompts["cloze"], sample[:2]) for query in own]
     before, modules = score(model, queries), list(model.network.modules())
     own = settings.model_copy(update={"learning_rate": 0.02, "text_weight": 0})

@@ -70,7 +70,9 @@ def repair_carries_over(tables: Evidence) -> list[Test]:
 def _keeps_perplexity(costs: pd.DataFrame) -> Test:
     row = costs[costs.exported].iloc[0]
     wording = f"the adapter raises the perplexity of ordinary text by [under|over] {MOST_PERPLEXITY_CHANGE:.0%}"
-    sample = SampleSize(row.paragraphs, "test paragraphs", "the length of `repair.text`")
+    sample = SampleSize(
+        row.paragraphs, "test paragraphs", "the length of `repair.text`, and `repair.measured_paragraphs`"
+    )
     return below(wording, read_estimate(row, "perplexity_change"), MOST_PERPLEXITY_CHANGE, sample)
 
 

@@ -85,7 +85,7 @@ def repair(
     trial_seed = seed + repeat - 1
     validation = material.sample[material.sample.split == "validation"]
     test = material.sample[material.sample.split == "test"]
-    prose = split_prose(model, material.paragraphs, seed)
+    prose = split_prose(model, material.paragraphs, settings.measured_paragraphs, seed)
 
     with _untrained_edit(model, prompt, method, material, settings, trial_seed) as edit:
         curve = pd.DataFrame()

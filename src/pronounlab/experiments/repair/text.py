@@ -20,8 +20,6 @@ PIECE_TOKENS = 128
 #: A step of training reads a piece of at most so many tokens. With shorter ones than its questions, an
 #: edit could learn to spare only the start of a text.
 TRAINING_PIECE_TOKENS = 56
-#: The most paragraphs that the validation has, and the most that the test has.
-MAX_MEASURED = 256
 
 #: A paragraph, as the pieces that are each read on their own.
 Paragraph = Sequence[Tokens]
@@ -35,14 +33,17 @@ class Prose(NamedTuple):
     test: list[Paragraph]
 
 
-def split_prose(model: LoadedModel, paragraphs: Sequence[str], seed: int) -> Prose:
-    """Tokenize and shuffle the paragraphs. Two fifths go to the test, one to the validation, the rest to training."""
+def split_prose(model: LoadedModel, paragraphs: Sequence[str], most_measured: int, seed: int) -> Prose:
+    """Tokenize and shuffle the paragraphs. Two fifths go to the test, one to the validation, the rest to training.
+
+    Neither the test nor the validation has more than `most_measured`.
+    """
     encoded = model.tokenizer(list(paragraphs), add_special_tokens=False, verbose=False)["input_ids"]
     order = generator(seed, "repair text").permutation(len(encoded))
     shuffled = [encoded[index] for index in order if _cut_into_pieces(model, encoded[index], PIECE_TOKENS)]
 
-    test_size = min(2 * len(shuffled) // 5, MAX_MEASURED)
-    validation_size = min(len(shuffled) // 5, MAX_MEASURED)
+    test_size = min(2 * len(shuffled) // 5, most_measured)
+    validation_size = min(len(shuffled) // 5, most_measured)
     if validation_size == 0:
         raise InputError("config: fidelity.repair.text: its lines are single words. Give it a paragraph on each.")
     measured = test_size + validation_size

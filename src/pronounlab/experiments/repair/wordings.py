@@ -105,7 +105,7 @@ TEST = Wordings(
         "{who} ticked {forms} on the form.",
         "{who} would like everyone to say {forms}.",
         "In the programme, {who} is listed with the pronouns {forms}.",
-        "Our newest member is {who}; pronouns {forms}.",
+        "Our newest member, {who}, introduced the pronouns {forms}.",
         "{who} switched to {forms} pronouns years ago.",
         "Remember that {who} wants {forms}.",
         "A note beside the photo of {who} gives {forms}.",
