@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+import pretend_cards
 import pytest
 import torch
 from oracles import CLOSE, PRONOUNS, block, edited_scores, seen_by
 
+from pronounlab.engine.loading import load_model
 from pronounlab.engine.tokens import encode
 from pronounlab.experiments.binding import patching
 from pronounlab.experiments.binding.effects import row_effects
@@ -108,6 +110,20 @@ def test_the_pointer_and_its_edits_are_those_of_plain_hooks(model, plain, prompt
         shifted = edit(vector(row.row, "base"), None)
         expected = edited_scores(plain, base, base, layer, lambda *_, shifted=shifted: shifted)
         np.testing.assert_allclose(edited.loc[(row.row, direction, name), SCORES].to_numpy(float), expected, **CLOSE)
+
+
+@pytest.mark.slow
+def test_a_model_on_two_cards_gives_the_same(llama, folders, prompts, found, monkeypatch):
+    rows, whole, _, pointers = found
+    expected = steer(llama, prompts["cloze"], rows, pointers, seed=0)
+    model = load_model("llama", folders / "llama", device="cpu")
+    constructors, operations = pretend_cards.install(monkeypatch.setattr)
+    with constructors, operations:
+        sharded = pretend_cards.shard(model)
+        patched = patch(sharded, prompts["cloze"], rows, LAYERS, SOURCES)
+        edited = steer(sharded, prompts["cloze"], rows, pointers, seed=0)
+    np.testing.assert_allclose(patched.scores, whole.scores, **CLOSE)
+    np.testing.assert_allclose(edited[SCORES], expected[SCORES], **CLOSE)
 
 
 def test_order_effects_are_the_stage_s(llama, prompts, found):

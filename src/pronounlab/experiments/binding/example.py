@@ -22,8 +22,8 @@ def run(job: Job, model: LoadedModel, prompt: Prompt, templates: Templates) -> N
 
     change = (
         f"At “{row.occupation}” in the last sentence, the base takes the source's vector at its noun in layer {layer}. "
-        f"The source asks about its second person. If the vector says “the second”, “{row.q}” should rise, "
-        "although the source never uses it."
+        "The source asks about the person whom it introduces second. "
+        f"If the vector says “the second”, “{row.q}” should rise, although the source never uses it."
     )
     before = examples.answer(model, base, prompt.pronouns)
     after = examples.swapped(model, base, source, layer, take_source, prompt.pronouns)

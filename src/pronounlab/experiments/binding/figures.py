@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from pronounlab.experiments.style import FURTHER_COLOURS, GREY, Grid, whole_ticks
 
 #: What each hypothesis says that a patch carries. Their strips stand in this order, from the top down.
-HYPOTHESIS_WORDS = {"noun": "1. Noun: who is asked about", "order": "2. Order: which mention", "answer": "3. Answer"}
+HYPOTHESIS_WORDS = {"noun": "1. Which noun", "order": "2. Order of mention", "answer": "3. The answer"}
 #: Each strip, and the room for its title above it, takes this fraction of its panel's height.
 STRIP_HEIGHT = 0.25
 TITLE_HEIGHT = 0.08

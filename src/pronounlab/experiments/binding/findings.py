@@ -38,7 +38,7 @@ def _with_fewest_people(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _nats(row: pd.Series, column: str) -> str:
-    return f"{row[column]:.2f} nats ({row[f'{column}_low']:.2f} to {row[f'{column}_high']:.2f})"
+    return f"{row[column]:z.2f} nats ({row[f'{column}_low']:z.2f} to {row[f'{column}_high']:z.2f})"
 
 
 def _conclude(pointer: pd.Series) -> str:
