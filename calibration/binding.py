@@ -27,7 +27,7 @@ LEAST_NOISE = 0.01
 
 
 class Model(NamedTuple):
-    """By how many nats a patch at the best layer raises each pronoun that the source's vector can stand for."""
+    """A planted model is given by the nats that a patch at its best layer adds to each of these pronouns."""
 
     mention: float = 0  # that of the base's person in the place that the source asks about
     noun: float = 0  # that of the base's person whose noun the source asks about

@@ -13,6 +13,8 @@ HYPOTHESIS_WORDS = {"noun": "1. Which noun", "order": "2. Order of mention", "an
 #: Each strip, and the room for its title above it, takes this fraction of its panel's height.
 STRIP_HEIGHT = 0.25
 TITLE_HEIGHT = 0.08
+#: A panel's title is centred over the strips with their labels, so that a long one stays on the page.
+TITLE_CENTRE = 0.36
 #: A strip's axis reaches at least so many nats, so that it does not magnify an effect of nothing.
 LEAST_REACH = 0.5
 
@@ -35,6 +37,7 @@ def binding(table: pd.DataFrame) -> Figure:
     grid = Grid(table, ["model", "condition", "setting"], height=2.9, across="setting", common_axis="")
     for panel, rows in grid:
         panel.set_axis_off()
+        panel.title.set_x(TITLE_CENTRE)
         for line in POSITION_LINES.values():
             panel.plot([], [], line.dashes, color=line.colour, label=line.label)  # for the legend
 
