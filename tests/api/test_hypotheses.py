@@ -266,7 +266,7 @@ def test_the_command_draws_a_curve_or_a_map_for_each_hypothesis(folders, small, 
 
     table = patch(small, make_pairs(UNEQUAL), [Site(1), Site(1, position="word")]).assign(model="tiny", able=False)
     titles = [axes.get_title() for axes in draw_effects(table, ["model"]).axes if axes.images]
-    assert titles == ["residual stream, “order”", "residual stream, “answer”"]
+    assert titles == ["“order”, residual stream", "“answer”, residual stream"]
 
 
 def test_a_subspace_is_trained_towards_a_hypothesis_and_judged_against_the_control(small, tmp_path):

@@ -5,6 +5,7 @@ import pandas as pd
 
 from pronounlab.experiments.tracing.claims import _variable_matters
 from pronounlab.experiments.tracing.matching import count_back, match_tokens
+from pronounlab.experiments.tracing.subspace import _select_layer
 from pronounlab.methods.verdicts import NOT_SUPPORTED, SUPPORTED, SampleSize
 
 
@@ -46,3 +47,19 @@ def test_a_patch_that_only_damages_the_base_supports_no_hypothesis():
 
     assert verdicts(0.0) == [NOT_SUPPORTED]
     assert verdicts(1.0) == [SUPPORTED]
+
+
+def test_the_search_passes_over_layers_of_mere_damage_and_of_built_effects():
+    # Layer 0 only damages the base. At layer 2, training has built what the whole vector does not do.
+    curve = pd.DataFrame(
+        {
+            "layer": [0, 1, 2],
+            "iia": [0.9, 0.5, 0.8],
+            "iia_low": [0.85, 0.45, 0.75],
+            "iia_none": 0.1,
+            "effect_over_other_source": [0.0, 1.0, 3.0],
+            "effect_over_other_source_low": [-0.1, 0.9, 2.9],
+            "effect_full_over_control": [0.0, 1.2, 0.0],
+        }
+    )
+    assert list(_select_layer(curve).selected) == [False, True, False]

@@ -81,8 +81,8 @@ def attend_after_writes(
     for start in range(0, len(bases), rows_per_pass):
         rows = np.arange(start, min(start + rows_per_pass, len(bases)))
         # Each text is cut or filled up to one length. What follows a token cannot affect it.
-        base_tokens = np.array([np.resize(bases[row].context, length) for row in rows])
-        source_tokens = np.array([np.resize(sources[row].context, length) for row in rows])
+        base_tokens = np.array([np.resize(bases[row].context, length) for row in rows.tolist()])
+        source_tokens = np.array([np.resize(sources[row].context, length) for row in rows.tolist()])
         origins = np.arange(len(rows)) * length  # the bases come first in the batch
         indices, owners = tokens.take(rows)
         with _writing(model, lower_writes, rows, origins):

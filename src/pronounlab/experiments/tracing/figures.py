@@ -41,7 +41,10 @@ def draw_effects(table: pd.DataFrame, by: Sequence[str]) -> Figure:
     if "hypothesis" in table:
         if table.hypothesis.notna().all() and table["head"].isna().all() and table.position.nunique() == 1:
             return _draw_curves(table, by)
-        titles += (", " + _name_hypotheses(table)).fillna("")
+        titles = (_name_hypotheses(table) + ", ").fillna("") + titles
+        # A hypothesis's panels stand together.
+        ranks = table.groupby([*by, "hypothesis"], sort=False, dropna=False).ngroup()
+        table = table.iloc[ranks.argsort(kind="stable")]
         target = "prediction"
     table = table.assign(panel=titles)
     limit = table.effect.abs().max()
