@@ -126,6 +126,12 @@ def test_a_model_on_two_cards_gives_the_same(llama, folders, prompts, found, mon
     np.testing.assert_allclose(edited[SCORES], expected[SCORES], **CLOSE)
 
 
+def test_a_model_with_no_known_final_norm_lacks_only_the_answer_control(llama, prompts, found):
+    rows, _, _, pointers = found
+    unlisted = replace(llama, family=llama.family._replace(final_norm=""))
+    assert set(steer(unlisted, prompts["cloze"], rows, pointers, seed=0).direction) == {"none", "pointer", "random"}
+
+
 def test_order_effects_are_the_stage_s(llama, prompts, found):
     rows, _, answers, _ = found
     expected = row_effects(answers, "order").query("row < 2").groupby(["position", "layer"]).effect.mean()

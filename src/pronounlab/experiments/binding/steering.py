@@ -70,8 +70,9 @@ def steer(
         directions = {
             "pointer": _pointer_direction(centroids, gaps),
             "random": _random_direction(len(half_rows), centroids, rng),
-            "answer": _answer_direction(model, bases, half_rows, prompt.pronouns),
         }
+        if model.has_unembedding:
+            directions["answer"] = _answer_direction(model, bases, half_rows, prompt.pronouns)
         shifts = {("none", "none"): np.zeros_like(gaps)}
         for name, direction in directions.items():
             for edit, shift in _shifts(direction, vectors, centroids, gaps).items():
