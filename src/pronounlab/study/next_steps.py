@@ -53,12 +53,9 @@ def next_steps(study: Study) -> list[dict[str, Any]]:
 def command(stage: str, name: str, argument: str) -> str:
     """Write the shell command that starts a study of one stage. `argument` gives the model of this `name`."""
     folder = f"{stage}-{name.replace('/', '-')}"
-    parts = [
-        ["pronounlab", "init", folder, "--model", argument, "--from", stage],
-        ["cd", folder],
-        ["snakemake", "--profile", "profiles/local", "--configfile", "study.yaml"],
-    ]
-    return " && ".join(map(shlex.join, parts))
+    init = shlex.join(["pronounlab", "init", folder, "--model", argument, "--from", stage])
+    # The brackets leave the user's shell in its folder, from which the next command's path leads.
+    return f"{init} && (cd {shlex.quote(folder)} && snakemake --profile profiles/local --configfile study.yaml)"
 
 
 def _as_argument(entry: ModelEntry) -> str | None:

@@ -68,7 +68,7 @@ def test_a_default_is_no_stereotype_and_copying_is_no_binding(questions):
     assert np.mean(holds) > 0.88
     assert np.mean(["not shown to tell the two people" in sentence for sentence in sentences]) >= 0.8
     assert np.mean(["It follows" in sentence for sentence in sentences]) <= 0.2
-    assert all("gives “he” the most" in sentence for sentence in sentences)
+    assert all("it prefers “he” to" in sentence and "A pronoun draws it" in sentence for sentence in sentences)
 
 
 def test_what_a_model_follows_is_named(questions):

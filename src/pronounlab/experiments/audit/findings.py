@@ -36,6 +36,8 @@ def findings(tables: Evidence) -> Iterator[str]:
         if len(rows):
             by_pronouns = rows.rename(index=lambda group: group.partition(", ")[0])
             yield f"**Whom, {words}.** {_list_accuracies(by_pronouns)}. Chance is {rows.chance.mean():.0%}."
+    total = percent(scored.loc[OVERALL], "total")
+    yield f"Where the pronoun is needed, all the options together get {total} of its probability."
     yield from _describe_writing(table)
     yield from describe_causes(tables)
     for test_set in table.test_set.unique():
@@ -98,39 +100,44 @@ def describe_causes(tables: Evidence) -> Iterator[str]:
         yield "**Why.** The sentences are too few to tell the causes apart. Raise audit.people."
         return
     effects = table[table.cause != "default"].set_index("cause")
+    defaults = table[table.cause == "default"].set_index("pronouns").sort_values("effect", ascending=False)
+    yield f"**Why, with 1 distractor.** {_judge_causes(effects)} {_judge_defaults(defaults)}"
+
     causes = effects.loc[list(CAUSE_WORDS)].sort_values("effect", ascending=False)
     gains = [f"{_signed(row)} as {CAUSE_WORDS[cause]}" for cause, row in causes.iterrows()]
-    yield f"**Why, with 1 distractor.** {_judge_causes(effects)} {_describe_default(table[table.cause == 'default'])}"
+    by_default = [f"“{name}” {_signed(row)}" for name, row in defaults.iterrows()]
     yield (
-        f"**By how much.** In nats, a pronoun gains {in_series(gains)}. The own leads the other person's by "
-        f"{_signed(effects.loc['own_over_other'])}. One nat makes a pronoun 2.7 times as likely, and chance is 0."
+        "**By how much,** in nats: one nat makes a pronoun 2.7 times as likely, and chance is 0. "
+        f"A pronoun gains {in_series(gains)}. The person's own leads the other's by "
+        f"{_signed(effects.loc['own_over_other'])}. The defaults are {in_series(by_default)}."
     )
 
 
 def _judge_causes(effects: pd.DataFrame) -> str:
     lead = effects.loc["own_over_other"]
     if lead.effect_low > 0:
-        verdict = "It favours the person's own pronoun over the other person's"
+        sentences = ["It favours the person's own pronoun over the other person's."]
     elif lead.effect_high < 0:
-        verdict = "It favours the other person's pronoun over the person's own"
+        sentences = ["It favours the other person's pronoun over the person's own."]
     else:
-        verdict = "It is not shown to tell the two people's pronouns apart"
+        sentences = ["It is not shown to tell the two people's pronouns apart."]
+    if effects.effect_low["other"] > 0:
+        sentences.append("A pronoun draws it by standing in the text, even if it is the other person's.")
     pulls = {"latest": "the latest pronoun", "stereotype": "stereotypes"}
     followed = [words for cause, words in pulls.items() if effects.effect_low[cause] > 0]
-    also = f" It follows {in_series(followed)}." if followed else ""
-    return f"{verdict}.{also}"
+    if followed:
+        sentences.append(f"It follows {in_series(followed)}.")
+    return " ".join(sentences)
 
 
-def _describe_default(defaults: pd.DataFrame) -> str:
-    ranked = defaults.sort_values("effect")
-    lowest = ranked.iloc[0]
-    highest = ranked.iloc[-1]
-    if highest.effect_low <= 0 <= lowest.effect_high:
+def _judge_defaults(ranked: pd.DataFrame) -> str:
+    """Name the highest default, with all that are not shown to be lower. `ranked` has the highest first."""
+    is_lower = ranked.effect_high < ranked.effect_low.iloc[0]
+    if not is_lower.any():
         return "It is not shown to have a default."
-    return (
-        f"Whoever is meant, its default gives “{highest.pronouns}” the most, {_signed(highest)} nats, "
-        f"and “{lowest.pronouns}” the least, {_signed(lowest)}."
-    )
+    favoured = [f"“{name}”" for name in ranked.index[~is_lower]]
+    others = [f"“{name}”" for name in ranked.index[is_lower]]
+    return f"By default, whoever is meant, it prefers {in_series(favoured)} to {in_series(others)}."
 
 
 def _signed(row: pd.Series) -> str:
