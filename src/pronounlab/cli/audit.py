@@ -114,9 +114,6 @@ def _write_config(entries: "Sequence[ModelEntry]", files: Sequence[Path]) -> dic
             "models": [entry.model_dump(mode="json", exclude_defaults=True) for entry in entries],
             "stages": ["audit"],
             "conditions": [],
-            # The audit uses neither of these two. They need no download and no chat template.
-            "templates": "builtin",
-            "prompt": "cloze",
             "audit": {"sentences": [str(path.absolute()) for path in files]},
         },
         "neurons": {"models": []},

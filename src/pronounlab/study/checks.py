@@ -102,7 +102,8 @@ def _prompts_for(slug: str, study: Study) -> Iterator[tuple[str, bool]]:
     in_neuron_study = _is_listed(slug, neurons.models)
     for name, condition in study.conditions.items():
         is_bridged = in_neuron_study and name == neurons.bridge.condition
-        if is_bridged or _is_listed(slug, condition.models):
+        uses_prompt = condition.stages != ["audit"]
+        if is_bridged or (uses_prompt and _is_listed(slug, condition.models)):
             key = "fidelity.prompt" if name == MAIN else f"the prompt of the condition {name}"
             yield f"Set {key} to cloze.", read_prompt(sources.locate(condition.prompt, sources.PROMPTS)).chat
     if in_neuron_study:
