@@ -209,11 +209,13 @@ REPAIRED = [run for run in plan.runs("repair", trained=True) if not models.is_ad
 ADAPTER_FILES = []
 for run in REPAIRED:
     ADAPTER_FILES += [pattern.format(**run) for pattern in rules.export_adapter.output]
+HAS_SEVERAL_DISTRACTOR_COUNTS = any(plan.condition(run).repair.distractors != [1] for run in REPAIRED)
 
 plan.tables.add(
     "repair",
     REPAIRED,
     also=ADAPTER_FILES,
+    undrawn=[] if HAS_SEVERAL_DISTRACTOR_COUNTS else ["repair_distractors"],
     repair=rules.compare_repairs.output.table,
     repair_cost=rules.compare_repairs.output.costs,
     repair_adapters=rules.compare_repairs.output.adapters,

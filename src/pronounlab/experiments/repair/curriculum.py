@@ -96,7 +96,7 @@ def passage(sentences: Sequence[str], case: str) -> Passage:
 
 
 def pick(items: Sequence[Item], rng: np.random.Generator) -> Item:
-    return items[rng.integers(len(items))]
+    return items[int(rng.integers(len(items)))]
 
 
 def pick_two(items: Sequence[Item], rng: np.random.Generator) -> list[Item]:
