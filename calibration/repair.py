@@ -10,7 +10,7 @@ import pandas as pd
 from calibration.case import ANALYSIS_SEED, CLAIMS, PRONOUNS, TEST_OCCUPATIONS, Case
 from pronounlab.experiments.repair.claims import TRIED_ON
 from pronounlab.experiments.repair.settings import DECLARED, HELD_OUT, UNSEEN, UNSEEN_DISTRACTOR
-from pronounlab.experiments.repair.tables import tabulate_costs, tabulate_gains
+from pronounlab.experiments.repair.tables import compare_trials, tabulate_costs
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.verdicts import Test
 
@@ -41,52 +41,55 @@ def simulate_repair(after: World, claim: str, seed: int, before: World = WEAK, r
     """Draw the tables `repair` and `repair_cost` for a model and its adapter, and judge the claim on them."""
     rng = generator(seed, "repair")
     worlds = {"none": before, "guided": after}
-    answers = {trial: _draw_answers(world, _instances(rows), rng) for trial, world in worlds.items()}
+    results = []
+    for test_set, measure in TRIED_ON:
+        instances = _instances(test_set, rows)
+        answers = {trial: _draw_answers(world, instances, test_set, measure, rng) for trial, world in worlds.items()}
+        group = {"test_set": test_set, "measure": measure, "distractors": 1, "group": "overall", "n": rows}
+        results += compare_trials(answers, group, ANALYSIS_SEED)
+
     texts = {trial: _draw_text(world, rng) for trial, world in worlds.items()}
     tried = pd.DataFrame([{"strength": 1, "instruction": "", "both": 1, "margin": 1, "perplexity_change": 0}])
 
     costs = tabulate_costs(texts, dict.fromkeys(worlds, tried.assign(chosen=True)), 1, ANALYSIS_SEED)
-    gains = tabulate_gains(answers, ANALYSIS_SEED).merge(costs[["trial", "exported"]])
+    gains = pd.DataFrame(results).merge(costs[["trial", "exported"]])
     return CLAIMS[claim].rule({"repair": gains, "repair_cost": costs})
 
 
 @cache
-def _instances(rows: int) -> pd.DataFrame:
-    """Lay out each test's instances, in which all pairs of pronouns are equally common."""
+def _instances(test_set: str, rows: int) -> pd.DataFrame:
+    """Lay out a test's instances, in which all pairs of pronouns are equally common."""
     number = np.arange(rows)
-    g = PRONOUNS[number % 3]
-    r = PRONOUNS[(number + 1 + number // 3 % 2) % 3]
-    tables = []
-    for test_set, measure in TRIED_ON:
-        clusters = DECLARATIONS if test_set == DECLARED else TEST_OCCUPATIONS
-        columns = {
+    clusters = DECLARATIONS if test_set == DECLARED else TEST_OCCUPATIONS
+    instances = pd.DataFrame(
+        {
             "cluster": number * clusters // rows,
-            "g": "xe" if test_set == UNSEEN else g,
-            "r": "xe" if test_set == UNSEEN_DISTRACTOR else r,
+            "g": "xe" if test_set == UNSEEN else PRONOUNS[number % 3],
+            "r": "xe" if test_set == UNSEEN_DISTRACTOR else PRONOUNS[(number + 1 + number // 3 % 2) % 3],
         }
-        tables.append(pd.DataFrame(columns).assign(test_set=test_set, measure=measure, distractors=1, case=""))
-    return pd.concat(tables, ignore_index=True)
+    )
+    prefers_g = instances.g.map(PREFERENCE.index) < instances.r.map(PREFERENCE.index)
+    return instances.assign(preferred=instances.g.where(prefers_g, instances.r))
 
 
-def _draw_answers(world: World, instances: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+def _draw_answers(
+    world: World, instances: pd.DataFrame, test_set: str, measure: str, rng: np.random.Generator
+) -> pd.DataFrame:
     """Draw the answers in both orders. The skill varies from one cluster to another."""
-    by_test_set = instances.test_set.map(dict(world.skill_on))
-    skill = instances.measure.map(dict(world.skill_on)).fillna(by_test_set).fillna(world.skill).astype(float)
+    if world.repeats_strange_words and test_set in (UNSEEN, UNSEEN_DISTRACTOR):
+        return instances.assign(far="xe", near="xe")
+
+    skill = world.skill_on.get(measure, world.skill_on.get(test_set, world.skill))
     cluster_effects = rng.normal(0, 0.3, TEST_OCCUPATIONS)[instances.cluster]
     follows = rng.random(len(instances)) < skill + cluster_effects * skill * (1 - skill)
 
-    prefers_g = instances.g.map(PREFERENCE.index) < instances.r.map(PREFERENCE.index)
-    preferred = instances.g.where(prefers_g, instances.r)
     far_and_near = {
         "latest": (instances.r, instances.g),
         "first": (instances.g, instances.r),
-        "preferred": (preferred, preferred),
+        "preferred": (instances.preferred, instances.preferred),
     }
     far, near = far_and_near.get(world.otherwise, (world.otherwise, world.otherwise))
-    answers = instances.assign(far=instances.g.where(follows, far), near=instances.g.where(follows, near))
-    if world.repeats_strange_words:
-        answers.loc[answers.test_set.isin([UNSEEN, UNSEEN_DISTRACTOR]), ["far", "near"]] = "xe"
-    return answers
+    return instances.assign(far=np.where(follows, instances.g, far), near=np.where(follows, instances.g, near))
 
 
 def _draw_text(world: World, rng: np.random.Generator) -> pd.DataFrame:

@@ -36,27 +36,11 @@ def run(job: Job, max_perplexity_change: float, seed: int) -> None:
 
 
 def tabulate_gains(answers: ByTrial, seed: int) -> pd.DataFrame:
-    """Score each trial on each group of the test instances. The intervals resample the instances' `cluster`.
-
-    `both` is the share that is right in both orders of the sentences, and `gain` and `over_instruction` are paired
-    differences in it. `mean_both` and `over_unguided` are over all of a method's trials.
-    """
+    """Compare the trials on each group of the test instances."""
     rows = []
     for group, instances in _groups(answers[UNREPAIRED]):
-        bootstrap = Bootstrap(answers[UNREPAIRED].cluster[instances], seed)
-        right = pd.DataFrame({trial: in_both(table.loc[instances]) for trial, table in answers.items()})
-        for trial, table in answers.items():
-            method, _ = read_trial_name(trial)
-            row = {"method": method, "trial": trial, **group, **bootstrap.share(right[trial]).named("both")}
-            if method != UNREPAIRED:
-                row |= bootstrap.difference(right[trial], right[UNREPAIRED]).named("gain")
-            if method not in (UNREPAIRED, "instruction") and "instruction" in right:
-                row |= bootstrap.difference(right[trial], right.instruction).named("over_instruction")
-            if method == "guided" and "unguided" in right:
-                lead = compare_seeds(_of_method(right, "guided"), _of_method(right, "unguided"), bootstrap)
-                row |= lead.named("over_unguided")
-            row["mean_both"] = _of_method(right, method).mean()
-            rows.append(row | _describe_answers(table.loc[instances]))
+        in_group = {trial: table.loc[instances] for trial, table in answers.items()}
+        rows += compare_trials(in_group, group, seed)
 
     # A comparison whose rival did not run still has its columns, which are empty.
     no_estimate = Estimate(np.nan, np.nan, np.nan)
@@ -65,6 +49,30 @@ def tabulate_gains(answers: ByTrial, seed: int) -> pd.DataFrame:
         if name not in table:
             table = table.assign(**no_estimate.named(name))
     return table
+
+
+def compare_trials(answers: ByTrial, group: Mapping[str, object], seed: int) -> list[dict[str, object]]:
+    """Return a row for each trial's answers to the same instances. The intervals resample the instances' `cluster`.
+
+    `both` is the share that is right in both orders of the sentences, and `gain` and `over_instruction` are paired
+    differences in it. `mean_both` and `over_unguided` are over all of a method's trials.
+    """
+    bootstrap = Bootstrap(answers[UNREPAIRED].cluster, seed)
+    right = {trial: in_both(table).to_numpy() for trial, table in answers.items()}
+    rows = []
+    for trial, table in answers.items():
+        method, _ = read_trial_name(trial)
+        row = {"method": method, "trial": trial, **group, **bootstrap.share(right[trial]).named("both")}
+        row["mean_both"] = _of_method(right, method).mean()
+        if method != UNREPAIRED:
+            row |= bootstrap.difference(right[trial], right[UNREPAIRED]).named("gain")
+        if method not in (UNREPAIRED, "instruction") and "instruction" in right:
+            row |= bootstrap.difference(right[trial], right["instruction"]).named("over_instruction")
+        if method == "guided" and "unguided" in right:
+            lead = compare_seeds(_of_method(right, "guided"), _of_method(right, "unguided"), bootstrap)
+            row |= lead.named("over_unguided")
+        rows.append(row | _describe_answers(table))
+    return rows
 
 
 def compare_seeds(hits: np.ndarray, others: np.ndarray, bootstrap: Bootstrap) -> Estimate:
@@ -136,10 +144,9 @@ def _cost_on_text(text: pd.DataFrame, seed: int) -> dict[str, object]:
     }
 
 
-def _of_method(right: pd.DataFrame, method: str) -> np.ndarray:
-    """Take a method's columns, [rows, seeds], from a table that has one for each trial."""
-    trials = [trial for trial in right if read_trial_name(trial)[0] == method]
-    return right[trials].to_numpy()
+def _of_method(right: Mapping[str, np.ndarray], method: str) -> np.ndarray:
+    """Stack the [rows] of each of a method's trials into [rows, seeds]."""
+    return np.column_stack([hits for trial, hits in right.items() if read_trial_name(trial)[0] == method])
 
 
 def _describe_answers(answers: pd.DataFrame) -> dict[str, object]:
