@@ -14,7 +14,7 @@ fidelity:
   behaviour: {distractors: [0, 1], rows: 180}
   heads: {rows: 24}                     # for the method `heads`
   repair:
-    methods: [instruction, guided, unguided]  # also: constant, heads
+    methods: [guided, unguided]         # also: instruction, constant, heads
     binding_rows: 72
     rows: 440
     validation_rows: 48
@@ -23,7 +23,9 @@ fidelity:
     distractors: [1]
     layers: 6
     rank: 16
-    strengths: [0.7, 1]
+    examples_per_step: 3
+    learning_rate: 0.003
+    strengths: [0.6, 0.8, 1]
     # other_templates: ruff           # tests on RUFF too, which it downloads
 
 neurons:

@@ -184,11 +184,13 @@ def test_the_loss_is_that_of_plain_transformers(llama, folders, prompts, trainin
     queries = chain(*(example.queries for example in encode_examples(llama, prompts["cloze"], rows)))
     losses = []
     for query, row in zip(queries, rows.itertuples(), strict=True):
-        before = row.passage.partition("___")[0]
+        before, _, after = row.passage.partition("___")
         written = before + Pronouns(row.pronouns.split()).inflect(row.g, row.case, before)
-        (right,) = [one for one in query.options if llama.tokenizer.decode(query.context + one).endswith(written)]
-        total = sum(probability(query.context, option) for option in query.options)
-        losses.append(-np.log(probability(query.context, right) / total) - settings.writing_weight * np.log(total))
+        *options, continued = query.options
+        (right,) = [one for one in options if llama.tokenizer.decode(query.context + one).endswith(written)]
+        assert llama.tokenizer.decode(query.context + continued).endswith(f"{written} {after.split()[0].rstrip('.,')}")
+        share = probability(query.context, right) / sum(probability(query.context, one) for one in options)
+        losses.append(-np.log(share) - settings.writing_weight * np.log(probability(query.context, continued)))
     done = repair(llama, prompts["cloze"], "guided", material(rows, sample), settings, 0)
     assert done.curve.loss.item() == pytest.approx(np.mean(losses), abs=1e-4)
 

@@ -1,5 +1,6 @@
 """Training an edit to give each person their pronoun, and to leave ordinary text alone."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from itertools import chain
@@ -27,10 +28,16 @@ from pronounlab.tasks.pronouns.sets import Pronouns
 WARMUP = 0.1  # share of the steps
 MAX_GRADIENT_NORM = 1
 FLOAT_BYTES = 4
+#: The next word or mark of a text, with the space before it, or nothing at the text's end.
+NEXT_WORD = r"\s*(?:\w+|\S?)"
 
 
 class Example(NamedTuple):
-    """Several questions on one context."""
+    """Several questions on one context.
+
+    After its pronouns, each query has one more option, which is what the model should write: the right pronoun and,
+    under a cloze prompt, the word after it. Without that word a model learns to repeat the pronoun endlessly.
+    """
 
     queries: Sequence[Query]
     labels: Sequence[int]  # the number of each query's right option
@@ -42,8 +49,11 @@ def encode_examples(model: LoadedModel, prompt: Prompt, training: pd.DataFrame) 
     labels = []
     for row, passage in zip(training.to_dict("records"), restore(training, "passage"), strict=True):
         pronouns = Pronouns(row["pronouns"].split())
-        questions.append(prompt.with_pronouns(pronouns).ask(passage, row["order"]))
-        labels.append(pronouns.index(row["g"]))
+        label = pronouns.index(row["g"])
+        question = prompt.with_pronouns(pronouns).ask(passage, row["order"])
+        next_word = re.findall(NEXT_WORD, passage.after)[0] if prompt.is_cloze else ""
+        questions.append(question._replace(options=(*question.options, question.options[label] + next_word)))
+        labels.append(label)
     queries = encode(model, questions)
     return [
         Example([queries[row] for row in rows], [labels[row] for row in rows])
@@ -64,9 +74,11 @@ def train(
 
     Each step minimises the sum of three means, of which the first two are over its questions and make up the `loss`:
 
-        -log P(the right pronoun | one of the options)        to choose the right pronoun
-        writing_weight * -log P(one of the options)           to write a pronoun, of all words in the vocabulary
-        text_weight * KL(unrepaired || repaired)              to leave a piece of ordinary text alone
+        -log P(the right pronoun | one of the pronouns)               to choose the right pronoun
+        writing_weight * -log P(the right pronoun and the next word)  to write it, of all words in the vocabulary
+        text_weight * progress * KL(unrepaired || repaired)           to leave a piece of ordinary text alone
+
+    `progress` rises from 0 to 1. At its full weight from the start, the KL term slows the learning down.
     """
     batch_size = settings.examples_per_step
     batches = _in_chunks(generator(seed, "repair steps").permutation(len(examples)), batch_size)
@@ -92,7 +104,8 @@ def train(
 
         text = pieces[piece_order[step % len(pieces)]]
         kl = divergence(unrepaired(text), next_token_scores(model, text)).mean()
-        (settings.text_weight * kl).backward()
+        progress = (step + 1) / len(batches)
+        (settings.text_weight * progress * kl).backward()
 
         torch.nn.utils.clip_grad_norm_(edit.weights.values(), MAX_GRADIENT_NORM)
         optimiser.step()
@@ -108,8 +121,8 @@ def _answer_loss(model: LoadedModel, examples: Sequence[Example], writing_weight
     """Compute the loss for choosing and for writing, as a mean over all questions of the examples."""
     scores = option_scores(model, [query for example in examples for query in example.queries])
     labels = [label for example in examples for label in example.labels]
-    choosing = cross_entropy(scores, torch.as_tensor(labels, device=scores.device))
-    writing = -scores.logsumexp(-1).mean()
+    choosing = cross_entropy(scores[:, :-1], torch.as_tensor(labels, device=scores.device))
+    writing = -scores[:, -1].mean()
     return choosing + writing_weight * writing
 
 
