@@ -11,8 +11,11 @@ fidelity:
     methods: [instruction, constant, heads, guided, unguided]
     seeds: 1
     rows: 400
+    validation_rows: 48
     test_rows: 216
     extra_rows: 24
     distractors: [1, 3]
     layers: 4
     rank: 8
+    examples_per_step: 4
+    learning_rate: 0.002

@@ -5,27 +5,27 @@ precision: float32
 fidelity:
   models:
     - HuggingFaceTB/SmolLM2-135M-Instruct
-    # After the first run, add this line to study the repaired model beside it:
+    # After the first run, add this line and the stage `behaviour` or `binding`, to study the repaired model beside it:
     # - {name: repaired, path: results/repair/models/HuggingFaceTB--SmolLM2-135M-Instruct/main/repair/adapter}
   templates: builtin
   prompt: cloze
-  stages: [behaviour, repair]
+  stages: [repair]
   conditions: []
   behaviour: {distractors: [0, 1], rows: 180}
   heads: {rows: 24}                     # for the method `heads`
   repair:
     methods: [guided, unguided]         # also: instruction, constant, heads
     binding_rows: 72
-    rows: 440
-    validation_rows: 48
-    test_rows: 96
+    rows: 378
+    validation_rows: 36
+    test_rows: 72
     extra_rows: 48
     distractors: [1]
     layers: 6
     rank: 16
     examples_per_step: 3
     learning_rate: 0.003
-    strengths: [0.6, 0.8, 1]
+    strengths: [0.75, 1]
     # other_templates: ruff           # tests on RUFF too, which it downloads
 
 neurons:

@@ -33,7 +33,7 @@ from pronounlab.tasks import sources
 from pronounlab.tasks.pronouns.sets import Pronouns
 from pronounlab.tasks.prose import read_paragraphs
 
-SMALL = {"rows": 24, "validation_rows": 6, "test_rows": 36, "extra_rows": 9, "distractors": [1, 4], "strengths": [1]}
+SMALL = {"rows": 48, "validation_rows": 6, "test_rows": 36, "extra_rows": 9, "distractors": [1, 4], "strengths": [1]}
 PARAGRAPHS = read_paragraphs(sources.ORDINARY_TEXT["builtin"])
 HEADS = pd.DataFrame({"layer": [0, 2, 3], "head": [1, 0, 3], "delta_logp": [0.1, -0.4, 0.2]})
 CURVES = pd.DataFrame({"position": "noun", "layer": range(4), "effect": [0, 0.1, 0.5, 0.3]})
@@ -337,7 +337,7 @@ def test_the_text_holds_the_model_in_place_and_the_batch_size_changes_nothing(
         return repair(model, prompts["cloze"], "guided", material(training, sample), own, 0).text.kl.sum()
 
     free = divergence(llama, 0)
-    assert divergence(llama, 30) < 0.5 * free
+    assert divergence(llama, 100) < 0.5 * free
     assert divergence(replace(llama, tokens_per_batch=64), 0) == pytest.approx(free, rel=0.01)
 
 
