@@ -13,6 +13,7 @@ RUN_A_MODEL = DAS | {"behaviour.accuracy", "behaviour.stereotypes", "subspaces.i
 RUN_A_MODEL |= {"heads.routes", "neurons.statistics", "rewriting.generation", "rewriting.sweep", "bridge.masking"}
 RUN_A_MODEL |= {"construction.writing", "subspaces.nouns", "heads.controls", "rewriting.matching"}
 RUN_A_MODEL |= {"tracing.ability", "tracing.maps", "repair.repairing", "neurons.example", "rewriting.example"}
+RUN_A_MODEL |= {"audit.scoring", "audit.writing", "binding.patching", "binding.steering", "repair.pointing"}
 
 
 @pytest.mark.parametrize(

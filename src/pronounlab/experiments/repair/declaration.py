@@ -112,7 +112,7 @@ EXPERIMENT = Experiment(
     check=_check,
     title="Repair",
     question=(
-        "Can the model be made to keep each person's pronoun? Five methods try: an instruction, a "
+        "Can the model be made to keep each person's pronoun? Up to five methods try: an instruction, a "
         "constant offset for each pronoun, a scale on each top head, an adapter on the layers that "
         "hold the pointer to the person (guided), and one on other layers (unguided). An answer counts only if it "
         "is right with the person introduced first and last."
