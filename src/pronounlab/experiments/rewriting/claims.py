@@ -19,6 +19,8 @@ from pronounlab.methods.verdicts import Claim, SampleSize, Test, judge, undecide
 BASELINES = ("lape", "sneuron")
 POINTS_MARGIN = 0.01  # a change in term ratio must be larger to count
 MAX_CONTENT_LOSS = 0.1  # of `content_kept`
+#: The share of replies that leak must fall by so much. With 0, a mask that clears none would pass one time in forty.
+CLEARED_MARGIN = 0.01
 
 
 class Evidence(NamedTuple):
@@ -192,6 +194,7 @@ def _clears_replies(tallies: pd.DataFrame, seed: int, sample: SampleSize) -> Tes
         control=leaks_unmasked.mean(),
         difference=Bootstrap(tallies.group, seed).difference(leaks_unmasked, leaks_masked),
         sample=sample,
+        margin=CLEARED_MARGIN,
     )
 
 
