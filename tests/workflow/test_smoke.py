@@ -20,13 +20,13 @@ COLUMNS = {
     "audit_samples": f"{FIDELITY} test_set pronouns prompt",
     "base_accuracy": f"{FIDELITY} distractors group n accuracy",
     "errors": f"{FIDELITY} distractors group n right",
-    "repair": f"{FIDELITY} method test_set measure distractors group n both",
+    "repair": f"{FIDELITY} method trial test_set measure distractors group n both",
     "repair_adapters": f"{FIDELITY} method trial test_set measure distractors group n both",
-    "repair_cost": f"{FIDELITY} method strength",
+    "repair_cost": f"{FIDELITY} method trial strength",
     "stereotypes": f"{FIDELITY} occupation pronoun",
     "layer_search": f"{FIDELITY} mechanism layer iia selected",
-    "das": f"{FIDELITY} mechanism dataset layer dimensions iia iia_low iia_high {CONTROLS}",
-    "positive_control": f"{FIDELITY} schedule layer dimensions iia",
+    "das": f"{FIDELITY} mechanism dataset layer model_layers dimensions iia iia_low iia_high {CONTROLS}",
+    "positive_control": f"{FIDELITY} schedule layer model_layers dimensions iia",
     "noun_exchange": f"{FIDELITY} order n margin exchanged_margin effect",
     "mixture_rivals": f"{FIDELITY} distractors terms jss_held_out",
     "head_controls": f"{FIDELITY} route ablation heads n",
@@ -59,7 +59,7 @@ COLUMNS = {
     "task_accuracy": "model task n accuracy accuracy_low accuracy_high",
     "task_heads": "model task component layer head position effect effect_low effect_high",
     "task_ablation": f"model task heads {MEASURES}",
-    "task_subspace": "model task position layer dimensions iia",
+    "task_subspace": "model task position layer model_layers dimensions iia",
     "case_study": f"{NEURONS} source target sentence unmasked masked",
 }
 KILL = """
@@ -82,6 +82,9 @@ def test_each_table_has_its_columns_and_its_provenance(results, name):
     table, columns = pd.read_csv(results / "tables" / f"{name}.csv"), COLUMNS[name].split()
     assert list(table.columns[: len(columns)]) == columns
     assert set(table.model) == {"tiny/llama"}
+    if "iia_permuted" in columns:
+        assert (table.iia_permuted.isna() == (table.subspace_method == "pca")).all()
+        columns.remove("iia_permuted")
     assert table[columns].notna().all(axis=None)
     part = read_metadata(results / "provenance" / f"{name}.json")["parts"][0]
     assert {"fingerprint", "settings", "revision", "versions"} <= set(part)
