@@ -82,9 +82,6 @@ def test_each_table_has_its_columns_and_its_provenance(results, name):
     table, columns = pd.read_csv(results / "tables" / f"{name}.csv"), COLUMNS[name].split()
     assert list(table.columns[: len(columns)]) == columns
     assert set(table.model) == {"tiny/llama"}
-    if "iia_permuted" in columns:
-        assert (table.iia_permuted.isna() == (table.subspace_method == "pca")).all()
-        columns.remove("iia_permuted")
     assert table[columns].notna().all(axis=None)
     part = read_metadata(results / "provenance" / f"{name}.json")["parts"][0]
     assert {"fingerprint", "settings", "revision", "versions"} <= set(part)
