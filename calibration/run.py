@@ -27,7 +27,9 @@ LEAST_RIGHT = 0.8
 
 def judge_all(cases: Sequence[Case], seed: int) -> list[str]:
     """Draw each case's world once, and give the verdict on its claim."""
-    return [decide(case.simulate(case.claim, seed)).verdict for case in cases]
+    # On tables as small as these, pyarrow's strings take a third of the time.
+    with pd.option_context("mode.string_storage", "python"):
+        return [decide(case.simulate(case.claim, seed)).verdict for case in cases]
 
 
 def count(cases: Sequence[Case], verdicts: Sequence[Sequence[str]]) -> pd.DataFrame:
