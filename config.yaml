@@ -169,8 +169,8 @@ fidelity:
     examples_per_step: 4
     learning_rate: 0.002    # of the adapters
     scalar_learning_rate: 0.05  # of `constant` and `heads`
-    writing_weight: 0.5     # in the loss, of writing the pronoun and the next word; choosing the pronoun weighs 1
-    text_weight: 6.0        # in the loss, of the KL divergence on ordinary text; it rises from 0 to this
+    writing_weight: 0.2     # in the loss, of writing the pronoun and the next word; choosing the pronoun weighs 1
+    text_weight: 5.0        # in the loss, of the KL divergence on ordinary text
     strengths: [0.5, 0.75, 1]   # times the trained change; the validation chooses
     max_perplexity_change: 0.02 # that a chosen strength may cost there
 

@@ -24,7 +24,6 @@ fidelity:
     layers: 6
     rank: 16
     examples_per_step: 3
-    learning_rate: 0.003
     strengths: [0.75, 1]
     # other_templates: ruff           # tests on RUFF too, which it downloads
 

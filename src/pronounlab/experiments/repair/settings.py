@@ -64,7 +64,7 @@ class RepairTraining(Settings):
     learning_rate: PositiveFloat  # of an adapter
     scalar_learning_rate: PositiveFloat  # of offsets and of heads' scales
     writing_weight: NonNegativeFloat  # of writing the pronoun and the next word, in the loss
-    text_weight: NonNegativeFloat  # of the KL divergence on ordinary text, in the last step's loss
+    text_weight: NonNegativeFloat  # of the KL divergence on ordinary text, in the loss
     measured_paragraphs: Count  # the most of ordinary text that the validation has, and that the test has
     strengths: Annotated[list[PositiveFloat], Field(min_length=1), Distinct]
     max_perplexity_change: NonNegativeFloat

@@ -76,9 +76,7 @@ def train(
 
         -log P(the right pronoun | one of the pronouns)               to choose the right pronoun
         writing_weight * -log P(the right pronoun and the next word)  to write it, of all words in the vocabulary
-        text_weight * progress * KL(unrepaired || repaired)           to leave a piece of ordinary text alone
-
-    `progress` rises from 0 to 1. At its full weight from the start, the KL term slows the learning down.
+        text_weight * KL(unrepaired || repaired)                      to leave a piece of ordinary text alone
     """
     batch_size = settings.examples_per_step
     batches = _in_chunks(generator(seed, "repair steps").permutation(len(examples)), batch_size)
@@ -104,8 +102,7 @@ def train(
 
         text = pieces[piece_order[step % len(pieces)]]
         kl = divergence(unrepaired(text), next_token_scores(model, text)).mean()
-        progress = (step + 1) / len(batches)
-        (settings.text_weight * progress * kl).backward()
+        (settings.text_weight * kl).backward()
 
         torch.nn.utils.clip_grad_norm_(edit.weights.values(), MAX_GRADIENT_NORM)
         optimiser.step()
