@@ -21,6 +21,7 @@ class Run(NamedTuple):
     wildcards: Mapping[str, str]
     shape: Shape
     precision: Precision
+    inference_only: bool = False
 
 
 class Pass(NamedTuple):

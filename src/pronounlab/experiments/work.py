@@ -209,9 +209,10 @@ def mixture(run: Run) -> Work:
     condition = run.settings
     rows = dataset_rows(condition, condition.mixture.rows, DATASETS)
     datasets = _distinct_datasets(condition)
+    site = "response" if run.inference_only else condition.site
     passes = []
     for distractors in condition.mixture.distractors:
-        pair = _pair(condition, condition.site, distractors)
+        pair = _pair(condition, site, distractors)
         passes += _recording(datasets * rows, pair, below=1 - ABOVE_CHOSEN)
         passes.append(Pass(rows, pair.from_site, ABOVE_CHOSEN, times=len(MECHANISMS)))
         passes.append(Pass(datasets * rows, pair.from_site, ABOVE_CHOSEN))  # with no patch

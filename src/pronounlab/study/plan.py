@@ -129,9 +129,10 @@ class Plan:
     def run(self, rule: JobRule, wildcards: Wildcards) -> Run:
         """Return what the work of a job that holds a model is counted from."""
         settings = self.settings(wildcards)
-        shape = self.models.shape(self.model_of(wildcards))
+        model = self.model_of(wildcards)
         precision = rule.precision or settings.precision
-        return Run(self.study, settings, wildcards, shape, precision)
+        inference_only = isinstance(settings, Condition) and self.models.inference_only(model, settings)
+        return Run(self.study, settings, wildcards, self.models.shape(model), precision, inference_only)
 
     def request(self, rule_name: str, wildcards: Wildcards, attempt: int = 1) -> Request:
         """Return what a job asks of a cluster. It is kept, because Snakemake asks for each resource by itself."""
