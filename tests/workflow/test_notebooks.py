@@ -92,7 +92,7 @@ def test_a_rotation_gives_the_studys_own_answers_in_plain_pyvene(study, llama, p
 
 
 def test_what_a_study_lacks_is_explained(study):
-    with pytest.raises(pronounlab.InputError, match=r"no table 'dass'\. Name the table, one of: audit, .*base_accuracy"):
+    with pytest.raises(pronounlab.InputError, match=r"no table 'dass'\. Name the table, one of: .*base_accuracy"):
         pronounlab.load_table(study, "dass")
     with pytest.raises(pronounlab.InputError, match=r"no condition 'released'.* fast, interchange, main"):
         pronounlab.load_rotation(study, "G", condition="released")

@@ -1,4 +1,4 @@
-# The binding experiment on RUFF, with two and three people. It takes about an hour of one CPU core.
+# The binding experiment on RUFF, with two and three people. It takes about 40 minutes of one CPU core.
 study: binding
 precision: float32
 
@@ -11,7 +11,7 @@ fidelity:
   conditions:
     - name: small                                 # the same rows, on two models of twice the depth
       models: [HuggingFaceTB/SmolLM2-135M-Instruct, HuggingFaceTB/SmolLM2-360M-Instruct]
-      binding: {every: 2}
+      binding: {people: [2], every: 2}
 
 neurons:
   models: []

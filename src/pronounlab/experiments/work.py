@@ -209,7 +209,7 @@ def mixture(run: Run) -> Work:
     condition = run.settings
     rows = dataset_rows(condition, condition.mixture.rows, DATASETS)
     datasets = _distinct_datasets(condition)
-    site = "response" if run.inference_only else condition.site
+    site: SiteName = "response" if run.inference_only else condition.site
     passes = []
     for distractors in condition.mixture.distractors:
         pair = _pair(condition, site, distractors)
