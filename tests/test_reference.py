@@ -76,7 +76,7 @@ def test_the_manual_quotes_the_ablations():
         assert f"| {fall} | {row.ablated_pair_accuracy:.2f} |" in REPLICATION
 
 
-@pytest.mark.parametrize(("study", "count"), [("repair", 4), ("repair-olmo-1b", 3)])
+@pytest.mark.parametrize(("study", "count"), [("repair", 5), ("repair-olmo-1b", 3)])
 def test_the_manual_quotes_the_repairs(study, count):
     rows = load_table(REFERENCE.with_name(study), "repair").query("group == 'overall' and distractors == 1")
     page = (PROJECT / "docs" / "repair.md").read_text(encoding="utf-8")

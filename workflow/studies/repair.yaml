@@ -3,10 +3,7 @@ study: repair
 precision: float32
 
 fidelity:
-  models:
-    - HuggingFaceTB/SmolLM2-135M-Instruct
-    # After the first run, add this line and the stage `behaviour` or `binding`, to study the repaired model beside it:
-    # - {name: repaired, path: results/repair/models/HuggingFaceTB--SmolLM2-135M-Instruct/main/repair/adapter}
+  models: [HuggingFaceTB/SmolLM2-135M-Instruct]   # repaired.yaml then studies the adapter beside it
   templates: builtin
   prompt: cloze
   stages: [repair]
