@@ -29,7 +29,7 @@ test-slow: .venv/dev-installed .venv-oldest/installed
 REPEATED := $(addprefix tests/engine/test_,interchange.py scoring.py heads.py devices.py)
 # These need Snakemake or openai, which that environment lacks on purpose.
 NOT_IN_JOBS := tests/workflow tests/study/test_rule_files.py tests/study/test_slurm_states.py \
-	tests/experiments/construction/test_endpoint.py
+	tests/study/test_starting.py tests/cli/test_audit_command.py tests/experiments/construction/test_endpoint.py
 OLDEST := PYTHONPATH=$(CURDIR)/.venv-oldest/pyvene .venv-oldest/bin/pytest $(PARALLEL)
 test-oldest: .venv-oldest/installed
 	$(OLDEST) $(addprefix --ignore ,$(NOT_IN_JOBS) $(REPEATED))

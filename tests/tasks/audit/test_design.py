@@ -82,7 +82,7 @@ def test_any_size_is_balanced_and_gives_back_planted_weights(people, seed):
         scores.append(np.array(planted) - np.log([options.count(option) for option in options]) - question.row)
     causes = list_causes(with_answers(questions, scores))
     centred = causes.logp - causes.groupby("question").logp.transform("mean")
-    found, _, rank, _ = np.linalg.lstsq(regressors(causes), centred)
+    found, _, rank, _ = np.linalg.lstsq(regressors(causes), centred, rcond=None)
     assert rank == 8
     np.testing.assert_allclose(found, [2.0, 0.7, 1.1, 0.4, -0.5, -1.0, -4.0, -5.0], atol=1e-8)
 
