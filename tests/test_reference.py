@@ -84,3 +84,13 @@ def test_the_manual_quotes_the_repairs(study, count):
     assert len(tests) == count
     for _, shares in tests:
         assert " | ".join(f"{share:.0%}" for share in shares) in page
+
+
+def test_the_manual_quotes_the_pointers():
+    page = (PROJECT / "docs" / "binding.md").read_text(encoding="utf-8").replace("\N{MINUS SIGN}", "-")
+    pointers = load_table(REFERENCE.with_name("binding"), "binding_pointer")
+    assert len(pointers) == 4
+    for _, row in pointers.iterrows():
+        effects = ("effect_noun", "effect", "effect_last")
+        cells = [f"{row[name]:.2f} ({row[name + '_low']:.2f} to {row[name + '_high']:.2f})" for name in effects]
+        assert " | ".join(cells) in page
