@@ -9,8 +9,9 @@ from oracles import CLOSE, attention_output, block, handles, option_scores, some
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from pronounlab import InputError, Model, Site, Subspace, patch
+from pronounlab.engine.scoring import score
 from pronounlab.engine.tokens import Query
-from pronounlab.methods.editing import Directions, Edit, score_at_sites
+from pronounlab.methods.editing import Directions, Edit, applied
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*may not do this task")
 #: The first is a prefix of the second, so its last token is an inner token there.
@@ -133,12 +134,15 @@ def test_each_query_is_edited_at_its_site(model, plain, templates, prompts):
     queries = some_queries(model, templates, prompts["cloze"], site="g")
     assert len({query.site for query in queries}) > 1
     edits = [Edit(Site(0), 1, VECTOR.numpy()), Edit(Directions(1, BASIS.numpy()), 0, COORDINATES.numpy())]
+    scores = []
     expected = []
     for query in queries:
+        with applied(model, [edit.at(query.site) for edit in edits]):
+            scores.extend(score(model, [query]))
         added = change_residual(plain, 0, query.site, lambda vectors: vectors + VECTOR)
         with handles(added, change_residual(plain, 1, query.site, set_coordinates)):
             expected.append(option_scores(plain, query).numpy())
-    np.testing.assert_allclose(score_at_sites(model, queries, edits), expected, **CLOSE)
+    np.testing.assert_allclose(scores, expected, **CLOSE)
 
 
 def test_scalings_come_first_and_the_last_value_holds(small):

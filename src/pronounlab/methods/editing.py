@@ -140,14 +140,6 @@ def scoring_under(model: LoadedModel, edits: Sequence[Edit]) -> Iterator[Scorer]
         yield scorer
 
 
-def score_at_sites(model: LoadedModel, queries: Sequence[Query], edits: Sequence[Edit]) -> np.ndarray:
-    """Give [queries, options] log-probabilities, with every edit made at each query's site alone."""
-    moved_edits = [edit.at(LAST) for edit in edits]
-    for edit in moved_edits:
-        check_edit(model, edit)
-    return _score_by_token(model, queries, moved_edits, [query.site for query in queries])
-
-
 def _count_tokens(query: Query) -> int:
     """Count the tokens of a query's context with its longest option."""
     return len(query.context) + max(map(len, query.options))
@@ -166,20 +158,10 @@ def _score_at_last(model: LoadedModel, queries: Sequence[Query], edits: Sequence
             "Under an edit at the last token, no option's tokens may begin another's, as in xem and xemself. "
             "Write what follows the blank, such as a full stop."
         )
-    return _score_by_token(model, queries, edits, [len(query.context) - 1 for query in queries])
-
-
-def _score_by_token(
-    model: LoadedModel, queries: Sequence[Query], edits: Sequence[Edit], tokens: Sequence[int]
-) -> np.ndarray:
-    """Score the queries under the edits, where `last` stands for each query's entry of `tokens`.
-
-    Queries share their prefixes, so only those that are edited at the same index run together.
-    """
-    scores = np.empty((len(queries), len(queries[0].options)))
-    for token in sorted(set(tokens)):
-        rows = np.flatnonzero(np.equal(tokens, token)).tolist()
-        with applied(model, edits, last=token):
+    scores = np.empty((len(queries), option_count))
+    lengths = [len(query.context) for query in queries]
+    for last, rows in group_prompts(edits, lengths).items():
+        with applied(model, edits, last):
             scores[rows] = score(model, [queries[row] for row in rows])
     return scores
 
