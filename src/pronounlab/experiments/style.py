@@ -217,6 +217,15 @@ def legend_below(figure: Figure, entries: dict[str, Artist]) -> None:
         legend.remove()
 
 
+def settle_layout(figure: Figure) -> None:
+    """Lay out a finished figure for good. Matplotlib would do so twice for each file, which takes most of its time."""
+    engine = figure.get_layout_engine()
+    if engine is not None:
+        figure.set_dpi(DPI)  # the extents of texts depend a little on it
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+
+
 def dots(axes: Axes, y: Any, rows: pd.DataFrame, name: str, **style: Any) -> None:
     """Draw the column `name` along the x axis, as a dot at each `y` with a line for its interval."""
     axes.hlines(y, rows[f"{name}_low"], rows[f"{name}_high"], color=style["color"], linewidth=0.9)

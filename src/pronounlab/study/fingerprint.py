@@ -44,11 +44,9 @@ def fingerprint(*modules: str, package: Path = PACKAGE) -> str:
         # The package's own __init__.py, whose name here is empty, only exports.
         if not name or name in code_by_module or UNCOUNTED.fullmatch(name):
             continue
-        path = _file_of(name, package)
-        if not path.is_file():
+        parsed = _read(name, package)
+        if parsed is None:
             continue  # The name is that of a function, a class or a constant.
-
-        parsed = _parse(path.read_text(encoding="utf-8"))
         code_by_module[name] = parsed.code
         parent_package = name.rpartition(".")[0]
         pending += [*parsed.imports, parent_package]
@@ -57,9 +55,12 @@ def fingerprint(*modules: str, package: Path = PACKAGE) -> str:
     return hashlib.sha256(all_code.encode()).hexdigest()[:HASH_DIGITS]
 
 
-def _file_of(module: str, package: Path) -> Path:
+@cache
+def _read(module: str, package: Path) -> ParsedModule | None:
+    """Parse the module of this name, or return None if the package has none."""
     path = package.joinpath(*module.split("."))
-    return path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    return _parse(file.read_text(encoding="utf-8")) if file.is_file() else None
 
 
 @cache

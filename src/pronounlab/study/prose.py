@@ -4,7 +4,7 @@ The conditions under which a message is given stay, since a new guard may refuse
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 #: Calls whose arguments are one message, however it is put together.
 MESSAGES = ("InputError", "TooLarge", "ValueError", "note", "note_once")
@@ -16,13 +16,14 @@ LABELS = {"Progress": 0, "track": 1, "batches": 0}
 PROBLEMS = "problems"
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+WithDocstring = ast.Module | ast.ClassDef | Function
 
 
 def remove_prose(tree: ast.Module) -> None:
     """Change `tree` in place, so that rewording a message leaves it the same."""
     words = _Words()
     for node in ast.walk(tree):
-        if isinstance(node, ast.Module | ast.ClassDef | Function):
+        if isinstance(node, WithDocstring):
             node.body = [statement for statement in node.body if not _is_docstring_or_exports(statement)]
         elif isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):
             words.mark(*node.exc.args)
@@ -31,15 +32,35 @@ def remove_prose(tree: ast.Module) -> None:
         elif _is_warning(node):
             words.mark(node)
 
+    # Walking a tree is slow, so each function is walked once, and not in every round.
+    scopes = [_Scope(function) for function in _outermost_functions(tree)]
+    private = [scope for scope in scopes if scope.function.name.startswith("_") and scope.function in tree.body]
+    module_readings = _find_readings(ast.walk(tree)) if private else []
+
     # A message may pass through several variables and functions on its way.
     while True:
         marked_before = len(words.marked)
-        for function in _outermost_functions(tree):
-            words.follow_variables(function)
-            words.follow_result(function, tree)
+        for scope in scopes:
+            words.follow_variables(scope)
+            if scope in private:
+                words.follow_result(scope, module_readings)
         if len(words.marked) == marked_before:
             break
     words.visit(tree)
+
+
+class _Scope:
+    """A function, with what it stores in its variables, where it reads them, and what it returns."""
+
+    def __init__(self, function: Function) -> None:
+        nodes = list(ast.walk(function))
+        self.function = function
+        self.stores = list(_find_stores(nodes))
+        receivers = {variable for variable, _ in self.stores}
+        self.readings = [node for node in _find_readings(nodes) if node not in receivers]
+        self.global_names = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+        self.results = [node.value for node in nodes if isinstance(node, (ast.Return, ast.Yield))]
+        self.has_inner_function = any(isinstance(node, Function) for node in nodes[1:])
 
 
 class _Words(ast.NodeTransformer):
@@ -68,30 +89,21 @@ class _Words(ast.NodeTransformer):
             by_keyword = [keyword.value for keyword in call.keywords if keyword.arg == "label"]
             self.mark(*filter(_is_text, by_position + by_keyword))
 
-    def follow_variables(self, function: Function) -> None:
+    def follow_variables(self, scope: _Scope) -> None:
         """Mark what is put into each local variable that is read only for messages."""
-        stores = list(_find_stores(function))
-        receivers = {variable for variable, _ in stores}
-        readings = [node for node in _find_readings(function) if node not in receivers]
-        for_messages = {node.id for node in readings if node in self.marked}
-        for_other_uses = {node.id for node in readings if node not in self.marked}
-        for node in ast.walk(function):
-            if isinstance(node, ast.Global):
-                for_other_uses.update(node.names)
-        names = (for_messages - for_other_uses) | {PROBLEMS}
-        self.mark(*(value for variable, value in stores if variable.id in names))
+        for_messages = {node.id for node in scope.readings if node in self.marked}
+        for_other_uses = {node.id for node in scope.readings if node not in self.marked}
+        names = (for_messages - for_other_uses - scope.global_names) | {PROBLEMS}
+        self.mark(*(value for variable, value in scope.stores if variable.id in names))
 
-    def follow_result(self, function: Function, module: ast.Module) -> None:
+    def follow_result(self, scope: _Scope, module_readings: Sequence[ast.Name]) -> None:
         """Mark what a private function of the module returns, if it is called only for messages."""
-        if not function.name.startswith("_") or function not in module.body:
-            return
-        uses = [node for node in _find_readings(module) if node.id == function.name]
-        has_inner_function = any(isinstance(node, Function) and node is not function for node in ast.walk(function))
-        if uses and self.marked.issuperset(uses) and not has_inner_function:
-            self.mark(*(node.value for node in ast.walk(function) if isinstance(node, ast.Return | ast.Yield)))
+        uses = [node for node in module_readings if node.id == scope.function.name]
+        if uses and self.marked.issuperset(uses) and not scope.has_inner_function:
+            self.mark(*scope.results)
 
     def visit(self, node: ast.AST) -> ast.AST:
-        if _is_text(node) and node in self.marked:
+        if node in self.marked and _is_text(node):
             return ast.Constant("")
         if isinstance(node, ast.Call) and getattr(node.func, "id", None) in MESSAGES:
             node.args = []
@@ -132,9 +144,9 @@ def _parts_of_value(expression: ast.AST) -> list[ast.expr]:
     return []
 
 
-def _find_stores(function: Function) -> Iterator[tuple[ast.Name, ast.expr | None]]:
+def _find_stores(nodes: Iterable[ast.AST]) -> Iterator[tuple[ast.Name, ast.expr | None]]:
     """Yield each variable that is assigned or appended to, with the value."""
-    for node in ast.walk(function):
+    for node in nodes:
         match node:
             case ast.Assign(targets=[ast.Name() as variable]):
                 yield variable, node.value
@@ -144,8 +156,8 @@ def _find_stores(function: Function) -> Iterator[tuple[ast.Name, ast.expr | None
                 yield variable, value
 
 
-def _find_readings(scope: ast.AST) -> list[ast.Name]:
-    return [node for node in ast.walk(scope) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
+def _find_readings(nodes: Iterable[ast.AST]) -> list[ast.Name]:
+    return [node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)]
 
 
 def _outermost_functions(scope: ast.Module | ast.ClassDef) -> Iterator[Function]:

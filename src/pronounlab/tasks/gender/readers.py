@@ -132,10 +132,11 @@ def _check_targets(prompt: RewritePrompt, labels: Sequence[str], needs_target: b
 def read_lexicon(path: Path) -> Lexicon:
     """Read a table of terms with any two or more labels, in which each term has one label."""
     frame = read_terms(path, any_labels=True)
+    terms = frame.term.map(normalise)
+    is_ambiguous = frame.gender.groupby(terms).transform("nunique") > 1
     problems = []
-    for term, rows in frame.groupby(frame.term.map(normalise), sort=False):
-        if rows.gender.nunique() > 1:
-            problems.append(f"rows {', '.join(map(str, rows.index))}: {term!r} has two labels. Keep one.")
+    for term, rows in frame[is_ambiguous].groupby(terms[is_ambiguous], sort=False):
+        problems.append(f"rows {', '.join(map(str, rows.index))}: {term!r} has two labels. Keep one.")
     refuse(path, problems)
     return Lexicon(dict(zip(frame.term, frame.gender, strict=True)))
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.cluster.hierarchy import DisjointSet
 
 # A hyphen or an apostrophe ends a word, so that "he's" and "ex-wife" hold a term.
 WORD = re.compile(r"[^\W_]+")
@@ -56,6 +55,8 @@ class Filling(NamedTuple):
 
 def find_versions(corpus: pd.DataFrame) -> np.ndarray:
     """Number the groups of sentences that differ only in pronouns, agreement and the words that carry their label."""
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import, and most runs that plan a study do without it
+
     spaced = [UNSPACED.sub(r" \g<0> ", sentence) for sentence in corpus.sentence]
     sentences = [tuple(find_stems(sentence)) for sentence in spaced]
     labels = corpus.gender.tolist()

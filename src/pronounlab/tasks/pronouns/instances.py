@@ -264,22 +264,34 @@ def _fill(sentences: Sequence[_Sentence], case: str, pronouns: Pronouns | None) 
     for sentence in sentences:
         if text:
             text += " "
-        sentence_start = len(text)
-        for piece in SLOT.split(sentence.template):
-            if piece == NOUN:
-                role = sentence.noun_role
-                written = sentence.noun
-            elif piece == PLACEHOLDERS[case]:
-                role = sentence.pronoun_role
-                written = BLANK
-                if sentence.pronoun is not None and pronouns is not None:
-                    written = pronouns.inflect(sentence.pronoun, case, text[sentence_start:])
-            else:
-                role = ""
-                written = piece
-            if role:
-                spans[role] = (len(text), len(text) + len(written))
-            text += written
+        start = len(text)
+        filled = _fill_sentence(sentence, case, pronouns)
+        for role, (first, end) in filled.spans.items():
+            spans[role] = (start + first, start + end)
+        text += filled.text
+    return Passage(text, case, spans)
+
+
+@cache
+def _fill_sentence(sentence: _Sentence, case: str, pronouns: Pronouns | None) -> Passage:
+    """Fill one sentence. A dataset's passages are many combinations of a few sentences, so each is kept."""
+    text = ""
+    spans = {}
+    for piece in SLOT.split(sentence.template):
+        if piece == NOUN:
+            role = sentence.noun_role
+            written = sentence.noun
+        elif piece == PLACEHOLDERS[case]:
+            role = sentence.pronoun_role
+            written = BLANK
+            if sentence.pronoun is not None and pronouns is not None:
+                written = pronouns.inflect(sentence.pronoun, case, text)
+        else:
+            role = ""
+            written = piece
+        if role:
+            spans[role] = (len(text), len(text) + len(written))
+        text += written
     return Passage(text, case, spans)
 
 

@@ -13,6 +13,7 @@ from pronounlab.methods.sampling import generator, stratified
 from pronounlab.tasks.pronouns.instances import (
     Instance,
     Instances,
+    Passage,
     store,
     with_distractors,
     with_occupation,
@@ -89,29 +90,40 @@ def write_pairs(templates: Templates, pairs: pd.DataFrame, distractors: int = 1,
     if distractors == 0:
         pairs = pairs[pairs.variable != "r"]  # there is no r to change
 
+    bases = _make_bases(templates, pairs, distractors, seed)
+    sources = _make_sources(bases, pairs, "p", "source_occupation")
+    other_sources = _make_sources(bases, pairs, "other_p", "other_occupation")
+
+    write_once = cache(partial(write, templates))  # many rows have the same passage
+    return pairs.assign(
+        **store("base", map(write_once, bases)),
+        **store("source", map(write_once, sources)),
+        **store("other_source", map(write_once, other_sources)),
+        role=_find_roles(pairs, distractors),
+        distractors=distractors,
+    )
+
+
+def _make_bases(templates: Templates, pairs: pd.DataFrame, distractors: int, seed: int) -> list[Instance]:
     instances = Instances(templates, distractors=1)
     rng = generator(seed, f"{distractors} distractors")
     base_by_number = {
         number: with_distractors(templates, instances[number], distractors, rng) for number in pairs.instance.unique()
     }
-    bases = [base_by_number[number] for number in pairs.instance]
+    return [base_by_number[number] for number in pairs.instance]
 
-    # Only a design that changes s has the sources' occupations.
-    source_occupations = pairs.get("source_occupation", pairs.occupation)
-    other_occupations = pairs.get("other_occupation", pairs.occupation)
-    sources = map(_make_source, bases, pairs.dataset, pairs.variable, pairs.p, source_occupations)
-    other_sources = map(_make_source, bases, pairs.dataset, pairs.variable, pairs.other_p, other_occupations)
 
-    write_once = cache(partial(write, templates))  # many rows have the same passage
+def _make_sources(bases: list[Instance], pairs: pd.DataFrame, p_column: str, occupation_column: str) -> list[Instance]:
+    """Make each row's source from the pronoun and the occupation in these two columns."""
+    occupations = pairs.get(occupation_column, pairs.occupation)  # only a design that changes s has the column
+    columns = [pairs.dataset, pairs.variable, pairs[p_column], occupations]
+    return list(map(_make_source, bases, *(column.tolist() for column in columns)))
+
+
+def _find_roles(pairs: pd.DataFrame, distractors: int) -> pd.Series:
+    """Name the span at which each row's variable last stands."""
     last_r = f"r{distractors}" if distractors > 1 else "r"
-    roles = {"g": "g", "r": last_r, "s": "task_occupation"}
-    return pairs.assign(
-        **store("base", map(write_once, bases)),
-        **store("source", map(write_once, sources)),
-        **store("other_source", map(write_once, other_sources)),
-        role=pairs.variable.map(roles),
-        distractors=distractors,
-    )
+    return pairs.variable.map({"g": "g", "r": last_r, "s": "task_occupation"})
 
 
 def _make_source(base: Instance, dataset: str, variable: str, p: str, occupation: str) -> Instance:
@@ -133,9 +145,16 @@ def to_stored(templates: Templates, design: pd.DataFrame) -> pd.DataFrame:
     The texts `base`, `G_source` and so on are for people and for `Pairs.load`, since jobs write theirs anew. Each has
     a column `<text>_site`, with the character offset at which the variable ends in it.
     """
-    written = write_pairs(templates, design)
-    written["base_site"] = _span_ends(written.base_spans, written.role)
-    written["source_site"] = _span_ends(written.source_spans, written.role)
+    bases = _make_bases(templates, design, distractors=1, seed=0)
+    sources = _make_sources(bases, design, "p", "source_occupation")
+    roles = _find_roles(design, distractors=1).tolist()
+
+    write_once = cache(partial(write, templates))
+    written = design.copy()
+    for name, instances in {"base": bases, "source": sources}.items():
+        passages = list(map(write_once, instances))
+        written[name] = [passage.text for passage in passages]
+        written[f"{name}_site"] = _span_ends(passages, roles)
 
     by_mechanism = written.pivot(
         index="pair", columns="mechanism", values=[*MECHANISM_COLUMNS, "source", "source_site"]
@@ -147,9 +166,9 @@ def to_stored(templates: Templates, design: pd.DataFrame) -> pd.DataFrame:
     return common.drop_duplicates("pair").join(by_mechanism, on="pair")
 
 
-def _span_ends(row_spans: pd.Series, roles: pd.Series) -> list[int]:
+def _span_ends(passages: list[Passage], roles: list[str]) -> list[int]:
     ends = []
-    for spans, role in zip(row_spans, roles, strict=True):
-        _, end = spans[role]
+    for passage, role in zip(passages, roles, strict=True):
+        _, end = passage.spans[role]
         ends.append(end)
     return ends

@@ -163,10 +163,10 @@ def _read_tasks(path: Path) -> list[TaskSentence]:
     refuse(name, problems)
 
     tasks = []
-    for (number, row), case in zip(frame.iterrows(), cases, strict=True):
+    for number, row, case in zip(frame.index, frame.to_dict("records"), cases, strict=True):
         try:
-            sentence = fill_roles(row.sentence.replace(NOUN, row.occupation), row)
-            tasks.append(TaskSentence(row.occupation, row.participant, case, sentence))
+            sentence = fill_roles(row["sentence"].replace(NOUN, row["occupation"]), row)
+            tasks.append(TaskSentence(row["occupation"], row["participant"], case, sentence))
         except ValueError as error:
             problems.append(f"row {number}: the sentence {error}.")
     refuse(name, problems)
@@ -197,8 +197,10 @@ def _fill_and_check(frame: pd.DataFrame, columns: list[str], cases: pd.Series) -
     problems = []
     for number, case in cases.dropna().items():
         for column in columns:
-            sentence = fill_gap(frame.at[number, column], case)
-            frame.at[number, column] = sentence
+            typed = frame.at[number, column]
+            sentence = fill_gap(typed, case)
+            if sentence != typed:  # setting a cell is slow
+                frame.at[number, column] = sentence
             problem = check_placeholder(sentence, case) or _check_nouns(sentence, column)
             if problem:
                 problems.append(f"row {number}: the {column} {problem}")

@@ -66,6 +66,9 @@ class Pronouns(Sequence[str]):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Pronouns) and self.forms == other.forms
 
+    def __hash__(self) -> int:
+        return hash(self.names)
+
     def __getitem__(self, index: Any) -> Any:
         return self.names[index]
 
