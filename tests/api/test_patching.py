@@ -6,7 +6,7 @@ from oracles import CLOSE, attention_output, block, handles, option_scores, seen
 
 from pronounlab import InputError, Pairs, Site, patch
 from pronounlab.engine.tokens import Query
-from pronounlab.methods.sites import BY_HEAD, COMPONENTS
+from pronounlab.methods.sites import BY_HEAD, COMPONENTS, HEAD_INPUTS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*may not do this task")
 
@@ -62,7 +62,7 @@ def with_hook(network, base, source, component, layer, head, token):
         return option_scores(network, base)
 
 
-@pytest.mark.parametrize("component", COMPONENTS)
+@pytest.mark.parametrize("component", [name for name in COMPONENTS if name not in HEAD_INPUTS])
 def test_every_component_and_position_equals_plain_hooks(borrowed, plain, tokenizer, few, component, monkeypatch):
     sites = [Site(layer, component, at) for at in ("last", "word", "each") for layer in range(4)]
     table = patch(borrowed, few, sites, rows=True)

@@ -3,11 +3,16 @@
 A pass holds many rows as one sequence, so most of its mask would be closed, and its cost would grow
 with the square of its length. Instead, the sequence is cut into chunks of equal length. Each chunk
 attends as a row of a batch, to just the keys that one of its tokens sees.
+
+All architectures hand their queries, keys and values to this module, so here they can be `intercepted`.
 """
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from copy import copy
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,6 +23,7 @@ from transformers import AttentionInterface, AttentionMaskInterface
 
 from pronounlab.engine.devices import send
 from pronounlab.engine.ragged import ranges
+from pronounlab.models.adapter import ModelAdapter
 from pronounlab.models.memory import PassSize
 
 #: For each of transformers' own implementations, the name under which it attends by chunks.
@@ -30,6 +36,14 @@ GATHERING_COST = 24
 KEY_ALIGNMENT = 16
 #: The index that pads a chunk's keys.
 NO_KEY = -1
+
+#: Gives the heads' outputs, [batch, new tokens, heads, head size], for queries, keys and values. Those are
+#: [batch, heads, tokens, head size]. Keys and values begin with the past tokens', and may have fewer heads.
+Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
+#: Takes the place of a layer's attention. It is given that attention, and the queries, keys and values.
+Interceptor = Callable[[Attend, Tensor, Tensor, Tensor], Tensor]
+#: The interceptors in force, the earliest first, each with the modules of its block.
+_INTERCEPTORS: ContextVar[tuple[tuple[set[nn.Module], Interceptor], ...]] = ContextVar("interceptors", default=())
 
 
 class PassLayout(NamedTuple):
@@ -48,6 +62,12 @@ class PassLayout(NamedTuple):
     tokens: np.ndarray  # [batch, new]
     positions: np.ndarray  # [batch, keys]: where each token stands in its own text
     seen_by: np.ndarray  # [2, batch, keys]
+
+    @classmethod
+    def of_lone_tokens(cls, positions: np.ndarray) -> "PassLayout":
+        """Lay out a batch with one token in each row, for a pass that is given their residual stream."""
+        zeros = np.zeros((len(positions), 1), int)
+        return cls(tokens=zeros, positions=positions[:, None], seen_by=np.stack([zeros, zeros + 1]))
 
     @property
     def new_count(self) -> int:
@@ -204,6 +224,21 @@ def find_eager_attention(module: nn.Module) -> Callable[..., tuple[Tensor, Tenso
     return attend
 
 
+@contextmanager
+def intercepted(model: ModelAdapter, interceptors: Mapping[int, Interceptor]) -> Iterator[None]:
+    """Let a function take the place of each of these layers' attention.
+
+    It sees the queries and keys after any norm and any rotation by position. Of several at one layer, the
+    earliest sees them first.
+    """
+    added = [(set(model.block(layer).modules()), interceptor) for layer, interceptor in interceptors.items()]
+    token = _INTERCEPTORS.set((*_INTERCEPTORS.get(), *added))
+    try:
+        yield
+    finally:
+        _INTERCEPTORS.reset(token)
+
+
 def _attend(
     kind: str,
     module: nn.Module,
@@ -211,23 +246,38 @@ def _attend(
     key: Tensor,
     value: Tensor,
     attention_mask: Tensor | None,  # some architectures pass it by this name
-    chunk_keys: ChunkKeys | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
-    """Attend as the model does, but by chunks if the pass has them. `kind` is a key of CHUNKED.
+    """Serve as transformers' attention function. `kind` is a key of CHUNKED, and the shapes are an `Attend`'s."""
+    attend: Attend = partial(_attend_by_chunks, kind, module, attention_mask=attention_mask, **options)
+    for block_modules, interceptor in reversed(_INTERCEPTORS.get()):
+        if module in block_modules:
+            attend = partial(interceptor, attend)
+    return attend(query, key, value), None
 
-    `query`, `key` and `value` are [batch, heads, tokens, head size], and the output is
-    [batch, tokens, heads, head size].
-    """
+
+def _attend_by_chunks(
+    kind: str,
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    chunk_keys: ChunkKeys | None = None,
+    **options: Any,
+) -> Tensor:
+    """Attend as the model does, but by chunks if the pass has them."""
+    if key.shape[1] == query.shape[1]:
+        module = _without_groups(module)
     is_fused = kind == "sdpa"
     attend = AttentionInterface()[kind] if is_fused else find_eager_attention(module)
     scale = options.get("scaling")
     new_count = query.shape[2]
 
     if is_fused and attention_mask is not None and new_count == 1:  # a step of decoding
-        return _attend_by_groups(query, key, value, attention_mask, scale), None
+        return _attend_by_groups(query, key, value, attention_mask, scale)
     if chunk_keys is None or attention_mask is None:
-        return attend(module, query, key, value, attention_mask, **options)[0], None
+        return torch.as_tensor(attend(module, query, key, value, attention_mask, **options)[0])
 
     chunk_count, _, length, _ = attention_mask.shape
     query = _split_queries(query, chunk_count, length)
@@ -238,7 +288,16 @@ def _attend(
     else:
         output = attend(module, query, key, value, attention_mask, **options)[0]
     padded_sequence = output.flatten(0, 1)
-    return padded_sequence[None, :new_count], None
+    return padded_sequence[None, :new_count]
+
+
+def _without_groups(module: nn.Module) -> nn.Module:
+    """Return an attention module for which transformers does not repeat keys, since each query head has its own."""
+    if getattr(module, "num_key_value_groups", 1) == 1:
+        return module
+    ungrouped = copy(module)
+    vars(ungrouped)["num_key_value_groups"] = 1
+    return ungrouped
 
 
 def _split_queries(query: Tensor, chunk_count: int, length: int) -> Tensor:

@@ -126,8 +126,12 @@ def hooked(
         yield
 
 
-def _on_input(hook: Hook) -> Callable[..., Tensor | None]:
-    return lambda module, arguments: hook(arguments[0])
+def _on_input(hook: Hook) -> Callable[..., tuple[Any, ...] | None]:
+    def on_first_argument(module: nn.Module, arguments: tuple[Any, ...]) -> tuple[Any, ...] | None:
+        changed = hook(arguments[0])
+        return None if changed is None else (changed, *arguments[1:])
+
+    return on_first_argument
 
 
 def _on_output(hook: Hook) -> Callable[..., Tensor | None]:

@@ -61,13 +61,13 @@ def replace_sites(
         variants: Marks the heads that are replaced at the site, as [variants, layers, heads].
         outputs: By layer, what replaces them, as [queries, heads * head size]. In a layer that has
             no entry, the marked heads are set to zero.
-        component: `head`, or else `attention_output`, `mlp_output` or `residual` (the block's output).
-            These three count as a layer's single head, so that `variants` is [variants, layers, 1]
+        component: `head`, `query`, `key` or `value`, or else `attention_output`, `mlp_output` or `residual`.
+            The last three count as a layer's single head, so that `variants` is [variants, layers, 1]
             and each of `outputs` is [queries, width].
         recorded: A recording of all the queries at EMBEDDINGS, if the caller has one. It holds the
             keys and values of the tokens before the sites.
     """
-    forks, run_of_variant = _plan_forks(variants, model.layers)
+    forks, run_of_variant = plan_forks(variants, model.layers)
     block_runs = sum(len(fork.parents) for fork in forks)
     progress = Progress("patching", block_runs * len(queries))
     if outputs is None:
@@ -96,7 +96,7 @@ def from_embeddings(
     return recordings(model, queries, [EMBEDDINGS])
 
 
-def _plan_forks(variants: np.ndarray, layers: int) -> tuple[list[Fork], np.ndarray]:
+def plan_forks(variants: np.ndarray, layers: int) -> tuple[list[Fork], np.ndarray]:
     """Return the distinct runs through each block, and each variant's run through the last."""
     forks = []
     run_of_variant = np.zeros(len(variants), int)
@@ -137,10 +137,10 @@ def _climb(
             batch_rows = all_rows[indices]
             residual = None
             if below is not None:
-                parent_tokens = _locate_tokens(fork.parents[batch_runs], batch_rows, suffix_lengths)
+                parent_tokens = locate_tokens(fork.parents[batch_runs], batch_rows, suffix_lengths)
                 residual = take(below, 0, parent_tokens)[None]
             replacements = take(outputs[layer], 0, batch_rows) if layer in outputs else None
-            hook = _replace_heads(batch.sites, fork.heads[batch_runs], replacements)
+            hook = replace_heads(batch.sites, fork.heads[batch_runs], replacements)
 
             with hooked_at(model, component, {layer: hook}):
                 if is_last:
@@ -148,7 +148,7 @@ def _climb(
                     places.append(indices)
                 else:
                     results.append(batch.advance(layer, residual)[0])
-                    places.append(_locate_tokens(batch_runs, batch_rows, suffix_lengths))
+                    places.append(locate_tokens(batch_runs, batch_rows, suffix_lengths))
             progress.advance(len(indices))
         return in_order(results, places)
 
@@ -158,7 +158,7 @@ def _climb(
     return output.view(-1, len(rows), recording.option_count)
 
 
-def _locate_tokens(runs: np.ndarray, rows: np.ndarray, suffix_lengths: np.ndarray) -> np.ndarray:
+def locate_tokens(runs: np.ndarray, rows: np.ndarray, suffix_lengths: np.ndarray) -> np.ndarray:
     """Return where the tokens of each (runs[i], rows[i]) stand in a block's output.
 
     That is ordered by run and then by row. If the rows have 2 and 3 tokens, a run has 5, and so row
@@ -169,7 +169,7 @@ def _locate_tokens(runs: np.ndarray, rows: np.ndarray, suffix_lengths: np.ndarra
     return places
 
 
-def _replace_heads(sites: Tensor, heads: np.ndarray, replacements: Tensor | None) -> Hook:
+def replace_heads(sites: Tensor, heads: np.ndarray, replacements: Tensor | None) -> Hook:
     """Return a hook that overwrites the marked `heads`, [rows, heads], at each row's site.
 
     They get their part of `replacements`, [rows, heads * head size], or else zeros.

@@ -22,7 +22,7 @@ from pronounlab.engine.sites import Activation, hooked_at
 from pronounlab.engine.tokens import Query
 from pronounlab.engine.words import Scorer, find_nested
 from pronounlab.errors import InputError
-from pronounlab.methods.sites import BY_HEAD, EACH, LAST, Site
+from pronounlab.methods.sites import BY_HEAD, EACH, HEAD_INPUTS, LAST, Site
 from pronounlab.models.adapter import LoadedModel
 
 #: Gives new activations for [batch, tokens, size] old ones.
@@ -67,7 +67,9 @@ class Edit(NamedTuple):
 
 
 def check_edit(model: LoadedModel, edit: Edit) -> None:
-    """Refuse a position by a name that only a table of pairs could give, and a shift that does not fit its target."""
+    """Refuse a head's inputs, a position that only a table of pairs could name, and a shift that does not fit."""
+    if isinstance(edit.target, Site) and edit.target.component in HEAD_INPUTS:
+        raise InputError(f"A head's {edit.target.component} can be patched, but not edited. Edit its output, `head`.")
     if isinstance(edit.position, str) and edit.position not in (EACH, LAST):
         raise InputError(
             f"An edit has no position {edit.position!r}, since only pairs name positions. Use `{EACH}`, `{LAST}` or a "

@@ -1,17 +1,22 @@
 """Name the places in a model at which an intervention can act."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Final, Literal, get_args
+from typing import Final, Literal, cast, get_args
 
 from pronounlab.errors import InputError
 
-Component = Literal["residual", "attention_output", "mlp_output", "head", "attention_weights"]
+Component = Literal["residual", "attention_output", "mlp_output", "head", "attention_weights", "query", "key", "value"]
 TraceMethod = Literal["exact", "attribution"]
 COMPONENTS: tuple[Component, ...] = get_args(Component)
+#: What a head attends with. A patch of a key or value that several heads share reaches only the one head.
+HEAD_INPUTS = ("query", "key", "value")
 #: The components of which each head has its own.
-BY_HEAD = ("head", "attention_weights")
+BY_HEAD = ("head", "attention_weights", *HEAD_INPUTS)
+#: The end of the paths that lead straight to the model's answer.
+LOGITS: Final = "logits"
 #: Two positions that every prompt has: its last token, and each of its tokens.
 LAST = "last"
 EACH = "each"
@@ -29,9 +34,9 @@ class Site:
     """A component of the block `layer`, counted from 0, at a position.
 
     The position is `last`, `each`, a name that the pairs give, or a token's index. Without one, a patch or a subspace
-    is at the last token, and an edit is at every token. Without a `head`, the components `head` and
-    `attention_weights` stand for every head of the layer: one at a time in a patch, and all at once in an edit or
-    among sites that are patched together.
+    is at the last token, and an edit is at every token. Without a `head`, the components `head`,
+    `attention_weights`, `query`, `key` and `value` stand for every head of the layer: one at a time in a patch, and
+    all at once in an edit, in a receiver, or among sites that are patched together.
     """
 
     layer: int
@@ -43,7 +48,7 @@ class Site:
         if not isinstance(self.component, str) or self.component not in COMPONENTS:
             raise InputError(f"There is no component {self.component!r}. Use one of: {', '.join(COMPONENTS)}.")
         if self.head is not None and self.component not in BY_HEAD:
-            raise InputError(f"The component {self.component} has no heads. Use {' or '.join(BY_HEAD)}.")
+            raise InputError(f"The component {self.component} has no heads. Use one of: {', '.join(BY_HEAD)}.")
         self._make_index("layer")
         if self.head is not None:
             self._make_index("head")
@@ -63,6 +68,11 @@ class Site:
         """The position at which a patch or a subspace acts."""
         return LAST if self.position is None else self.position
 
+    @property
+    def slot(self) -> str:
+        """The layer and any head as text, such as 9.6."""
+        return str(self.layer) if self.head is None else f"{self.layer}.{self.head}"
+
     def check(self, layers: int, heads: int) -> None:
         """Refuse a site that a model lacks, if it has so many layers and so many heads in each."""
         _check_exists("layer", self.layer, count=layers)
@@ -72,6 +82,27 @@ class Site:
 
 #: What one run patches: a site alone, or several together.
 Patch = Site | tuple[Site, ...]
+#: Where paths end: at the logits, or at heads' inputs, the *receivers*, which are patched together.
+Target = Literal["logits"] | tuple[Site, ...]
+
+
+def read_receiver(text: str) -> Site:
+    """Read a receiver such as 9.6:query, or 9:query for all the heads of a layer."""
+    match = re.fullmatch(r"([0-9]{1,9})(?:\.([0-9]{1,9}))?:(query|key|value)", text.strip())
+    if match is None:
+        raise InputError(
+            f"Paths cannot end at {text!r}. Give `{LOGITS}` alone, or a layer, a head and one of "
+            f"{', '.join(HEAD_INPUTS)}, such as 9.6:query."
+        )
+    layer, head, component = match.groups()
+    return Site(int(layer), cast(Component, component), head=None if head is None else int(head))
+
+
+def name_target(target: Target) -> str:
+    """Write where paths end as text, such as `logits` or `9.9:query + 9.6:query`."""
+    if isinstance(target, str):
+        return target
+    return " + ".join(f"{receiver.slot}:{receiver.component}" for receiver in target)
 
 
 def list_sites(patches: Iterable[Patch]) -> list[Site]:

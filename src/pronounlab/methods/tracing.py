@@ -25,7 +25,7 @@ from pronounlab.engine.forward import EMBEDDINGS
 from pronounlab.engine.ragged import Ragged
 from pronounlab.engine.recording import Recording
 from pronounlab.engine.replacing import replace_sites
-from pronounlab.engine.sites import Activation, attend_as_sources, read_sites
+from pronounlab.engine.sites import Activation, attend_as_sources, read_replacements
 from pronounlab.engine.together import Write, attend_after_writes, write_together
 from pronounlab.engine.tokens import Query
 from pronounlab.engine.widening import in_float32
@@ -112,7 +112,7 @@ def trace(
     before any is patched. If any sites are patched together, the column `together` names them.
     """
     sites = list_sites(patches)
-    located = {group: locate(*group) for group in _group_sites(model, sites)}
+    located = {group: locate(*group) for group in group_sites(model, sites)}
     if needs_float32(site.component for site in sites):
         model = in_float32(model)
 
@@ -121,13 +121,13 @@ def trace(
         if not is_alone:
             tables += [_patch_together(model, located, list_sites([patch]), predictions) for patch in stretch]
             continue
-        for (component, position), slots in _group_sites(model, list_sites(stretch)).items():
+        for (component, position), slots in group_sites(model, list_sites(stretch)).items():
             tracer = Tracer(model, component, position, located[component, position], slots, predictions)
             tables.append(tracer.exact() if method == "exact" else tracer.estimated())
     return pd.concat(tables, ignore_index=True)
 
 
-def _group_sites(model: LoadedModel, sites: Sequence[Site]) -> dict[Group, np.ndarray]:
+def group_sites(model: LoadedModel, sites: Sequence[Site]) -> dict[Group, np.ndarray]:
     """Check the sites, and give each component and position its distinct slots in order, [slots, (layer, head)]."""
     groups: dict[Group, list[tuple[int, int]]] = defaultdict(list)
     for site in sites:
@@ -189,7 +189,7 @@ class Tracer:
         if self.component == "attention_weights":
             outputs = attend_as_sources(self.model, self.runs.bases, self.runs.donors)
             return {layer: outputs[layer] for layer in self.layers}
-        return read_sites(self.model, self.runs.donors, self.activation, self.layers)
+        return read_replacements(self.model, self.runs.bases, self.runs.donors, self.activation, self.layers)
 
     def exact(self) -> pd.DataFrame:
         """Patch every slot in every query."""
@@ -197,7 +197,7 @@ class Tracer:
         unpatched, patched = self._patch(self.slots, every_active)
 
         changes = self._no_changes()
-        changes[..., self.active_indices] = _measure(patched, unpatched, self.predicted[:, self.active.pairs])
+        changes[..., self.active_indices] = measure_changes(patched, unpatched, self.predicted[:, self.active.pairs])
 
         # A query that is not run has its pair's unpatched scores.
         unpatched_by_pair = unpatched[0, self.active.is_last_of_pair]
@@ -216,12 +216,13 @@ class Tracer:
         for slot_indices, chosen in self._pick_largest(_less_control(estimates)):
             unpatched, patched = self._patch(self.slots[slot_indices], chosen)
             slots, queries = np.ix_(slot_indices, self.active_indices[chosen])
-            changes[..., slots, queries] = _measure(patched, unpatched, self.predicted[:, self.active.pairs[chosen]])
+            predicted = self.predicted[:, self.active.pairs[chosen]]
+            changes[..., slots, queries] = measure_changes(patched, unpatched, predicted)
             scores[slots, queries] = patched[:, 0]
         return self._tabulate(changes, scores)
 
     def _no_changes(self) -> np.ndarray:
-        """Give zeros in the shape of what `_measure` gives, for all slots and queries."""
+        """Give zeros in the shape of what `measure_changes` gives, for all slots and queries."""
         return np.zeros((len(self.located.donors), len(self.predicted), len(self.slots), len(self.located.pairs)))
 
     def _estimate_changes(self) -> np.ndarray:
@@ -283,7 +284,7 @@ class Tracer:
             # Under `each`, the recording is of the rows' first runs, and not of the chosen ones.
             recorded = None if self.position == EACH else self.recorded
             scores = replace_sites(self.model, bases, variants, replacements, self.activation, recorded)
-        return _by_donor(scores, len(self.located.donors))
+        return by_donor(scores, len(self.located.donors))
 
     def _tabulate(self, changes: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
         """Give a row for each hypothesis, slot and query. Named columns of the map come in their order."""
@@ -299,7 +300,7 @@ class Tracer:
             "head": heads,
             "position": np.array(located.names)[columns] if located.names else columns,
         }
-        return _tabulate(sites, located.pairs[order], changes[..., order], scores[:, order], self.predictions)
+        return tabulate_pairs(sites, located.pairs[order], changes[..., order], scores[:, order], self.predictions)
 
 
 def _patch_together(
@@ -308,18 +309,18 @@ def _patch_together(
     """Patch all these sites in one run, and give a row for each hypothesis and pair."""
     any_located = located[sites[0].component, sites[0].patched_at]
     scores = write_together(model, Runs(any_located).row_bases, _list_writes(model, located, sites))
-    unpatched, patched = _by_donor(scores, len(any_located.donors))
-    changes = _measure(patched, unpatched, np.stack(list(predictions.values())))
+    unpatched, patched = by_donor(scores, len(any_located.donors))
+    changes = measure_changes(patched, unpatched, np.stack(list(predictions.values())))
 
     pairs = np.unique(any_located.pairs)
-    return _tabulate(_describe_together(sites, len(pairs)), pairs, changes, patched[:, 0], predictions)
+    return tabulate_pairs(describe_together(sites, len(pairs)), pairs, changes, patched[:, 0], predictions)
 
 
 def _list_writes(model: LoadedModel, located: Mapping[Group, LocatedPairs], sites: Sequence[Site]) -> list[Write]:
     """Turn sites into writes of what the donors have there when nothing is patched."""
     writes = []
     weights = []
-    for (component, position), slots in _group_sites(model, sites).items():
+    for (component, position), slots in group_sites(model, sites).items():
         runs = Runs(located[component, position])
         head_count = model.heads if component in BY_HEAD else 1
         heads_by_layer = np.zeros((model.layers, head_count), bool)
@@ -328,7 +329,7 @@ def _list_writes(model: LoadedModel, located: Mapping[Group, LocatedPairs], site
         if component == "attention_weights":
             weights += [(layer, heads_by_layer[layer], runs) for layer in layers]
             continue
-        for layer, vectors in read_sites(model, runs.donors, component, layers).items():
+        for layer, vectors in read_replacements(model, runs.bases, runs.donors, component, layers).items():
             writes.append(Write(component, layer, heads_by_layer[layer], runs.tokens, vectors))
 
     # A donor's weights fall on the values that all lower patches leave, so the layers are taken in turn.
@@ -338,17 +339,14 @@ def _list_writes(model: LoadedModel, located: Mapping[Group, LocatedPairs], site
     return writes
 
 
-def _describe_together(sites: Sequence[Site], rows: int) -> dict[str, Any]:
+def describe_together(sites: Sequence[Site], rows: int) -> dict[str, Any]:
     """Give the SITE_COLUMNS, which are empty where the sites differ, and `together`, which names every site."""
 
     def common(values: list[Any], dtype: str) -> pd.Series:
         value = values[0] if len(set(values)) == 1 else None
         return pd.Series([value] * rows, dtype=dtype)
 
-    names = []
-    for site in sites:
-        slot = site.layer if site.head is None else f"{site.layer}.{site.head}"
-        names.append(f"{site.component} {slot} at {site.patched_at}")
+    names = [f"{site.component} {site.slot} at {site.patched_at}" for site in sites]
     return {
         "component": common([site.component for site in sites], "object"),
         "layer": common([site.layer for site in sites], "Int64"),
@@ -363,19 +361,19 @@ def _activation(component: Component) -> Activation:
     return "head" if component == "attention_weights" else component
 
 
-def _by_donor(scores: np.ndarray, donors: int) -> tuple[np.ndarray, np.ndarray]:
+def by_donor(scores: np.ndarray, donors: int) -> tuple[np.ndarray, np.ndarray]:
     """Part [1 + slots, queries * donors, options] scores, of which the first are unpatched.
 
     The results are [donors, queries, options] and [slots, donors, queries, options].
     """
-    by_donor = scores.reshape(len(scores), -1, donors, scores.shape[-1]).swapaxes(1, 2)
-    return by_donor[0], by_donor[1:]
+    parted = scores.reshape(len(scores), -1, donors, scores.shape[-1]).swapaxes(1, 2)
+    return parted[0], parted[1:]
 
 
-def _measure(patched: np.ndarray, unpatched: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+def measure_changes(patched: np.ndarray, unpatched: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """Give the *changes*, [donors, hypotheses, slots, queries]: each donor's effect against no patch.
 
-    The scores are as `_by_donor` gives them, and `predicted` is [hypotheses, queries].
+    The scores are as `by_donor` gives them, and `predicted` is [hypotheses, queries].
     """
     changes = np.stack([effect(patched, unpatched, indices) for indices in predicted])
     return np.moveaxis(changes, 2, 0)
@@ -386,7 +384,7 @@ def _less_control(changes: np.ndarray) -> np.ndarray:
     return np.asarray(changes[0] - changes[1:].sum(axis=0))
 
 
-def _tabulate(
+def tabulate_pairs(
     sites: Mapping[str, Any], pairs: np.ndarray, changes: np.ndarray, scores: np.ndarray, predictions: Predictions
 ) -> pd.DataFrame:
     """Give a row for each hypothesis, slot and query, from their changes and the source's [slots, queries, options].
@@ -419,7 +417,7 @@ def summarise(rows: pd.DataFrame, groups: Sequence[object], seed: int) -> pd.Dat
     `groups[pair]` names a pair's cluster, and the 95% intervals come from resampling whole clusters. `computed` says
     whether the effect is `exact`, or estimated by `attribution`.
     """
-    keys = [column for column in (*SITE_COLUMNS, "together", "hypothesis") if column in rows]
+    keys = [column for column in (*SITE_COLUMNS, "together", "to", "hypothesis") if column in rows]
     # A token can be asked for twice: by its index or name, and under `each`.
     rows = rows.drop_duplicates([*keys, "pair"])
     by_cell = rows.groupby(keys, sort=False, dropna=False)

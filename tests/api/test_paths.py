@@ -1,0 +1,170 @@
+"""Heads' inputs and paths, against plain hooks on the projections and norms of transformers' own model."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from oracles import CLOSE, attention_output, block, handles, option_scores, seen_by
+
+from pronounlab import InputError, Pairs, Site, patch
+from pronounlab.engine.tokens import Query
+from pronounlab.methods.sites import HEAD_INPUTS
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*may not do this task")
+
+#: No donor has its word, or its last token, at the base's index. Some answers have several tokens.
+ROWS = [
+    {
+        "base": "The pilot said he was at the door, and",
+        "source": "The nurse at the end said she was, and",
+        "control": "The man he was at the door",
+        "base_answer": "he",
+        "source_answer": "she ran off",
+        "predicts_other": "they",
+        "at_word": "said he|said she|man he",
+    },
+    {
+        "base": "The one at the end he said that",
+        "source": "The two they said that",
+        "control": "The pilot and the nurse and he said",
+        "base_answer": "xyrself",
+        "source_answer": "they",
+        "predicts_other": "she",
+        "at_word": "end he|two they|and he",
+    },
+]
+
+
+@pytest.fixture(scope="module")
+def uneven():
+    return Pairs(pd.DataFrame(ROWS))
+
+
+def ask(tokenizer, pair, side, position):
+    """A side's query, with the options base's answer, source's answer and `other`."""
+    row = ROWS[pair]
+    context = tuple(tokenizer.encode(row[side]))
+    answers = [row["base_answer"], row["source_answer"], row["predicts_other"]]
+    options = tuple(tuple(tokenizer.encode(f"{row[side]} {answer}")[len(context) :]) for answer in answers)
+    piece = row["at_word"].split("|")[["base", "source", "control"].index(side)]
+    up_to_word = row[side][: row[side].index(piece) + len(piece)]
+    site = len(context if position == "last" else tokenizer.encode(up_to_word)) - 1
+    return Query(context, options, site)
+
+
+def head_input(network, site):
+    """The module that gives the site before any rotation, and a function that views its output as [tokens, heads, size]."""
+    config = network.config
+    heads = config.num_attention_heads
+    key_heads = getattr(config, "num_key_value_heads", heads)
+    size = getattr(config, "head_dim", None) or config.hidden_size // heads
+    number = HEAD_INPUTS.index(site.component)
+    layer = block(network, site.layer)
+
+    def by_head(output):
+        return output[0].unflatten(-1, (-1, size))
+
+    if config.model_type == "gpt_neox":
+        return layer.attention.query_key_value, lambda output: by_head(output)[:, number::3]
+    if config.model_type in ("gpt2", "phi3"):
+        fused = layer.attn.c_attn if config.model_type == "gpt2" else layer.self_attn.qkv_proj
+        return fused, lambda output: by_head(output).split([heads, key_heads, key_heads], dim=1)[number]
+    letter = site.component[0]
+    norm = getattr(layer.self_attn, f"{letter}_norm", None)
+    if norm is None or config.model_type in ("olmo2", "olmoe"):
+        return norm or getattr(layer.self_attn, f"{letter}_proj"), by_head
+    heads_come_first = config.model_type.startswith("gemma3")
+    return norm, lambda output: output[0].transpose(0, 1) if heads_come_first else output[0]
+
+
+def read_input(network, site, tokens, token):
+    module, view = head_input(network, site)
+    return view(seen_by(module, network, tokens, "output")[None])[token]
+
+
+def write_input(network, site, token, vectors):
+    """Hooks that run the attention again with the input replaced, and take only the one head's output from that run."""
+    module, view = head_input(network, site)
+    projection = attention_output(network, site.layer)
+    layer = block(network, site.layer)
+    attention = next(part for part in layer.children() if projection in part.modules())
+    outputs = []
+
+    def overwrite(_, __, output):
+        view(output)[token] = vectors
+
+    def run_again(_, arguments, keywords):
+        def keep(_, inputs):
+            outputs.append(inputs[0].clone())
+
+        without_cache = {name: None if "cache" in name or "past" in name else keywords[name] for name in keywords}
+        outputs.clear()
+        with handles(module.register_forward_hook(overwrite), projection.register_forward_pre_hook(keep)):
+            attention.forward(*arguments, **without_cache)
+
+    def take_head(_, inputs):
+        if outputs:
+            heads = network.config.num_attention_heads
+            inputs[0].unflatten(-1, (heads, -1))[0, :, site.head] = outputs[0].unflatten(-1, (heads, -1))[
+                0, :, site.head
+            ]
+
+    return [
+        attention.register_forward_pre_hook(run_again, with_kwargs=True),
+        projection.register_forward_pre_hook(take_head),
+    ]
+
+
+def patch_inputs(network, sites, base, donor):
+    """The options' scores with these heads' inputs patched. No two of the sites may be in one layer."""
+    vectors = [read_input(network, site, donor.context, donor.site) for site in sites]
+    return score_with_inputs(network, sites, base, vectors)
+
+
+def score_with_inputs(network, sites, base, vectors):
+    hooks = []
+    for site, vector in zip(sites, vectors, strict=True):
+        hooks += write_input(network, site, base.site, vector)
+    with handles(*hooks):
+        return option_scores(network, base)
+
+
+def assert_effects(rows, network, tokenizer, position, scores_under):
+    """Hold one patch's rows, for all hypotheses and pairs, to the scores that a base gets under each donor."""
+    assert len(rows) == 2 * len(ROWS)
+    for pair in range(len(ROWS)):
+        base, source, control = (ask(tokenizer, pair, side, position) for side in ("base", "source", "control"))
+        with_source = scores_under(base, source)
+        change = with_source - scores_under(base, control)
+        found = rows[rows.pair == pair].set_index("hypothesis").loc[["answer", "other"]]
+        np.testing.assert_allclose(found.effect, change[1:] - change[0], **CLOSE)
+        np.testing.assert_allclose(found.prediction_logp, with_source[1:], **CLOSE)
+    assert rows.effect.abs().max() > 5e-4
+
+
+def test_a_heads_inputs_equal_plain_hooks_before_the_rotation(borrowed, plain, tokenizer, uneven):
+    alone = [Site(0, "query", "word", head=1), Site(2, "key", "word", head=2), Site(3, "value", "word", head=3)]
+    together = [Site(0, "key", "word", head=1), Site(1, "query", "word", head=0), Site(2, "value", "word", head=2)]
+    table = patch(borrowed, uneven, [*alone, together], rows=True)
+
+    for site in alone:
+        rows = table[table.component == site.component]
+        assert_effects(rows, plain, tokenizer, "word", partial(patch_inputs, plain, [site]))
+    assert_effects(table[table.together.notna()], plain, tokenizer, "word", partial(patch_inputs, plain, together))
+
+
+def test_all_inputs_of_a_head_at_every_token_give_the_sources_output(small, few):
+    inputs = [Site(1, component, "each", head=2) for component in HEAD_INPUTS]
+    pairs = Pairs(few.frame[["base", "source"]].assign(base_answer="he", source_answer="she"))
+    by_inputs = patch(small, pairs, [inputs], rows=True).effect
+    np.testing.assert_allclose(
+        by_inputs, patch(small, pairs, [[Site(1, "head", "each", head=2)]], rows=True).effect, **CLOSE
+    )
+    assert by_inputs.abs().max() > 1e-3
+
+
+def test_a_heads_inputs_cannot_be_edited(small):
+    with pytest.raises(InputError, match="key can be patched, but not edited"), small.edit(Site(1, "key"), scale=0):
+        pass
