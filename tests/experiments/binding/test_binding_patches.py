@@ -11,7 +11,7 @@ from oracles import CLOSE, PRONOUNS, block, edited_scores, seen_by
 from pronounlab.engine.loading import load_model
 from pronounlab.engine.tokens import encode
 from pronounlab.experiments.binding import patching
-from pronounlab.experiments.binding.effects import row_effects
+from pronounlab.experiments.binding.effects import hypothesis_effects
 from pronounlab.experiments.binding.patching import find_pointers, order_effects, patch, tabulate
 from pronounlab.experiments.binding.pointer import NounVectors, fit_centroids, read_pointer
 from pronounlab.experiments.binding.steering import steer
@@ -55,7 +55,7 @@ def test_each_effect_is_that_of_plain_hooks(model, plain, templates, prompts, pr
             "answer": t_over_p["control_source"] - t_over_p["answer_control"],
         }
         for hypothesis, effect in expected.items():
-            ours = row_effects(answers, hypothesis).set_index(["row", "position", "layer"]).effect
+            ours = hypothesis_effects(answers, hypothesis).set_index(["row", "position", "layer"]).effect
             np.testing.assert_allclose(ours[1, position, layer], effect, **CLOSE)
 
 
@@ -75,7 +75,9 @@ def test_the_pointer_and_its_edits_are_those_of_plain_hooks(model, plain, prompt
     rows, _, answers, pointers = found
     row = rows.iloc[7]
     others = rows[rows.half != row.half]
-    effects = row_effects(answers, "order").query("position == 'noun' and half != @row.half").groupby("layer").effect
+    effects = (
+        hypothesis_effects(answers, "order").query("position == 'noun' and half != @row.half").groupby("layer").effect
+    )
     layer = (effects.mean() - effects.sem()).idxmax()
 
     def vector(number, passage):
@@ -134,7 +136,7 @@ def test_a_model_with_no_known_final_norm_lacks_only_the_answer_control(llama, p
 
 def test_order_effects_are_the_stage_s(llama, prompts, found):
     rows, _, answers, _ = found
-    expected = row_effects(answers, "order").query("row < 2").groupby(["position", "layer"]).effect.mean()
+    expected = hypothesis_effects(answers, "order").query("row < 2").groupby(["position", "layer"]).effect.mean()
     np.testing.assert_allclose(order_effects(llama, prompts["cloze"], rows.iloc[:2], LAYERS).effect, expected, **CLOSE)
 
 

@@ -12,7 +12,7 @@ POSITIONS = ("noun", "last")
 SITE = ["position", "layer"]
 
 
-def row_effects(patched: pd.DataFrame, hypothesis: str) -> pd.DataFrame:
+def hypothesis_effects(patched: pd.DataFrame, hypothesis: str) -> pd.DataFrame:
     """Return the rows of the hypothesis's source with their `effect`, in nats, against its control's rows.
 
     `patched` has the answers (`logp_<pronoun>`) under each `source`, which all have the same rows in the same order.

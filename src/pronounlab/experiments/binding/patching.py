@@ -13,7 +13,7 @@ from pronounlab.engine.recording import recordings, take_source
 from pronounlab.engine.scoring import check_finite
 from pronounlab.engine.tokens import Query
 from pronounlab.experiments.asking import ask
-from pronounlab.experiments.binding.effects import POSITIONS, SITE, at_chosen_sites, row_effects
+from pronounlab.experiments.binding.effects import POSITIONS, SITE, at_chosen_sites, hypothesis_effects
 from pronounlab.experiments.binding.pointer import NounVectors, fit_centroids, read_pointer
 from pronounlab.experiments.job import Job
 from pronounlab.files.resuming import SavedState
@@ -50,7 +50,7 @@ def order_effects(model: LoadedModel, prompt: Prompt, rows: pd.DataFrame, layers
     """Return the mean `effect` of `order` on a design's rows, and its standard `error`, by `position` and `layer`."""
     patched = patch(model, prompt, rows, layers, ORDER_SOURCES)
     answers = tabulate(rows, patched.scores, layers, ORDER_SOURCES, prompt.pronouns)
-    return row_effects(answers, "order").groupby(SITE).effect.agg(effect="mean", error="sem").reset_index()
+    return hypothesis_effects(answers, "order").groupby(SITE).effect.agg(effect="mean", error="sem").reset_index()
 
 
 def ask_at_noun(model: LoadedModel, prompt: Prompt, rows: pd.DataFrame, passage: str) -> list[Query]:
@@ -138,7 +138,7 @@ def find_pointers(
     The table has a line for each row and `layer`, with the columns of `read_pointer` and whether it is `chosen`. The
     arrays are each half's `layers` and `centroids`, and each row's `NounVectors` at its half's layer.
     """
-    effects = row_effects(answers, "order")
+    effects = hypothesis_effects(answers, "order")
     chosen_layers = at_chosen_sites(effects[effects.position == "noun"]).layer.to_numpy()  # [rows]
 
     readings = []

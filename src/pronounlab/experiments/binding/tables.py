@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pronounlab.experiments.binding.effects import SITE, at_chosen_sites, row_effects
+from pronounlab.experiments.binding.effects import SITE, at_chosen_sites, hypothesis_effects
 from pronounlab.experiments.binding.fallback import tabulate_fallback
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame
@@ -46,7 +46,7 @@ def tabulate_curves(patched: pd.DataFrame, seed: int) -> pd.DataFrame:
     """Return each hypothesis's mean `effect` at each position and layer."""
     lines = []
     for hypothesis in HYPOTHESES:
-        for (position, layer), rows in row_effects(patched, hypothesis).groupby(SITE, sort=False):
+        for (position, layer), rows in hypothesis_effects(patched, hypothesis).groupby(SITE, sort=False):
             keys = {"hypothesis": hypothesis, "position": position, "layer": layer, "n": len(rows)}
             lines.append(keys | _mean(rows, rows.effect, seed).named("effect"))
     return pd.DataFrame(lines)
@@ -69,7 +69,7 @@ def measure_order(patched: pd.DataFrame, unedited: pd.DataFrame, seed: int) -> d
     `effect_noun` and `effect_last` choose a layer, and `effect_best` a position too. `margin` is log P(p) - log P(q).
     `ceiling` is the highest that any site's interval reaches, among so many `patched_layers`, which lie `every` apart.
     """
-    effects = row_effects(patched, "order")
+    effects = hypothesis_effects(patched, "order")
     candidates = {
         "effect_noun": effects[effects.position == "noun"],
         "effect_last": effects[effects.position == "last"],
@@ -152,7 +152,7 @@ def _edit(edited: pd.DataFrame, direction: str, edit: str) -> pd.DataFrame:
 
 def _swap_effects(edited: pd.DataFrame, direction: str) -> pd.DataFrame:
     """Return each row's effect of `order`, if only the direction's subspace is patched."""
-    return row_effects(edited[edited.direction == direction].rename(columns={"edit": "source"}), "order")
+    return hypothesis_effects(edited[edited.direction == direction].rename(columns={"edit": "source"}), "order")
 
 
 def _q_over_p(answers: pd.DataFrame) -> np.ndarray:
