@@ -4,17 +4,15 @@ import pandas as pd
 
 from pronounlab.experiments.declaration import Drawing, Experiment, LatexLayout, Table
 from pronounlab.experiments.heads.claims import CLAIMS
+from pronounlab.experiments.heads.findings import NAMED_HEADS, list_findings
 from pronounlab.experiments.heads.settings import Keys
-
-#: The report shows this many of each route's best heads.
-SHOWN_HEADS = 3
 
 
 def _top_heads(table: pd.DataFrame) -> pd.DataFrame:
     """Keep each route's best heads, with their `rank`."""
     routes = table.groupby(["model", "condition", "route", "distractors"])
     ranked = table.assign(rank=routes.delta_logp.rank(method="first", ascending=False))
-    return ranked[ranked["rank"] <= SHOWN_HEADS].sort_values("rank", kind="stable")
+    return ranked[ranked["rank"] <= NAMED_HEADS].sort_values("rank", kind="stable")
 
 
 def _with_changes(table: pd.DataFrame) -> pd.DataFrame:
@@ -36,6 +34,7 @@ EXPERIMENT = Experiment(
         "pronoun when it is the latest, the token route copies the distractor's, and the binding "
         "route follows the nouns."
     ),
+    findings=list_findings,
     tables=[
         Table(
             table="head_scores",
