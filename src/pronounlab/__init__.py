@@ -15,6 +15,7 @@ from pronounlab.errors import InputError
 from pronounlab.locations import WORKFLOW
 
 if TYPE_CHECKING:
+    from pronounlab.api.attention import plot_attention
     from pronounlab.api.fitting import fit_subspace
     from pronounlab.api.model import Model
     from pronounlab.api.pairs import Pairs
@@ -37,6 +38,7 @@ __all__ = [
     "load_table",
     "mask_neurons",
     "patch",
+    "plot_attention",
 ]
 
 # Snakemake and every job import the package, so these names are imported only when they are asked for.
@@ -47,6 +49,7 @@ _LAZY_MODULES = {
     "Subspace": "pronounlab.api.subspaces",
     "fit_subspace": "pronounlab.api.fitting",
     "patch": "pronounlab.api.patching",
+    "plot_attention": "pronounlab.api.attention",
 }
 
 # A type checker that saw `__getattr__` would accept any misspelt name.

@@ -46,12 +46,23 @@ def test_trace_prints_what_patch_gives_and_draws_it(run, folders, tmp_path, comp
         (["--component", "attention_weights"], "row 4: the base has"),
         (["--at", "noun"], "no position 'noun'"),
         (["--plot", "map"], "names no format"),
+        (["--attention", "1:2"], "is no head"),
+        (["--attention", "1.99"], "no head 99"),
+        (["--attention", "1.1", "--rows"], "patches nothing"),
     ],
 )
 def test_trace_refuses_before_it_patches(run, options, message):
     result, _ = run("trace", PAIRS + "He,The very old one,he,she\n", *options)
     assert message in str(result.exception)
     assert isinstance(result.exception, SystemExit)
+
+
+def test_trace_prints_and_draws_what_heads_attend_to(run, tmp_path):
+    options = ["--attention", "2.1", "--attention", "3.0", "--by", "word", "--plot", str(tmp_path / "heads.png")]
+    _, table = run("trace", PAIRS, *options)
+    assert {"said", "saw"} < set(table.target)
+    assert table.groupby(["layer", "head"]).attention.sum().to_dict() == pytest.approx({(2, 1): 1, (3, 0): 1}, abs=1e-4)
+    assert (tmp_path / "heads.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_score_takes_any_options_and_reports_accuracy(run, folders):

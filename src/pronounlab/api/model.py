@@ -20,19 +20,23 @@ from pronounlab.api.pairs import Pairs
 from pronounlab.api.subspaces import Subspace
 from pronounlab.engine.generation import Sampling, Stop, sample
 from pronounlab.engine.loading import borrow_model, load_named
-from pronounlab.engine.messages import Message, Reply
+from pronounlab.engine.messages import Message, Reply, with_start
 from pronounlab.engine.tokens import encode_messages
+from pronounlab.engine.tree import Tokens
 from pronounlab.engine.widening import in_float32, is_narrow, rounds_to
 from pronounlab.errors import InputError
 from pronounlab.experiments.neurons.masking import locate_neurons
 from pronounlab.experiments.tracing.ability import measure_ability
+from pronounlab.experiments.tracing.attention import locate_in_bases
 from pronounlab.experiments.tracing.queries import encode_sides
 from pronounlab.experiments.tracing.scoring import score_table
 from pronounlab.methods import editing
 from pronounlab.methods.ability import doubt_ability
+from pronounlab.methods.activations import Indices, index_position, read_activations
 from pronounlab.methods.sites import EACH, PART_PRECISION, Site
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.models.precision import full_float32
+from pronounlab.tasks.pairs.table import check_bos
 
 #: What `Model.edit` can act on. The table is one of neurons.
 Target: TypeAlias = Site | Subspace | pd.DataFrame
@@ -195,6 +199,47 @@ class Model:
                 replies.update(zip(rows, group_replies, strict=True))
         return [reply.text for row in range(len(messages)) for reply in replies[row]]
 
+    def activations(
+        self,
+        prompts: str | Sequence[str] | Pairs,
+        sites: Site | Iterable[Site],
+        *,
+        chat: bool = False,
+        bos: bool | None = None,
+    ) -> pd.DataFrame:
+        """Return what the model has at the sites, with a row for each site, head, `prompt` and token.
+
+        `vector` is the activation, as a float32 array. `token` and `index` say where it was read, and `tokens` has the
+        texts of the prompt's tokens up to there. For `attention_weights`, vector[i] is the weight on tokens[i].
+        A `query` or `key` is read after any norm, and before any rotation by position.
+
+        A site without a position is read at the last token. Of pairs, the bases are read, and their named positions
+        can be used. With `chat`, each text is the user's turn. `bos` says whether the start-of-text token comes first,
+        which by default the tokenizer decides.
+        """
+        _, table = self._read(prompts, list_sites_to_read(self, sites), chat, bos)
+        return table
+
+    def _read(self, prompts: Any, sites: Sequence[Site], chat: Any, bos: Any) -> tuple[list[Tokens], pd.DataFrame]:
+        """Give the prompts' tokens and the table of `activations`, with this thread's edits in place."""
+        check_type(chat, bool, "chat", "Give True or False.")
+        check_bos(bos)
+        edits = self._edits
+        tables = []
+        with self._turn, _plain_torch():
+            tokens, indices = _locate_in_prompts(self._engine, prompts, sites, chat, bos)
+            lengths = [len(prompt) for prompt in tokens]
+            editing.check_reach(edits, min(lengths))
+            for last_token, rows in editing.group_prompts(edits, lengths).items():
+                with editing.applied(self._engine, edits, last_token):
+                    tables.append(read_activations(self._engine, {row: tokens[row] for row in rows}, sites, indices))
+
+        # An edit at the last token parts the prompts by their lengths, so their order is restored.
+        table = pd.concat(tables, ignore_index=True)
+        site_numbers = table.groupby(["component", "layer", "head", "position"], sort=False, dropna=False).ngroup()
+        order = np.lexsort([table.prompt, site_numbers])
+        return tokens, table.iloc[order].reset_index(drop=True)
+
     @contextmanager
     def edit(
         self,
@@ -297,6 +342,33 @@ class Model:
 def check_model_and_pairs(model: object, pairs: object) -> None:
     check_type(model, Model, "model", "Give Model.load(name) or Model(module, tokenizer).")
     check_type(pairs, Pairs, "pairs", "Give Pairs(frame) or Pairs.read(path).")
+
+
+def list_sites_to_read(model: Model, sites: Any) -> list[Site]:
+    """Turn one site or several into a list of distinct sites that the model has."""
+    listed = list(sites) if isinstance(sites, Iterable) and not isinstance(sites, str) else [sites]
+    if not listed:
+        raise InputError("There is no site to read. Give at least one.")
+    for site in listed:
+        check_type(site, Site, "sites", "Give a site or a list of them, such as [Site(1), Site(2, 'head')].")
+        site.check(model.layers, model.heads)
+    return list(dict.fromkeys(listed))
+
+
+def _locate_in_prompts(
+    engine: LoadedModel, prompts: Any, sites: Sequence[Site], chat: bool, bos: bool | None
+) -> tuple[list[Tokens], Indices]:
+    """Give the tokens of texts or of pairs' bases, and the indices that the sites' positions have in them."""
+    if isinstance(prompts, Pairs):
+        if chat or bos is not None:
+            raise InputError("Pairs say for themselves how they are read. Leave `chat` and `bos` out.")
+        return locate_in_bases(engine, prompts, sites)
+
+    messages = [Message(text, chat=chat) for text in _list_prompts(prompts)]
+    if bos is not None:
+        messages = [with_start(message, bos) for message in messages]
+    tokens = encode_messages(engine, messages)
+    return tokens, {site.patched_at: index_position(tokens, site.patched_at) for site in sites}
 
 
 def warn_if_unable(engine: LoadedModel, pairs: Pairs, seed: int) -> None:

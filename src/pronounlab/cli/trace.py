@@ -1,8 +1,10 @@
 """`pronounlab trace`, which patches one component of every layer in a user's pairs."""
 
 import os
+import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -23,7 +25,7 @@ from pronounlab.methods.sites import PART_PRECISION, Component, Site, TraceMetho
 from pronounlab.progress import note
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from matplotlib.figure import Figure
 
     from pronounlab.api.pairs import Pairs
     from pronounlab.models.adapter import LoadedModel
@@ -53,6 +55,13 @@ def trace(
         str, typer.Option(help="last, each, change (the last word that differs), or NAME of a column at_NAME.")
     ] = "last",
     method: Annotated[TraceMethod, typer.Option(help="attribution estimates, and checks the largest.")] = "exact",
+    attention: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LAYER.HEAD", help="Patch nothing, and say what this head attends to. May be repeated."),
+    ] = None,
+    by: Annotated[
+        Literal["position", "word"] | None, typer.Option(help="What --attention is summed by. By default, position.")
+    ] = None,
     rows: Annotated[bool, typer.Option("--rows", help="A line for each pair and site.")] = False,
     plot: Annotated[Path | None, typer.Option(help="Draw the effects into this PNG, PDF or SVG file.")] = None,
     bos: Bos = None,
@@ -75,16 +84,25 @@ def trace(
             _check_plot(plot)
         pairs = Pairs.read(file, bos=bos)
         position = int(at) if at.isdecimal() else at
+        attending = [_read_head(text, position) for text in attention or []]
+        if attending and (rows or component != "residual" or method != "exact"):
+            raise InputError("--attention patches nothing. Leave the options of patching out.")
+        if by and not attending:
+            raise InputError("--by sums up attention. Add a head, such as --attention 9.9.")
         if needs_float32([component]) and precision != PART_PRECISION:
             note(f"The model runs in {PART_PRECISION}, because {precision} would hide the effects of this component.")
             precision = PART_PRECISION
 
         # These import torch, which is slow, so mistakes are named first.
         from pronounlab.engine.loading import load_named
+        from pronounlab.experiments.tracing.figures import draw_effects
         from pronounlab.experiments.tracing.maps import check_sites, tabulate_effects, trace_pairs
         from pronounlab.experiments.tracing.queries import describe_first_pair
 
         loaded = load_named(model, revision, precision, device, adapter=adapter, modules=read_modules(modules))
+        if attending:
+            _show_attention(loaded, pairs, attending, by or "position", plot, seed)
+            return
         sites = [Site(layer, component, position) for layer in range(loaded.layers)]
         check_sites(loaded, pairs, sites)
         note(describe_first_pair(loaded, pairs))
@@ -98,7 +116,30 @@ def trace(
         else:
             print_table(site_effects)
         if plot:
-            _draw(site_effects.assign(model=without_folders(loaded.name)), plot)
+            named_effects = site_effects.assign(model=without_folders(loaded.name))
+            _draw(lambda: draw_effects(named_effects, by=["model"]), plot)
+
+
+def _read_head(text: str, position: str | int) -> Site:
+    """Read a head such as 9.6, or 9 for all the heads of a layer."""
+    match = re.fullmatch(r"([0-9]{1,9})(?:\.([0-9]{1,9}))?", text.strip())
+    if match is None:
+        raise InputError(f"--attention: {text!r} is no head. Give its layer and its number, such as 9.6.")
+    layer, head = match.groups()
+    return Site(int(layer), "attention_weights", position, head=None if head is None else int(head))
+
+
+def _show_attention(
+    model: "LoadedModel", pairs: "Pairs", sites: list[Site], by: str, plot: Path | None, seed: int
+) -> None:
+    """Print what the sites' heads attend to in the bases, and perhaps draw it."""
+    from pronounlab.experiments.tracing.attention import measure_attention
+    from pronounlab.experiments.tracing.attention_figure import draw_attention
+
+    table = measure_attention(model, pairs, sites, by, seed)
+    print_table(table)
+    if plot:
+        _draw(lambda: draw_attention(table), plot)
 
 
 def _report_hypotheses(pairs: "Pairs") -> None:
@@ -141,16 +182,14 @@ def _is_signed(path: Path) -> bool:
         return False
 
 
-def _draw(table: "pd.DataFrame", path: Path) -> None:
-    """Draw the sites' effects into a file that carries the signature."""
+def _draw(draw: Callable[[], "Figure"], path: Path) -> None:
+    """Draw a figure in the project's style, into a file that carries the signature."""
     import matplotlib
 
     from pronounlab.experiments.style import STYLE
-    from pronounlab.experiments.tracing.figures import draw_effects
     from pronounlab.files.artifacts import replacing
 
     _check_plot(path)  # again, since patching can take hours
     creator_field = CREATOR_FIELDS[path.suffix.lower()]
     with matplotlib.rc_context(STYLE), replacing(path) as scratch:
-        figure = draw_effects(table, by=["model"])
-        figure.savefig(scratch, metadata={creator_field: SIGNATURE})
+        draw().savefig(scratch, metadata={creator_field: SIGNATURE})
