@@ -1,55 +1,40 @@
 """The jobs of the smoke study, and the comparison of their results."""
 
+from collections import Counter
+
+import numpy as np
 import pandas as pd
 
-#: The number of jobs that hold a model, by rule.
-MODEL_JOBS = {
-    "audit_scores": 1,
-    "audit_writing": 1,
-    "base_accuracy": 5,
-    "stereotypes": 5,
-    "search_layer": 4,
-    "inference_search": 1,
-    "search_mechanism": 3,
-    "train": 15,
-    "transfer": 2,
-    "overlap": 1,
-    "patch": 3,
-    "head_scores": 5,
-    "repair_head_scores": 1,
-    "head_ablation": 5,
-    "head_controls": 5,
-    "binding_patches": 1,
-    "binding_edits": 1,
-    "positive_control": 5,
-    "noun_exchange": 2,
-    "rewrite_matched": 1,
-    "ask_model": 1,
-    "neuron_statistics": 1,
-    "rewrite_unmasked": 1,
-    "rewrite_masked": 4,
-    "sweep": 1,
-    "bridge_papers": 1,
-    "task_accuracy": 1,
-    "task_maps": 1,
-    "task_heads": 1,
-    "task_subspace": 1,
-    "repair_binding": 1,
-    "try_repair": 8,
-}
-EXAMPLES = [
-    "behaviour",
-    "subspaces",
-    "mixture",
-    "heads",
-    "binding",
-    "repair",
-    "neurons",
-    "rewriting",
-    "bridge",
-    "tracing",
-]
-MODEL_JOBS |= {f"example_{name}": 1 for name in EXAMPLES}
+from pronounlab.files.artifacts import read_arrays, read_frame
+
+
+def count_with_followers(steps, is_stale):
+    """Count by rule the stale jobs, and all that read what one of them makes. Each step comes after its inputs'."""
+    counts = Counter()
+    remade = set()
+    for step in steps:
+        inputs = [path for entry in step.input.values() for path in (entry if isinstance(entry, list) else [entry])]
+        if is_stale(step) or remade.intersection(inputs):
+            counts[step.rule] += 1
+            remade.update(step.output_files())
+    return counts
+
+
+def assert_same_results(project, smoke, steps, tolerance=0.0):
+    """The project has made these steps' outputs again, and they are the smoke study's."""
+    for step in steps:
+        for path in step.output_files():
+            ours = project.folder / path
+            expected = smoke.folder / path
+            assert ours.stat().st_mtime > expected.stat().st_mtime or ours.is_dir()
+            if path.suffix == ".parquet":
+                assert_same_frame(read_frame(ours), read_frame(expected), str(path), tolerance)
+            elif path.suffix == ".csv":
+                assert_same_frame(pd.read_csv(ours), pd.read_csv(expected), str(path), tolerance)
+            elif path.name == "statistics.safetensors":
+                arrays = read_arrays(ours)
+                for name, array in read_arrays(expected).items():
+                    np.testing.assert_allclose(arrays[name], array, rtol=tolerance, atol=tolerance, err_msg=name)
 
 
 def assert_same_frame(ours, expected, name, tolerance=0.0):

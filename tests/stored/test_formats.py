@@ -59,6 +59,18 @@ def test_a_table_opens_whole(stored):
     pd.testing.assert_frame_equal(table, pd.read_csv(stored / "study/tables/neuron_counts.csv"), check_dtype=False)
 
 
+def test_every_table_of_a_study_without_records_opens_whole():
+    study = FOLDERS[0] / "all-tables"
+    paths = list(study.glob("tables/*.csv"))
+    assert len(paths) == 27
+    for path in paths:
+        table = pronounlab.load_table(study, path.stem)
+        plain = pd.read_csv(path)
+        assert table.shape == plain.shape
+        numbers = plain.select_dtypes("number").dropna(axis=1, how="all")
+        np.testing.assert_allclose(table[numbers.columns].astype(float), numbers, err_msg=path.stem)
+
+
 @pytest.mark.parametrize(
     ("task", "read", "write", "rows"),
     [

@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 import yaml
 from declared import make_environment
-from smoke_jobs import assert_same_frame
 
 from pronounlab.locations import DATA, PACKAGE, PROJECT
 from pronounlab.study.config import merge
@@ -32,6 +31,7 @@ class Project:
         folder.mkdir(exist_ok=True)
         shutil.copy(PROJECT / "Snakefile", folder)
         self.environment = {**os.environ, "HF_HOME": str(folder / "hub"), "HF_HUB_OFFLINE": "1"}
+        self.environment["OMP_WAIT_POLICY"] = "passive"  # A job's idle threads would spin on the other tests' cores.
         for name in ("HF_HUB_CACHE", "HF_TOKEN"):
             self.environment.pop(name, None)
 
@@ -86,13 +86,6 @@ class Project:
     @property
     def results(self):
         return self.folder / "results" / "smoke"
-
-    def assert_same_tables(self, other):
-        names = [path.name for path in other.results.glob("tables/*.csv")]
-        assert len(names) > 25
-        for name in names:
-            ours, theirs = (pd.read_csv(project.results / "tables" / name) for project in (self, other))
-            assert_same_frame(ours, theirs, name)
 
     def run(self, *arguments, **options):
         with self.start(*arguments, **options) as process:

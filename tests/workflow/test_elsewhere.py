@@ -4,13 +4,11 @@ import os
 import subprocess
 import sys
 
-import numpy as np
-import pandas as pd
 import pytest
 from counting import FOLDER, file_name
-from smoke_jobs import assert_same_frame
+from smoke_jobs import assert_same_results
 
-from pronounlab.files.artifacts import read_arrays, read_frame, read_metadata
+from pronounlab.files.artifacts import read_metadata
 from pronounlab.locations import PROJECT
 
 pytestmark = pytest.mark.slow
@@ -56,26 +54,10 @@ def one_of_each_kind(smoke, steps):
 
 def run_again(project, python, steps):
     """The last job runs first, so that each one reads the smoke study's own inputs."""
+    assert len(steps) > 30
     command = [python, "-m", "pronounlab.experiments.worker", *(step.model_dump_json() for step in reversed(steps))]
     done = subprocess.run(command, cwd=project.folder, env=project.environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-5000:]
-
-
-def assert_same_results(project, smoke, steps):
-    paths = [path for step in steps for path in step.output_files()]
-    assert len(paths) > 50
-    for path in paths:
-        ours = project.folder / path
-        expected = smoke.folder / path
-        assert ours.stat().st_mtime > expected.stat().st_mtime or ours.is_dir()
-        if path.suffix == ".parquet":
-            assert_same_frame(read_frame(ours), read_frame(expected), str(path), ROUNDING)
-        elif path.suffix == ".csv":
-            assert_same_frame(pd.read_csv(ours), pd.read_csv(expected), str(path), ROUNDING)
-        elif path.name == "statistics.safetensors":
-            arrays = read_arrays(ours)
-            for name, array in read_arrays(expected).items():
-                np.testing.assert_allclose(arrays[name], array, rtol=ROUNDING, atol=ROUNDING, err_msg=name)
 
 
 def stamp(project):
@@ -89,7 +71,7 @@ def test_on_two_pretend_cards(smoke_copy, wheel, smoke, smoke_steps):
     steps = [step for step in one_of_each_kind(smoke, smoke_steps) if step.loading]
     run_again(smoke_copy, sys.executable, steps)
     assert stamp(smoke_copy)["device"] == "meta:0, meta:1"
-    assert_same_results(smoke_copy, smoke, steps)
+    assert_same_results(smoke_copy, smoke, steps, ROUNDING)
 
 
 def test_with_the_oldest_versions_and_neither_snakemake_nor_pyvene_nor_openai(smoke_copy, smoke, smoke_steps):
@@ -101,4 +83,4 @@ def test_with_the_oldest_versions_and_neither_snakemake_nor_pyvene_nor_openai(sm
     run_again(smoke_copy, OLDEST, steps)
     versions = stamp(smoke_copy)["versions"]
     assert (versions["torch"][:4], versions["transformers"], "pyvene" in versions) == ("2.11", "5.17.0", False)
-    assert_same_results(smoke_copy, smoke, steps)
+    assert_same_results(smoke_copy, smoke, steps, ROUNDING)

@@ -58,14 +58,17 @@ def test_adapters_share_their_base_and_go_stale_alone(project, folders):
 
 
 def test_experts_run_the_pronoun_study_and_tasks_but_no_neurons(project):
-    fidelity = {
-        "models": ["tiny/qwen3_moe"],
-        "conditions": [],
-        "search": {"every": 4},
-        "heads": {"routes": ["concept"]},
-    }
+    fidelity = {"models": ["tiny/qwen3_moe"], "conditions": [], "protocol": "interchange", "search": {"every": 4}}
+    fidelity |= {"training": {"seeds": 1}, "mixture": {"distractors": [1]}}
     refused = project.run("-n", study={"neurons": {"models": ["tiny/qwen3_moe"]}})
     assert "mixture of experts" in refused.stdout
-    project.succeed(study=PRONOUNS_ONLY | {"fidelity": fidelity})
-    assert len(load_table(project.results, "das")) == 9
+    run = "models/tiny--qwen3_moe/main"
+    targets = [
+        "tables/das.csv",
+        "tables/task_heads.csv",
+        f"{run}/patched.parquet",
+        f"{run}/heads/concept-1/scores.parquet",
+    ]
+    project.succeed(*(f"results/smoke/{name}" for name in targets), study=PRONOUNS_ONLY | {"fidelity": fidelity})
+    assert len(load_table(project.results, "das")) == 3
     assert len(load_table(project.results, "task_heads")) == 16

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from pronounlab import load_table
 from pronounlab.cli import app
-from pronounlab.experiments.style import COLUMN, PAGE, STYLE
+from pronounlab.experiments.style import COLUMN, PAGE, STYLE, settle_layout
 from pronounlab.report.page import render
 from pronounlab.study.registry import EXPERIMENTS
 from pronounlab.tasks import sources
@@ -27,6 +27,8 @@ FORMULA = '=HYPERLINK("x")+1'
 AWKWARD = f"{FORMULA} {HTML} {LATEX}"
 #: These figures need a file of sentences, or a second model.
 NEED_MORE = ("audit_sentences", "audit_differences")
+#: The tests measure figures, and nobody looks at their pictures.
+PICTURE_DPI = 72
 
 
 def program(name):
@@ -98,7 +100,8 @@ def draw(name, tables):
     with matplotlib.rc_context(STYLE):
         function = resolve_name(f"pronounlab.experiments.{experiment}.figures:{name}")
         figure, content = function(*(tables[table] for table in declared.figures[name].tables)), io.BytesIO()
-        figure.savefig(content)
+        settle_layout(figure)
+        figure.savefig(content, dpi=PICTURE_DPI)
     return figure, content.getvalue()
 
 

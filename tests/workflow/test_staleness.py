@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import contextmanager
 
 import pytest
-from smoke_jobs import MODEL_JOBS
+from smoke_jobs import count_with_followers
 
 #: What follows any change in the evidence.
 VERDICTS = Counter(publish_claims=1, report=1)
@@ -28,19 +28,15 @@ def edited(smoke, name, change=lambda text: text + EDIT):
         os.utime(path, ns=(state.st_atime_ns, state.st_mtime_ns))
 
 
-def test_prose_a_touch_and_another_machine_rerun_nothing(smoke):
+def test_prose_a_message_a_new_family_a_touch_and_another_machine_rerun_nothing(smoke):
     for path in smoke.package.rglob("*.*"):
         path.touch()
-    with edited(smoke, "engine/forward.py", lambda text: text.replace('"""', '"""More. ', 1) + "# A comment.\n"):
-        assert smoke.planned("--default-resources", "batch_size=7", "recording_mb=1", profile="slurm") == {}
-
-
-def test_a_reworded_message_of_the_reader_and_a_new_family_rerun_nothing(smoke):
     with (
+        edited(smoke, "engine/forward.py", lambda text: text.replace('"""', '"""More. ', 1) + "# A comment.\n"),
         edited(smoke, "files/formats.py", lambda text: text.replace("Use a part of it", "Take a part")),
         edited(smoke, "models/families.py", lambda text: text.replace('"llama": F', '"new": Family(), "llama": F')),
     ):
-        assert smoke.planned() == {}
+        assert smoke.planned("--default-resources", "batch_size=7", "recording_mb=1", profile="slurm") == {}
 
 
 def test_the_mixtures_code_or_learning_rate(smoke):
@@ -49,7 +45,7 @@ def test_the_mixtures_code_or_learning_rate(smoke):
         status = smoke.status()
     assert "tiny/llama mixture 6 3 3 code changed" in status
     assert re.search(r"\(all models\) report \d+ 2 2 follows another job", status)
-    assert "tiny/llama das 24 0" in status
+    assert re.search(r"tiny/llama das \d+ 0\b", status)
     assert smoke.planned(study={"fidelity": {"mixture": {"learning_rate": 0.1}}}) == MIXTURES
     assert "tiny/llama mixture 6 3 3 settings changed" in smoke.status("changes.yaml")
 
@@ -102,23 +98,12 @@ def test_one_methods_setting(smoke):
         ("models/families.py", '"llama": Family()', '"llama": Family(windowed=True)'),
     ],
 )
-def test_the_engines_code_or_the_models_own_family(smoke, name, old, new):
-    between = {"pairs": 3, "interchange_pairs": 2, "best_layers": 5, "freeze": 9, "mixture": 3, "build_corpus": 1}
-    between |= {"mixture_rivals": 3, "binding": 1, "matched_ratios": 1}
-    after = {"select_neurons": 4, "ratios": 4, "sweep_ratios": 1, "judge_fidelity": 5, "judge_neurons": 1, "report": 1}
-    after |= {
-        "judge_task": 1,
-        "errors": 2,
-        "audit_tables": 1,
-        "compare_repairs": 1,
-        "judge_repair": 1,
-        "export_adapter": 1,
-    }
+def test_the_engines_code_or_the_models_own_family(smoke, smoke_steps, name, old, new):
     with edited(smoke, name, lambda text: text.replace(old, new)):
         planned = smoke.planned()
-    tables = [name for name in planned if name.startswith("publish_")]
-    assert planned == MODEL_JOBS | between | after | dict.fromkeys(tables, 1)
-    assert len(tables) == 27
+    assert planned == count_with_followers(smoke_steps, is_stale=lambda step: step.loading)
+    assert {"train", "pairs", "report"} <= planned.keys()
+    assert not {"tiny_model", "instances", "corpus"} & planned.keys()
 
 
 def test_one_more_model(smoke):

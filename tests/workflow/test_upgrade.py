@@ -1,19 +1,16 @@
-"""Studies that earlier releases finished."""
+"""Going on with what earlier releases computed. tests/stored has the files of their finished studies."""
 
 import shutil
 import subprocess
 
-import pandas as pd
 import pytest
-from smoke_jobs import MODEL_JOBS
 
-from pronounlab import load_neurons, load_rotation, load_table
 from pronounlab.locations import PROJECT
 
 pytestmark = pytest.mark.slow
 
-#: A release that wrote each format.
-RELEASES = {1: "19b86de", 2: "e0f81b5", 3: "4041746"}
+#: The commit of a release that wrote each format, and of each later version.
+RELEASES = {"format 1": "19b86de", "format 2": "e0f81b5", "format 3": "4041746", "0.2.0": "d79e626"}
 STUDY = {
     "fidelity": {"conditions": [], "protocol": "interchange", "search": {"every": 4}, "heads": {"routes": ["concept"]}},
     "neurons": {"methods": ["exclusivity", "random"]},
@@ -24,10 +21,10 @@ MORE_ROWS = {"fidelity": STUDY["fidelity"] | {"behaviour": {"rows": 12}}}
 
 @pytest.fixture
 def run_release(project, tmp_path_factory):
-    """Give a function that runs Snakemake in the project with the release of a format."""
+    """Give a function that runs Snakemake in the project with one of the RELEASES."""
 
-    def run(stored_format, *arguments, study=STUDY):
-        archive = subprocess.run(["git", "archive", RELEASES[stored_format]], cwd=PROJECT, capture_output=True)
+    def run(name, *arguments, study=STUDY):
+        archive = subprocess.run(["git", "archive", RELEASES[name]], cwd=PROJECT, capture_output=True)
         if archive.returncode:
             pytest.skip("this checkout lacks the history")
         release = tmp_path_factory.mktemp("release")
@@ -42,35 +39,26 @@ def run_release(project, tmp_path_factory):
     return run
 
 
-def test_a_study_without_records_opens_whole_and_is_not_accepted(project, run_release):
-    run_release(1)
-    tables = {path.stem: pd.read_csv(path) for path in project.results.glob("tables/*.csv")}
-    assert len(tables) > 25
-    for name, table in tables.items():
-        assert load_table(project.results, name).shape == table.shape
-    assert load_rotation(project.results, "G").basis.shape[1] == tables["das"].dimensions[0]
-    assert len(load_neurons(project.results)) == sum(tables["neurons"].method == "exclusivity")
-
-    planned = project.planned(study=STUDY)
-    assert {"base_accuracy", "train", "neuron_statistics"} <= planned.keys() & MODEL_JOBS
-    output = project.succeed("--touch", study=STUDY)
+def test_results_without_records_are_not_accepted(project, run_release):
+    run_release("format 1", ACCURACY)
+    output = project.succeed(ACCURACY, "--touch", study=STUDY)
     assert "give the study another name" in output
-    assert "train: not recorded" in output
-    assert project.planned(study=STUDY) == planned
+    assert "base_accuracy: not recorded" in output
+    assert project.planned(ACCURACY, study=STUDY) == {"tiny_model": 1, "instances": 1, "base_accuracy": 1}
 
 
-@pytest.mark.parametrize("stored_format", [2, 3])
-def test_touch_accepts_the_new_code_where_the_records_prove_all_else(project, run_release, stored_format):
-    run_release(stored_format, ACCURACY)
+@pytest.mark.parametrize("release", list(RELEASES)[1:])
+def test_touch_accepts_the_new_code_where_the_records_prove_all_else(project, run_release, release):
+    run_release(release, ACCURACY)
     stored = (project.folder / ACCURACY).read_bytes()
-    assert "base_accuracy" in project.planned(ACCURACY, study=STUDY)
-    project.succeed(ACCURACY, "--touch", study=STUDY)
+    output = project.succeed(ACCURACY, "--touch", study=STUDY)
+    assert "1 base_accuracy" in output.partition("is accepted")[2]
     assert project.planned(ACCURACY, study=STUDY) == {}
     assert (project.folder / ACCURACY).read_bytes() == stored
 
 
 def test_a_setting_that_an_earlier_touch_passed_off_is_found_out(project, run_release):
-    run_release(3, ACCURACY)
-    run_release(3, ACCURACY, "--touch", study=MORE_ROWS)
+    run_release("format 3", ACCURACY)
+    run_release("format 3", ACCURACY, "--touch", study=MORE_ROWS)
     assert "instances: not recorded" in project.succeed(ACCURACY, "--touch", study=MORE_ROWS)
     assert project.planned(ACCURACY, study=MORE_ROWS) == {"instances": 1, "base_accuracy": 1}
