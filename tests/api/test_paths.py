@@ -8,7 +8,7 @@ import pytest
 import torch
 from oracles import CLOSE, attention_output, block, handles, option_scores, seen_by
 
-from pronounlab import InputError, Pairs, Site, patch
+from pronounlab import InputError, Model, Pairs, Site, patch
 from pronounlab.engine.tokens import Query
 from pronounlab.methods.sites import HEAD_INPUTS
 
@@ -168,3 +168,136 @@ def test_all_inputs_of_a_head_at_every_token_give_the_sources_output(small, few)
 def test_a_heads_inputs_cannot_be_edited(small):
     with pytest.raises(InputError, match="key can be patched, but not edited"), small.edit(Site(1, "key"), scale=0):
         pass
+
+
+def sender_module(network, site):
+    """The module at which a sender is patched, and whether that is its input or its output."""
+    layer = block(network, site.layer)
+    if site.component == "head":
+        return attention_output(network, site.layer), "input"
+    if site.component == "residual":
+        return layer, "output"
+    return getattr(layer, "post_feedforward_layernorm", layer.mlp), "output"
+
+
+def hold_heads(network, senders, base, donor, tokens):
+    """Hooks that hold every head of a run of `tokens` at its own value, and give the senders the donor's."""
+    heads = network.config.num_attention_heads
+    projections = [attention_output(network, layer) for layer in range(4)]
+    held = [seen_by(projection, network, tokens, "input").clone() for projection in projections]
+    vectors = [
+        seen_by(module, network, donor.context, side)[donor.site]
+        for module, side in map(partial(sender_module, network), senders)
+    ]
+
+    def overwrite(vector, _, __, output):
+        output[0, base.site] = vector
+
+    hooks = []
+    for sender, vector in zip(senders, vectors, strict=True):
+        if sender.component == "head":
+            held[sender.layer][base.site].view(heads, -1)[sender.head] = vector.view(heads, -1)[sender.head]
+        else:
+            hooks.append(sender_module(network, sender)[0].register_forward_hook(partial(overwrite, vector)))
+    for projection, outputs in zip(projections, held, strict=True):
+        hooks.append(projection.register_forward_pre_hook(lambda _, __, outputs=outputs: outputs[None]))
+    return hooks
+
+
+def path_to_logits(network, senders, base, donor):
+    scores = []
+    for option in base.options:
+        with handles(*hold_heads(network, senders, base, donor, base.context + option)):
+            scores.append(option_scores(network, base._replace(options=(option,))))
+    return torch.cat(scores)
+
+
+def path_to_receivers(network, senders, receivers, base, donor):
+    with handles(*hold_heads(network, senders, base, donor, base.context)):
+        vectors = [read_input(network, receiver, base.context, base.site) for receiver in receivers]
+    return score_with_inputs(network, receivers, base, vectors)
+
+
+def rows_of(table, sender):
+    is_sender = (table.component == sender.component) & (table.layer == sender.layer)
+    return table[is_sender & (table["head"].fillna(-1) == (-1 if sender.head is None else sender.head))]
+
+
+def test_paths_to_the_logits_equal_plain_hooks(borrowed, plain, tokenizer, uneven):
+    together = [Site(0, "head", head=1), Site(1, "mlp_output"), Site(2, "head", head=0)]
+    table = patch(borrowed, uneven, [*(Site(layer, "head") for layer in range(4)), together], to="logits", rows=True)
+
+    assert set(table.to) == {"logits"}
+    for sender in (Site(0, "head", head=2), Site(3, "head", head=1)):
+        assert_effects(rows_of(table, sender), plain, tokenizer, "last", partial(path_to_logits, plain, [sender]))
+    assert_effects(table[table.together.notna()], plain, tokenizer, "last", partial(path_to_logits, plain, together))
+
+
+@pytest.mark.parametrize(
+    ("receivers", "position"),
+    [
+        ([Site(3, "query", head=1)], "last"),
+        ([Site(2, "key", "word", head=2)], "word"),
+        ([Site(1, "value", "word", head=3), Site(3, "key", "word", head=0)], "word"),
+    ],
+    ids=["query", "key", "two"],
+)
+def test_paths_to_receivers_equal_plain_hooks(borrowed, plain, tokenizer, uneven, receivers, position):
+    senders = [Site(0, "head", head=3), Site(1, "head", head=0), Site(0, "residual")]
+    table = patch(borrowed, uneven, [Site(0, "head"), *senders[1:]], to=receivers, rows=True)
+
+    assert set(table.position) == {position}
+    for sender in senders:
+        expected = partial(path_to_receivers, plain, [sender], receivers)
+        assert_effects(rows_of(table, sender), plain, tokenizer, position, expected)
+
+
+def test_a_last_layers_head_has_no_other_way_than_its_path_to_the_logits(small, few):
+    pairs = Pairs(few.frame[["base", "source"]].assign(base_answer="he", source_answer="she"))
+    paths = patch(small, pairs, to="logits")
+    patches = patch(small, pairs, [Site(layer, "head") for layer in range(4)])
+    np.testing.assert_allclose(paths.effect[paths.layer == 3], patches.effect[patches.layer == 3], **CLOSE)
+    assert (paths.effect - patches.effect)[paths.layer < 3].abs().max() > 1e-3
+
+
+def test_every_head_stands_for_those_below_the_receiver_and_each_token_for_itself(small, few):
+    every_head = [Site(layer, "head", "each") for layer in range(4)]
+    table = patch(small, few, every_head, to="2:value", rows=True)
+    assert set(table.layer) == {0, 1}
+    assert set(table.to) == {"2:value"}
+
+    at_last = table.groupby(["layer", "head", "pair"]).effect.last()
+    np.testing.assert_allclose(at_last, patch(small, few, to=Site(2, "value"), rows=True).effect, **CLOSE)
+
+
+def test_an_attention_that_goes_on_after_its_projection_is_refused(folders, few):
+    model = Model.load(folders / "llama", device="cpu")
+    attention = model._engine.block(1).self_attn
+    usual = attention.forward
+    attention.forward = lambda *arguments, **keywords: (3 * usual(*arguments, **keywords)[0], None)
+    with pytest.raises(InputError, match="cannot be held"):
+        patch(model, few, to="logits")
+
+
+@pytest.mark.parametrize(
+    ("sites", "to", "message"),
+    [
+        (Site(2, "head", head=1), Site(2, "query", head=0), "2.0:query is not above the sender head 2.1"),
+        ([Site(0, "head"), Site(3, "head")], "2.0:key", "not above the sender head 3"),
+        (None, "0.1:query", "No sender lies below"),
+        (None, "4.0:query", "no layer 4"),
+        (None, "3.4:query", "no head 4"),
+        (None, "3.1", "cannot end at '3.1'.*9.6:query"),
+        (None, ["logits", "3.1:key"], "`logits` alone"),
+        (None, [], "no end"),
+        (None, 3, "`to` cannot be 3"),
+        (None, Site(3, "head", head=0), "cannot end at `head`"),
+        (Site(0, "key"), "logits", "cannot begin at `key`"),
+        (Site(0, "head", "verb"), "logits", "only from the last token"),
+        (Site(0, "head", "last"), Site(2, "key", "word"), "No path joins the positions 'last' and 'word'"),
+        ([[Site(0, "head", "word"), Site(1, "head")]], "2:key", "need one position"),
+    ],
+)
+def test_senders_and_receivers_that_no_path_joins_get_a_message(small, few, sites, to, message):
+    with pytest.raises(InputError, match=message):
+        patch(small, few, sites, to=to)

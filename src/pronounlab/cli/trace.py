@@ -21,7 +21,7 @@ from pronounlab.cli.shared import (
 )
 from pronounlab.errors import InputError, reported
 from pronounlab.files.anonymous import without_folders
-from pronounlab.methods.sites import PART_PRECISION, Component, Site, TraceMethod, needs_float32
+from pronounlab.methods.sites import PART_PRECISION, Component, Patch, Site, TraceMethod, needs_float32, read_target
 from pronounlab.progress import note
 
 if TYPE_CHECKING:
@@ -50,7 +50,16 @@ def trace(
         ),
     ],
     model: ModelName,
-    component: Annotated[Component, typer.Option(help="What is patched.")] = "residual",
+    component: Annotated[
+        Component | None, typer.Option(help="What is patched.", show_default="residual, or with --to head")
+    ] = None,
+    to: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Follow only the paths to `logits`, or to a head's query, key or value, such as 9.9:query. Several "
+            "receivers, with commas between them, are patched together."
+        ),
+    ] = None,
     at: Annotated[
         str, typer.Option(help="last, each, change (the last word that differs), or NAME of a column at_NAME.")
     ] = "last",
@@ -75,7 +84,7 @@ def trace(
     """Patch each site from the source into the base, and print CSV with its effect on the answer, in nats.
 
     A column predicts_NAME adds the hypothesis NAME, and the effect of a column `control` is subtracted.
-    Any component but the residual stream is patched in float32, since bfloat16 rounds by more than its effects.
+    Paths, and all components but the residual stream, run in float32, since bfloat16 rounds by more than their effects.
     """
     from pronounlab.api.pairs import Pairs
 
@@ -89,8 +98,11 @@ def trace(
             raise InputError("--attention patches nothing. Leave the options of patching out.")
         if by and not attending:
             raise InputError("--by sums up attention. Add a head, such as --attention 9.9.")
-        if needs_float32([component]) and precision != PART_PRECISION:
-            note(f"The model runs in {PART_PRECISION}, because {precision} would hide the effects of this component.")
+        target = read_target(",".join(to).split(",")) if to else None
+        if component is None:
+            component = "residual" if target is None else "head"
+        if (target is not None or needs_float32([component])) and precision != PART_PRECISION:
+            note(f"The model runs in {PART_PRECISION}, because {precision} would hide such small effects.")
             precision = PART_PRECISION
 
         # These import torch, which is slow, so mistakes are named first.
@@ -98,18 +110,21 @@ def trace(
         from pronounlab.experiments.tracing.figures import draw_effects
         from pronounlab.experiments.tracing.maps import check_sites, tabulate_effects, trace_pairs
         from pronounlab.experiments.tracing.queries import describe_first_pair
+        from pronounlab.methods.paths import choose_senders
 
         loaded = load_named(model, revision, precision, device, adapter=adapter, modules=read_modules(modules))
         if attending:
             _show_attention(loaded, pairs, attending, by or "position", plot, seed)
             return
-        sites = [Site(layer, component, position) for layer in range(loaded.layers)]
+        sites: list[Patch] = [Site(layer, component, position) for layer in range(loaded.layers)]
+        if target is not None:
+            sites = choose_senders(loaded, sites, target)
         check_sites(loaded, pairs, sites)
         note(describe_first_pair(loaded, pairs))
         _report_hypotheses(pairs)
         _report_ability(loaded, pairs, seed)
 
-        pair_effects = trace_pairs(loaded, pairs, sites, method, averaged=plot is not None or not rows)
+        pair_effects = trace_pairs(loaded, pairs, sites, method, averaged=plot is not None or not rows, to=target)
         site_effects = tabulate_effects(loaded, pairs, pair_effects, seed)
         if rows:
             print_table(pair_effects, digits=PAIR_DIGITS)

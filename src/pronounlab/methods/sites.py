@@ -1,7 +1,7 @@
 """Name the places in a model at which an intervention can act."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Final, Literal, cast, get_args
@@ -15,6 +15,8 @@ COMPONENTS: tuple[Component, ...] = get_args(Component)
 HEAD_INPUTS = ("query", "key", "value")
 #: The components of which each head has its own.
 BY_HEAD = ("head", "attention_weights", *HEAD_INPUTS)
+#: The components at which a path can begin.
+SENDERS = ("head", "attention_output", "mlp_output", "residual")
 #: The end of the paths that lead straight to the model's answer.
 LOGITS: Final = "logits"
 #: Two positions that every prompt has: its last token, and each of its tokens.
@@ -84,6 +86,15 @@ class Site:
 Patch = Site | tuple[Site, ...]
 #: Where paths end: at the logits, or at heads' inputs, the *receivers*, which are patched together.
 Target = Literal["logits"] | tuple[Site, ...]
+
+
+def read_target(ends: Sequence[str | Site]) -> Target:
+    """Read where paths end: at `logits` alone, or at receivers, of which each is a site or a text."""
+    if not ends:
+        raise InputError(f"The paths have no end. Give `{LOGITS}`, or at least one receiver.")
+    if list(ends) == [LOGITS]:
+        return LOGITS
+    return tuple(dict.fromkeys(read_receiver(end) if isinstance(end, str) else end for end in ends))
 
 
 def read_receiver(text: str) -> Site:

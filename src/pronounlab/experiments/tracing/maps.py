@@ -20,7 +20,8 @@ from pronounlab.methods.ability import is_able
 from pronounlab.methods.ablation import ablation_curves, ablation_sets, mark_heads
 from pronounlab.methods.hypotheses import margin
 from pronounlab.methods.intervals import Bootstrap
-from pronounlab.methods.sites import Component, Patch, Site, TraceMethod, list_sites
+from pronounlab.methods.paths import trace_paths
+from pronounlab.methods.sites import Component, Patch, Site, Target, TraceMethod, list_sites
 from pronounlab.methods.tracing import summarise, trace
 from pronounlab.methods.verdicts import read_estimate
 from pronounlab.models.adapter import LoadedModel
@@ -29,13 +30,23 @@ from pronounlab.tasks.pairs.table import PairTable
 
 
 def trace_pairs(
-    model: LoadedModel, pairs: PairTable, patches: Sequence[Patch], method: TraceMethod, averaged: bool = False
+    model: LoadedModel,
+    pairs: PairTable,
+    patches: Sequence[Patch],
+    method: TraceMethod,
+    averaged: bool = False,
+    to: Target | None = None,
 ) -> pd.DataFrame:
     """Make each patch in each pair, and give a row with the effect for every patch, pair and hypothesis.
 
-    Rows that are to be `averaged` name the tokens of `each` so that no mean mixes the named positions.
+    Rows that are to be `averaged` name the tokens of `each` so that no mean mixes the named positions. Given `to`,
+    a patch acts only along its paths to that target, and is always computed exactly.
     """
-    rows = trace(model, partial(locate, model, pairs, averaged=averaged), patches, method, pairs.index_predictions())
+    locate_pairs = partial(locate, model, pairs, averaged=averaged)
+    if to is None:
+        rows = trace(model, locate_pairs, patches, method, pairs.index_predictions())
+    else:
+        rows = trace_paths(model, locate_pairs, patches, to, pairs.index_predictions())
     if "together" in rows:
         rows.insert(rows.columns.get_loc("hypothesis"), "together", rows.pop("together"))
     return rows if pairs.has_hypotheses else rows.drop(columns=["hypothesis", "prediction_logp"])
