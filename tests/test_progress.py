@@ -27,3 +27,12 @@ def test_a_slow_first_part_does_not_count_towards_the_time_left(monkeypatch, cap
     work.advance()
     work.advance()
     assert capsys.readouterr().err == "  work: 40%, 0:01:00 left\n"
+
+
+def test_many_short_parts_are_not_silent_and_a_line_tells_of_the_whole(monkeypatch, capsys):
+    clock = SimpleNamespace(now=0)
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    for _ in progress.track(range(3), "layers"):
+        for _ in progress.track(range(5), "steps"):
+            clock.now += 2  # so a layer takes 10 of the 15 seconds between two lines
+    assert capsys.readouterr().err == "  steps: 60%, 0:00:04 left; layers: 33%, 0:00:14 left\n"

@@ -4,17 +4,16 @@ from pathlib import Path
 
 from pronounlab.errors import reported
 from pronounlab.experiments import work
+from pronounlab.experiments.subspaces.settings import SCHEDULES, earlier_that_agrees
 from pronounlab.methods.settings import Schedule
 from pronounlab.tasks.pronouns.mechanisms import ISOLATES, MECHANISMS, datasets, trainings
-
-# For each stage that trains subspaces, the config key of its schedule.
-SCHEDULES = {"search": "search", "das": "training", "overlap": "overlap"}
 
 
 wildcard_constraints:
     mechanism=one_of(MECHANISMS),
     dataset=one_of(ISOLATES),
     layer=r"\d+",
+    schedule=one_of(SCHEDULES.values()),
 
 
 def training_pairs(wildcards):
@@ -56,13 +55,47 @@ def search_curves(wildcards):
     return [pattern.format(mechanism=mechanism, **wildcards) for mechanism in MECHANISMS]
 
 
+def agreeing_training(wildcards):
+    """Return the results of the earlier mechanism that has the same labels on the dataset, if there is one.
+
+    The two trainings are one if the search chooses the same layer for both, which planning cannot know.
+    """
+    mechanism = earlier_that_agrees(wildcards.mechanism, wildcards.dataset)
+    if mechanism is None:
+        return []
+    run = dict(wildcards.items()) | {"mechanism": mechanism}
+    return [pattern.format(**run) for pattern in rules.train.output]
+
+
+def frozen_dataset(run, mechanism):
+    """Return the dataset whose rotation is frozen: that of `transfer.trained_on`, or the one that isolates it."""
+    condition = plan.condition(run)
+    if condition.transfer.trained_on != "isolating":
+        return condition.transfer.trained_on
+    return next(name for name in datasets(condition.protocol) if ISOLATES[name] == mechanism)
+
+
 def rotation_to_freeze(wildcards):
-    """Return the mechanism's rotation from the dataset that `transfer.trained_on` names, or that isolates it."""
-    condition = plan.condition(wildcards)
-    dataset = condition.transfer.trained_on
-    if dataset == "isolating":
-        dataset = next(name for name in datasets(condition.protocol) if ISOLATES[name] == wildcards.mechanism)
-    return rules.train.output.rotation.format(dataset=dataset, **wildcards)
+    return rules.train.output.rotation.format(dataset=frozen_dataset(wildcards, wildcards.mechanism), **wildcards)
+
+
+def frozen_answers(wildcards):
+    """Return the answers that each frozen rotation gave when it was trained."""
+    pattern = rules.train.output.answers
+    return [pattern.format(mechanism=name, dataset=frozen_dataset(wildcards, name), **wildcards) for name in MECHANISMS]
+
+
+def trained_control(run):
+    """Return the file of the positive control that is trained for this schedule, and for all that equal it."""
+    schedule = plan.condition(run).first_with_same_control(run["schedule"])
+    return rules.positive_control.output.table.format(**(dict(run.items()) | {"schedule": schedule}))
+
+
+def control_table(run):
+    """Return the file with a schedule's row of the positive controls."""
+    is_first = plan.condition(run).first_with_same_control(run["schedule"]) == run["schedule"]
+    maker = rules.positive_control if is_first else rules.same_control
+    return maker.output.table
 
 
 def overlap_search(wildcards):
@@ -185,6 +218,7 @@ use rule job_with_model as train with:
         ruff=ruff,
         pairs=training_pairs,
         layers=rules.best_layers.output.table,
+        agreeing=agreeing_training,
     output:
         rotation=f"{RUN}/das/{{mechanism}}-{{dataset}}.safetensors",
         table=f"{RUN}/das/{{mechanism}}-{{dataset}}.parquet",
@@ -226,6 +260,7 @@ use rule job_with_model as transfer with:
         ruff=ruff,
         pairs=pair_files,
         frozen=[f"{RUN}/rotations/{mechanism}.safetensors" for mechanism in MECHANISMS],
+        answers=frozen_answers,
     output:
         table=f"{RUN}/transfer.parquet",
         answers=f"{RUN}/transfer.answers.parquet",
@@ -279,8 +314,6 @@ use rule job_with_model as positive_control with:
         table=f"{RUN}/controls/{{schedule}}.parquet",
     log:
         f"{RUN}/logs/positive_control-{{schedule}}.log",
-    wildcard_constraints:
-        schedule=one_of(SCHEDULES.values()),
     params:
         job=plan.job(
             "experiments.subspaces.training:positive_control",
@@ -292,6 +325,20 @@ use rule job_with_model as positive_control with:
             work=work.positive_control,
             stage="controls",
         ),
+
+
+use rule job as same_control with:
+    """The positive control of a schedule that equals an earlier one."""
+    input:
+        checkpoint=CHECKPOINT,
+        control=trained_control,
+    output:
+        table=f"{RUN}/controls/{{schedule}}.same.parquet",
+    log:
+        f"{RUN}/logs/same_control-{{schedule}}.log",
+    localrule: True
+    params:
+        job=plan.job("experiments.subspaces.same_control", stage="controls"),
 
 
 use rule job_with_model as noun_exchange with:
@@ -338,7 +385,7 @@ plan.tables.add("subspaces", plan.runs("search"), layer_search=rules.best_layers
 plan.tables.add("subspaces", ROTATION_RUNS, das=rules.train.output.table, also=FROZEN_FILES)
 plan.tables.add("subspaces", plan.runs("transfer", trained=True), transfer=rules.transfer.output.table)
 plan.tables.add("subspaces", interchange_runs("overlap"), overlap=rules.overlap.output.table)
-plan.tables.add("subspaces", CONTROL_RUNS, positive_control=rules.positive_control.output.table)
+plan.tables.add("subspaces", CONTROL_RUNS, positive_control=control_table)
 plan.tables.add("subspaces", interchange_runs("das"), noun_exchange=rules.noun_exchange.output.table)
 
 

@@ -15,7 +15,7 @@ from pronounlab.engine.scoring import check_finite
 from pronounlab.engine.tokens import Query
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.models.memory import MEGABYTE, backward_bytes
-from pronounlab.progress import note
+from pronounlab.progress import Progress, note
 
 #: The kind of intervention that an engine can run.
 Served = TypeVar("Served", bound=Intervention, contravariant=True)
@@ -175,7 +175,7 @@ def _swap_each(swaps: Sequence[Intervention], owners: np.ndarray, base: Tensor, 
 @torch.no_grad()
 def evaluate(engine: Engine[Served], rows: np.ndarray, swap: Served) -> np.ndarray:
     """Return the [rows, options] log-probabilities of the pairs `rows` under the intervention."""
-    return _collect_scores(engine.model, lambda: engine.run(rows, swap))
+    return _collect_scores(engine.model, lambda: engine.run(rows, swap), len(rows))
 
 
 @torch.no_grad()
@@ -185,12 +185,21 @@ def evaluate_each(engine: FastEngine, runs: Sequence[tuple[np.ndarray, Intervent
     swaps = [swap for _, swap in runs]
     row_counts = [len(rows) for rows, _ in runs]
     owners = np.repeat(range(len(runs)), row_counts)
-    scores = _collect_scores(engine.model, lambda: engine.run_each(all_rows, swaps, owners))
+    scores = _collect_scores(engine.model, lambda: engine.run_each(all_rows, swaps, owners), len(all_rows))
     return np.split(scores, np.cumsum(row_counts)[:-1])
 
 
-def _collect_scores(model: LoadedModel, run: Callable[[], ScoredBatches]) -> np.ndarray:
+def _collect_scores(model: LoadedModel, run: Callable[[], ScoredBatches], row_count: int) -> np.ndarray:
     """Take all the passes of `run`, again if memory runs out, and put their rows back in order."""
-    batches = until_it_fits(model, lambda: list(run()))
-    places, scores = zip(*batches, strict=True)
-    return check_finite(model, in_order(scores, places).cpu().numpy())
+
+    def take_passes() -> Tensor:
+        progress = Progress("evaluating", row_count)
+        places = []
+        scores = []
+        for batch_places, batch_scores in run():
+            places.append(batch_places)
+            scores.append(batch_scores)
+            progress.advance(len(batch_places))
+        return in_order(scores, places)
+
+    return check_finite(model, until_it_fits(model, take_passes).cpu().numpy())

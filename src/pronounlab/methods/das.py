@@ -20,7 +20,7 @@ take their steps in the same passes. Each has its own rows, loss and optimiser, 
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -260,9 +260,13 @@ class TrainState:
         self.latest = None
 
 
+#: A training's few seeds are the same for every mechanism, layer and twin, and a whole rotation is slow to draw.
+_starting_rotation = lru_cache(3)(random_rotation)
+
+
 def _start_learner(model: LoadedModel, train_set: TrainSet, das: Das) -> Boundless | LowRank:
     if train_set.start is None:
-        return Boundless(random_rotation(model.width, train_set.seed, model.device), das)
+        return Boundless(_starting_rotation(model.width, train_set.seed, model.device), das)
     return LowRank(train_set.start.to(model.device), das)
 
 
@@ -273,7 +277,7 @@ def train(
     most_in_group = until_it_fits(engine.model, partial(group_size, engine, das, schedule))
     group_count = math.ceil(len(train_sets) / most_in_group)
     results = []
-    for group in np.array_split(np.arange(len(train_sets)), group_count):
+    for group in track(np.array_split(np.arange(len(train_sets)), group_count), "subspaces"):
         states = [TrainState(engine.model, train_sets[index], das, schedule) for index in group]
         results += _train_together(engine, states)
         del states  # The next group needs their memory.

@@ -1,6 +1,7 @@
 """Score subspaces on pairs, each beside its controls. `controls` says what each control is."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -14,7 +15,6 @@ import torch
 from pronounlab.engine.interchange import Engine, FastEngine, RecordedPairs, evaluate, evaluate_each
 from pronounlab.engine.recording import Intervention, complement, keep_base, take_source
 from pronounlab.engine.rotations import random_rotation
-from pronounlab.engine.scoring import score
 from pronounlab.engine.subspaces import (
     BoundlessIntervention,
     LowRankIntervention,
@@ -22,6 +22,7 @@ from pronounlab.engine.subspaces import (
     from_arrays,
     to_prefixed_arrays,
 )
+from pronounlab.engine.tokens import Query
 from pronounlab.methods.answers import predictions
 from pronounlab.methods.bases import answer_basis
 from pronounlab.methods.controls import LookAlikeScores, permute, tabulate_answers, with_look_alike, with_other_sources
@@ -31,8 +32,8 @@ from pronounlab.methods.sampling import derive_seed
 from pronounlab.methods.settings import EngineName
 from pronounlab.models.adapter import LoadedModel
 
-#: [rows, options] log-probabilities that have been computed, by the bytes of the rows' indices.
-ScoresByRows = dict[bytes, np.ndarray]
+#: The [options] log-probabilities that have been computed under one intervention, by the row's index in the recording.
+ScoresByRow = dict[int, np.ndarray]
 #: The control `word` swaps the whole vector at this layer.
 WORD_LAYER = 0
 
@@ -53,12 +54,33 @@ class TrainedSubspace(NamedTuple):
         return self.swap.to_arrays() | to_prefixed_arrays(self.permuted, "permuted_")
 
 
+class _Request(NamedTuple):
+    """Asks for some rows of the recording under an intervention. Only those that are not yet `known` have to run."""
+
+    rows: np.ndarray
+    swap: Intervention
+    known: ScoresByRow
+
+    @property
+    def missing_rows(self) -> np.ndarray:
+        return np.setdiff1d(self.rows, np.fromiter(self.known, int))
+
+    @property
+    def scores(self) -> np.ndarray:
+        """The [rows, options] log-probabilities, once no row is missing."""
+        return np.stack([self.known[row] for row in self.rows.tolist()])
+
+    def keep(self, rows: np.ndarray, scores: np.ndarray) -> None:
+        self.known.update(zip(rows.tolist(), scores, strict=True))
+
+
 class Evaluator:
     """Some pairs at one site, recorded once, on which any subspace at any of the `layers` can be scored.
 
     It intervenes at the last of those layers, and `at` gives an evaluator for another. Only an evaluator that is
-    `controlled` records the other sources, which `with_controls` needs. `budget_fraction` is how much of the
-    model's budget for recordings it may use. In its methods, `chosen` is true for the pairs to score.
+    `controlled` records what `with_controls` needs: the other sources, and the sources as prompts of their own.
+    `budget_fraction` is how much of the model's budget for recordings it may use. In its methods, `chosen` is true
+    for the pairs to score. No row runs twice under the same intervention.
     """
 
     def __init__(
@@ -77,44 +99,45 @@ class Evaluator:
         self.pairs = pairs.assign(base_value=base_values, source_value=source_values).reset_index(drop=True)
 
         encoded = task.encode(with_other_sources(pairs) if controlled else pairs)
-        self.recorded = RecordedPairs(model, encoded.bases, encoded.sources, layers, budget_fraction)
         # Each pair's index in the recording: with its source, and with its other source.
         self.rows = encoded.rows[: len(pairs)]
         self.other_rows = encoded.rows[len(pairs) :]
 
-        self._text_scores: ScoresByRows = {}
-        self._word_scores: ScoresByRows = {}
-        # The keys are weak, so that the cache keeps no rotation in memory.
-        self._caches_by_layer: dict[int, WeakKeyDictionary[Intervention, ScoresByRows]] = {}
+        # For the control `text`, a source that is nobody's base becomes the base of a further row.
+        texts = dict.fromkeys(encoded.sources[row] for row in self.rows) if controlled else {}
+        distinct_bases = set(encoded.bases)
+        further = [source for source in texts if source not in distinct_bases]
+        bases = [*encoded.bases, *further]
+        self.recorded = RecordedPairs(model, bases, [*encoded.sources, *further], layers, budget_fraction)
+        self._first_row_of_base = {base: row for row, base in reversed(list(enumerate(bases)))}
+
+        # The keys of an intervention are weak, so that no rotation is kept in memory. A control that is built anew
+        # for each subspace goes by its layer and a description.
+        self._known_by_swap: dict[int, WeakKeyDictionary[Intervention, ScoresByRow]] = defaultdict(WeakKeyDictionary)
+        self._known_by_description: dict[Hashable, ScoresByRow] = defaultdict(dict)
         self._move_to(max(layers))
-        (self.unintervened,) = self._score_together([(self.rows, keep_base)])
+        self.unintervened = self._score_unpatched([bases[row] for row in self.rows])
 
     def at(self, layer: int) -> "Evaluator":
-        """Return an evaluator that intervenes at this layer. It shares the recording, and all cached scores."""
+        """Return an evaluator that intervenes at this layer. It shares the recording, and all known scores."""
         view = copy(self)
         view._move_to(layer)
         return view
 
     def _move_to(self, layer: int) -> None:
         self.layer = layer
-        self.fast_engine = FastEngine(self.recorded, layer)
         self.engine = open_engine(self.engine_name, self.recorded, layer)
-        self._cache = self._caches_by_layer.setdefault(layer, WeakKeyDictionary())
 
     def scores(self, swaps: Sequence[Intervention], chosen: pd.Series) -> list[np.ndarray]:
-        """Give the [chosen pairs, options] log-probabilities under each intervention. None is computed twice."""
-        rows = self.rows[chosen]
-        key = rows.tobytes()
-        distinct = dict.fromkeys(swaps)
-        missing = [swap for swap in distinct if key not in self._cache.get(swap, {})]
-
-        if self.engine_name == "fast":
-            computed = self._score_together([(rows, swap) for swap in missing])
-        else:
-            computed = [self._score_alone(rows, swap) for swap in missing]
-        for swap, scores in zip(missing, computed, strict=True):
-            self._cache.setdefault(swap, {})[key] = scores
-        return [self._cache[swap][key] for swap in swaps]
+        """Give the [chosen pairs, options] log-probabilities under each intervention."""
+        requests = {swap: self._request(self.rows[chosen], swap, self.layer) for swap in swaps}
+        if self.engine_name != "fast":  # The reference engine runs subspaces, and nothing else.
+            for swap, request in requests.items():
+                rows = request.missing_rows
+                if isinstance(swap, SubspaceIntervention) and len(rows):
+                    request.keep(rows, evaluate(self.engine, rows, swap))
+        self._run(list(requests.values()), self.layer)
+        return [requests[swap].scores for swap in swaps]
 
     def answer(self, swap: SubspaceIntervention, chosen: pd.Series, **controls: np.ndarray) -> pd.DataFrame:
         """Tabulate the answers under the subspace, no intervention, the whole vector, and these controls' scores."""
@@ -140,38 +163,70 @@ class Evaluator:
         `other_mechanisms` are the subspaces that the control `other_mechanism` takes the best of.
         """
         swap = trained.swap
+        twins = [] if trained.permuted is None else [trained.permuted]
         rows = self.rows[chosen]
-        other_source_scores, complement_scores, *random_scores = self._score_together(
-            [
-                (self.other_rows[chosen], swap),
-                (rows, partial(complement, swap)),
-                *((rows, _random_subspace_like(swap, seed, draw)) for draw in range(draws)),
-            ]
-        )
+        # A look-alike runs each pair from its source, and then from its other source.
+        both_rows = np.concatenate([rows, self.other_rows[chosen]])
+
+        # The subspace comes first, since `scores` alone knows the engine. Its controls share their passes.
+        _, _, *twin_scores = self.scores([take_source, swap, *twins], chosen)
+        other_source = self._request(self.other_rows[chosen], swap, self.layer)
+        rest = _Request(rows, partial(complement, swap), known={})
+        random = [self._request_random(rows, swap, seed, draw) for draw in range(draws)]
+        by_answer = self._request_answers(both_rows)
+        by_other_mechanism = [self._request(both_rows, other, self.layer) for other in other_mechanisms]
+        self._run([other_source, rest, *random, *by_answer, *by_other_mechanism], self.layer)
+
         answers = self.answer(
             swap,
             chosen,
-            random=np.stack(random_scores),
-            other_source=other_source_scores,
-            complement=complement_scores,
-            text=self._score_source_texts(rows),
+            random=np.stack([request.scores for request in random]),
+            other_source=other_source.scores,
+            complement=rest.scores,
+            text=self._score_unpatched([self.recorded.sources[row] for row in rows]),
         )
-        if trained.permuted is not None:
-            (twin_scores,) = self.scores([trained.permuted], chosen)
+        for scores in twin_scores:
             permuted_labels = permute(self.pairs.label[chosen], self.options)
-            answers["hit_permuted"] = predictions(twin_scores, self.options) == permuted_labels
+            answers["hit_permuted"] = predictions(scores, self.options) == permuted_labels
 
-        # A look-alike runs each pair from its source, and then from its other source.
-        both_rows = np.concatenate([rows, self.other_rows[chosen]])
         look_alikes = {
             "word": self._score_word(rows, both_rows),
-            "answer": self._score_answer(both_rows),
-            "other_mechanism": self._score_together([(both_rows, other) for other in other_mechanisms]),
+            "answer": _join_parts(by_answer, both_rows),
+            "other_mechanism": [request.scores for request in by_other_mechanism],
         }
         for control, scored in look_alikes.items():
             candidates = [LookAlikeScores(*np.split(scores, 2)) for scores in scored]
             answers = with_look_alike(answers, control, candidates, self.options)
         return answers
+
+    def _request(self, rows: np.ndarray, swap: Intervention, layer: int) -> _Request:
+        return _Request(rows, swap, self._known_by_swap[layer].setdefault(swap, {}))
+
+    def _request_random(self, rows: np.ndarray, swap: SubspaceIntervention, seed: int, draw: int) -> _Request:
+        """Ask for the rows under a random subspace, which is the same for all subspaces of one kind and size."""
+        known = self._known_by_description[self.layer, "random", type(swap), swap.dimensions, seed, draw]
+        return _Request(rows, _random_subspace_like(swap, seed, draw), known)
+
+    def _request_answers(self, rows: np.ndarray) -> list[_Request]:
+        """Ask for the rows with the directions of all their options' tokens swapped, in a part for each set of tokens.
+
+        Each row has its own span, since that of a table with hundreds of answers could fill the whole stream.
+        The list is empty if the model's architecture does not show these directions.
+        """
+        model = self.recorded.model
+        if not model.has_unembedding:
+            return []
+        rows_by_tokens: dict[frozenset[int], list[int]] = defaultdict(list)
+        for row in rows:
+            tokens = frozenset(token for option in self.recorded.bases[row].options for token in option)
+            rows_by_tokens[tokens].append(row)
+
+        requests = []
+        for tokens, token_rows in rows_by_tokens.items():
+            swap = LowRankIntervention(answer_basis(model, sorted(tokens)))
+            known = self._known_by_description[self.layer, "answer", tokens]
+            requests.append(_Request(np.array(token_rows), swap, known))
+        return requests
 
     def _score_word(self, rows: np.ndarray, both_rows: np.ndarray) -> list[np.ndarray]:
         """Score `both_rows` with the whole vector swapped at layer 0.
@@ -181,68 +236,44 @@ class Evaluator:
         recorded = self.recorded
         if all(recorded.bases[row].up_to_site[-1] == recorded.sources[row].up_to_site[-1] for row in rows):
             return []
-        key = both_rows.tobytes()
-        if key not in self._word_scores:
-            self._word_scores[key] = self._swap_word(both_rows)
-        return [self._word_scores[key]]
-
-    def _swap_word(self, rows: np.ndarray) -> np.ndarray:
-        """Swap the whole vector at layer 0. If that is not recorded, use only the memory that the recording leaves."""
-        recorded = self.recorded
+        request = self._request(both_rows, take_source, WORD_LAYER)
+        missing_rows = request.missing_rows
         if WORD_LAYER in recorded.layers:
-            return self.at(WORD_LAYER)._score_together([(rows, take_source)])[0]
-        model = replace(recorded.model, budget=int(recorded.model.budget * recorded.passing_fraction))
-        bases = [recorded.bases[row] for row in rows]
-        sources = [recorded.sources[row] for row in rows]
-        return np.asarray(patch_vector(model, bases, sources, [WORD_LAYER])[0])
+            self._run([request], WORD_LAYER)
+        elif len(missing_rows):  # This may use only the memory that the recording leaves.
+            model = replace(recorded.model, budget=int(recorded.model.budget * recorded.passing_fraction))
+            bases = [recorded.bases[row] for row in missing_rows]
+            sources = [recorded.sources[row] for row in missing_rows]
+            request.keep(missing_rows, patch_vector(model, bases, sources, [WORD_LAYER])[0])
+        return [request.scores]
 
-    def _score_answer(self, rows: np.ndarray) -> list[np.ndarray]:
-        """Score the rows with the directions of all their options' tokens swapped.
+    def _score_unpatched(self, queries: Sequence[Query]) -> np.ndarray:
+        """Score some of the recording's bases with no intervention, by resuming them from its highest layer."""
+        top = max(self.recorded.layers)
+        rows = np.array([self._first_row_of_base[query] for query in queries])
+        request = self._request(rows, keep_base, top)
+        self._run([request], top)
+        return request.scores
 
-        Each row has its own span, since that of a table with hundreds of answers could fill the whole stream.
-        The list is empty if the model's architecture does not show these directions.
-        """
-        model = self.recorded.model
-        if not model.has_unembedding:
-            return []
-        places_by_tokens: dict[frozenset[int], list[int]] = {}
-        for place, row in enumerate(rows):
-            tokens = frozenset(token for option in self.recorded.bases[row].options for token in option)
-            places_by_tokens.setdefault(tokens, []).append(place)
+    def _run(self, requests: Sequence[_Request], layer: int) -> None:
+        """Score what is missing of the requests at a layer, in shared passes of the fast engine."""
+        unmet = [request for request in requests if len(request.missing_rows)]
+        if not unmet:
+            return
+        runs = [(request.missing_rows, request.swap) for request in unmet]
+        computed = evaluate_each(FastEngine(self.recorded, layer), runs)
+        for request, (rows, _), scores in zip(unmet, runs, computed, strict=True):
+            request.keep(rows, scores)
 
-        runs = []
-        for tokens, places in places_by_tokens.items():
-            runs.append((rows[places], LowRankIntervention(answer_basis(model, sorted(tokens)))))
-        scores = np.concatenate(self._score_together(runs))
-        scored_places = np.concatenate(list(places_by_tokens.values()))
-        return [scores[scored_places.argsort()]]
 
-    def _score_source_texts(self, rows: np.ndarray) -> np.ndarray:
-        """Score the sources themselves, with no intervention."""
-        key = rows.tobytes()
-        if key not in self._text_scores:
-            sources = [self.recorded.sources[row] for row in rows]
-            self._text_scores[key] = score(self.recorded.model, sources)
-        return self._text_scores[key]
-
-    def _score_together(self, runs: Sequence[tuple[np.ndarray, Intervention]]) -> list[np.ndarray]:
-        """Score each run's rows under its intervention, in shared passes. A row that a run repeats is run once."""
-        if not runs:
-            return []
-        distinct_runs = []
-        inverses = []
-        for rows, swap in runs:
-            distinct_rows, inverse = np.unique(rows, return_inverse=True)
-            distinct_runs.append((distinct_rows, swap))
-            inverses.append(inverse)
-        distinct_scores = evaluate_each(self.fast_engine, distinct_runs)
-        return [scores[inverse] for scores, inverse in zip(distinct_scores, inverses, strict=True)]
-
-    def _score_alone(self, rows: np.ndarray, swap: Intervention) -> np.ndarray:
-        """Score a subspace on the reference engine. That runs nothing else, so the rest goes to the fast one."""
-        if isinstance(swap, SubspaceIntervention):
-            return evaluate(self.engine, rows, swap)
-        return evaluate(self.fast_engine, rows, swap)
+def _join_parts(parts: Sequence[_Request], rows: np.ndarray) -> list[np.ndarray]:
+    """List the one [rows, options] array of requests that divide the rows among them, or nothing if there are none."""
+    if not parts:
+        return []
+    known: ScoresByRow = {}
+    for part in parts:
+        known |= part.known
+    return [np.stack([known[row] for row in rows.tolist()])]
 
 
 def _random_subspace_like(swap: SubspaceIntervention, seed: int, draw: int) -> SubspaceIntervention:

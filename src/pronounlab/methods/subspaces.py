@@ -14,6 +14,7 @@ activations of the unpatched pairs, so that an intervention need only run the la
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -138,12 +139,12 @@ class Trainer:
         """Give each run the top directions of its mechanism's pairs, [width, at most the largest size]."""
         differences = self._differences(layer)
         directions = {}
-        for run in runs:
+        for run in dict.fromkeys(run._replace(permuted=False) for run in runs):  # PCA sees no labels
             rows = self.pairs.row[self.pairs.mechanism == run.mechanism].to_numpy(copy=True)
             if run.start:  # A further seed would otherwise start where the first does, so it gets a random half.
                 rows = generator(self.setup.seed, run.start).permutation(rows)[::2]
             directions[run] = principal_directions(take(differences, 0, rows), max(self.schedule.dimensions))
-        return directions
+        return {run: directions[run._replace(permuted=False)] for run in runs}
 
     def _differences(self, layer: int) -> Tensor:
         """Give [distinct pairs, width]: the source's vector at the site less the base's."""
@@ -247,7 +248,7 @@ def _directions_by_layer(setup: SubspaceSetup, pairs: pd.DataFrame | None, most:
     directions: dict[int, dict[str, Tensor]] = {layer: {} for layer in setup.layers}
     if pairs is None:
         return directions
-    for mechanism, mechanism_pairs in pairs.groupby("mechanism"):
+    for mechanism, mechanism_pairs in track(pairs.groupby("mechanism"), "other mechanisms"):
         encoded = setup.task.encode(mechanism_pairs)
         for layer, differences in _read_differences(setup, encoded.bases, encoded.sources).items():
             directions[layer][mechanism] = principal_directions(differences, most).to(setup.model.device)
@@ -318,16 +319,15 @@ def align(
     if evaluator is None:
         evaluator = setup.evaluator(scored_pairs)
     results = []
-    for layer in track(setup.layers, "controls"):
-        for mechanism in mechanisms:
-            results.append(
-                _score_mechanism(setup, evaluator.at(layer), mechanism, learnt[layer], compared[layer], training.method)
-            )
+    for layer, mechanism in track(product(setup.layers, mechanisms), "controls"):
+        results.append(
+            _score_mechanism(setup, evaluator.at(layer), mechanism, learnt[layer], compared[layer], training.method)
+        )
 
     # See whether each leaves the other mechanisms' pairs alone.
     if not has_trained_mechanism.all():
         evaluator = setup.evaluator(test_pairs[~has_trained_mechanism], controlled=False)
-        for result in results:
+        for result in track(results, "isolation"):
             layer = result.metrics["layer"]
             result.metrics.update(_measure_isolation(setup, evaluator.at(layer), result.trained.swap))
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pronounlab.engine.scoring import score
 from pronounlab.experiments.asking import PAIR_CLUSTER, PAIR_NOTES, encode_pairs
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frames
@@ -39,11 +38,9 @@ def patch_layers(
 
     # Each pair runs twice: with its source, and as a control with another source.
     bases, sources, rows = encode_pairs(model, prompt, with_other_sources(pairs), "response")
-    patched = patch_vector(model, bases, sources, layers)[:, rows]  # [layers, 2 · pairs, pronouns]
-    with_source, with_other_source = np.split(patched, 2, axis=1)
-
-    unintervened = predictions(score(model, bases), prompt.pronouns)
-    pairs = pairs.assign(unintervened=unintervened[rows[: len(pairs)]])
+    patched = patch_vector(model, bases, sources, layers, unpatched=True)[:, rows]  # [1 + layers, 2 · pairs, pronouns]
+    with_source, with_other_source = np.split(patched[1:], 2, axis=1)
+    pairs = pairs.assign(unintervened=predictions(patched[0, : len(pairs)], prompt.pronouns))
 
     table = []
     for mechanism, positions in pairs.groupby("mechanism").indices.items():

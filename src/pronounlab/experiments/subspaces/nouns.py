@@ -14,6 +14,7 @@ from pronounlab.methods.answers import pick
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.sampling import generator
 from pronounlab.models.adapter import LoadedModel
+from pronounlab.progress import track
 from pronounlab.tasks.pronouns.instances import Instances, store, tabulate, write
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
@@ -43,7 +44,7 @@ def exchange_nouns(
         return np.asarray(logp_g - logp_r)
 
     margins = {}
-    for order in ("far", "near"):
+    for order in track(("far", "near"), "orders"):
         as_written = score_margins(near=order == "near", exchanged=False)
         exchanged = score_margins(near=order == "near", exchanged=True)
         margins[order] = (as_written, exchanged)

@@ -15,6 +15,7 @@ from pronounlab.methods.das import LearntSubspace
 from pronounlab.methods.evaluation import TrainedSubspace
 from pronounlab.methods.subspaces import SubspaceSetup, Trainer, TrainingRun, describe_training
 from pronounlab.models.adapter import LoadedModel
+from pronounlab.progress import track
 from pronounlab.tasks.pronouns.pairs import draw_pairs
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
@@ -66,7 +67,7 @@ def train_subspaces(
     evaluator = setup.evaluator(test_pairs)
     bases = {}
     trainings = []
-    for mechanism, subspaces in by_mechanism.items():
+    for mechanism, subspaces in track(by_mechanism.items(), "controls"):
         is_mechanism = evaluator.pairs.mechanism == mechanism
         first_seed = TrainedSubspace(subspaces[0].swap)
         answers = evaluator.with_controls(first_seed, is_mechanism, setup.das.random_subspaces, setup.seed)

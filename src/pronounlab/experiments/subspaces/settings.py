@@ -6,10 +6,22 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from pronounlab.methods.settings import Das, EngineName, Schedule, Training
 from pronounlab.settings import Count, Rows, Seed, Settings, Several
-from pronounlab.tasks.pronouns.mechanisms import Protocol, SiteName
+from pronounlab.tasks.pronouns.mechanisms import DIAGNOSTIC, Protocol, SiteName
 
 #: The control `other_mechanism` reads at most so many training pairs of each mechanism.
 COMPARED_ROWS = 128
+#: For each stage that trains subspaces, the config key of its schedule.
+SCHEDULES = {"search": "search", "das": "training", "overlap": "overlap"}
+
+
+def earlier_that_agrees(mechanism: str, dataset: str) -> str | None:
+    """Return the earlier mechanism that has this one's sources and labels on the dataset, if there is one.
+
+    A dataset of Table 1 is named after the two that agree on it. So for S on GS this is G, and for G on GS none.
+    """
+    if dataset in DIAGNOSTIC and mechanism == dataset[1]:
+        return dataset[0]
+    return None
 
 
 class Search(Training):
@@ -72,3 +84,11 @@ class Keys(Settings):
         if self.protocol == "interchange" and self.transfer.trained_on != "isolating":
             raise ValueError("the protocol `interchange` has no dataset GR. Set transfer.trained_on to `isolating`")
         return self
+
+    def first_with_same_control(self, key: str) -> str:
+        """Return the key of the first schedule that has the same positive control as this one. It may be this one."""
+        deciding = set(Schedule.model_fields)
+        if self.control_rows is not None:
+            deciding.remove("evaluation_rows")
+        controls = {name: getattr(self, name).model_dump(include=deciding) for name in SCHEDULES.values()}
+        return next(name for name in controls if controls[name] == controls[key])

@@ -5,17 +5,19 @@ They draw the pairs and store the results. The training and its controls are `me
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from pathlib import Path
 
 import pandas as pd
 
 from pronounlab.experiments.asking import pair_task
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.subspaces.layers import selected_layers
-from pronounlab.experiments.subspaces.settings import COMPARED_ROWS, Alignment, FullTraining
-from pronounlab.files.artifacts import read_frame, read_frames
+from pronounlab.experiments.subspaces.settings import COMPARED_ROWS, Alignment, FullTraining, earlier_that_agrees
+from pronounlab.files.artifacts import read_arrays, read_frame, read_frames, read_metadata
 from pronounlab.methods.settings import Das, EngineName, Schedule, Training
 from pronounlab.methods.subspaces import Saved, SubspaceSetup, align, recover_control
 from pronounlab.models.adapter import LoadedModel
+from pronounlab.progress import note
 from pronounlab.tasks.pronouns.mechanisms import MECHANISMS, SiteName
 from pronounlab.tasks.pronouns.pairs import TRAINING, draw_pairs
 from pronounlab.tasks.pronouns.prompts import Prompt
@@ -93,13 +95,24 @@ def train_in_full(
     training: FullTraining,
     control_rows: int | None,
 ) -> None:
-    """Train one mechanism on one dataset at its selected layer, and score it on the test occupations."""
+    """Train one mechanism on one dataset at its selected layer, and score it on the test occupations.
+
+    Where an earlier mechanism has the same labels on the dataset, the input `agreeing` has that one's results.
+    """
     mechanism = job.wildcards["mechanism"]
     dataset = job.wildcards["dataset"]
     stored_pairs = read_frames(job.input.pairs)
     if dataset not in set(stored_pairs.dataset):
         row = {"mechanism": mechanism, "dataset": dataset, "flag": "not testable"}
         job.write(rotation={}, table=pd.DataFrame([row]), curves=pd.DataFrame(), answers=pd.DataFrame())
+        return
+
+    layers = selected_layers(read_frame(job.input.layers))
+    layer = layers[mechanism]
+    agreeing = earlier_that_agrees(mechanism, dataset)
+    if agreeing is not None and layers[agreeing] == layer:
+        note(f"  {agreeing} has the same pairs, labels and layer, so its training is also that of {mechanism}.")
+        _take_over(job, *job.input.agreeing)
         return
 
     dataset_pairs = stored_pairs[stored_pairs.dataset == dataset]
@@ -115,7 +128,6 @@ def train_in_full(
         other_pairs = draw_pairs(templates, stored_pairs, ["test"], rows, alignment.seed, other_mechanisms)
         test_pairs = pd.concat([test_pairs, other_pairs])
 
-    layer = selected_layers(read_frame(job.input.layers))[mechanism]
     setup = set_up_job(job, model, prompt, [layer], alignment)
     compared_pairs = _draw_compared(templates, stored_pairs, [mechanism], training, alignment.seed)
     (result,) = align(setup, train_pairs, test_pairs, training, validation, compared_pairs)
@@ -124,6 +136,19 @@ def train_in_full(
     job.write(table=pd.DataFrame([row]), curves=result.curves, answers=result.answers)
     job.provenance |= {"layer": layer, "site": alignment.site, "dimensions": result.trained.swap.dimensions}
     job.write(rotation=result.trained.to_arrays())
+
+
+def _take_over(job: Job, rotation: Path, table: Path, curves: Path, answers: Path) -> None:
+    """Write the results of an equal training as those of the job's mechanism."""
+    mechanism = job.wildcards["mechanism"]
+    job.write(
+        table=read_frame(table).assign(mechanism=mechanism),
+        curves=read_frame(curves).assign(mechanism=mechanism),
+        answers=read_frame(answers).assign(mechanism=mechanism),
+    )
+    training = read_metadata(rotation)
+    job.provenance |= {key: training[key] for key in ("layer", "site", "dimensions")}
+    job.write(rotation=read_arrays(rotation))
 
 
 def positive_control(

@@ -14,12 +14,15 @@ from pronounlab.methods.evaluation import Evaluator, TrainedSubspace
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.settings import EngineName
 from pronounlab.models.adapter import LoadedModel
+from pronounlab.progress import track
 from pronounlab.tasks.pronouns.mechanisms import ISOLATES, SiteName
 from pronounlab.tasks.pronouns.pairs import draw_pairs
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
 
 LEADING_COLUMNS = ["rotation", "dataset", "iia", "unchanged"]
+#: Rows that agree in these columns have the same base, sources and label.
+PAIR_KEY = ["pair", "mechanism"]
 
 
 class FrozenRotation(NamedTuple):
@@ -30,6 +33,7 @@ class FrozenRotation(NamedTuple):
     layer: int
     site: SiteName
     trained: TrainedSubspace
+    answers: pd.DataFrame | None = None  # on the test pairs of its training, with their controls
 
 
 def run(
@@ -49,7 +53,7 @@ def run(
         datasets.append(draw_pairs(templates, read_frame(path), ["test"], rows, seed, mechanisms=[isolated]))
 
     rotations = []
-    for path in job.input.frozen:
+    for path, answers_path in zip(job.input.frozen, job.input.answers, strict=True):
         arrays = read_arrays(path)
         if not arrays:  # the mechanism is not testable
             continue
@@ -60,6 +64,7 @@ def run(
             layer=metadata["layer"],
             site=metadata["site"],
             trained=TrainedSubspace.from_arrays(arrays, model.device),
+            answers=read_frame(answers_path),
         )
         rotations.append(rotation)
 
@@ -77,20 +82,34 @@ def apply_frozen(
     seed: int,
 ) -> pd.DataFrame:
     """Return the answer to each pair under each rotation, and under its controls with `draws` random subspaces."""
-    # Rotations of one layer and site share a recording.
-    by_place: dict[tuple[int, SiteName], list[FrozenRotation]] = {}
-    for rotation in rotations:
-        by_place.setdefault((rotation.layer, rotation.site), []).append(rotation)
-
     frames = []
-    for (layer, site), rotations_there in by_place.items():
-        evaluator = Evaluator(model, pair_task(model, prompt, site), pairs, [layer], engine)
-        has_label = evaluator.pairs.label.notna()
-        for rotation in rotations_there:
-            answers = evaluator.with_controls(rotation.trained, has_label, draws, seed)
-            frames.append(answers.assign(rotation=rotation.mechanism, trained_on=rotation.trained_on, layer=layer))
+    for site in dict.fromkeys(rotation.site for rotation in rotations):
+        # The rotations of one site share a recording, and the controls that depend on none of them.
+        rotations_there = [rotation for rotation in rotations if rotation.site == site]
+        layers = sorted({rotation.layer for rotation in rotations_there})
+        evaluator = Evaluator(model, pair_task(model, prompt, site), pairs, layers, engine)
+        for rotation in track(rotations_there, "rotations"):
+            answers = _answer_all(evaluator.at(rotation.layer), rotation, draws, seed)
+            frames.append(
+                answers.assign(rotation=rotation.mechanism, trained_on=rotation.trained_on, layer=rotation.layer)
+            )
         del evaluator  # frees its recording before the next is made
     return pd.concat(frames, ignore_index=True)
+
+
+def _answer_all(evaluator: Evaluator, rotation: FrozenRotation, draws: int, seed: int) -> pd.DataFrame:
+    """Answer each of the evaluator's pairs. One that the rotation's training has answered does not run again."""
+    pairs = evaluator.pairs
+    has_label = pairs.label.notna()
+    if rotation.answers is not None:
+        known = pairs[PAIR_KEY].reset_index(names="place").merge(rotation.answers, on=PAIR_KEY).set_index("place")
+        new = evaluator.with_controls(rotation.trained, has_label & ~pairs.index.isin(known.index), draws, seed)
+        if known.empty:
+            return new
+        # The control `word` runs on all pairs or on none, so both parts must have come to the same choice.
+        if ("hit_word" in known) == ("hit_word" in new):
+            return pd.concat([new, known[new.columns]]).sort_index()
+    return evaluator.with_controls(rotation.trained, has_label, draws, seed)
 
 
 def transfer_matrix(answers: pd.DataFrame, seed: int) -> pd.DataFrame:
