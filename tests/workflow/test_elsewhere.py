@@ -42,7 +42,10 @@ def one_of_each_kind(smoke, steps):
     """Choose the job with the fewest tokens of each kind, and keep their order."""
 
     def count_tokens(step):
-        return float((smoke.folder / FOLDER / file_name(step.rule, step.wildcards)).read_text()) if step.loading else 0
+        if not step.loading:
+            return 0
+        count = float((smoke.folder / FOLDER / file_name(step.rule, step.wildcards)).read_text())
+        return count or float("inf")  # A job that only took over an equal training would show nothing.
 
     kinds = {}
     for step in steps:

@@ -46,7 +46,10 @@ def test_every_model_job_runs_about_the_tokens_that_it_states(smoke, monkeypatch
         statement = plan.workflow.get_rule(job.rule).params.job.work
         checked.add(statement.__name__)
         name = file_name(job.rule, job.run.wildcards)
-        ratio = job.work.tokens / float((FOLDER / name).read_text())
+        count = float((FOLDER / name).read_text())
+        if job.rule == "train" and count == 0:  # It has taken over an equal training, as planning could not know.
+            continue
+        ratio = job.work.tokens / count
         too_low = ratio < 1 / allowed_factor(job)
         # All examples share one statement, which is that of the longest.
         too_high = ratio > allowed_factor(job) and statement is not work.example

@@ -149,12 +149,13 @@ def inference_search(run: Run) -> Work:
     search = run.settings.inference_search
     rows = _distinct_datasets(run.settings) * dataset_rows(run.settings, search.rows, datasets=2)
     tokens = row_tokens(run.settings)
-    recording = Pass(rows, tokens, times=4)  # a base, its two sources, and the base again with no patch
+    recording = Pass(rows, tokens, times=3)  # a base and its two sources
     patching = Pass(2 * rows, depth=HALFWAY, times=run.shape.layers / search.every)
     return Work("patching", [recording, patching])
 
 
 def train(run: Run) -> Work:
+    """State a training, although one at the layer of an earlier mechanism with the same labels is only copied."""
     condition = run.settings
     training = condition.training
     rows = _full_rows(condition, training, training.validation_rows, training.evaluation_rows)
@@ -174,12 +175,16 @@ def train(run: Run) -> Work:
 def transfer(run: Run) -> Work:
     condition = run.settings
     rows = DATASETS * dataset_rows(condition, condition.transfer.rows, condition.split.test)
-    rows *= len(MECHANISMS)  # whose layers are taken to differ, so that they share no recording
     pair = _pair(condition, condition.site)
+    # A rotation has answered some of these pairs when it was trained, if that was towards the same labels.
+    answered_datasets = len(MECHANISMS) if condition.transfer.trained_on == "isolating" else 1
+    answered = answered_datasets * at_most(condition.training.evaluation_rows, rows / DATASETS)
+    rotated_rows = len(MECHANISMS) * rows - answered
     passes = [
-        *_recording(rows, pair, below=1 - ABOVE_CHOSEN),
-        Pass(rows, pair.from_site, ABOVE_CHOSEN, times=2 + CONTROLS + condition.das.random_subspaces),
-        Pass(rows, row_tokens(condition)),  # the sources, as text
+        *_recording(rows, pair, below=1),  # one for all the mechanisms' layers
+        Pass(rows, pair.source, reads=0),  # the other sources
+        Pass(rotated_rows, pair.from_site, ABOVE_CHOSEN, times=1 + CONTROLS + condition.das.random_subspaces),
+        *_text(rows, pair, below=1),
         *_word(rows, pair),
     ]
     return Work("patching", passes)
@@ -259,6 +264,11 @@ def _other_mechanisms(
     ]
 
 
+def _text(rows: float, pair: Pair, below: float) -> list[Pass]:
+    """State the control `text`. A source's tokens up to its site have already passed the layers `below`."""
+    return [Pass(rows, pair.before_site + pair.from_site - pair.source), Pass(rows, pair.source, 1 - below, reads=0)]
+
+
 def _word(rows: float, pair: Pair) -> list[Pass]:
     """State the control `word`, which runs from both sources, and only at the token in which they differ."""
     is_at_the_change = pair.from_site > 1
@@ -305,8 +315,8 @@ def _subspaces(
         Pass(rows.validation or rows.test, pair.from_site, above, times=validations),
         Pass(rows.test, pair.from_site, above, times=scorings),
         Pass(datasets * rows.test, pair.source, below, reads=0),  # the other sources
-        Pass(mechanisms * rows.test, pair.before_site + pair.from_site),  # the sources, as text
-        *_word(mechanisms * rows.test, pair),
+        *_text(datasets * rows.test, pair, below),
+        *_word(datasets * rows.test, pair),
     ]
     if not run.wildcards.get("task") and run.settings.engine == "pyvene":  # which records nothing, and shares nothing
         whole = in_tokens(SHARED_START) + pair.before_site + pair.from_site
