@@ -247,7 +247,7 @@ tasks: []
 
 tracing:                    # what every task gets
   models: null              # null takes fidelity.models
-  components: [residual, attention_output, mlp_output]  # of the maps
+  components: [residual, attention_output, mlp_output]  # of the maps; also head, query, key and value
   method: exact             # of the maps and the heads: exact | attribution
   rows: 200                 # pairs for those
   top: 20                   # heads to ablate

@@ -55,7 +55,7 @@ def ask(tokenizer, pair, side, position):
 
 
 def head_input(network, site):
-    """The module that gives the site before any rotation, and a function that views its output as [tokens, heads, size]."""
+    """The module that gives the site before any rotation, and a view of its output as [tokens, heads, size]."""
     config = network.config
     heads = config.num_attention_heads
     key_heads = getattr(config, "num_key_value_heads", heads)

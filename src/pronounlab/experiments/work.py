@@ -25,6 +25,7 @@ from pronounlab.experiments.sizes import (
 )
 from pronounlab.experiments.subspaces.settings import COMPARED_ROWS
 from pronounlab.methods.settings import Schedule
+from pronounlab.methods.sites import BY_HEAD
 from pronounlab.tasks.gender.labels import GENDERS
 from pronounlab.tasks.pronouns.mechanisms import MECHANISMS, SiteName
 from pronounlab.tasks.sources import BUILTIN
@@ -582,8 +583,11 @@ def task_maps(run: Run) -> Work:
     task = task_size(run)
     rows = at_most(run.settings.rows, task.rows) * task_donors(run)
     differing = task.tokens / 2
-    passes = [Pass(rows, 1.5 * task.tokens), *_tracing(run, rows, differing, sites=differing * run.shape.layers)]
-    return Work("patching", passes * len(run.settings.components))
+    passes = []
+    for component in run.settings.components:
+        slots = run.shape.layers * (run.shape.heads if component in BY_HEAD else 1)
+        passes += [Pass(rows, 1.5 * task.tokens), *_tracing(run, rows, differing, sites=differing * slots)]
+    return Work("patching", passes)
 
 
 def task_heads(run: Run) -> Work:

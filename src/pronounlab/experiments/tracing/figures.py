@@ -16,6 +16,9 @@ COMPONENT_TITLES = {
     "mlp_output": "MLP output",
     "head": "head output",
     "attention_weights": "attention weights",
+    "query": "head query",
+    "key": "head key",
+    "value": "head value",
 }
 #: Each model has a panel for each task.
 PANEL_KEYS = ["model", "task"]
@@ -36,7 +39,7 @@ def draw_effects(table: pd.DataFrame, by: Sequence[str]) -> Figure:
     effect in each layer are drawn as curves.
     """
     table = table.assign(position=table.position.astype(str))
-    titles = table.component.map(COMPONENT_TITLES)
+    titles = _name_patches(table)
     target = "source's answer"
     if "hypothesis" in table:
         if table.hypothesis.notna().all() and table["head"].isna().all() and table.position.nunique() == 1:
@@ -67,7 +70,7 @@ def draw_effects(table: pd.DataFrame, by: Sequence[str]) -> Figure:
 def _draw_curves(table: pd.DataFrame, by: Sequence[str]) -> Figure:
     """Draw each hypothesis's effect through the layers, with its interval, and the control's as a dotted line."""
     colours = dict(zip(table.hypothesis.unique(), cycle(FURTHER_COLOURS), strict=False))
-    titles = table.component.map(COMPONENT_TITLES) + " at " + table.position
+    titles = _name_patches(table) + " at " + table.position
     grid = Grid(table.assign(panel=titles), [*by, "panel"], height=2.3)
     for axes, rows in grid:
         for hypothesis, curve in rows.groupby("hypothesis", sort=False):
@@ -82,6 +85,15 @@ def _draw_curves(table: pd.DataFrame, by: Sequence[str]) -> Figure:
         axes.set(xlabel="Layer", ylabel="Effect towards the prediction (nats)")
         whole_ticks(axes)
     return grid.finish()
+
+
+def _name_patches(table: pd.DataFrame) -> pd.Series:
+    """Label each row by what is patched, and by where its paths end if only those are followed."""
+    components = table.component.map(COMPONENT_TITLES)
+    if "to" not in table:
+        return components
+    paths = "paths from " + components + "\nto " + table.to.fillna("")
+    return paths.where(table.to.notna(), components)
 
 
 def _name_hypotheses(table: pd.DataFrame) -> pd.Series:

@@ -10,6 +10,9 @@ from pronounlab.methods.sites import LAST, TraceMethod
 from pronounlab.settings import Count, Distinct, Name, Rows, Settings, distinct_names, name_of
 from pronounlab.tasks import sources
 
+#: The components that any table of pairs can be mapped by. Attention weights need prompts of equal length.
+MapComponent = Literal["residual", "attention_output", "mlp_output", "head", "query", "key", "value"]
+
 
 class TaskEntry(Settings):
     """One of the study's `tasks`: a table of pairs, and the position and hypothesis of its subspace."""
@@ -43,7 +46,7 @@ class TaskSearch(Training):
 
 class Keys(Settings):
     tasks: Annotated[list[TaskEntry], AfterValidator(distinct_names)]
-    components: Annotated[list[Literal["residual", "attention_output", "mlp_output"]], Field(min_length=1), Distinct]
+    components: Annotated[list[MapComponent], Field(min_length=1), Distinct]
     method: TraceMethod
     rows: Rows  # the most pairs that are patched
     top: Count  # the number of heads that are ablated
