@@ -2,6 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet -c envs/constraints.txt
 PARALLEL := --numprocesses 2 --dist loadgroup
+# Some slow tests mostly wait for Slurm. A third process keeps two cores busy meanwhile.
+PARALLEL_SLOW := --numprocesses 3 --dist loadgroup
+# A study starts Python many times. Without bytecode, each start compiles the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-all test-slow test-oldest lint calibrate bench install
 
@@ -18,22 +22,26 @@ test: .venv/dev-installed
 
 # The quick and the slow tests are one run, so that they share the smoke study.
 test-all: .venv/dev-installed .venv-oldest/installed
-	$(BIN)/pytest $(PARALLEL) --durations 10
+	$(BIN)/pytest $(PARALLEL_SLOW) --durations 40
 	$(MAKE) test-oldest
 
 test-slow: .venv/dev-installed .venv-oldest/installed
-	$(BIN)/pytest $(PARALLEL) -m slow
+	$(BIN)/pytest $(PARALLEL_SLOW) -m slow
 	$(MAKE) test-oldest
 
-# These four files repeat the same arithmetic for every family. With the oldest libraries, three families do.
-REPEATED := $(addprefix tests/engine/test_,interchange.py scoring.py heads.py devices.py)
+# With the oldest libraries, every family runs these, which reach what transformers does differently for it.
+# In all other tests, Llama stands for the families.
+BY_FAMILY := tests/models $(addprefix tests/engine/test_,scoring.py generation.py heads.py training.py)
+# These check arithmetic at length. With the oldest libraries, test_elsewhere.py checks it on the smoke study's jobs.
+ARITHMETIC := tests/experiments/test_planted.py $(addprefix tests/methods/test_,das.py controls.py bases.py)
 # These need Snakemake or openai, which that environment lacks on purpose.
 NOT_IN_JOBS := tests/workflow tests/study/test_rule_files.py tests/study/test_slurm_states.py \
 	tests/study/test_starting.py tests/cli/test_audit_command.py tests/experiments/construction/test_endpoint.py
 OLDEST := PYTHONPATH=$(CURDIR)/.venv-oldest/pyvene .venv-oldest/bin/pytest $(PARALLEL)
 test-oldest: .venv-oldest/installed
-	$(OLDEST) $(addprefix --ignore ,$(NOT_IN_JOBS) $(REPEATED))
-	$(OLDEST) -m 'not slow' $(REPEATED)
+	$(OLDEST) $(BY_FAMILY)
+	$(OLDEST) -m 'not slow' -k 'not gemma2 and not gpt2' --durations 10 \
+		$(addprefix --ignore ,$(NOT_IN_JOBS) $(BY_FAMILY) $(ARITHMETIC))
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@ import os
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # before anything imports huggingface_hub
 
+from collections import defaultdict
 from functools import cache
 
 import pytest
@@ -34,6 +35,42 @@ def folders(tmp_path_factory):
 
 
 QUICK = ("llama", "gemma2", "gpt2")
+#: These tests' cases vary what all families have in common, such as the batch or the layer. So the QUICK families run
+#: every case, and each other family runs every third, starting one later than the family before.
+CASES_IN_TURN = (
+    "test_logits_and_gradients_equal_pyvene",
+    "test_the_hard_mask_equals_a_projection_whatever_the_batch_and_budget",
+    "test_whole_vector_patches_equal_a_plain_hook",
+    "test_scores_equal_plain_transformers",
+    "test_patches_and_ablations_equal_a_plain_hook",
+    "test_masked_replies_equal_plain_greedy_generation",
+    "test_sums_equal_those_over_each_sentence_alone",
+    "test_sums_over_sentences_equal_those_of_each_sentences_own_mean",
+    "test_each_effect_is_that_of_plain_hooks",
+)
+TURNS = 3
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-case", action="store_true", help="run every case of every test on every family")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leave out the cases that it is another family's turn to run."""
+    if config.getoption("--every-case"):
+        return
+    cases = defaultdict(list)
+    for item in items:
+        if item.originalname in CASES_IN_TURN and item.callspec.params["family"] not in QUICK:
+            cases[item.path, item.originalname, item.callspec.params["family"]].append(item)
+
+    left_out = []
+    for (_, _, family), family_cases in cases.items():
+        turns = min(TURNS, len(family_cases))
+        turn = TINY_FAMILIES.index(family) % turns
+        left_out += [item for number, item in enumerate(family_cases) if number % turns != turn]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(

@@ -4,6 +4,7 @@
 # A run is one set of wildcards, such as {"model": "tiny--llama", "condition": "main"}. A function whose argument is
 # called `run` takes Snakemake's wildcards as well as a plain dict.
 
+import atexit
 import gc
 import re
 
@@ -21,6 +22,7 @@ from pronounlab.tasks.pronouns.readers import read_prompt, read_templates
 
 # A plan is many small objects that last, so collecting garbage often only costs time.
 gc.set_threshold(100_000)
+atexit.register(gc.freeze)  # and so does collecting it as Python ends
 
 with reported():
     plan = Plan(workflow, config)
