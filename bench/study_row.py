@@ -33,6 +33,8 @@ def measure_study(model: str, inputs: Inputs) -> tuple[int, SideResult, SideResu
     operations = study_operations(ours.load(inputs), study)
     return (
         config["fidelity"]["training"]["rows"],
-        SideResult([command.seconds], command.peak_mb, share=1, operations=operations, rates=rates, answers=our_answers),
+        SideResult(
+            [command.seconds], command.peak_mb, share=1, operations=operations, rates=rates, answers=our_answers
+        ),
         SideResult([their_seconds], their_peak_mb, share_timed, operations=None, rates=[], answers=their_answers),
     )

@@ -13,6 +13,7 @@ from pronounlab.files.artifacts import read_frames
 from pronounlab.methods.answers import columns, with_scores
 from pronounlab.methods.patching import patch_vector
 from pronounlab.models.adapter import LoadedModel
+from pronounlab.progress import track
 from pronounlab.tasks.pronouns.mechanisms import SiteName
 from pronounlab.tasks.pronouns.pairs import TRAINING, for_mechanisms, sample_pairs, write_pairs
 from pronounlab.tasks.pronouns.prompts import Prompt
@@ -55,7 +56,7 @@ def patch_mechanisms(
     pairs = pairs.assign(layer=pairs.mechanism.map(layers))
     frames = []
     # Pairs that change the same variable share their recordings, and the others have nothing to share.
-    for _, variable_pairs in pairs.groupby("variable", sort=False):
+    for _, variable_pairs in track(pairs.groupby("variable", sort=False), "variables"):
         bases, sources, rows = encode_pairs(model, prompt, variable_pairs, site)
         needed_layers = sorted(set(variable_pairs.layer))
         scores = patch_vector(model, bases, sources, needed_layers, unpatched=True)

@@ -14,6 +14,7 @@ from pronounlab.engine.tokens import Query
 from pronounlab.experiments.asking import ask
 from pronounlab.methods.answers import indices, predictions
 from pronounlab.models.adapter import LoadedModel
+from pronounlab.progress import track
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.sets import WORD, Pronouns
 
@@ -41,7 +42,7 @@ def answer(model: LoadedModel, prompt: Prompt, instances: pd.DataFrame) -> pd.Da
     `probabilities`, the `margin` is log P(g) - log P(the likeliest other option), in the order where it is lower.
     """
     tables = []
-    for spelt, rows in instances.groupby("pronouns", sort=False):
+    for spelt, rows in track(instances.groupby("pronouns", sort=False), "sets of pronouns"):
         pronouns = Pronouns(spelt.split())
         pairs = ask_both(model, prompt.with_pronouns(pronouns), rows)
         queries = [query for pair in pairs for query in pair]

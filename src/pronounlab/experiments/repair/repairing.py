@@ -30,6 +30,7 @@ from pronounlab.experiments.repair.text import Paragraph, measure_text, split_pr
 from pronounlab.experiments.repair.training import encode_examples, train
 from pronounlab.files.artifacts import read_frame
 from pronounlab.models.adapter import LoadedModel
+from pronounlab.progress import track
 from pronounlab.tasks.pronouns.prompts import Prompt
 
 
@@ -156,7 +157,7 @@ def _try_candidates(
     sums = measure_text(model, edit, paragraphs, strengths).groupby("strength").sum()
     perplexity_changes = np.expm1((sums.loss - sums.unrepaired_loss) / sums.tokens)
     rows = []
-    for strength, instruction in product(strengths, instructions):
+    for strength, instruction in track(product(strengths, instructions), "candidates"):
         with edit.at_strength(strength):
             answers = answer(model, instructed(prompt, instruction), instances)
         both = in_both(answers).mean()

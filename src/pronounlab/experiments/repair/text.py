@@ -14,6 +14,7 @@ from pronounlab.errors import InputError
 from pronounlab.experiments.repair.edits import RepairEdit
 from pronounlab.methods.sampling import generator
 from pronounlab.models.adapter import LoadedModel
+from pronounlab.progress import track
 
 #: A longer paragraph is cut into pieces, since each token holds two rows of the whole vocabulary in memory.
 PIECE_TOKENS = 128
@@ -75,7 +76,7 @@ def measure_text(
     The table has a row for each `strength` and `paragraph`.
     """
     rows = []
-    for number, pieces in enumerate(paragraphs):
+    for number, pieces in track(enumerate(paragraphs), "ordinary text"):
         for text in pieces:
             before = read_unrepaired(model, edit, text)
             for strength in strengths:
