@@ -25,11 +25,12 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from pronounlab.engine.attention import PassLayout
+from pronounlab.engine.attention import CHUNK_LENGTHS, PassLayout
 from pronounlab.engine.devices import send
 from pronounlab.engine.forward import EMBEDDINGS, after_past, forward, hooked, log_probabilities
 from pronounlab.engine.ragged import Ragged
 from pronounlab.engine.scoring import find_reads, sum_by_option
+from pronounlab.engine.sharing import fill_from_store
 from pronounlab.engine.tokens import Query
 from pronounlab.engine.tree import PrefixTree
 from pronounlab.engine.tree_forward import NOTHING, ActivationCache, TreeForward
@@ -127,21 +128,24 @@ class Recording:
 
     @cached_property
     def caches(self) -> Caches:
-        """Run the model, and keep what resuming needs."""
+        """Keep what resuming needs. The model runs only on the nodes that a study's store cannot give."""
         caches = Caches(ActivationCache(self.residual_nodes), ActivationCache(self.prefix_nodes))
+        blocks = [layer for layer in self.layers if layer > EMBEDDINGS]
+        layers_above = range(min(self.layers) + 1, self.model.layers)
+        nodes = fill_from_store(self.model, self.tree, caches.residuals, blocks, caches.keys_and_values, layers_above)
         halfway = None
-        if max(self.layers) > EMBEDDINGS:
-            halfway = self._record_lower_blocks(caches)
-        self._record_upper_blocks(caches, halfway)
+        if blocks:
+            halfway = self._record_lower_blocks(caches, nodes)
+        self._record_upper_blocks(caches, np.intersect1d(nodes, self.prefix_nodes), halfway)
         return caches
 
-    def _record_lower_blocks(self, caches: Caches) -> ActivationCache:
-        """Run all nodes up to the highest recorded layer, and return the prefixes' stream there."""
+    def _record_lower_blocks(self, caches: Caches, nodes: np.ndarray) -> ActivationCache:
+        """Run the nodes up to the highest recorded layer, and return the prefixes' stream there."""
         blocks = self.model.blocks
         top = max(self.layers)
         halfway = ActivationCache(self.prefix_nodes)
         passes = TreeForward(self.model, self.tree, last=top)
-        for batch in passes.batches("recording"):
+        for batch in passes.batches("recording", nodes):
             keep_residuals = {blocks[layer]: caches.residuals.hook(layer, batch) for layer in self.layers}
             keep_halfway = {blocks[top]: halfway.hook(top, batch)}
             with hooked(outputs=keep_residuals), hooked(outputs=keep_halfway):
@@ -149,11 +153,11 @@ class Recording:
             caches.keys_and_values.put_keys_and_values(passes, batch, above=min(self.layers))
         return halfway
 
-    def _record_upper_blocks(self, caches: Caches, halfway: ActivationCache | None) -> None:
-        """Run on from the highest recorded layer. Above it, only the prefixes are still needed."""
+    def _record_upper_blocks(self, caches: Caches, nodes: np.ndarray, halfway: ActivationCache | None) -> None:
+        """Run on from the highest recorded layer. Above it, only the prefixes' nodes are still needed."""
         top = max(self.layers)
         passes = TreeForward(self.model, self.tree, after=top)
-        for batch in passes.batches("recording", self.prefix_nodes):
+        for batch in passes.batches("recording", nodes):
             passes.run(batch, read=NOTHING, residual=None if halfway is None else halfway.get(top, batch))
             caches.keys_and_values.put_keys_and_values(passes, batch)
 
@@ -174,14 +178,20 @@ class Recording:
         order = self.base_sites[rows].argsort(kind="stable")
         sorted_rows = rows[order]
 
-        # A row's load is its suffix or the keys that it brings, whichever takes more of a pass.
-        key_loads = self._count_added_keys(sorted_rows) / KEYS_PER_TOKEN
-        loads = np.maximum(self.suffix.lengths[sorted_rows], key_loads)
-        load_before = np.append(0, loads.cumsum())
+        # A row's load is its suffix or the keys that it brings, whichever takes more of a pass. Keys that rows
+        # share count again for each chunk that gathers them, and in full for the first row of a pass.
+        suffix_lengths = self.suffix.lengths[sorted_rows]
+        prefix_lengths = self.prefix.lengths[sorted_rows]
+        gathered_again = prefix_lengths * suffix_lengths / max(CHUNK_LENGTHS)
+        keys = np.maximum(self._count_added_keys(sorted_rows), gathered_again)
+        loads = np.maximum(suffix_lengths, keys / KEYS_PER_TOKEN)
+        loads_if_first = np.maximum(loads, prefix_lengths / KEYS_PER_TOKEN)
+        load_up_to = loads.cumsum()
 
         start = 0
         while start < len(rows):
-            last_stop_that_fits = int(load_before.searchsorted(load_before[start] + tokens, "right")) - 1
+            room = tokens - loads_if_first[start]
+            last_stop_that_fits = int(load_up_to.searchsorted(load_up_to[start] + room, "right"))
             stop = max(start + 1, last_stop_that_fits)
             yield order[start:stop], PackedBatch(self, sorted_rows[start:stop])
             start = stop

@@ -63,6 +63,14 @@ class PrefixTree:
         """
         return nodes.searchsorted([keys, self.ends[keys]])
 
+    def with_ancestors(self, nodes: np.ndarray) -> np.ndarray:
+        """Return the ascending `nodes` and all their ancestors, in order. In the example, [3] gives [0, 1, 3]."""
+        if len(nodes) == 0:
+            return nodes
+        candidates = np.flatnonzero(self.ends[: nodes[-1] + 1] > nodes[0])
+        starts, stops = self.seen_by(nodes, candidates)
+        return np.asarray(candidates[starts < stops])
+
     def last_nodes(self, sequences: Iterable[Tokens]) -> np.ndarray:
         """Return the node of each sequence's last token."""
         return np.array([self.paths[sequence][-1] for sequence in sequences], int)

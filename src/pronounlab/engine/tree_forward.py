@@ -89,12 +89,17 @@ class ActivationCache:
 
     def put(self, layer: int, batch: np.ndarray, vectors: Tensor) -> None:
         """Keep what is wanted of the `vectors`, [..., batch, size], of the ascending nodes `batch`."""
+        start, stop = self.nodes.searchsorted([batch[0], batch[-1] + 1])
+        places_in_batch = np.flatnonzero(np.isin(batch, self.nodes[start:stop]))
+        self.fill(layer, batch[places_in_batch], take(vectors, -2, places_in_batch))
+
+    def fill(self, layer: int, nodes: np.ndarray, vectors: Tensor) -> None:
+        """Keep the `vectors`, [..., nodes, size], of some of the chosen nodes, in any order."""
         if layer not in self.tensors:
             *leading_axes, _, size = vectors.shape
             self.tensors[layer] = vectors.new_empty(*leading_axes, len(self.nodes), size)
-        start, stop = self.nodes.searchsorted([batch[0], batch[-1] + 1])
-        places_in_batch = batch.searchsorted(self.nodes[start:stop])
-        self.tensors[layer][..., start:stop, :] = take(vectors, -2, places_in_batch)
+        kept = self.tensors[layer]
+        kept.index_copy_(-2, send(self.index(nodes), kept.device), vectors.to(kept.device))
 
     def hook(self, layer: int, batch: np.ndarray) -> Callable[[Tensor], None]:
         """Return a hook that keeps what is wanted of the vectors that it sees while `batch` runs."""

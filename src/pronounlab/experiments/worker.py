@@ -16,7 +16,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from pkgutil import resolve_name
 from types import SimpleNamespace
-from typing import Any, get_type_hints
+from typing import TYPE_CHECKING, Any, NamedTuple, get_type_hints
 
 from pydantic import TypeAdapter
 
@@ -25,14 +25,28 @@ from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_metadata
 from pronounlab.files.digests import digest_value
 from pronounlab.files.records import Step
+from pronounlab.files.store import FOLDER, Store
 from pronounlab.locations import __version__
 from pronounlab.models.hub import Checkpoint
 from pronounlab.progress import DONE, Progress, note
 
+if TYPE_CHECKING:
+    from pronounlab.models.adapter import LoadedModel, Sharing
+
 #: The versions of these are stamped on every result.
 LIBRARIES = ("torch", "transformers", "pyvene", "numpy", "pandas")
 
-_loaded: dict[str, Any] = {}  # at most one model, by all that its loading depends on
+
+class _Kept(NamedTuple):
+    model: "LoadedModel"
+    state: list[object]  # as it was loaded
+
+    @property
+    def has_changed(self) -> bool:
+        return self.model.state != self.state
+
+
+_loaded: dict[str, _Kept] = {}  # at most one model, by all that its loading depends on
 
 
 def main() -> None:
@@ -89,12 +103,14 @@ def run(step: Step, function: Callable[..., None]) -> float:
         checkpoint = Checkpoint(**read_metadata(job.input.checkpoint)).under(Path())
         job.provenance |= {"model": checkpoint.name, "revision": checkpoint.full_revision}
         if step.loading:
-            arguments["model"] = _load(checkpoint, step.loading["precision"], step.machine)
+            arguments["model"] = _load(checkpoint, step)
             devices = arguments["model"].devices
             job.provenance["device"] = devices
             note(f"  {checkpoint.name} runs on {devices}")
 
     function(job, **arguments, **_parse_settings(step.settings, function))
+    if step.loading:
+        _note_sharing(arguments["model"].sharing)
 
     step.write_record(given)
     for state in job.states:
@@ -140,18 +156,47 @@ def find_versions() -> dict[str, str]:
     return versions
 
 
-def _load(checkpoint: Checkpoint, precision: str, machine: Mapping[str, Any]) -> object:
-    """Return the model, which is loaded only if the job before had another."""
+def _load(checkpoint: Checkpoint, step: Step) -> "LoadedModel":
+    """Return the step's model, which is loaded only if the job before had another."""
     from pronounlab.engine.loading import load_model  # which imports torch
+    from pronounlab.models.adapter import Sharing
+
+    precision = step.loading["precision"]
+    limits = dict(step.machine)
+    store_settings = limits.pop("store", None)
 
     located = checkpoint.locate()
-    key = repr([checkpoint, precision, machine])
-    if key not in _loaded:
+    key = repr([checkpoint, precision, limits])
+    # A model that an earlier job has left changed could not use the store.
+    if key not in _loaded or (store_settings and _loaded[key].has_changed):
         _loaded.clear()
-        _loaded[key] = load_model(checkpoint.name, located, precision, **machine)
+        loaded = load_model(checkpoint.name, located, precision, **limits)
+        _loaded[key] = _Kept(loaded, loaded.state)
     gc.collect()
+    loaded, state = _loaded[key]
+
+    sharing = None
+    if store_settings:
+        store_key = identify_activations(checkpoint, step.loading, loaded.devices, store_settings["code"])
+        sharing = Sharing(Store(step.root.parent / FOLDER, store_key, store_settings["limit"]), state)
     # Each job gets a shallow copy, so that one that runs out of memory shrinks only its own batches.
-    return replace(_loaded[key])
+    return replace(loaded, sharing=sharing)
+
+
+def identify_activations(checkpoint: Checkpoint, loading: Mapping[str, Any], devices: str, code: str) -> str:
+    """Hash all that a token's activations depend on, but for the tokens. `code` is the engine's fingerprint.
+
+    A local model counts by the digest of its files, and one from the hub by its name and commit.
+    """
+    weights = [part.content or [part.name, part.revision] for part in checkpoint.parts]
+    adapter_library = version("peft") if checkpoint.base else None
+    return digest_value([weights, checkpoint.modules, loading, devices, code, find_versions(), adapter_library])
+
+
+def _note_sharing(sharing: "Sharing | None") -> None:
+    if sharing is not None:
+        store = sharing.store
+        note(f"  Shared recordings: {store.read_count:,} entries read, and {store.written_count:,} added.")
 
 
 if __name__ == "__main__":

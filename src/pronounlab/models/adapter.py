@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import torch
 from torch import nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from pronounlab.errors import InputError
+from pronounlab.files.store import Store
 from pronounlab.models.catalogue import NO_NEURONS, Shape
 from pronounlab.models.families import FAMILIES, Family
 from pronounlab.models.memory import key_bytes
@@ -112,6 +113,21 @@ class ModelAdapter:
         return ", ".join(map(_describe_device, devices))
 
     @property
+    def state(self) -> list[object]:
+        """A description of the network that any hook, adapter, copy, cast or write to a weight changes."""
+        state: list[object] = [
+            self.network.config._attn_implementation,
+            torch.is_autocast_enabled(self.device.type),
+            list(nn.modules.module._global_forward_pre_hooks),
+            list(nn.modules.module._global_forward_hooks),
+        ]
+        for module in self.network.modules():
+            hooks = [*module._forward_pre_hooks, *module._forward_hooks]
+            state.append((module, type(module), vars(module).get("forward"), module.training, hooks))
+        state += [(id(weight), weight.data_ptr(), weight._version) for weight in self.network.parameters()]
+        return state
+
+    @property
     def layers(self) -> int:
         return int(self.network.config.num_hidden_layers)
 
@@ -166,6 +182,13 @@ class ModelAdapter:
         return residuals * self.width * itemsize + keys * key_bytes(self.shape, itemsize)
 
 
+class Sharing(NamedTuple):
+    """A store of recordings, and the `state` of the one network that they are of."""
+
+    store: Store
+    state: list[object]
+
+
 @dataclass
 class LoadedModel(ModelAdapter):
     """A network with its tokenizer, and the limits on the memory that its passes may use."""
@@ -176,6 +199,17 @@ class LoadedModel(ModelAdapter):
     # These two shrink when memory runs out.
     tokens_per_batch: int
     budget: int  # the memory budget: bytes for recordings
+    sharing: Sharing | None = None  # which only a study's job has
+
+    @property
+    def store(self) -> Store | None:
+        """The store of recordings, if there is one and the network is just as it was loaded.
+
+        So a model that is masked, edited or being trained can neither read nor write it.
+        """
+        if self.sharing is None or self.sharing.state != self.state:
+            return None
+        return self.sharing.store
 
     def tokens_per_backward_pass(self, token_bytes: float) -> int:
         """Return the batch size, in tokens, for a pass that keeps `token_bytes` for each one's gradient."""

@@ -11,6 +11,12 @@ FLOAT32 = SIZES["float32"]
 MEGABYTE = 1e6
 #: Of what the weights leave free on a GPU, recordings get this much, and so does a training step.
 GPU_SHARE = 0.4
+#: Of what the weights and a training step leave free on the host, recordings get this much, in whole gigabytes.
+#: So the budget, which can decide how rows are batched, is mostly the same from run to run.
+HOST_SHARE = 0.6
+GIGABYTE = 10**9
+#: They get so many bytes even if less is free, since the rows of one pass must fit.
+LEAST_RECORDINGS = 250_000_000
 #: By device, unless the profile says otherwise.
 TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 4096}
 #: The [width, width] matrices that training holds for a rotation: its start, its parameter now and
@@ -25,7 +31,14 @@ class MemoryBudgets(NamedTuple):
     training_step: int
 
 
+#: What a model needs on a CPU to work well. Its recordings get more if more is free.
 CPU_MEMORY = MemoryBudgets(recordings=1_000_000_000, training_step=1_500_000_000)
+
+
+def host_budgets(free: float, model_jobs: int = 1) -> MemoryBudgets:
+    """Return the budgets of one of so many jobs on a CPU, if their weights leave so many bytes `free`."""
+    share = HOST_SHARE * (free / model_jobs - CPU_MEMORY.training_step)
+    return CPU_MEMORY._replace(recordings=max(LEAST_RECORDINGS, int(share // GIGABYTE) * GIGABYTE))
 
 
 class PassSize(NamedTuple):

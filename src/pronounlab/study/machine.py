@@ -1,14 +1,15 @@
 """The machine that a local run would use, and the precision in which a model suits it."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from pronounlab.errors import InputError
 from pronounlab.models.catalogue import Shape
-from pronounlab.models.memory import CPU_MEMORY, SIZES
+from pronounlab.models.host import find_host_memory
+from pronounlab.models.memory import CPU_MEMORY, MEGABYTE, SIZES
 from pronounlab.settings import Precision
 
 #: Without one of these files of a driver, there is no GPU: NVIDIA's, AMD's, and that of Linux under Windows.
@@ -45,7 +46,27 @@ def find_machine(device: str = "auto") -> Machine:
         return gpus
     if device == "cuda":
         return UNSEEN_GPUS
-    return Machine("cpu", memory=os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), fast_bfloat16=False)
+    return Machine("cpu", memory=find_host_memory().limit, fast_bfloat16=False)
+
+
+def count_model_jobs(workflow: Any, threads: int) -> int:
+    """Return how many jobs can hold a model at once on this machine, if each takes so many threads."""
+    by_cores = max(1, int(workflow.cores) // threads)
+    if "model_jobs" not in workflow.global_resources:
+        return by_cores
+    return min(by_cores, int(workflow.global_resources["model_jobs"].value))
+
+
+def read_disk_limit(resources: Any) -> float | None:
+    """Return the bytes that a profile's `default-resources` give the shared recordings, or None if they do not say."""
+    megabytes = resources.get("recording_disk_mb")
+    if megabytes is None:
+        return None
+    if not str(megabytes).isdecimal():
+        raise InputError(
+            f"profile: recording_disk_mb: should be a whole number of megabytes, or 0 to keep nothing, not {megabytes}."
+        )
+    return int(megabytes) * MEGABYTE
 
 
 def has_room(machine: Machine, shape: Shape, precision: Precision) -> bool:

@@ -6,10 +6,9 @@ import shlex
 import signal
 import subprocess
 import sys
-import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,15 +17,18 @@ from snakemake.exceptions import WorkflowError
 from snakemake.shell import shell
 
 from pronounlab.files.digests import digest_value
+from pronounlab.files.heartbeat import heartbeat
 from pronounlab.files.records import Step
 from pronounlab.locations import PACKAGE
 from pronounlab.progress import DONE, note
 from pronounlab.settings import THREAD_VARIABLES
+from pronounlab.study.fingerprint import fingerprint
+from pronounlab.study.machine import count_model_jobs, read_disk_limit
 
 WORKER_ARGUMENTS = ["-m", "pronounlab.experiments.worker"]
 #: Resources that a profile may set, and that reach the engine. None of them changes a result.
 MACHINE_RESOURCES = ("device", "batch_size", "recording_mb")
-HEARTBEAT = 2.0  # seconds between two touches of a running job's log
+HEARTBEAT = 2.0  # seconds between two touches of a running job's log, by which `status` tells it from a dead job
 
 
 class WorkerKind(NamedTuple):
@@ -44,6 +46,10 @@ def run_job(context: Mapping[str, Any], on_cluster: bool) -> None:
     rule = context["params"].job
     step = rule.step(context["rule"], context["wildcards"], context["input"], context["output"])
     step.machine = _read_machine(context["resources"], on_cluster)
+    if rule.work and not on_cluster:
+        step.machine["model_jobs"] = count_model_jobs(rule.plan.workflow, context["threads"])
+    if rule.work and rule.work(rule.plan.run(rule, context["wildcards"])).shared:
+        step.machine["store"] = _describe_store(context["resources"])
 
     if context["conda_env"] or context["container_img"]:
         # Snakemake's `shell` enters the environment. The log's last line tells of a failure, and not the exit status.
@@ -62,6 +68,12 @@ def _read_machine(resources: Any, on_cluster: bool) -> dict[str, Any]:
     if on_cluster and machine.get("device", "auto") == "auto":
         machine["device"] = "cuda"  # The job has asked for GPUs, and must not fall back on a CPU.
     return machine
+
+
+def _describe_store(resources: Any) -> dict[str, Any] | None:
+    """Return what a worker must know to share recordings, or None if the profile gives them no room."""
+    limit = read_disk_limit(resources)
+    return None if limit == 0 else {"limit": limit, "code": fingerprint("engine.loading")}
 
 
 def _run_in_worker(step: Step, threads: int) -> Iterator[str]:
@@ -110,24 +122,8 @@ def _write_log(step: Step, lines: Iterable[str], log: Path) -> str:
     """Write the job's title and its lines to the log and to the terminal, as they come. Return the last line."""
     wildcards = [f"{name}={value}" for name, value in step.wildcards.items()]
     title = " ".join([step.rule, *wildcards])
-    with log.open("w", encoding="utf-8") as file, _heartbeat(log):
+    with log.open("w", encoding="utf-8") as file, heartbeat(log, HEARTBEAT):
         for line in chain([title], lines):
             print(line, file=file, flush=True)
             note(line)
     return line
-
-
-@contextmanager
-def _heartbeat(log: Path) -> Iterator[None]:
-    """Keep the log's time moving, by which `status` tells a running job from a dead one."""
-    ended = threading.Event()
-
-    def beat() -> None:
-        while not ended.wait(HEARTBEAT):
-            log.touch()
-
-    threading.Thread(target=beat, daemon=True).start()
-    try:
-        yield
-    finally:
-        ended.set()
