@@ -18,6 +18,7 @@ dependencies:
       - peft==0.22.0
       - pillow==13.0.0
       - pooch==1.9.0
+      - psutil==7.2.2
       - pyarrow==27.0.0
       - pydantic==2.14.4
       - pyvene==0.1.8

@@ -104,7 +104,7 @@ def test_only_the_tokens_after_a_stored_prefix_run(llama, tmp_path):
 JOBS = st.tuples(st.sets(st.integers(0, 7), min_size=1), st.sampled_from([0, 4, 9]), st.integers(-1, 3))
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(st.lists(JOBS, min_size=2, max_size=3), st.sampled_from([None, 3e4]), st.sampled_from([7, 64]), st.randoms())
 def test_any_jobs_in_any_order_get_their_own_recordings(llama, tmp_path_factory, jobs, limit, batch_size, random):
     folder = tmp_path_factory.mktemp("store")

@@ -61,7 +61,7 @@ def estimate(
     gpu_memory_gb: Annotated[int, typer.Option(min=1, help="Of one of your GPUs.")] = 80,
 ) -> None:
     """Show by model and stage the hours, memory, downloads and disk of what is still to run."""
-    from pronounlab.study.estimate import describe_time
+    from pronounlab.study.estimate import describe_sharing, describe_time
     from pronounlab.study.estimate import estimate as forecast_costs
     from pronounlab.study.resources import Cluster
 
@@ -74,6 +74,8 @@ def estimate(
 
     _print_costs(forecast)
     print(f"\nThat is {describe_time(forecast)}, without the downloads. For another device, give --device.")
+    if describe_sharing(forecast):
+        print(describe_sharing(forecast))
     for precision, origin in forecast.origins.items():
         print(f"The rates in {precision} are {origin}.")
     if any(origin.startswith("assumed") for origin in forecast.origins.values()):

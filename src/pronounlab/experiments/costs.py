@@ -3,10 +3,11 @@
 Each job states its passes in `experiments.work`, and `study.rates` turns their sum into seconds.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from pronounlab.models.catalogue import Shape
+from pronounlab.models.memory import SIZES, key_bytes
 from pronounlab.settings import Precision
 
 #: The kinds of work. `selftest` measures a rate for each.
@@ -35,6 +36,9 @@ class Pass(NamedTuple):
     reads: float = 1  # the tokens of each row whose logits are computed
     steps: float = 0  # in all, where each batch must wait for the one before, as in decoding
 
+    def scaled(self, proportion: float) -> "Pass":
+        return self._replace(rows=proportion * self.rows)
+
     @property
     def directions(self) -> int:
         """The number of ways that the rows go. With frozen weights, the way back costs as much as the way forward."""
@@ -50,6 +54,20 @@ class Pass(NamedTuple):
         return self.rows * self.reads * self.times * self.directions
 
 
+class SharedRows(NamedTuple):
+    """Rows that a job records by way of the store. Jobs of one model that give the same `name` have the same rows."""
+
+    name: str
+    alone: Sequence[Pass]  # the job's passes that record them, if there is no store
+    first: Sequence[Pass]  # those of the first job to store them, which runs them through all layers
+    keys: float  # the tokens whose keys and values are stored
+    streams: float  # and those whose residual stream is
+
+    def nbytes(self, shape: Shape, precision: Precision) -> float:
+        size = SIZES[precision]
+        return shape.layers * (self.keys * key_bytes(shape, size) + self.streams * shape.width * size)
+
+
 class Work(NamedTuple):
     """A job's passes, and what else it costs."""
 
@@ -60,6 +78,20 @@ class Work(NamedTuple):
     again: Sequence[Pass] = ()  # its further passes if memory holds none of those keys
     stored: float = 1e5  # bytes of results
     saved: float = 0  # the most bytes of training states, which last until the job ends
+    shared: Sequence[SharedRows] = ()  # only a job that has some gets the store of recordings
+
+    def with_store(self, stored: Collection[str], kept: float = 1) -> "Work":
+        """Return the work if earlier jobs have `stored` the rows of these names, and the store has `kept` so much."""
+        if not self.shared:
+            return self
+        passes = list(self.passes)
+        for rows in self.shared:
+            for one in rows.alone:
+                passes.remove(one)
+                passes.append(one.scaled(1 - kept))
+            if rows.name not in stored:
+                passes += [one.scaled(kept) for one in rows.first]
+        return self._replace(passes=passes, again=[one.scaled(1 - kept) for one in self.again])
 
     @property
     def tokens(self) -> float:

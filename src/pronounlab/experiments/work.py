@@ -7,7 +7,7 @@ import math
 from typing import Any, NamedTuple
 
 from pronounlab.experiments.construction.declaration import orders_of
-from pronounlab.experiments.costs import Pass, Run, Work
+from pronounlab.experiments.costs import Pass, Run, SharedRows, Work
 from pronounlab.experiments.repair.settings import UNREPAIRED, read_trial_name
 from pronounlab.experiments.sizes import (
     SENTENCE,
@@ -28,6 +28,7 @@ from pronounlab.methods.settings import Schedule
 from pronounlab.methods.sites import BY_HEAD
 from pronounlab.tasks.gender.labels import GENDERS
 from pronounlab.tasks.pronouns.mechanisms import MECHANISMS, SiteName
+from pronounlab.tasks.pronouns.mechanisms import datasets as dataset_names
 from pronounlab.tasks.sources import BUILTIN
 
 HALFWAY = 0.5  # the proportion of the layers above an edit that is made at each layer in turn
@@ -161,7 +162,7 @@ def train(run: Run) -> Work:
     training = condition.training
     rows = _full_rows(condition, training, training.validation_rows, training.evaluation_rows)
     pair = _pair(condition, condition.site)
-    work = _subspaces(run, training, rows, pair, repeats=_repeats(training))
+    work = _subspaces(run, training, rows, pair, repeats=_repeats(training), sample=run.wildcards["dataset"])
     passes = [*work.passes, *_other_mechanisms(condition, training, rows, pair, 1, 1, ABOVE_CHOSEN)]
     if condition.protocol == "interchange" and condition.site == "response":  # isolation, on the other datasets
         other_rows = (DATASETS - 1) * at_most(condition.control_rows, rows.test)
@@ -181,21 +182,25 @@ def transfer(run: Run) -> Work:
     answered_datasets = len(MECHANISMS) if condition.transfer.trained_on == "isolating" else 1
     answered = answered_datasets * at_most(condition.training.evaluation_rows, rows / DATASETS)
     rotated_rows = len(MECHANISMS) * rows - answered
+    # One recording serves all the mechanisms' layers.
+    shared = [
+        _shared(run, f"{dataset} test", rows / DATASETS, pair, below=1, controlled=True)
+        for dataset in dataset_names(condition.protocol)
+    ]
     passes = [
-        *_recording(rows, pair, below=1),  # one for all the mechanisms' layers
-        Pass(rows, pair.source, reads=0),  # the other sources
+        *(one for dataset_share in shared for one in dataset_share.alone),
         Pass(rotated_rows, pair.from_site, ABOVE_CHOSEN, times=1 + CONTROLS + condition.das.random_subspaces),
-        *_text(rows, pair, below=1),
+        _text(rows, pair),
         *_word(rows, pair),
     ]
-    return Work("patching", passes)
+    return Work("patching", passes, shared=shared)
 
 
 def overlap(run: Run) -> Work:
     schedule = run.settings.overlap
     rows = _full_rows(run.settings, schedule, schedule.validation_rows, schedule.evaluation_rows)
     pair = _pair(run.settings, "response")
-    return _subspaces(run, schedule, rows, pair, schedule.seeds, len(MECHANISMS), datasets=DATASETS)
+    return _subspaces(run, schedule, rows, pair, schedule.seeds, len(MECHANISMS), datasets=DATASETS, sample="overlap")
 
 
 def positive_control(run: Run) -> Work:
@@ -216,13 +221,15 @@ def mixture(run: Run) -> Work:
     rows = dataset_rows(condition, condition.mixture.rows, DATASETS)
     datasets = _distinct_datasets(condition)
     site: SiteName = "response" if run.inference_only else condition.site
-    passes = []
+    passes: list[Pass] = []
+    shared = []
     for distractors in condition.mixture.distractors:
         pair = _pair(condition, site, distractors)
-        passes += _recording(datasets * rows, pair, below=1 - ABOVE_CHOSEN)
+        shared.append(_shared(run, f"mixture {distractors}", datasets * rows, pair, below=1 - ABOVE_CHOSEN))
+        passes += shared[-1].alone
         passes.append(Pass(rows, pair.from_site, ABOVE_CHOSEN, times=len(MECHANISMS)))
         passes.append(Pass(datasets * rows, pair.from_site, ABOVE_CHOSEN))  # with no patch
-    return Work("patching", passes, stored=ROW_BYTES * rows * len(condition.mixture.distractors))
+    return Work("patching", passes, stored=ROW_BYTES * rows * len(condition.mixture.distractors), shared=shared)
 
 
 def state_bytes(schedule: Schedule, width: int) -> float:
@@ -244,7 +251,9 @@ def _search(run: Run, mechanisms: int, layers: int, above: float) -> Work:
     rows = Rows(train_rows, validation=0, test=test_rows)
     datasets = min(mechanisms, _distinct_datasets(condition))
     pair = _pair(condition, condition.site)
-    work = _subspaces(run, search, rows, pair, _repeats(search), mechanisms, datasets, layers, above)
+    has_rows_to_itself = datasets < _distinct_datasets(condition)
+    sample = f"search {run.wildcards['mechanism']}" if has_rows_to_itself else "search"
+    work = _subspaces(run, search, rows, pair, _repeats(search), mechanisms, datasets, layers, above, sample)
     compared = _other_mechanisms(condition, search, rows, pair, mechanisms, layers, above)
     return work._replace(passes=[*work.passes, *compared])
 
@@ -265,9 +274,9 @@ def _other_mechanisms(
     ]
 
 
-def _text(rows: float, pair: Pair, below: float) -> list[Pass]:
-    """State the control `text`. A source's tokens up to its site have already passed the layers `below`."""
-    return [Pass(rows, pair.before_site + pair.from_site - pair.source), Pass(rows, pair.source, 1 - below, reads=0)]
+def _text(rows: float, pair: Pair) -> Pass:
+    """State the control `text`. A source's tokens up to its site are recorded, and only the others run."""
+    return Pass(rows, pair.before_site + pair.from_site - pair.source)
 
 
 def _word(rows: float, pair: Pair) -> list[Pass]:
@@ -293,10 +302,12 @@ def _subspaces(
     datasets: int = 1,
     layers: int = 1,
     above: float = ABOVE_CHOSEN,
+    sample: str = "",
 ) -> Work:
     """State the work of finding and scoring `repeats` subspaces for each mechanism and layer.
 
     Each of the `datasets` has `rows`. Without validation rows, a schedule that validates does so on the test rows.
+    If the job shares its recordings, `sample` names what its rows are drawn from.
     """
     sizes = 1 if schedule.method == "boundless" else len(schedule.dimensions)
     trainings = layers * mechanisms * (repeats + sizes - 1)
@@ -310,13 +321,15 @@ def _subspaces(
     below = 1 - above if layers == 1 else 1
     kept_layers = run.shape.layers * above if layers == 1 else run.shape.layers
     recorded_rows = datasets * sum(rows)
+    training_rows = _shared(run, f"{sample} training", datasets * (rows.train + rows.validation), pair, below)
+    test_rows = _shared(run, f"{sample} test", datasets * rows.test, pair, below, controlled=True)
     passes = [
-        *_recording(recorded_rows, pair, below),
+        *training_rows.alone,
+        *test_rows.alone,
         Pass(rows.train, pair.from_site, above, times=trainings * epochs, backward=True, steps=steps / together),
         Pass(rows.validation or rows.test, pair.from_site, above, times=validations),
         Pass(rows.test, pair.from_site, above, times=scorings),
-        Pass(datasets * rows.test, pair.source, below, reads=0),  # the other sources
-        *_text(datasets * rows.test, pair, below),
+        _text(datasets * rows.test, pair),
         *_word(datasets * rows.test, pair),
     ]
     if not run.wildcards.get("task") and run.settings.engine == "pyvene":  # which records nothing, and shares nothing
@@ -331,7 +344,26 @@ def _subspaces(
         recorded=recorded_rows * pair.before_site * kept_layers,
         again=_recording(trainings * epochs * rows.train, pair, below=1 - above),
         saved=trainings * state_bytes(schedule, run.shape.width),
+        shared=[training_rows, test_rows] if sample else [],
     )
+
+
+def _shared(run: Run, sample: str, rows: float, pair: Pair, below: float, controlled: bool = False) -> SharedRows:
+    """State the recording of some pairs. `controlled` ones also have a second source, and their source as a base."""
+
+    def record(depth: float) -> list[Pass]:
+        passes = _recording(rows, pair, depth)
+        if controlled:
+            passes += [Pass(rows, pair.source, depth, reads=0), Pass(rows, pair.source, 1 - depth, reads=0)]
+        return passes
+
+    keys = pair.before_site
+    streams = pair.from_site + 1
+    if controlled:
+        keys += pair.source - 1
+        streams += pair.from_site
+    name = f"{run.wildcards.get('condition')}: {rows:.0f} rows of {sample}"
+    return SharedRows(name, alone=record(below), first=record(1), keys=rows * keys, streams=rows * streams)
 
 
 def _recording(rows: float, pair: Pair, below: float) -> list[Pass]:
@@ -617,9 +649,12 @@ def task_subspace(run: Run) -> Work:
     at_change = Pair(before_site=half, from_site=half, source=1)
     layers = math.ceil(run.shape.layers / search.every)
     search_rows = split(search)._replace(validation=0)
+    name = run.wildcards["task"]
     parts = [
-        _subspaces(run, search, search_rows, at_last_token, _repeats(search), layers=layers, above=HALFWAY),
-        _subspaces(run, training, split(training), at_last_token, _repeats(training)),
+        _subspaces(
+            run, search, search_rows, at_last_token, _repeats(search), layers=layers, above=HALFWAY, sample=name
+        ),
+        _subspaces(run, training, split(training), at_last_token, _repeats(training), sample=name),
         _control(run, training, split(training), at_change),
     ]
     return Work(
@@ -627,6 +662,7 @@ def task_subspace(run: Run) -> Work:
         [one for part in parts for one in part.passes],
         factorisations=sum(part.factorisations for part in parts),
         saved=sum(part.saved for part in parts),
+        shared=[rows for part in parts for rows in part.shared],
     )
 
 

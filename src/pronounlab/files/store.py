@@ -124,7 +124,7 @@ class Store:
 
     def _own_files(self, suffix: str) -> list[Path]:
         try:
-            names = os.listdir(self.folder)
+            names = [path.name for path in self.folder.iterdir()]
         except OSError:
             return []
         prefix = f"{self.key}."

@@ -27,10 +27,11 @@ from transformers.utils import logging
 from pronounlab.errors import InputError, brief
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.models.families import check_config, encoder_error, family_of, recurrent_error
+from pronounlab.models.host import find_host_memory, held_bytes
 from pronounlab.models.hub import ADAPTER, ModelFiles
 from pronounlab.models.kernels import use_fast_kernels
 from pronounlab.models.lora import apply_adapter, is_for_multimodal
-from pronounlab.models.memory import CPU_MEMORY, GPU_SHARE, MEGABYTE, TOKENS_PER_BATCH, MemoryBudgets
+from pronounlab.models.memory import GPU_SHARE, MEGABYTE, TOKENS_PER_BATCH, MemoryBudgets, host_budgets
 from pronounlab.models.multimodal import DECODER, is_multimodal, language_model_of
 from pronounlab.models.paths import find_family, unwrap
 from pronounlab.progress import note
@@ -183,15 +184,19 @@ def adapt(
     modules: Mapping[str, str] = {},
     batch_size: int | None = None,
     recording_mb: float | None = None,
+    model_jobs: int = 1,
 ) -> LoadedModel:
-    """Freeze the network, find its parts, and set the limits on its batches and its memory."""
+    """Freeze the network, find its parts, and set the limits on its batches and its memory.
+
+    `model_jobs` is the number of jobs that may hold a model on this machine at once, and so divide its memory.
+    """
     if not _is_working(tokenizer):
         raise InputError(f"The model {name} has no working tokenizer. Save its tokenizer beside it, as tokenizer.json.")
     family = find_family(network, name, modules)
     network.eval().requires_grad_(False)
     use_fast_kernels(network)
 
-    budgets = _find_memory_budgets(network)
+    budgets = _find_memory_budgets(network, model_jobs)
     recording_bytes = budgets.recordings if recording_mb is None else int(recording_mb * MEGABYTE)
     usual_batch_size = TOKENS_PER_BATCH.get(network.device.type, TOKENS_PER_BATCH["cpu"])
     return LoadedModel(
@@ -281,11 +286,14 @@ def _quietly() -> Iterator[None]:
         logging.set_verbosity(level)
 
 
-def _find_memory_budgets(network: nn.Module) -> MemoryBudgets:
+def _find_memory_budgets(network: nn.Module, model_jobs: int) -> MemoryBudgets:
     """Divide the memory that the weights leave. A recording may lie on any one card, so the fullest counts."""
     cards = {parameter.device for parameter in network.parameters() if parameter.is_cuda}
     if not cards:
-        return CPU_MEMORY
+        # Weights that are mapped from their files count as free memory, and yet every pass reads them.
+        weights = sum(parameter.nbytes for parameter in network.parameters())
+        mapped = max(0, weights - held_bytes())
+        return host_budgets(find_host_memory().free - mapped, model_jobs)
     least_free_bytes = min(torch.cuda.mem_get_info(card)[0] for card in cards)
-    budget = int(GPU_SHARE * least_free_bytes)
+    budget = int(GPU_SHARE * least_free_bytes / model_jobs)
     return MemoryBudgets(recordings=budget, training_step=budget)

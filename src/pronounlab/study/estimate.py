@@ -3,17 +3,23 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from snakemake.utils import available_cpu_count
 
-from pronounlab.models.memory import CPU_MEMORY, SIZES
+from pronounlab.experiments.costs import Run, Work
+from pronounlab.files.store import FOLDER, find_limit
+from pronounlab.models.host import find_host_memory
+from pronounlab.models.memory import CPU_MEMORY, MEGABYTE, SIZES, host_budgets, key_bytes
 from pronounlab.settings import Precision
 from pronounlab.study.dry_run import Planned
+from pronounlab.study.machine import read_disk_limit
 from pronounlab.study.plan import Plan
 from pronounlab.study.rates import Rates, find_rates
 from pronounlab.study.resources import GB, Cluster, ask_for
+from pronounlab.study.snakemake_internals import default_resources
 
 HOUR = 3600  # seconds
 LARGEST_ON_CPU = 2e9  # parameters
@@ -36,13 +42,22 @@ class Cost(NamedTuple):
     cpu_hours: float = 0  # of one core
     memory: float = 0  # bytes at the peak, on the device that holds the model
     download: float = 0  # bytes
-    disk: float = 0  # bytes of results, or of saved states at their peak
+    disk: float = 0  # bytes of results, or of saved states or shared recordings at their peak
+
+
+class SharedRecordings(NamedTuple):
+    """What the store of recordings does for the jobs that are still to run."""
+
+    wanted: float  # bytes that would hold all their rows
+    limit: float  # bytes that it may take
+    saved_hours: float  # of a core, or of a GPU
 
 
 class Forecast(NamedTuple):
     device: str
     origins: dict[Precision, str]  # of the rates, by precision
     costs: list[Cost]  # by model and stage
+    shared: SharedRecordings = SharedRecordings(0, 0, 0)
 
     @property
     def total(self) -> Cost:
@@ -50,14 +65,22 @@ class Forecast(NamedTuple):
 
 
 def estimate(plan: Plan, jobs: Sequence[Planned], device: str, site: Cluster) -> Forecast:
-    """Add up the jobs that have a reason to run, with their downloads and their saved states."""
+    """Add up the jobs that have a reason to run, with their downloads, saved states and shared recordings."""
     if device == "auto":
         device = guess_device(jobs)
     due = [job for job in jobs if job.reason]
     precisions = sorted({job.run.precision for job in due if job.run})
     rates = {precision: find_rates(device, precision) for precision in precisions}
 
-    costs = [_job_cost(job, device, rates, site) for job in due]
+    profile = default_resources(plan.workflow)
+    limit = find_limit(Path(plan.results).parent / FOLDER, read_disk_limit(profile))
+    wanted = _count_shared_bytes(due)
+    kept = min(1, limit / wanted) if wanted else 0
+
+    costs = [_job_cost(job, device, rates, site, profile) for job in _with_store(due, kept)]
+    saved_hours = _hours([_job_cost(job, device, rates, site, profile) for job in due]) - _hours(costs)
+    if kept:
+        costs.append(Cost(None, "shared recordings", jobs=0, disk=kept * wanted))
     costs += _downloads(plan, due)
     if due and device == "cpu":
         starting = available_cpu_count() * START_SECONDS["cpu"]
@@ -67,7 +90,7 @@ def estimate(plan: Plan, jobs: Sequence[Planned], device: str, site: Cluster) ->
         costs.append(Cost(None, "saved states", jobs=0, disk=sum(saved_at_once)))
 
     origins = {precision: rates[precision].origin for precision in precisions}
-    return Forecast(device, origins, _by_model_and_stage(costs))
+    return Forecast(device, origins, _by_model_and_stage(costs), SharedRecordings(wanted, limit, saved_hours))
 
 
 def guess_device(jobs: Sequence[Planned]) -> str:
@@ -89,24 +112,81 @@ def describe_time(forecast: Forecast, at_a_time: int = 0) -> str:
     return f"about {total.gpu_hours:.1f} GPU-hours{pace}, and any waiting in the queue"
 
 
-def _job_cost(job: Planned, device: str, rates: Mapping[Precision, Rates], site: Cluster) -> Cost:
+def describe_sharing(forecast: Forecast) -> str:
+    """Put into words what the store saves, and whether it has room. This is empty if it saves nothing."""
+    wanted, limit, saved_hours = forecast.shared
+    if saved_hours <= 0:
+        return ""
+    processor = "one core" if forecast.device == "cpu" else "a GPU"
+    saving = f"That counts the {_spell(saved_hours)} of {processor} that shared recordings save."
+    if wanted <= limit:
+        return saving
+    return f"{saving} All of them would take {wanted / GB:,.1f} GB, and `recording_disk_mb` can give them more room."
+
+
+def _count_shared_bytes(due: Sequence[Planned]) -> float:
+    """Count the bytes of all rows that the jobs store. Those of several jobs count once."""
+    by_name = {}
+    for job in due:
+        if job.run and job.work:
+            for rows in job.work.shared:
+                by_name[job.slug, rows.name] = rows.nbytes(job.run.shape, job.run.precision)
+    return sum(by_name.values())
+
+
+def _with_store(due: Sequence[Planned], kept: float) -> list[Planned]:
+    """Give each job the work that is left to it, if the store has room for the proportion `kept` of all rows."""
+    stored: defaultdict[str | None, set[str]] = defaultdict(set)
+    jobs = []
+    for job in due:
+        if job.work is None:
+            jobs.append(job)
+            continue
+        jobs.append(job._replace(work=job.work.with_store(stored[job.slug], kept)))
+        stored[job.slug].update(rows.name for rows in job.work.shared)
+    return jobs
+
+
+def _hours(costs: Sequence[Cost]) -> float:
+    return sum(cost.cpu_hours + cost.gpu_hours for cost in costs)
+
+
+def _job_cost(
+    job: Planned, device: str, rates: Mapping[Precision, Rates], site: Cluster, profile: Mapping[str, Any]
+) -> Cost:
     if job.run is None or job.work is None:
         return Cost(job.model, job.stage, cpu_hours=LIGHT_SECONDS / HOUR, memory=LIGHT_MEMORY, disk=LIGHT_DISK)
     shape = job.run.shape
     precision = job.run.precision
-    seconds = rates[precision].seconds(job.work, shape, precision)
+    job_rates = rates[precision]
+    if "recording_mb" in profile:
+        job_rates = job_rates._replace(budget=float(profile["recording_mb"]) * MEGABYTE)
+    elif device == "cpu":
+        free = _free_memory() - shape.parameters * SIZES[precision]
+        job_rates = job_rates._replace(budget=host_budgets(free).recordings)
+    seconds = job_rates.seconds(job.work, shape, precision)
 
     if device == "cpu":  # whose worker keeps its model from job to job
-        for_recordings, for_training = CPU_MEMORY
-        memory = shape.parameters * SIZES[precision] + for_recordings
-        if job.work.kind == "das":
-            memory += for_training
+        memory = _peak_on_cpu(job.run, job.work, job_rates.budget)
         return Cost(job.model, job.stage, cpu_hours=seconds / HOUR, memory=memory, disk=job.work.stored)
 
     request = ask_for(job.work, shape, precision, site)
-    seconds += START_SECONDS["cuda"] + rates[precision].loading_seconds(shape)
+    seconds += START_SECONDS["cuda"] + job_rates.loading_seconds(shape)
     gpu_hours = request.gpus * seconds / HOUR
     return Cost(job.model, job.stage, gpu_hours=gpu_hours, memory=request.gpu_gb * GB, disk=job.work.stored)
+
+
+@cache
+def _free_memory() -> float:
+    return find_host_memory().free
+
+
+def _peak_on_cpu(run: Run, work: Work, budget: float) -> float:
+    """Return the bytes of the weights, of any training step, and of as many recordings as the budget holds."""
+    size = SIZES[run.precision]
+    recordings = max(CPU_MEMORY.recordings, work.recorded * key_bytes(run.shape, size))
+    training_step = CPU_MEMORY.training_step if work.kind == "das" else 0
+    return run.shape.parameters * size + training_step + min(recordings, budget)
 
 
 def _downloads(plan: Plan, due: Sequence[Planned]) -> list[Cost]:
