@@ -253,6 +253,13 @@ tracing:                    # what every task gets
   top: 20                   # heads to ablate
   draws: 10                 # of random heads
 
+  circuit:                  # a small set of heads, each at a position, that carries a task's effect
+    share: 0.8              # of the effect that it must carry
+    most: 32                # heads that it may have
+    checked: 32             # heads that are patched singly, of those that attribution ranks highest; null patches all
+    draws: 5                # of random sets from the same layers and positions
+    rows: 96                # the most pairs that choose it, and the most that measure it
+
   search:                   # these two are as under `fidelity`, whose `das` they take
     every: 1
     method: low_rank

@@ -16,11 +16,13 @@ from pronounlab.locations import WORKFLOW
 
 if TYPE_CHECKING:
     from pronounlab.api.attention import plot_attention
+    from pronounlab.api.circuits import find_circuit
     from pronounlab.api.fitting import fit_subspace
     from pronounlab.api.model import Model
     from pronounlab.api.pairs import Pairs
     from pronounlab.api.patching import patch
     from pronounlab.api.subspaces import Subspace
+    from pronounlab.experiments.tracing.circuit_figure import draw_circuit
     from pronounlab.methods.sites import Site
 
 __all__ = [
@@ -30,6 +32,8 @@ __all__ = [
     "Pairs",
     "Site",
     "Subspace",
+    "draw_circuit",
+    "find_circuit",
     "fit_subspace",
     "load_answers",
     "load_instances",
@@ -47,6 +51,8 @@ _LAZY_MODULES = {
     "Pairs": "pronounlab.api.pairs",
     "Site": "pronounlab.methods.sites",
     "Subspace": "pronounlab.api.subspaces",
+    "draw_circuit": "pronounlab.experiments.tracing.circuit_figure",
+    "find_circuit": "pronounlab.api.circuits",
     "fit_subspace": "pronounlab.api.fitting",
     "patch": "pronounlab.api.patching",
     "plot_attention": "pronounlab.api.attention",

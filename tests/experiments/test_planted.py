@@ -2,6 +2,7 @@
 
 import shutil
 from copy import deepcopy
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -16,12 +17,16 @@ from pronounlab.experiments.heads.sample import head_sample
 from pronounlab.experiments.subspaces.layers import select_layers, selected_layers
 from pronounlab.experiments.subspaces.nouns import exchange_nouns
 from pronounlab.experiments.subspaces.training import set_up
+from pronounlab.experiments.tracing.circuit_figure import draw_circuit
+from pronounlab.experiments.tracing.circuits import find_task_circuit
+from pronounlab.methods.circuit_search import Through, default_circuit
 from pronounlab.methods.controls import NULLS
 from pronounlab.methods.kinds import is_a_mechanism
 from pronounlab.methods.recovery import find_doubts, holds_variable, text_matters
 from pronounlab.methods.settings import default_training
 from pronounlab.methods.subspaces import align
 from pronounlab.methods.verdicts import SampleSize, decide, despite_doubts
+from pronounlab.tasks.pairs.table import PairTable
 from pronounlab.tasks.pronouns.instances import split_occupations
 
 LAYER, HEAD = 2, 1
@@ -185,3 +190,50 @@ def test_the_copying_head_is_found_and_is_not_taken_for_a_binding_head(planted, 
             == np.sign(curve.effect_margin_high[1])
             == -np.sign(curve.base_margin[1])
         )
+
+
+def copying_pairs():
+    """Eight groups of pairs, whose answer is the latest pronoun."""
+    rows = []
+    for person in ["nurse", "pilot", "clerk", "baker", "judge", "cook", "guard", "farmer"]:
+        text = f"The {person} said that {{}} was late and that"
+        rows += [
+            (text.format(one), text.format(other), one, other, person) for one, other in permutations(FORMS["NOM"], 2)
+        ]
+    return PairTable(pd.DataFrame(rows, columns=["base", "source", "base_answer", "source_answer", "group"]), bos=False)
+
+
+def test_the_planted_head_is_the_circuit(planted):
+    settings = default_circuit(checked=4, draws=2, rows=12)
+    circuit = find_task_circuit(planted, copying_pairs(), settings, seed=0)
+    summary = circuit.summary.iloc[0]
+    assert (summary.outcome, summary.members) == ("found", f"{LAYER}.{HEAD} at last")
+    assert min(summary.sufficiency, summary.necessity) > 0.95
+    assert abs(summary.random_sufficiency) < 0.05
+    assert f"The circuit has 1 head: {LAYER}.{HEAD} at last." in str(circuit)
+
+    # The head reads the pronoun's vector through its value.
+    following = find_task_circuit(planted, copying_pairs(), settings, seed=0, through=Through(1, "change"))
+    assert following.summary.members[0] == summary.members
+    assert set(following.paths.query("share > 0.5").to) == {"value", "logits"}
+    assert "vector" in [text.get_text() for text in draw_circuit(following).axes[0].texts]
+
+
+def test_a_model_in_which_every_head_copies_or_none_does_has_no_circuit(planted):
+    spread = deepcopy(planted)
+    original = planted.network.transformer.h[LAYER].attn
+    part = slice(8 * HEAD, 8 * HEAD + 8)
+    for block in spread.network.transformer.h:
+        by_input = original.c_attn.weight.unflatten(1, (3, 32))
+        block.attn.c_attn.weight[:] = by_input[:, :, part].repeat(1, 1, 4).flatten(1)
+        block.attn.c_proj.weight[:] = original.c_proj.weight[part].repeat(4, 1) / 16
+    settings = default_circuit(checked=0, draws=2, rows=12, most=4)
+    circuit = find_task_circuit(spread, copying_pairs(), settings, seed=0)
+    assert circuit.summary.outcome[0] == "not reached"
+    assert circuit.summary.sufficiency[0] == pytest.approx(4 / 16, abs=0.02)
+
+    for block in spread.network.transformer.h:
+        block.attn.c_proj.weight.zero_()
+    circuit = find_task_circuit(spread, copying_pairs(), settings, seed=0)
+    assert str(circuit).startswith("There is no clear effect to explain")
+    assert "no clear effect" in draw_circuit(circuit).axes[0].get_title()

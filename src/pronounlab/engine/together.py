@@ -1,21 +1,28 @@
 """Patching several sites in one run, at any layers, tokens and components.
 
-A row is a base query, which is patched, and the source whose activations it gets. A *write* overwrites one component
-of one layer, at some tokens of every row's base.
+A row is a query. A *write* overwrites one component of one layer, at some tokens of every row. A *variant* is a run in
+which some of the writes are made, each for some of its heads. Variants share their work in three ways:
+
+- The tokens before a variant's first write are recorded once.
+- Variants that make the same writes up to some layer are one run up to there, as in `replacing`.
+- A variant that only reads activations stops at their layer and, where it can, at their token.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pronounlab.engine.devices import in_order, retry_on_out_of_memory, send, take
+from pronounlab.engine.devices import in_order, retry_on_out_of_memory, send, take, until_it_fits
 from pronounlab.engine.forward import EMBEDDINGS, Hook
-from pronounlab.engine.ragged import Ragged
-from pronounlab.engine.recording import recordings
+from pronounlab.engine.ragged import Ragged, find_starts
+from pronounlab.engine.recording import Recording, recordings
+from pronounlab.engine.replacing import PASSES_HELD, locate_tokens
 from pronounlab.engine.scoring import check_finite
 from pronounlab.engine.sites import ROWS_PER_PAIR, Activation, hooked_at, mix_attention
 from pronounlab.engine.tokens import Query
@@ -29,34 +36,231 @@ class Write(NamedTuple):
     component: Activation
     layer: int
     heads: np.ndarray  # [heads], true for those that are replaced. Any other component counts as one head.
-    tokens: Ragged  # each row's indices in its base, in ascending order
+    tokens: Ragged  # each row's indices in its context, in ascending order
     vectors: Tensor  # [all rows' tokens, size]
 
 
-@retry_on_out_of_memory
-@torch.no_grad()
-def write_together(model: LoadedModel, bases: Sequence[Query], writes: Sequence[Write]) -> np.ndarray:
-    """Return [2, rows, options] log-probabilities: without any write, and with all of them.
+class Read(NamedTuple):
+    """Asks for one component of one layer, at one token of every row, as any writes there leave it."""
 
-    Where two writes overlap, the later one holds.
+    component: Activation
+    layer: int
+    tokens: np.ndarray  # [rows]
+
+
+class Span(NamedTuple):
+    """The tokens of each row that run again: from `first` to `last`, or without that on to the options."""
+
+    first: np.ndarray  # [rows]
+    last: np.ndarray | None = None
+
+    def cut(self, queries: Sequence[Query]) -> list[Query]:
+        """Give the queries whose tokens from the site on are just these."""
+        started = [query._replace(site=int(first)) for query, first in zip(queries, self.first, strict=True)]
+        if self.last is None:
+            return started
+        # An option of one token adds nothing to what runs.
+        return [
+            query._replace(context=query.context[: last + 1], options=tuple(option[:1] for option in query.options))
+            for query, last in zip(started, self.last, strict=True)
+        ]
+
+    def holds(self, tokens: Ragged) -> bool:
+        """Say whether all these tokens of every row lie within the span."""
+        indices, rows = tokens.take(np.arange(len(self.first)))
+        is_in_time = self.last is None or (indices <= self.last[rows]).all()
+        return bool(is_in_time and (indices >= self.first[rows]).all())
+
+
+class _Fork(NamedTuple):
+    """Lists the distinct runs through one block."""
+
+    parents: np.ndarray  # [runs]: the run through the block below that each continues
+    variants: np.ndarray  # [runs]: one of the variants that take it
+    runs: np.ndarray  # [variants]: the run that each takes
+
+
+class Reruns:
+    """Runs the same queries again and again, under variants of writes.
+
+    Each variant runs the shortest of the `spans` that holds its writes and reads. The first span must hold them all.
+    One recording serves all spans and calls, if it fits the `budget_fraction` of the model's memory budget.
+
+    In both methods, `variants` is [variants, writes, heads], and marks the heads for which each write is made. A
+    component without heads goes by the first. Where two writes overlap, the later one holds.
     """
-    first_tokens = np.min([write.tokens.values[write.tokens.starts] for write in writes], axis=0)
-    queries = [base._replace(site=int(token)) for base, token in zip(bases, first_tokens, strict=True)]
-    progress = Progress("patching", len(queries))
 
-    scores = []
-    places = []
-    for chunk, recording in recordings(model, queries, [EMBEDDINGS]):
-        for indices, batch in recording.batches(np.arange(len(chunk))):
-            rows = chunk[indices]
-            unpatched = batch.finish(EMBEDDINGS, None)
-            origins = batch.sites.cpu().numpy() - first_tokens[rows]
-            with _writing(model, writes, rows, origins):
-                patched = batch.finish(EMBEDDINGS, None)
-            scores.append(torch.stack([unpatched, patched]))
-            places.append(rows)
-            progress.advance(len(rows))
-    return check_finite(model, in_order(scores, places, 1).cpu().double().numpy())
+    def __init__(
+        self, model: LoadedModel, queries: Sequence[Query], spans: Sequence[Span], budget_fraction: float = 1
+    ) -> None:
+        self.model = model
+        self.spans = spans
+        self.budget_fraction = budget_fraction
+        self.row_count = len(queries)
+        #: The queries as each span cuts them.
+        self.queries = [span.cut(queries) for span in spans]
+        self.token_counts = [sum(len(query.context) - query.site for query in cut) for cut in self.queries]
+        every_query = [query for cut in self.queries for query in cut]
+        self._recording: Recording | None = Recording(model, every_query, [EMBEDDINGS])
+
+    @property
+    def recording(self) -> Recording | None:
+        """The recording of one span's queries after another's, or None once it does not fit."""
+        if self._recording is not None and self._recording.nbytes > self.model.budget * self.budget_fraction:
+            self._recording = None
+        return self._recording
+
+    def score(self, writes: Sequence[Write], variants: np.ndarray) -> np.ndarray:
+        """Return the [variants, rows, options] log-probabilities."""
+        (scores,) = until_it_fits(self.model, partial(self._run, writes, variants, reads=()))
+        return check_finite(self.model, scores.cpu().double().numpy())
+
+    def read(self, writes: Sequence[Write], variants: np.ndarray, reads: Sequence[Read]) -> list[Tensor]:
+        """Return the activations of each read, as [variants, rows, size]."""
+        return until_it_fits(self.model, partial(self._run, writes, variants, reads))
+
+    @torch.no_grad()
+    def _run(self, writes: Sequence[Write], variants: np.ndarray, reads: Sequence[Read]) -> list[Tensor]:
+        """Return what the reads find, or without any the scores. Each is [variants, rows, size]."""
+        span_of_variant = self._choose_spans(writes, variants, reads)
+        spans = np.unique(span_of_variant)
+        members = [np.flatnonzero(span_of_variant == span) for span in spans]
+        top = max(read.layer for read in reads) if reads else self.model.layers - 1
+        climbs = [_Climb(writes, variants[chosen], reads, top) for chosen in members]
+        progress = Progress("patching", self.row_count * sum(climb.block_runs for climb in climbs))
+
+        by_span = []
+        for span, climb in zip(spans, climbs, strict=True):
+            sites = np.array([query.site for query in self.queries[span]])
+            parts = [climb.run(*group, sites, progress) for group in self._group_rows(span, len(climb.variants))]
+            by_span.append([torch.cat(outputs, dim=1) for outputs in zip(*parts, strict=True)])
+        return [in_order(outputs, members) for outputs in zip(*by_span, strict=True)]
+
+    def _choose_spans(self, writes: Sequence[Write], variants: np.ndarray, reads: Sequence[Read]) -> np.ndarray:
+        """Give each variant the number of its span."""
+        is_made = variants.any(axis=2)
+        costs = np.full((len(variants), len(self.spans)), np.inf)
+        for number, span in enumerate(self.spans):
+            serves_reads = all(span.holds(one_each(read.tokens)) for read in reads) if reads else span.last is None
+            if serves_reads:
+                is_outside = np.array([not span.holds(write.tokens) for write in writes], bool)
+                costs[~is_made[:, is_outside].any(axis=1), number] = self.token_counts[number]
+        return np.asarray(costs.argmin(axis=1))
+
+    def _group_rows(self, span: int, variant_count: int) -> Iterator[tuple[Recording, np.ndarray, np.ndarray]]:
+        """Yield the rows in order, in groups whose variants can wait between two blocks.
+
+        A group is a recording, the rows' numbers in it, and their numbers among the queries.
+        """
+        for recording, recorded_rows, rows in self._recorded(span):
+            waiting_tokens = variant_count * recording.suffix.lengths[recorded_rows].sum()
+            group_count = math.ceil(waiting_tokens / (PASSES_HELD * self.model.tokens_per_batch))
+            for group in np.array_split(np.arange(len(rows)), min(group_count, len(rows))):
+                yield recording, recorded_rows[group], rows[group]
+
+    def _recorded(self, span: int) -> Iterator[tuple[Recording, np.ndarray, np.ndarray]]:
+        """Yield the kept recording, or else new ones of a span's queries, with their rows as in `_group_rows`."""
+        kept = self.recording
+        if kept is not None:
+            rows = np.arange(self.row_count)
+            yield kept, span * self.row_count + rows, rows
+            return
+        chunks = recordings(self.model, self.queries[span], [EMBEDDINGS], budget_fraction=self.budget_fraction)
+        for rows, recording in chunks:
+            yield recording, np.arange(len(rows)), rows
+
+
+class _Climb:
+    """Takes some variants through the blocks up to `top`, one block at a time."""
+
+    def __init__(self, writes: Sequence[Write], variants: np.ndarray, reads: Sequence[Read], top: int) -> None:
+        self.writes = writes
+        self.variants = variants
+        self.reads = reads
+        #: For each layer, the numbers of the writes that some variant makes there.
+        self.made: list[list[int]] = []
+        self.forks: list[_Fork] = []
+
+        is_made = variants.any(axis=(0, 2))
+        below = np.zeros(len(variants), int)
+        for layer in range(top + 1):
+            made = [number for number, write in enumerate(writes) if write.layer == layer and is_made[number]]
+            marks = variants[:, made].reshape(len(variants), -1)
+            _, firsts, runs = np.unique(np.column_stack([below, marks]), axis=0, return_index=True, return_inverse=True)
+            self.made.append(made)
+            self.forks.append(_Fork(parents=below[firsts], variants=firsts, runs=runs))
+            below = runs
+        self.block_runs = sum(len(fork.parents) for fork in self.forks)
+
+    def run(
+        self, recording: Recording, recorded_rows: np.ndarray, rows: np.ndarray, sites: np.ndarray, progress: Progress
+    ) -> list[Tensor]:
+        """Return the reads or the scores of these `rows`, as [variants, rows, size].
+
+        They are the `recorded_rows` of the recording. `sites` has the first token that runs again, for all rows.
+        """
+        model = recording.model
+        lengths = recording.suffix.lengths[recorded_rows]
+        found: list[list[Tensor]] = [[] for _ in self.reads]  # each read's vectors, batch by batch
+        results: dict[int, Tensor] = {}
+
+        def by_variant(parts: list[Tensor], entries: list[np.ndarray], fork: _Fork) -> Tensor:
+            by_run = in_order(parts, entries).unflatten(0, (len(fork.parents), len(rows)))
+            return take(by_run, 0, fork.runs)
+
+        below = None
+        for layer, fork in enumerate(self.forks):
+            scores_here = layer == model.layers - 1 and not self.reads
+            reads_here = [number for number, read in enumerate(self.reads) if read.layer == layer]
+            # Every run takes every row. An entry is a run and the index of a row.
+            entry_runs, entry_rows = np.divmod(np.arange(len(fork.parents) * len(rows)), len(rows))
+
+            outputs = []
+            batch_entries = []
+            batch_tokens = []
+            for entries, batch in recording.batches(recorded_rows[entry_rows]):
+                runs = entry_runs[entries]
+                indices = entry_rows[entries]
+                batch_rows = rows[indices]
+                origins = find_starts(lengths[indices]) - sites[batch_rows]
+                residual = None
+                if below is not None:
+                    residual = take(below, 0, locate_tokens(fork.parents[runs], indices, lengths))[None]
+
+                with ExitStack() as hooks:
+                    for number in self.made[layer]:
+                        marks = self.variants[fork.variants[runs], number]
+                        hooks.enter_context(_writing(model, self.writes[number], batch_rows, origins, marks))
+                    for number in reads_here:
+                        read = self.reads[number]
+                        keep = partial(_keep, found[number], origins + read.tokens[batch_rows])
+                        hooks.enter_context(hooked_at(model, read.component, {layer: keep}))
+                    outputs.append(
+                        batch.finish(layer - 1, residual) if scores_here else batch.advance(layer, residual)[0]
+                    )
+                batch_entries.append(entries)
+                batch_tokens.append(locate_tokens(runs, indices, lengths))
+                progress.advance(len(entries))
+
+            if scores_here:
+                return [by_variant(outputs, batch_entries, fork)]
+            for number in reads_here:
+                results[number] = by_variant(found[number], batch_entries, fork)
+            below = in_order(outputs, batch_tokens)
+        return [results[number] for number in range(len(self.reads))]
+
+
+def one_each(tokens: np.ndarray) -> Ragged:
+    """Turn [rows] indices into rows of one token each."""
+    return Ragged(tokens, starts=np.arange(len(tokens)), lengths=np.ones(len(tokens), int))
+
+
+def write_together(model: LoadedModel, bases: Sequence[Query], writes: Sequence[Write]) -> np.ndarray:
+    """Return [2, rows, options] log-probabilities: without any write, and with all of them."""
+    first_tokens = np.min([write.tokens.values[write.tokens.starts] for write in writes], axis=0)
+    variants = np.zeros((2, len(writes), model.heads), bool)
+    variants[1] = True
+    return Reruns(model, bases, [Span(first_tokens)]).score(writes, variants)
 
 
 @retry_on_out_of_memory
@@ -71,9 +275,9 @@ def attend_after_writes(
 ) -> Tensor:
     """Return a layer's heads' outputs at each row's `tokens`, [all rows' tokens, heads * head size].
 
-    They are softmax(q_source K_source^T) V_base, with the base's values as the `writes` to lower layers leave them.
+    They are softmax(q_source K_source^T) V_base, with the base's values as the `writes` leave them: those to lower
+    layers, and those to this layer's values.
     """
-    lower_writes = [write for write in writes if write.layer < layer]
     length = max(len(base.context) for base in bases)
     rows_per_pass = max(1, model.tokens_per_batch // (ROWS_PER_PAIR * length))
 
@@ -83,33 +287,54 @@ def attend_after_writes(
         # Each text is cut or filled up to one length. What follows a token cannot affect it.
         base_tokens = np.array([np.resize(bases[row].context, length) for row in rows.tolist()])
         source_tokens = np.array([np.resize(sources[row].context, length) for row in rows.tolist()])
-        origins = np.arange(len(rows)) * length  # the bases come first in the batch
+        # The bases come first in the batch, and the mixes last.
+        origins = np.arange(len(rows)) * length
+        mix_origins = origins + (ROWS_PER_PAIR - 1) * len(rows) * length
+        every_head = np.ones((len(rows), model.heads), bool)
         indices, owners = tokens.take(rows)
-        with _writing(model, lower_writes, rows, origins):
+        with ExitStack() as hooks:
+            for write in writes:
+                if write.layer < layer:
+                    hooks.enter_context(_writing(model, write, rows, origins, every_head))
+                elif write.layer == layer and write.component == "value":
+                    hooks.enter_context(_writing(model, write, rows, mix_origins, every_head))
             outputs.append(mix_attention(model, base_tokens, source_tokens, origins[owners] + indices)[layer])
     return torch.cat(outputs)
 
 
 @contextmanager
-def _writing(model: LoadedModel, writes: Sequence[Write], rows: np.ndarray, origins: np.ndarray) -> Iterator[None]:
-    """Apply the writes to a pass over these rows, in whose flattened tokens token t of rows[i] is at origins[i] + t."""
-    with ExitStack() as stack:
-        for write in writes:
-            entries, owners = write.tokens.locate(rows)
-            places = origins[owners] + write.tokens.values[entries]
-            hook = _overwrite(places, write.heads, take(write.vectors, 0, entries))
-            stack.enter_context(hooked_at(model, write.component, {write.layer: hook}))
+def _writing(
+    model: LoadedModel, write: Write, rows: np.ndarray, origins: np.ndarray, marks: np.ndarray
+) -> Iterator[None]:
+    """Make a write in a pass over these rows, in whose flattened tokens token t of rows[i] is at origins[i] + t.
+
+    `marks` is [rows, heads], and says for which heads each row gets it.
+    """
+    heads = marks[:, : len(write.heads)] & write.heads
+    written = np.flatnonzero(heads.any(axis=1))
+    if len(written) == 0:
+        yield
+        return
+    entries, owners = write.tokens.locate(rows[written])
+    places = origins[written][owners] + write.tokens.values[entries]
+    hook = _overwrite(places, heads[written][owners], take(write.vectors, 0, entries))
+    with hooked_at(model, write.component, {write.layer: hook}):
         yield
 
 
 def _overwrite(places: np.ndarray, heads: np.ndarray, vectors: Tensor) -> Hook:
-    """Return a hook that gives the marked `heads` their part of `vectors`, [places, size], at these places."""
+    """Return a hook that gives the marked `heads`, [places, heads], their part of `vectors`, [places, size]."""
 
     def hook(activations: Tensor) -> Tensor:
         flat = activations.flatten(0, 1)
         indices = send(places, flat.device)
-        is_replaced = send(heads, flat.device).repeat_interleave(flat.shape[1] // len(heads))
+        is_replaced = send(heads, flat.device).repeat_interleave(flat.shape[1] // heads.shape[1], dim=1)
         replaced = torch.where(is_replaced, vectors.to(flat), flat.index_select(0, indices))
         return flat.index_copy(0, indices, replaced).view_as(activations)
 
     return hook
+
+
+def _keep(found: list[Tensor], places: np.ndarray, activations: Tensor) -> None:
+    """Serve as a hook that adds the activations at these places, [places, size], to a list."""
+    found.append(take(activations[0], 0, places))

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
+from pronounlab.methods.circuit_search import CircuitSettings
 from pronounlab.methods.settings import Training
 from pronounlab.methods.sites import LAST, TraceMethod
 from pronounlab.settings import Count, Distinct, Name, Rows, Settings, distinct_names, name_of
@@ -51,5 +52,6 @@ class Keys(Settings):
     rows: Rows  # the most pairs that are patched
     top: Count  # the number of heads that are ablated
     draws: Count  # the number of random orders of heads that they are held against
+    circuit: CircuitSettings
     search: TaskSearch
     training: Training
