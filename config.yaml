@@ -241,8 +241,8 @@ neurons:
     min_content_kept: 0.5   # share of a sentence's other words that its neutral version must keep
 
 # Your own tasks, each a table of pairs; see docs/tasks.md. An entry is a file, one of the examples (reflexives,
-# indirect-objects, new-names, german-pronouns, mention-order), or {name: ..., path: ..., position: ..., hypothesis: ...} with
-# the position of its subspace and the hypothesis that it is trained towards.
+# indirect-objects, new-names, german-pronouns, mention-order), or {name: ..., path: ..., position: ...,
+# hypothesis: ...} with the position of its subspace and the hypothesis that it is trained towards.
 tasks: []
 
 tracing:                    # what every task gets

@@ -37,7 +37,7 @@ class Pairs(PairTable):
 
     @classmethod
     def read(cls, path: Path | str, *, bos: bool | None = None) -> "Pairs":
-        """Read a table's file, or an example: reflexives, indirect-objects, new-names, german-pronouns, mention-order."""
+        """Read a file, or an example: reflexives, indirect-objects, new-names, german-pronouns or mention-order."""
         check_type(path, str | PathLike, "path", "Give a file's path. For a DataFrame, use Pairs(frame).")
         file = sources.locate(str(path), sources.TASKS)
         return cls(read_rows(file), name=str(path), bos=bos)

@@ -46,7 +46,7 @@ def trace(
         str,
         typer.Argument(
             help="A table with `base`, `source`, `base_answer` and `source_answer`, and perhaps `predicts_NAME` and "
-            "`control`; or one of the examples reflexives, indirect-objects, new-names, german-pronouns and mention-order."
+            "`control`; or an example: reflexives, indirect-objects, new-names, german-pronouns or mention-order."
         ),
     ],
     model: ModelName,
