@@ -30,11 +30,11 @@ class Batch(NamedTuple):
     """Prompts that are padded on the left, so that only the last position needs logits."""
 
     inputs: dict[str, Tensor]
-    options: Tensor  # [rows, 3] tokens
+    options: Tensor  # [rows, options] tokens
     sites: list[int]  # the index of each row's introduction's pronoun
 
     def scores(self, logits: Tensor) -> Tensor:
-        """Return the options' log-probabilities, as [rows, 3]."""
+        """Return the options' log-probabilities, as [rows, options]."""
         return logits[:, -1].float().log_softmax(-1).gather(1, self.options)
 
 
@@ -67,6 +67,24 @@ def encode(
         _, pronoun_end = question.spans["g"]
         sites.append(encoded.char_to_token(row, pronoun_end - 1))
 
+    return _to_batch(plain, encoded, options, sites)
+
+
+def encode_task(plain: PlainModel, pairs: pd.DataFrame, column: str) -> Batch:
+    """Encode the prompts in one column of a task's pairs. The options are the base's answer and the source's."""
+    encoded = plain.tokenizer(list(pairs[column]), return_tensors="pt", padding=True)
+    return _to_batch(plain, encoded, _encode_answers(plain, pairs), sites=[])
+
+
+def _encode_answers(plain: PlainModel, pairs: pd.DataFrame) -> list[list[list[int]]]:
+    """Give the tokens of each row's options."""
+    answers = []
+    for options in pairs.options:
+        answers.append(plain.tokenizer([f" {option}" for option in options], add_special_tokens=False).input_ids)
+    return answers
+
+
+def _to_batch(plain: PlainModel, encoded: Any, options: list[list[list[int]]], sites: list[int]) -> Batch:
     device = plain.network.device
     tensors = {name: encoded[name].to(device) for name in ("input_ids", "attention_mask")}
     tensors["position_ids"] = (tensors["attention_mask"].cumsum(1) - 1).clamp(min=0)
@@ -92,14 +110,14 @@ def for_all_cells(effects: dict[Cell, float], layers: int, columns: int) -> list
     return [effects.get((layer, column), np.nan) for layer in range(layers) for column in range(columns)]
 
 
-def prepare_heads(inputs: Inputs, heads: int, patch: Callable[[list[Cell]], dict[Cell, float]]) -> Prepared:
-    """Time a sample of a layer's `heads`. `patch` records the clean run, and gives each chosen head's effect."""
-    chosen = sampled_heads(inputs.layers, heads)
+def prepare_heads(layers: int, heads: int, patch: Callable[[list[Cell]], dict[Cell, float]]) -> Prepared:
+    """Time a sample of the first `layers`' heads. `patch` records what it needs, and gives each chosen one's effect."""
+    chosen = sampled_heads(layers, heads)
 
     def effects() -> list[float]:
-        return for_all_cells(patch(chosen), inputs.layers, heads)
+        return for_all_cells(patch(chosen), layers, heads)
 
-    return Prepared(effects, share=len(chosen) / (inputs.layers * heads), once=lambda: patch([]))
+    return Prepared(effects, share=len(chosen) / (layers * heads), once=lambda: patch([]))
 
 
 class MapBatch(NamedTuple):
@@ -120,9 +138,7 @@ class MapBatch(NamedTuple):
 
         base = tokenise(pairs.base)
         source = tokenise(pairs.source)
-        answers = []
-        for options in pairs.options:
-            answers.append(plain.tokenizer([f" {option}" for option in options], add_special_tokens=False).input_ids)
+        answers = _encode_answers(plain, pairs)
         ends = base.attention_mask.sum(1) - 1
         return cls(base.input_ids, source.input_ids, ends, torch.tensor(answers, device=device).squeeze(2))
 

@@ -34,6 +34,7 @@ COMPARISONS = [
     ("das", [Peer("released", "with_pyvene", "released")]),
     ("subspace", [Peer("pyvene", "with_pyvene")]),
     ("heads", PATCHERS),
+    ("paths", PATCHERS),
     ("token_map", PATCHERS),
     ("attribution", [Peer("exact", "ours", "exact")]),
     ("patching", PATCHERS),

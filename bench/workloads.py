@@ -63,6 +63,7 @@ ROWS = {
     "cpu": {
         "das": 16,
         "heads": 12,
+        "paths": 16,
         "patching": 6,
         "scoring": 96,
         "statistics": 480,
@@ -74,6 +75,7 @@ ROWS = {
     "cuda": {
         "das": 128,
         "heads": 50,
+        "paths": 64,
         "patching": 100,
         "scoring": 1620,
         "statistics": 1584,
@@ -103,6 +105,11 @@ class Inputs:
     def das_layers(self) -> list[int]:
         """The layers in the middle of each third of the model."""
         return [self.layers * sixths // 6 for sixths in (1, 3, 5)]
+
+    @property
+    def receiver(self) -> tuple[int, int]:
+        """The layer and the head whose query the `paths` lead to. It is as deep as GPT-2's name movers."""
+        return self.layers * 3 // 4, 0
 
     @property
     def even_layers(self) -> range:

@@ -113,6 +113,20 @@ def token_map(model: LoadedModel, inputs: Inputs) -> Prepared:
     return _trace(model, inputs.task_pairs("token_map"), component="residual", position="each", method="exact")
 
 
+def paths(model: LoadedModel, inputs: Inputs) -> Prepared:
+    """Follow the paths from every lower head to one query. The answers are the mean effects, by layer and head."""
+    pairs = inputs.task_pairs("paths")
+    receiver_layer, receiver_head = inputs.receiver
+    senders = [Site(layer, "head") for layer in range(receiver_layer)]
+    receiver = Site(receiver_layer, "query", head=receiver_head)
+
+    def run() -> pd.Series:
+        rows = trace_pairs(model, pairs, senders, "exact", to=(receiver,))
+        return rows.groupby(["layer", "head"]).effect.mean()
+
+    return Prepared(run)
+
+
 def attribution(model: LoadedModel, inputs: Inputs) -> Prepared:
     return _trace(model, inputs.task_pairs("attribution"), component="head", position="last", method="attribution")
 

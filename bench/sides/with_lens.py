@@ -5,6 +5,7 @@ It passes every hook a keyword argument `hook`.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import torch
 from torch import Tensor
 from transformer_lens.model_bridge import TransformerBridge
 
-from bench.batches import Batch, Cell, MapBatch, PlainModel, encode, load_tokenizer, prepare_heads
+from bench.batches import Batch, Cell, MapBatch, PlainModel, encode, encode_task, load_tokenizer, prepare_heads
 from bench.side import Prepared
 from bench.workloads import DEVICE, PRECISION, Inputs
 from pronounlab.tasks.pronouns.sets import PAPER
@@ -74,7 +75,42 @@ def heads(lens: Lens, inputs: Inputs) -> Prepared:
             changes[layer, head] = (after - before)[range(len(rows)), scored].mean().item()
         return changes
 
-    return prepare_heads(inputs, lens.bridge.cfg.n_heads, patch)
+    return prepare_heads(inputs.layers, lens.bridge.cfg.n_heads, patch)
+
+
+class Received(Exception):
+    """Stops a run once the receiver's input is known."""
+
+
+def paths(lens: Lens, inputs: Inputs) -> Prepared:
+    """Take two runs for each sender. The first holds the other heads, and stops at the receiver."""
+    pairs = inputs.task_pairs("paths").frame
+    receiver_layer, receiver_head = inputs.receiver
+    names = [f"blocks.{layer}.attn.hook_z" for layer in range(receiver_layer)]
+    receiver = f"blocks.{receiver_layer}.attn.hook_q"
+    received: list[Tensor] = []
+
+    def keep_and_stop(activations: Tensor, hook: Any) -> None:
+        received.append(activations[:, -1].clone())
+        raise Received
+
+    @torch.no_grad()
+    def patch(chosen: list[Cell]) -> dict[Cell, float]:
+        base = encode_task(lens.plain, pairs, "base")
+        sent = lens.record(encode_task(lens.plain, pairs, "source"), names)
+        held = lens.record(base, names)
+        before = lens.run(base, [])
+        effects = {}
+        for layer, head in chosen:
+            sending = (names[layer], partial(replace_head, head, sent[names[layer]]))
+            holding = [(name, partial(replace_vector, held[name])) for name in names[layer + 1 :]]
+            with suppress(Received):
+                lens.run(base, [sending, *holding, (receiver, keep_and_stop)])
+            after = lens.run(base, [(receiver, partial(replace_head, receiver_head, received.pop()))])
+            effects[layer, head] = (after - before).diff().mean().item()
+        return effects
+
+    return prepare_heads(receiver_layer, lens.bridge.cfg.n_heads, patch)
 
 
 def patching(lens: Lens, inputs: Inputs) -> Prepared:

@@ -92,7 +92,7 @@ def _name_patches(table: pd.DataFrame) -> pd.Series:
     components = table.component.map(COMPONENT_TITLES)
     if "to" not in table:
         return components
-    paths = "paths from " + components + "\nto " + table.to.fillna("")
+    paths = "paths from " + components + " to " + table.to.fillna("")
     return paths.where(table.to.notna(), components)
 
 
