@@ -12,6 +12,7 @@ default-resources:
   gpu_memory_gb: 80         # of one card, such as 40 or 80
   gpu_limit: 4              # the cards of one node; a job never spans nodes
   gpu_hours: 24             # the longest that a job with GPUs may ask for
+  # recording_disk_mb: 0    # for the recordings that jobs share in results/.recordings; 0 suits a slow disk or a small quota
   # ---------------------------------------------------------------------------------------
   # Jobs without a GPU. The others get their memory and time from the model's size.
   mem_mb: 6000 * attempt
