@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pronounlab.errors import InputError
-from pronounlab.experiments.costs import Kind, Pass, Run, Work
+from pronounlab.experiments.costs import Kind, Pass, Run, SharedRows, Work
 from pronounlab.locations import PROJECT
 from pronounlab.models.catalogue import CATALOGUE
 from pronounlab.study.resources import Cluster, ask_for, check_fit, read_site
@@ -40,17 +40,44 @@ def test_the_count_follows_the_model_the_card_the_precision_and_the_work():
     assert [gpus("allenai/OLMo-2-1124-13B-Instruct", kind, 40) for kind in ("patching", "das")] == [1, 2]
 
 
-def test_the_estimate_counts_the_saved_states_of_the_jobs_that_run_at_once():
+@pytest.fixture
+def forecast(tmp_path, monkeypatch):
+    """A function that estimates so many equal jobs on GPUs, under a profile's `default-resources`."""
     pytest.importorskip("snakemake")
-    from pronounlab.study.estimate import estimate
+    from pronounlab.study import estimate
+    from pronounlab.study.dry_run import Planned
 
-    profile = yaml.safe_load((PROJECT / "profiles" / "slurm" / "config.yaml").read_text())
+    monkeypatch.setattr(estimate, "default_resources", dict)
     run = Run(None, None, {}, CATALOGUE["Qwen/Qwen2.5-7B"], "bfloat16")
+
+    def forecast_jobs(work, jobs, **profile):
+        plan = SimpleNamespace(models=SimpleNamespace(downloads=lambda *_: {}), results=tmp_path, workflow=profile)
+        job = Planned("train", "das", slug=None, reason="due", log=None, run=run, work=work)
+        return estimate.estimate(plan, [job] * jobs, "cuda", Cluster())
+
+    return forecast_jobs
+
+
+def test_the_estimate_counts_the_saved_states_of_the_jobs_that_run_at_once(forecast):
+    profile = yaml.safe_load((PROJECT / "profiles" / "slurm" / "config.yaml").read_text())
     work = Work("das", [Pass(rows=1)], stored=0, saved=1e9)
-    job = SimpleNamespace(reason="due", rule="train", stage="das", slug=None, model=None, run=run, work=work)
-    plan = SimpleNamespace(models=SimpleNamespace(downloads=lambda *_: {}), results="results")
-    assert estimate(plan, [job] * 3, "cuda", Cluster()).total.disk == 3e9
-    assert estimate(plan, [job] * 500, "cuda", Cluster()).total.disk == profile["jobs"] * 1e9
+    assert forecast(work, jobs=3).total.disk == 3e9
+    assert forecast(work, jobs=500).total.disk == profile["jobs"] * 1e9
+
+
+def test_the_estimate_counts_shared_rows_once_as_far_as_the_store_has_room(forecast):
+    recording = Pass(rows=1e6)
+    rows = SharedRows("rows", alone=[recording], first=[recording], keys=1000, streams=0)
+    work = Work("das", [recording], stored=0, shared=[rows])
+    one_recording = forecast(work, jobs=1).total.gpu_hours - forecast(Work("das", []), jobs=1).total.gpu_hours
+    nbytes = 1000 * 28 * 2 * 4 * 128 * 2  # tokens, layers, a key and a value, key heads, their size, bfloat16
+
+    for megabytes, kept in [(100, 1), (20, 20e6 / nbytes), (0, 0)]:
+        shared = forecast(work, jobs=4, recording_disk_mb=megabytes)
+        assert shared.total.disk == pytest.approx(kept * nbytes)
+        assert shared.shared.saved_hours == pytest.approx(3 * kept * one_recording)
+    with pytest.raises(InputError, match="recording_disk_mb: should be a whole number"):
+        forecast(work, jobs=1, recording_disk_mb="5GB")
 
 
 def test_a_retry_keeps_to_the_sites_limits():

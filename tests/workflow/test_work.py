@@ -47,12 +47,15 @@ def test_every_model_job_runs_about_the_tokens_that_it_states(smoke, monkeypatch
         checked.add(statement.__name__)
         name = file_name(job.rule, job.run.wildcards)
         count = float((FOLDER / name).read_text())
-        if job.rule == "train" and count == 0:  # It has taken over an equal training, as planning could not know.
+        if job.work.shared and count == 0:  # Planning could not know of an equal training, or of the last layer.
             continue
         ratio = job.work.tokens / count
-        too_low = ratio < 1 / allowed_factor(job)
+        too_low = job.work.with_store(stored=[]).tokens / count < 1 / allowed_factor(job)
+        # An earlier job may have stored the shared rows.
+        spared = sum(one.all_tokens for rows in job.work.shared for one in rows.alone)
+        ratio_if_spared = job.work.tokens / (count + spared)
         # All examples share one statement, which is that of the longest.
-        too_high = ratio > allowed_factor(job) and statement is not work.example
+        too_high = ratio_if_spared > allowed_factor(job) and statement is not work.example
         if too_low or too_high:
             wrong[name] = round(ratio, 2)
     assert wrong == {}

@@ -163,7 +163,8 @@ def train(run: Run) -> Work:
     rows = _full_rows(condition, training, training.validation_rows, training.evaluation_rows)
     pair = _pair(condition, condition.site)
     work = _subspaces(run, training, rows, pair, repeats=_repeats(training), sample=run.wildcards["dataset"])
-    passes = [*work.passes, *_other_mechanisms(condition, training, rows, pair, 1, 1, ABOVE_CHOSEN)]
+    work = _with_other_mechanisms(run, work, training, rows, pair, mechanisms=1, layers=1, above=ABOVE_CHOSEN)
+    passes = list(work.passes)
     if condition.protocol == "interchange" and condition.site == "response":  # isolation, on the other datasets
         other_rows = (DATASETS - 1) * at_most(condition.control_rows, rows.test)
         passes += _recording(other_rows, pair, below=1 - ABOVE_CHOSEN)
@@ -254,24 +255,25 @@ def _search(run: Run, mechanisms: int, layers: int, above: float) -> Work:
     has_rows_to_itself = datasets < _distinct_datasets(condition)
     sample = f"search {run.wildcards['mechanism']}" if has_rows_to_itself else "search"
     work = _subspaces(run, search, rows, pair, _repeats(search), mechanisms, datasets, layers, above, sample)
-    compared = _other_mechanisms(condition, search, rows, pair, mechanisms, layers, above)
-    return work._replace(passes=[*work.passes, *compared])
+    return _with_other_mechanisms(run, work, search, rows, pair, mechanisms, layers, above)
 
 
-def _other_mechanisms(
-    condition: Any, schedule: Schedule, rows: Rows, pair: Pair, mechanisms: int, layers: int, above: float
-) -> list[Pass]:
-    """State the control `other_mechanism`: reading the others' pairs, and scoring their subspaces from both sources."""
-    if condition.protocol != "interchange":
-        return []
-    others = DATASETS - 1
-    read_datasets = others if mechanisms == 1 else DATASETS
-    read_rows = read_datasets * at_most(schedule.rows, COMPARED_ROWS)
-    below = 1 - above if layers == 1 else 1
-    return [
-        Pass(read_rows, pair.before_site + 1 + pair.source, below, reads=0),
-        Pass(rows.test, pair.from_site, above, times=2 * others * mechanisms * layers),
+def _with_other_mechanisms(
+    run: Run, work: Work, schedule: Schedule, rows: Rows, pair: Pair, mechanisms: int, layers: int, above: float
+) -> Work:
+    """Add the control `other_mechanism`: reading the others' pairs, and scoring their subspaces from both sources."""
+    if run.settings.protocol != "interchange":
+        return work
+    read_rows = at_most(schedule.rows, COMPARED_ROWS)
+    first = Pass(read_rows, pair.before_site + 1 + pair.source, reads=0)
+    alone = first._replace(depth=1 - above if layers == 1 else 1)
+    compared = [
+        SharedRows(_name_rows(run, f"{name} compared", read_rows), [alone], [first], keys=0, streams=2 * read_rows)
+        for name in MECHANISMS
+        if name != run.wildcards.get("mechanism")
     ]
+    scoring = Pass(rows.test, pair.from_site, above, times=2 * (DATASETS - 1) * mechanisms * layers)
+    return work._replace(passes=[*work.passes, *[alone] * len(compared), scoring], shared=[*work.shared, *compared])
 
 
 def _text(rows: float, pair: Pair) -> Pass:
@@ -362,8 +364,13 @@ def _shared(run: Run, sample: str, rows: float, pair: Pair, below: float, contro
     if controlled:
         keys += pair.source - 1
         streams += pair.from_site
-    name = f"{run.wildcards.get('condition')}: {rows:.0f} rows of {sample}"
+    name = _name_rows(run, sample, rows)
     return SharedRows(name, alone=record(below), first=record(1), keys=rows * keys, streams=rows * streams)
+
+
+def _name_rows(run: Run, sample: str, rows: float) -> str:
+    """Name some drawn rows. Rows of other conditions or numbers are taken to be others, although many may be equal."""
+    return f"{run.wildcards.get('condition')}: {rows:.0f} rows of {sample}"
 
 
 def _recording(rows: float, pair: Pair, below: float) -> list[Pass]:

@@ -169,9 +169,14 @@ def _load(checkpoint: Checkpoint, step: Step) -> "LoadedModel":
     key = repr([checkpoint, precision, limits])
     # A model that an earlier job has left changed could not use the store.
     if key not in _loaded or (store_settings and _loaded[key].has_changed):
-        _loaded.clear()
+        if _loaded:
+            _loaded.clear()
+            gc.unfreeze()
+            gc.collect()  # which frees that model before the next is loaded
         loaded = load_model(checkpoint.name, located, precision, **limits)
         _loaded[key] = _Kept(loaded, loaded.state)
+        gc.collect()
+        gc.freeze()  # so that later collections need not walk the libraries and the model
     gc.collect()
     loaded, state = _loaded[key]
 
