@@ -20,7 +20,7 @@ def find_circuit(
     hypothesis: str | None = None,
     positions: str | int | Iterable[str | int] | None = None,
     through: Site | str | None = None,
-    side: Side = "after",
+    side: Side | None = None,
     share: float | None = None,
     most: int | None = None,
     checked: int | None = None,
@@ -39,7 +39,7 @@ def find_circuit(
         through: Makes the effect that of patching one whole vector, such as `Site(6, position="noun")`. A position's
             name alone takes its best layer. Without it, the effect is that of the source's text, or for a named
             hypothesis that of the best vector at any of the positions.
-        side: Whether the candidates are the heads `after` that vector, or those `before` it.
+        side: Whether the candidates are the heads `after` that vector, as by default, or those `before` it.
         share: This and the next four default to their values under `tracing.circuit` in config.yaml.
         most: The most heads that a circuit may have.
         checked: So many heads are patched singly, of those that attribution ranks highest.
@@ -49,7 +49,8 @@ def find_circuit(
     check_model_and_pairs(model, pairs)
     check_whole(seed, "seed")
     check_type(hypothesis, str | None, "hypothesis", "Give its name.")
-    if not isinstance(side, str) or side not in get_args(Side):
+    check_type(side, str | None, "side", "Use before or after.")
+    if side is not None and side not in get_args(Side):
         raise InputError(f"There is no side {side!r}. Use before or after.")
     settings = _read_settings(share, {"most": most, "checked": checked, "draws": draws, "rows": rows})
     listed = _list_positions(positions)

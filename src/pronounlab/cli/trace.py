@@ -19,9 +19,19 @@ from pronounlab.cli.shared import (
     print_table,
     read_modules,
 )
+from pronounlab.cli.trace_circuit import CircuitOptions
 from pronounlab.errors import InputError, reported
 from pronounlab.files.anonymous import without_folders
-from pronounlab.methods.sites import PART_PRECISION, Component, Patch, Site, TraceMethod, needs_float32, read_target
+from pronounlab.methods.sites import (
+    LAST,
+    PART_PRECISION,
+    Component,
+    Patch,
+    Site,
+    TraceMethod,
+    needs_float32,
+    read_target,
+)
 from pronounlab.progress import note
 
 if TYPE_CHECKING:
@@ -61,8 +71,12 @@ def trace(
         ),
     ] = None,
     at: Annotated[
-        str, typer.Option(help="last, each, change (the last word that differs), or NAME of a column at_NAME.")
-    ] = "last",
+        str | None,
+        typer.Option(
+            help="last, each, change (the last word that differs), or NAME of a column at_NAME.",
+            show_default="last, or with --circuit all named positions",
+        ),
+    ] = None,
     method: Annotated[TraceMethod, typer.Option(help="attribution estimates, and checks the largest.")] = "exact",
     attention: Annotated[
         list[str] | None,
@@ -71,6 +85,25 @@ def trace(
     by: Annotated[
         Literal["position", "word"] | None, typer.Option(help="What --attention is summed by. By default, position.")
     ] = None,
+    circuit: Annotated[
+        bool, typer.Option("--circuit", help="Find a few heads that carry the effect, and test them on other groups.")
+    ] = False,
+    hypothesis: Annotated[
+        str | None, typer.Option(help="Whose effect the circuit carries.", show_default="the table's first")
+    ] = None,
+    through: Annotated[
+        str | None,
+        typer.Option(
+            metavar="[LAYER:]POSITION", help="Seek the circuit of this whole vector. Without a layer, it is the best."
+        ),
+    ] = None,
+    side: Annotated[
+        Literal["before", "after"] | None,
+        typer.Option(help="Where the circuit's heads lie from that vector.", show_default="after"),
+    ] = None,
+    share: Annotated[float | None, typer.Option(help="Of the effect, which the circuit must carry.")] = None,
+    most: Annotated[int | None, typer.Option(min=1, help="The most heads that the circuit may have.")] = None,
+    tables: Annotated[Path | None, typer.Option(help="Write the circuit's four tables into this new folder.")] = None,
     rows: Annotated[bool, typer.Option("--rows", help="A line for each pair and site.")] = False,
     plot: Annotated[Path | None, typer.Option(help="Draw the effects into this PNG, PDF or SVG file.")] = None,
     bos: Bos = None,
@@ -79,7 +112,7 @@ def trace(
     precision: PrecisionOption = "float32",
     device: DeviceOption = "auto",
     modules: Modules = None,
-    seed: Annotated[int, typer.Option(min=0, help="Of the intervals.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="Of the intervals, and of a circuit's held-out groups.")] = 0,
 ) -> None:
     """Patch each site from the source into the base, and print CSV with its effect on the answer, in nats.
 
@@ -92,21 +125,29 @@ def trace(
         if plot:
             _check_plot(plot)
         pairs = Pairs.read(file, bos=bos)
-        position = int(at) if at.isdecimal() else at
+        position = _read_position(at)
         attending = [_read_head(text, position) for text in attention or []]
-        if attending and (rows or component != "residual" or method != "exact"):
+        patches_sites = rows or component is not None or to or method != "exact"
+        if circuit and (patches_sites or attending):
+            raise InputError(
+                "--circuit cannot go with --component, --to, --method, --rows or --attention. Run it alone."
+            )
+        circuit_options = CircuitOptions(hypothesis, through, side, share, most, tables)
+        circuit_options.check(pairs, circuit)
+        if attending and patches_sites:
             raise InputError("--attention patches nothing. Leave the options of patching out.")
         if by and not attending:
             raise InputError("--by sums up attention. Add a head, such as --attention 9.9.")
         target = read_target(",".join(to).split(",")) if to else None
         if component is None:
-            component = "residual" if target is None else "head"
+            component = "residual" if target is None and not circuit else "head"
         if (target is not None or needs_float32([component])) and precision != PART_PRECISION:
             note(f"The model runs in {PART_PRECISION}, because {precision} would hide such small effects.")
             precision = PART_PRECISION
 
         # These import torch, which is slow, so mistakes are named first.
         from pronounlab.engine.loading import load_named
+        from pronounlab.experiments.tracing.circuit_figure import draw_circuit
         from pronounlab.experiments.tracing.figures import draw_effects
         from pronounlab.experiments.tracing.maps import check_sites, tabulate_effects, trace_pairs
         from pronounlab.experiments.tracing.queries import describe_first_pair
@@ -123,6 +164,11 @@ def trace(
         note(describe_first_pair(loaded, pairs))
         _report_hypotheses(pairs)
         _report_ability(loaded, pairs, seed)
+        if circuit:
+            found = circuit_options.run(loaded, pairs, [] if at is None else [position], seed)
+            if plot:
+                _draw(lambda: draw_circuit(found), plot)
+            return
 
         pair_effects = trace_pairs(loaded, pairs, sites, method, averaged=plot is not None or not rows, to=target)
         site_effects = tabulate_effects(loaded, pairs, pair_effects, seed)
@@ -133,6 +179,12 @@ def trace(
         if plot:
             named_effects = site_effects.assign(model=without_folders(loaded.name))
             _draw(lambda: draw_effects(named_effects, by=["model"]), plot)
+
+
+def _read_position(text: str | None) -> str | int:
+    if text is None:
+        return LAST
+    return int(text) if text.isdecimal() else text
 
 
 def _read_head(text: str, position: str | int) -> Site:

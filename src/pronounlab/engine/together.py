@@ -255,12 +255,18 @@ def one_each(tokens: np.ndarray) -> Ragged:
     return Ragged(tokens, starts=np.arange(len(tokens)), lengths=np.ones(len(tokens), int))
 
 
-def write_together(model: LoadedModel, bases: Sequence[Query], writes: Sequence[Write]) -> np.ndarray:
-    """Return [2, rows, options] log-probabilities: without any write, and with all of them."""
-    first_tokens = np.min([write.tokens.values[write.tokens.starts] for write in writes], axis=0)
-    variants = np.zeros((2, len(writes), model.heads), bool)
-    variants[1] = True
-    return Reruns(model, bases, [Span(first_tokens)]).score(writes, variants)
+def write_together(model: LoadedModel, bases: Sequence[Query], patches: Sequence[Sequence[Write]]) -> np.ndarray:
+    """Return [1 + patches, rows, options] log-probabilities: without any write, and with each patch's writes."""
+    writes = [write for patch in patches for write in patch]
+    patch_of_write = np.repeat(np.arange(len(patches)), [len(patch) for patch in patches])
+    variants = np.zeros((1 + len(patches), len(writes), model.heads), bool)
+    variants[1 + patch_of_write, np.arange(len(writes))] = True
+
+    first_tokens = np.array([write.tokens.values[write.tokens.starts] for write in writes])  # [writes, rows]
+    starts = [first_tokens.min(axis=0)]
+    starts += [first_tokens[patch_of_write == patch].min(axis=0) for patch in range(len(patches))]
+    spans = [Span(first) for first in np.unique(starts, axis=0)]  # which sorts the earliest first
+    return Reruns(model, bases, spans).score(writes, variants)
 
 
 @retry_on_out_of_memory

@@ -361,6 +361,6 @@ def describe_circuit(summary: pd.Series | Mapping[str, Any]) -> str:
         f"{percent('necessity')}. Random sets from the same layers and positions give "
         f"{summary['random_sufficiency']:.0%} and lose {summary['random_necessity']:.0%}.",
     ]
-    if summary["opposing"]:
+    if pd.notna(summary["opposing"]) and summary["opposing"]:
         sentences.append(f"Against the effect: {summary['opposing']}.")
     return " ".join(sentences)

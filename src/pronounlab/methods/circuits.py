@@ -54,6 +54,7 @@ from pronounlab.methods.intervals import Bootstrap, Estimate
 from pronounlab.methods.patching import patch_vector
 from pronounlab.methods.sites import LOGITS
 from pronounlab.models.adapter import LoadedModel
+from pronounlab.progress import Progress
 
 #: Where direct paths end under `before`.
 VECTOR = "vector"
@@ -448,8 +449,10 @@ def search_circuit(
     Its effect, curve and paths are measured on the `held_out` rows. The heads' own scores are the choosing rows'.
     """
     model = in_float32(model)
+    progress = Progress("circuit", total=3)  # choosing, measuring and tracing
     patcher = HeadPatcher(model, choosing, reference)
     choice = choose(patcher, patcher.candidates(positions, layers), settings, seed)
+    progress.advance(3 if choice is None else 1)
     summary = _summarise_nothing(settings, reference, len(choosing.groups))
     if choice is None:
         summary |= estimate_effect(patcher.effect, patcher.groups, seed).named("effect")
@@ -459,7 +462,11 @@ def search_circuit(
     effect = estimate_effect(patcher.effect, patcher.groups, seed)
     curve = tabulate_curve(measure(patcher, choice, settings, seed), patcher.groups, seed)
     figures = curve[curve.chosen].iloc[0].drop("chosen")
+    progress.advance()
+
     heads = list_heads(choice)
+    paths = trace_wiring(patcher, heads, seed)
+    progress.advance()
     summary |= {
         "outcome": decide_outcome(choice, effect, figures, settings.share),
         "members": name_heads(heads[heads.member]),
@@ -469,7 +476,7 @@ def search_circuit(
         "sufficiency_choosing": choice.sufficiency,
         "n": len(held_out.groups),
     }
-    return Circuit(pd.DataFrame([summary]), heads.reset_index(drop=True), curve, trace_wiring(patcher, heads, seed))
+    return Circuit(pd.DataFrame([summary]), heads.reset_index(drop=True), curve, paths)
 
 
 def _name_estimates(names: Sequence[str]) -> dict[str, float]:

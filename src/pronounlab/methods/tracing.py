@@ -37,6 +37,8 @@ from pronounlab.models.adapter import LoadedModel
 
 #: Under `attribution`, so many of the largest estimates of each component, position and hypothesis are patched exactly.
 CHECKED = 15
+#: So many patches of several sites share a recording and an unpatched run. All their vectors are in memory at once.
+JOINT_PATCHES = 16
 #: The columns that name a site.
 SITE_COLUMNS = ["component", "layer", "head", "position"]
 
@@ -119,7 +121,9 @@ def trace(
     tables = []
     for is_alone, stretch in groupby(dict.fromkeys(patches), key=lambda patch: isinstance(patch, Site)):
         if not is_alone:
-            tables += [_patch_together(model, located, list_sites([patch]), predictions) for patch in stretch]
+            joint = [list_sites([patch]) for patch in stretch]
+            for start in range(0, len(joint), JOINT_PATCHES):
+                tables += _patch_together(model, located, joint[start : start + JOINT_PATCHES], predictions)
             continue
         for (component, position), slots in group_sites(model, list_sites(stretch)).items():
             tracer = Tracer(model, component, position, located[component, position], slots, predictions)
@@ -304,16 +308,25 @@ class Tracer:
 
 
 def _patch_together(
-    model: LoadedModel, located: Mapping[Group, LocatedPairs], sites: Sequence[Site], predictions: Predictions
-) -> pd.DataFrame:
-    """Patch all these sites in one run, and give a row for each hypothesis and pair."""
-    any_located = located[sites[0].component, sites[0].patched_at]
-    scores = write_together(model, Runs(any_located).row_bases, _list_writes(model, located, sites))
+    model: LoadedModel,
+    located: Mapping[Group, LocatedPairs],
+    patches: Sequence[Sequence[Site]],
+    predictions: Predictions,
+) -> list[pd.DataFrame]:
+    """Patch all of a patch's sites in one run. Each patch gets a table, with a row for each hypothesis and pair."""
+    any_located = next(iter(located.values()))
+    writes = [_list_writes(model, located, sites) for sites in patches]
+    scores = write_together(model, Runs(any_located).row_bases, writes)
     unpatched, patched = by_donor(scores, len(any_located.donors))
-    changes = measure_changes(patched, unpatched, np.stack(list(predictions.values())))
 
     pairs = np.unique(any_located.pairs)
-    return tabulate_pairs(describe_together(sites, len(pairs)), pairs, changes, patched[:, 0], predictions)
+    tables = []
+    for sites, one_patch in zip(patches, patched[:, None], strict=True):
+        changes = measure_changes(one_patch, unpatched, np.stack(list(predictions.values())))
+        tables.append(
+            tabulate_pairs(describe_together(sites, len(pairs)), pairs, changes, one_patch[:, 0], predictions)
+        )
+    return tables
 
 
 def _list_writes(model: LoadedModel, located: Mapping[Group, LocatedPairs], sites: Sequence[Site]) -> list[Write]:

@@ -86,6 +86,7 @@ def draw_circuits(circuits: dict[str, Circuit]) -> Figure:
         axes = figure.add_subplot(cells[number, 0])
         axes.set_title(fill(": ".join(filter(None, [title, _state_outcome(summary)])), 75))
         if circuit.heads.empty:
+            axes.text(0.5, 0.5, fill(str(circuit), 80), ha="center", va="center", size=FONT_SIZE, color=GREY)
             axes.set_axis_off()
             continue
         entries |= draw_wiring(axes, circuit.heads, circuit.paths)
@@ -101,7 +102,7 @@ def draw_circuits(circuits: dict[str, Circuit]) -> Figure:
 
 def _find_height(circuit: Circuit) -> float:
     if circuit.heads.empty:
-        return 0.5
+        return 0.9
     rows = _lay_out(_list_nodes(circuit.heads, circuit.paths)).rows
     return max(LEAST_INCHES, ROW_INCHES * (rows + 1) + 0.6)
 

@@ -24,21 +24,25 @@ def find_task_circuit(
     hypothesis: str | None = None,
     positions: Sequence[str | int] = (),
     through: Through | None = None,
-    side: Side = "after",
+    side: Side | None = None,
 ) -> Circuit:
     """Choose a circuit on the training groups, among the heads at these or all named positions, and test it.
 
     The effect is that of the source's text, or of the whole vector that `through` names. A named hypothesis predicts
     an answer that the source's text does not give, so it always has a vector: by default the best of any position.
+    The heads lie on one `side` of the vector, by default after it.
     """
     hypothesis = pairs.choose_hypothesis(hypothesis)
     if through is not None and through.layer is not None:
         Site(through.layer).check(model.layers, model.heads)
+    if side is not None and through is None and hypothesis == ANSWER:
+        raise InputError(f"The heads are to lie {side} a vector, but none is named. Give `through`, or no `side`.")
+    side = side or "after"
     train, test = pairs.split(seed=seed)
     model = in_float32(model)
 
     asked = _expand_each(model, pairs, positions) if positions else pairs.positions
-    names = _name_positions(model, pairs, asked if through is None else [through.position, *asked])
+    names = name_positions(model, pairs, asked if through is None else [through.position, *asked])
     distinct = list(dict.fromkeys(names.values()))
     choosing, held_out = (
         _encode_rows(model, part.sample(settings.rows, seed), distinct, hypothesis) for part in (train, test)
@@ -74,7 +78,7 @@ def _expand_each(model: LoadedModel, pairs: PairTable, positions: Sequence[str |
     return [*named, *pairs.positions, *range(first, tokens.shape[2])]
 
 
-def _name_positions(model: LoadedModel, pairs: PairTable, positions: Sequence[str | int]) -> dict[str | int, str | int]:
+def name_positions(model: LoadedModel, pairs: PairTable, positions: Sequence[str | int]) -> dict[str | int, str | int]:
     """Map each position to the one that stands for its token, in the order of the text.
 
     Of several names for the same token of every prompt, the first is kept, but `change` gives way to any other name.
