@@ -11,7 +11,8 @@ from pronounlab.models import kernels
 @pytest.mark.parametrize("bias", [False, True])
 @pytest.mark.parametrize("rows", [1, 7, 300])
 def test_each_cpus_kernels_give_torchs_products_and_gradients(monkeypatch, intel, bias, rows):
-    monkeypatch.setattr(kernels, "INTEL", intel)
+    monkeypatch.setattr(kernels, "UNUSED_AVX512", not intel)
+    monkeypatch.setattr(kernels, "FEW_WEIGHTS", 0)
     monkeypatch.setattr(kernels, "FEW_ROWS", 4 * intel)
     monkeypatch.setattr(kernels, "MANY_ROWS", 256)
     torch.manual_seed(0)

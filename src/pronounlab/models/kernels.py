@@ -14,10 +14,15 @@ os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 #: The default, MKL, is tuned for Intel's CPUs. On those, it is up to five times as fast in a backward pass.
 INTEL = "Intel" in torch.cpu.get_capabilities().get("cpu_name", "")
+#: On AMD's CPUs, the default leaves AVX-512 unused. Where they have it, oneDNN is the faster for every product.
+UNUSED_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512" and not INTEL
 #: Below so many rows, as for the last replies of a batch, the default is up to twice as fast.
 FEW_ROWS = 4 if INTEL else 0
-#: From so many rows on, the default is the faster, unless it leaves AVX-512 unused, as it does on AMD's CPUs.
-MANY_ROWS = math.inf if torch.backends.cpu.get_cpu_capability() == "AVX512" and not INTEL else 256
+#: From so many rows on, the default is the faster.
+MANY_ROWS = math.inf if UNUSED_AVX512 else 256
+#: For a matrix of fewer weights, the default is the faster. With AVX2, oneDNN also takes 40 ms to compile a kernel
+#: for each new number of rows, which only a large matrix earns back.
+FEW_WEIGHTS = 0 if INTEL or UNUSED_AVX512 else 2**22
 
 
 def use_fast_kernels(network: nn.Module) -> None:
@@ -39,11 +44,11 @@ def use_fast_kernels(network: nn.Module) -> None:
 
 
 class OneDnnLinear(nn.Linear):
-    """A frozen float32 layer that multiplies by oneDNN, for the numbers of rows where that is faster."""
+    """A frozen float32 layer that multiplies by oneDNN, for the sizes at which that is faster."""
 
     def forward(self, inputs: Tensor) -> Tensor:
         rows = inputs.numel() // self.in_features
-        if not FEW_ROWS <= rows < MANY_ROWS:
+        if self.weight.numel() < FEW_WEIGHTS or not FEW_ROWS <= rows < MANY_ROWS:
             return super().forward(inputs)
         multiply = _OneDnnProduct.apply if inputs.requires_grad else _onednn_product
         return multiply(inputs, self.weight, self.bias)
@@ -66,9 +71,9 @@ class _OneDnnProduct(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
         (weight,) = context.saved_tensors
-        if INTEL:
-            return gradients[0] @ weight, None, None
-        return _onednn_product(gradients[0], weight.T), None, None
+        if UNUSED_AVX512:
+            return _onednn_product(gradients[0], weight.T), None, None
+        return gradients[0] @ weight, None, None
 
 
 class WidenedLinear(nn.Linear):
