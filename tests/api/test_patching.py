@@ -148,6 +148,17 @@ def test_attribution_checks_the_largest_means_over_all_pairs_and_not_over_those_
     assert set(exact_rows.index[exact_rows > 0]) == set(largest.index)
 
 
+def test_attribution_is_the_same_whether_or_not_its_steps_and_donors_share_passes(small, few, monkeypatch):
+    monkeypatch.setattr("pronounlab.methods.tracing.CHECKED", 0)
+    sites = [Site(layer, "head", "word") for layer in range(4)]
+    shared = patch(small, few, sites, method="attribution", rows=True).effect
+    monkeypatch.setattr("pronounlab.methods.tracing.record_with_donors", lambda *_: None)
+    monkeypatch.setattr("pronounlab.models.adapter.LoadedModel.tokens_per_backward_pass", lambda *_: 1)
+    apart = patch(small, few, sites, method="attribution", rows=True).effect
+    assert apart.abs().max() > 0.01
+    np.testing.assert_allclose(shared, apart, **CLOSE)
+
+
 def test_the_gradients_are_integrated_from_the_base_towards_the_source(small, few, monkeypatch):
     """With one site and many steps, the integral is the effect itself."""
     monkeypatch.setattr("pronounlab.methods.tracing.CHECKED", 0)

@@ -11,7 +11,8 @@ and s in the source. The change in m from patching that activation alone is esti
 
 In step k, the activations of all sites, heads and patched layers are set to their a in one run. That
 is done by adding a constant to each, so a gradient is taken through all that comes after its
-activation, the other patched ones included.
+activation, the other patched ones included. Steps share a pass where it has room for them, each with
+its own copy of the rows.
 """
 
 from collections.abc import Mapping, Sequence
@@ -27,7 +28,7 @@ from pronounlab.engine.ragged import Ragged
 from pronounlab.engine.recording import PackedBatch, Recording
 from pronounlab.engine.replacing import from_embeddings
 from pronounlab.engine.scoring import check_finite
-from pronounlab.engine.sites import Activation, hooked_at
+from pronounlab.engine.sites import SPLIT_BY_HEAD, Activation, hooked_at
 from pronounlab.engine.tokens import Query
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.models.memory import PassSize, backward_bytes
@@ -72,61 +73,82 @@ def attribute(
     for chunk, recording in from_embeddings(model, queries, recorded):
         for indices, batch in recording.batches(np.arange(len(chunk)), tokens_per_pass):
             batch_sites, owners = offsets.locate(chunk[indices])
-            site_offsets = send(offsets.values[batch_sites], model.device)
-            places = take(batch.sites, 0, owners) + site_offsets
             sources = {layer: take(output, 0, batch_sites) for layer, output in outputs.items()}
-            batch_targets = send(targets[:, chunk[indices]], model.device)
-            effects.append(_estimate_effects(batch, places, component, sources, batch_targets))
+            path = _Path(batch, owners, offsets.values[batch_sites], component, sources)
+            steps_per_pass = max(1, tokens_per_pass // len(batch.nodes))
+            effects.append(_estimate_effects(path, targets[:, chunk[indices]], steps_per_pass))
             sites.append(batch_sites)
             progress.advance(len(indices))
     return check_finite(model, in_order(effects, sites, axis=3).cpu().double().numpy())
 
 
-@torch.enable_grad()
-def _estimate_effects(
-    batch: PackedBatch, places: Tensor, component: Activation, sources: Mapping[int, Tensor], targets: Tensor
-) -> Tensor:
-    """Return the [targets, layers, heads or 1, sites] estimates, for the sites at `places` in the sequence."""
-    model = batch.model
-    bases, gradients = _follow_path(batch, places, component, sources, targets)
+class _Path:
+    """The line from the bases' activations b to the sources' s, for the sites of one batch.
+
+    Site i is `offsets[i]` tokens after the first in the batch's row `owners[i]`.
+    """
+
+    def __init__(
+        self,
+        batch: PackedBatch,
+        owners: np.ndarray,
+        offsets: np.ndarray,
+        component: Activation,
+        sources: Mapping[int, Tensor],
+    ) -> None:
+        self.batch = batch
+        self.owners = owners
+        self.offsets = offsets
+        self.component = component
+        #: By layer, s and b, each [sites, size]. Step 0 moves nothing, and so shows b.
+        self.sources = sources
+        self.bases: dict[int, Tensor] = {}
+
+    @torch.enable_grad()
+    def sum_gradients(self, steps: np.ndarray, targets: np.ndarray) -> list[Tensor]:
+        """Run the `steps` in one pass, and return each layer's sum of dm/da over them, [targets, sites, size].
+
+        The steps must come in order, from 0 on. `targets` is [targets, the batch's rows].
+        """
+        model = self.batch.model
+        copies = PackedBatch(self.batch.recording, self.batch.rows.repeat(len(steps)))
+        copy_rows = self.owners * len(steps) + np.arange(len(steps))[:, None]  # [steps, sites]
+        places = take(copies.sites, 0, copy_rows.ravel()) + send(np.tile(self.offsets, len(steps)), model.device)
+        fractions = send(steps / STEPS, model.device)[:, None, None]
+        # A zero that is added to an activation in every step has the sum of its gradients.
+        probes = {layer: torch.zeros_like(source, requires_grad=True) for layer, source in self.sources.items()}
+
+        def move_sites(layer: int, activations: Tensor) -> Tensor:
+            """Return `activations`, [1, tokens, size], with b + (s - b) * fraction at each step's sites."""
+            indices = places.to(activations.device)
+            current = activations[0].detach().index_select(0, indices).unflatten(0, copy_rows.shape)
+            if layer not in self.bases:
+                self.bases[layer] = current[0].clone()
+            wanted = torch.lerp(self.bases[layer], self.sources[layer], fractions.to(current))
+            # Overwriting the activation would cut the gradient's way to the sites below.
+            shift = wanted - current + probes[layer]
+            return activations.index_add(1, indices, shift.flatten(0, 1)[None])
+
+        with hooked_at(model, self.component, {layer: partial(move_sites, layer) for layer in probes}):
+            scores = copies.finish(EMBEDDINGS, None)
+        copy_targets = send(targets.repeat(len(steps), axis=1), model.device)
+        return _differentiate(scores, copy_targets, list(probes.values()))
+
+
+def _estimate_effects(path: _Path, targets: np.ndarray, steps_per_pass: int) -> Tensor:
+    """Return the [targets, layers, heads or 1, sites] estimates: (s - b) . the mean of dm/da over the steps."""
+    model = path.batch.model
+    passes = np.split(np.arange(STEPS), range(steps_per_pass, STEPS, steps_per_pass))
+    gradients_by_pass = [path.sum_gradients(steps, targets) for steps in passes]
 
     products = []
-    for layer, source in sources.items():
-        difference = (source - bases[layer]).float()
-        products.append((difference * sum(gradients[layer])).to(model.device))
+    for layer, *gradients in zip(path.sources, *gradients_by_pass, strict=True):
+        difference = (path.sources[layer] - path.bases[layer]).float()
+        products.append((difference * sum(gradients)).to(model.device))
 
-    heads = model.heads if component == "head" else 1
+    heads = model.heads if path.component in SPLIT_BY_HEAD else 1
     by_head = torch.stack(products, dim=1).unflatten(3, (heads, -1))  # [targets, layers, sites, heads, head size]
     return by_head.sum(4).transpose(2, 3) / STEPS
-
-
-def _follow_path(
-    batch: PackedBatch, places: Tensor, component: Activation, sources: Mapping[int, Tensor], targets: Tensor
-) -> tuple[dict[int, Tensor], dict[int, list[Tensor]]]:
-    """Return, by layer, the bases' activations b, [sites, size], and each step's dm/da, [targets, sites, size]."""
-    bases: dict[int, Tensor] = {}
-    gradients: dict[int, list[Tensor]] = {layer: [] for layer in sources}
-    # A zero that is added to an activation has that activation's gradient.
-    probes = {layer: torch.zeros_like(source, requires_grad=True) for layer, source in sources.items()}
-
-    def move_sites(layer: int, fraction: float, activations: Tensor) -> Tensor:
-        """Return `activations`, [1, tokens, size], with b + (s - b) * fraction at the sites."""
-        indices = places.to(activations.device)
-        current = activations[0].detach().index_select(0, indices)
-        if layer not in bases:  # the first step moves nothing, and so shows the base
-            bases[layer] = current
-        wanted = torch.lerp(bases[layer], sources[layer], fraction)
-        # Overwriting the activation would cut the gradient's way to the sites below.
-        shift = wanted - current + probes[layer]
-        return activations.index_add(1, indices, shift[None])
-
-    for step in range(STEPS):
-        hooks = {layer: partial(move_sites, layer, step / STEPS) for layer in sources}
-        with hooked_at(batch.model, component, hooks):
-            scores = batch.finish(EMBEDDINGS, None)
-        for layer, gradient in zip(probes, _differentiate(scores, targets, list(probes.values())), strict=True):
-            gradients[layer].append(gradient)
-    return bases, gradients
 
 
 def _differentiate(scores: Tensor, targets: Tensor, probes: Sequence[Tensor]) -> list[Tensor]:

@@ -21,6 +21,7 @@ from torch import Tensor
 
 from pronounlab.engine.attribution import attribute
 from pronounlab.engine.devices import take
+from pronounlab.engine.donors import record_with_donors
 from pronounlab.engine.forward import EMBEDDINGS
 from pronounlab.engine.ragged import Ragged
 from pronounlab.engine.recording import Recording
@@ -182,7 +183,10 @@ class Tracer:
         self.active = located.take(self.active_indices)
         self.runs = Runs(self.active)
 
-        self.recorded: Recording | None = None  # the bases, once an estimate has recorded them
+    @cached_property
+    def recorded(self) -> Recording:
+        """The recording of each row's base, with the row's donor as its source."""
+        return Recording(self.model, self.runs.row_bases, [EMBEDDINGS], self.runs.row_donors)
 
     @cached_property
     def replacements(self) -> dict[int, Tensor]:
@@ -193,7 +197,8 @@ class Tracer:
         if self.component == "attention_weights":
             outputs = attend_as_sources(self.model, self.runs.bases, self.runs.donors)
             return {layer: outputs[layer] for layer in self.layers}
-        return read_replacements(self.model, self.runs.bases, self.runs.donors, self.activation, self.layers)
+        shared = None if self.position == EACH else record_with_donors(self.recorded, self.activation, self.layers)
+        return shared or read_replacements(self.model, self.runs.bases, self.runs.donors, self.activation, self.layers)
 
     def exact(self) -> pd.DataFrame:
         """Patch every slot in every query."""
@@ -244,7 +249,6 @@ class Tracer:
         offsets = tokens._replace(values=tokens.values - first_tokens)
         targets = np.repeat(self.predicted, len(self.located.donors), axis=1)
 
-        self.recorded = Recording(self.model, bases, [EMBEDDINGS])
         estimates = attribute(self.model, bases, offsets, self.activation, self.replacements, targets, self.recorded)
         layer_indices = np.searchsorted(self.layers, self.slot_layers)
         by_slot = estimates[:, layer_indices, self.slot_heads]  # [hypotheses, slots, runs]
