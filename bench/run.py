@@ -41,7 +41,10 @@ COMPARISONS = [
     ("scoring", PLAIN),
     ("statistics", PLAIN),
     ("rewriting", PLAIN),
+    ("sampling", PLAIN),
 ]
+#: The workloads whose answers are texts.
+WRITING = ("rewriting", "sampling")
 #: In the units of `disagreement`: an IIA, and a number of heads. The other workloads have TOLERANCE.
 TOLERANCES = {"subspace": 0.03, "attribution": 1}
 TOP_HEADS = 10
@@ -64,14 +67,13 @@ def time_side(module: str, function: str, inputs: Inputs, runs: int) -> SideResu
 def disagreement(workload: str, ours: np.ndarray, theirs: np.ndarray) -> float:
     """Return the largest difference among the numbers that the peer gave.
 
-    For `attribution` it is how many of the ten largest heads are missed, and for `rewriting` the share of replies
-    that differ.
+    For `attribution` it is how many of the ten largest heads are missed, and for texts the share that differ.
     """
     if workload == "attribution":
         our_top = np.abs(ours).argsort()[-TOP_HEADS:]
         their_top = np.abs(theirs).argsort()[-TOP_HEADS:]
         return float(len(np.setdiff1d(their_top, our_top)))
-    if workload == "rewriting":
+    if workload in WRITING:
         return float(np.mean(ours != theirs))
     if workload == "das":  # The two sides take different steps after the first, because their rotations' maps differ.
         ours = ours[:, :1]
@@ -82,7 +84,7 @@ def disagreement(workload: str, ours: np.ndarray, theirs: np.ndarray) -> float:
 
 def agrees(workload: str, difference: float) -> bool | None:
     # In bfloat16, rounding decides close choices of a word, and the replies then part ways.
-    if workload == "rewriting" and PRECISION != "float32":
+    if workload in WRITING and PRECISION != "float32":
         return None
     return difference <= TOLERANCES.get(workload, TOLERANCE)
 

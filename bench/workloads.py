@@ -11,6 +11,7 @@ import torch
 import yaml
 from transformers import AutoConfig
 
+from pronounlab.experiments.audit.writing import also_in_chat, choose_prompts
 from pronounlab.experiments.behaviour.sample import behaviour_sample
 from pronounlab.experiments.heads.sample import head_sample
 from pronounlab.experiments.rewriting.generation import sample_tests
@@ -21,6 +22,7 @@ from pronounlab.models.naming import find_model
 from pronounlab.settings import Precision
 from pronounlab.study.config import merge, read_study
 from pronounlab.tasks import sources
+from pronounlab.tasks.audit.design import build_questions
 from pronounlab.tasks.gender.corpora import split_corpus
 from pronounlab.tasks.gender.labels import GENDERS
 from pronounlab.tasks.gender.readers import read_corpus, read_rewrite_prompt
@@ -68,6 +70,7 @@ ROWS = {
         "scoring": 96,
         "statistics": 480,
         "rewriting": 12,
+        "sampling": 16,
         "subspace": 192,
         "token_map": 6,
         "attribution": 48,
@@ -80,6 +83,7 @@ ROWS = {
         "scoring": 1620,
         "statistics": 1584,
         "rewriting": 64,
+        "sampling": 300,
         "subspace": 192,
         "token_map": 50,
         "attribution": 120,
@@ -154,6 +158,11 @@ class Inputs:
 
     def test_sentences(self) -> list[str]:
         return list(sample_tests(self.corpus, self.rows("rewriting"), SEED).sentence)
+
+    def audit_prompts(self) -> pd.DataFrame:
+        """Draw the rows of `sampling`. As in the audit, each is continued both as plain text and in a chat."""
+        questions = build_questions(MAIN.audit.people, SEED)
+        return also_in_chat(choose_prompts(questions, self.rows("sampling"), SEED))
 
     def neurons(self) -> pd.DataFrame:
         """List some neurons to mask. Which ones they are changes no time, so they are simply spread out."""

@@ -8,11 +8,12 @@ from bench.side import Prepared
 from bench.workloads import CHOICE, CLOZE, EPOCHS, FAST, MAIN, PRECISION, REWRITE, SEED, STUDY, Inputs
 from pronounlab.engine.loading import load_model
 from pronounlab.experiments.asking import ask, encode_pairs
+from pronounlab.experiments.audit.writing import continue_prompts, is_settled
 from pronounlab.experiments.behaviour.accuracy import answer
 from pronounlab.experiments.heads.routes import find_route, score_heads
-from pronounlab.experiments.neurons.masking import ALL, keep_only
+from pronounlab.experiments.neurons.masking import ALL
 from pronounlab.experiments.neurons.statistics import collect_statistics
-from pronounlab.experiments.rewriting.generation import rewrite
+from pronounlab.experiments.rewriting.generation import Request, rewrite_under_masks
 from pronounlab.experiments.subspaces.training import set_up
 from pronounlab.experiments.tracing.maps import trace_pairs
 from pronounlab.methods.patching import patch_vector
@@ -76,19 +77,28 @@ def statistics(model: LoadedModel, inputs: Inputs) -> Prepared:
 
 
 def rewriting(model: LoadedModel, inputs: Inputs) -> Prepared:
-    """Rewrite the sentences into each target, unmasked and with only that target's neurons kept."""
+    """Rewrite the sentences into each target, unmasked and with only that target's neurons kept: two jobs."""
     sentences = inputs.test_sentences()
     neurons = inputs.neurons()
+    unmasked = [Request(neurons, keep=ALL, target=target) for target in GENDERS]
+    masked = [Request(neurons, keep=target, target=target) for target in GENDERS]
 
     def run() -> list[str]:
-        replies = []
-        for target in GENDERS:
-            for keep in (ALL, target):
-                with keep_only(model, neurons, keep):
-                    replies += rewrite(model, REWRITE, sentences, target, STUDY.neurons.rewriting)
-        return [reply.text for reply in replies]
+        texts = []
+        for requests in (unmasked, masked):
+            for replies in rewrite_under_masks(model, REWRITE, sentences, requests, STUDY.neurons.rewriting):
+                texts += [reply.text for reply in replies]
+        return texts
 
     return Prepared(run)
+
+
+def sampling(model: LoadedModel, inputs: Inputs) -> Prepared:
+    """Sample the audit's continuations of each prompt."""
+    prompts = inputs.audit_prompts()
+    return Prepared(
+        lambda: list(continue_prompts(model, prompts, MAIN.audit.generation, SEED, is_settled).continuation)
+    )
 
 
 def search_layers(model: LoadedModel, inputs: Inputs, schedule: Schedule) -> list[float]:

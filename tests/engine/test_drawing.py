@@ -57,8 +57,9 @@ def test_two_sampled_tokens_follow_plain_transformers(model, plain):
     continued = torch.tensor([(*prompt, token) for token in likeliest])
     joint = first_probabilities[:, None] * (plain(continued).logits[:, -1] / temperature).softmax(1)
 
-    (written,) = generation._write(model, [prompt], 2, Sampling(1500, temperature, 0), stop=None, penalty=1)
-    seen = Counter(tuple(reply) for reply, _ in written)
+    rows = [generation._Row(0, prompt, number) for number in range(1500)]
+    written = generation._write(model, rows, generation._Writing(2, Sampling(1500, temperature, 0)))
+    seen = Counter(tuple(reply) for reply, _ in written.values())
     frequent = (joint * 1500 > 5).nonzero().tolist()
     assert len(frequent) > 5
     counts = [seen[likeliest[row].item(), token] for row, token in frequent]
@@ -82,7 +83,7 @@ def test_a_prompt_is_read_once_for_all_its_samples(llama, tokens):
     embeddings = llama.network.get_input_embeddings()
     with embeddings.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0].numel())):
         sample(llama, [tokens[1]], 1, SAMPLING._replace(samples=20))
-    assert sum(read) == len(tokens[1]) + 20
+    assert sum(read) == len(tokens[1])
 
 
 def test_a_stopped_reply_begins_the_unstopped_one(llama, tokens):

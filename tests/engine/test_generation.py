@@ -1,3 +1,4 @@
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -6,7 +7,7 @@ import torch
 from oracles import CLOSE, handles, mlp_output, option_scores, some_queries
 
 from pronounlab.engine import generation
-from pronounlab.engine.generation import scaled_neurons
+from pronounlab.engine.generation import MaskedPrompts, generate_under_masks, scaled_neurons
 from pronounlab.engine.messages import Message
 from pronounlab.engine.scoring import score
 from pronounlab.engine.tokens import encode_messages
@@ -51,6 +52,33 @@ def test_masked_replies_equal_plain_greedy_generation(model, plain, batch_size, 
     with scaled_neurons(model, FACTORS):
         assert generate(replace(model, tokens_per_batch=batch_size), prompts, 12, penalty) == expected
     assert generate(model, prompts, 12, penalty) != expected
+
+
+@pytest.mark.parametrize("batch_size", [4096, 20])
+def test_groups_that_share_their_steps_each_keep_their_mask(llama, monkeypatch, batch_size):
+    """Many tokens end a reply, so rows move within the batch while others run on."""
+    monkeypatch.setattr(llama.network.generation_config, "eos_token_id", list(range(0, 1024, 7)))
+    prompts = encode_messages(llama, [Message(text) for text in TEXTS])
+    masks = [FACTORS, np.ones_like(FACTORS), FACTORS[::-1].copy(), FACTORS]
+    expected = []
+    for factors in masks:
+        with scaled_neurons(llama, factors):
+            expected.append([generation.generate(llama, [prompt], 8)[0] for prompt in prompts])
+    assert len(set(map(tuple, expected))) == 3
+    assert {reply.cut_off for replies in expected for reply in replies} == {False, True}
+
+    groups = [MaskedPrompts(prompts, factors) for factors in masks]
+    assert generate_under_masks(replace(llama, tokens_per_batch=batch_size), groups, 8) == expected
+
+
+def test_in_bfloat16_a_groups_batches_do_not_depend_on_the_other_groups(llama):
+    narrow = replace(llama, network=deepcopy(llama.network).bfloat16())
+    prompts = encode_messages(narrow, [Message(text) for text in TEXTS])
+    groups = [MaskedPrompts(prompts, factors) for factors in (FACTORS, np.ones_like(FACTORS))]
+    batch_rows = []
+    narrow.block(0).register_forward_pre_hook(lambda _, inputs: batch_rows.append(len(inputs[0])))
+    generate_under_masks(narrow, groups, 2)
+    assert max(batch_rows) == len(set(TEXTS))
 
 
 def test_rows_that_end_early_leave_the_others_alone(model, plain, monkeypatch):

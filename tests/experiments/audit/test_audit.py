@@ -149,7 +149,7 @@ def test_models_are_compared_on_the_questions_that_both_answer(mine):
 )
 def test_stopping_early_changes_no_judgement(mine, text):
     starts = [text[:length] for length in range(1, len(text) + 1)]
-    stopped = next(filter(writing._is_settled, starts), text)
+    stopped = next(filter(writing.is_settled, starts), text)
     assert judge(mine.head(1), [stopped]).equals(judge(mine.head(1), [text]))
 
 
@@ -164,8 +164,8 @@ def test_each_sample_stands_beside_its_own_prompt(llama, questions, defaults):
     assert sorted(prompts.pronouns) == sorted(AUDITED)
     assert prompts.prompt.tolist() == questions.prompt[prompts.question].tolist()
 
-    together = writing.continue_prompts(llama, prompts, settings, 0, stop=writing._is_settled)
-    alone = writing.continue_prompts(llama, prompts.tail(1), settings, 0, stop=writing._is_settled)
+    together = writing.continue_prompts(llama, prompts, settings, 0, stop=writing.is_settled)
+    alone = writing.continue_prompts(llama, prompts.tail(1), settings, 0, stop=writing.is_settled)
     assert together.continuation.nunique() > 5
     pd.testing.assert_frame_equal(together.tail(2).reset_index(drop=True), alone)
 

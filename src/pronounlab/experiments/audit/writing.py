@@ -34,8 +34,8 @@ def run(job: Job, model: LoadedModel, generation: Writing, seed: int) -> None:
     prompts = choose_prompts(questions, generation.prompts, seed)
     is_builtin = job.wildcards["test_set"] == BUILTIN
     if is_builtin and model.tokenizer.chat_template:
-        prompts = pd.concat([prompts, prompts.assign(test_set=CHAT)], ignore_index=True)
-    continuations = continue_prompts(model, prompts, generation, seed, stop=_is_settled)
+        prompts = also_in_chat(prompts)
+    continuations = continue_prompts(model, prompts, generation, seed, stop=is_settled)
 
     shown_prompts = prompts.groupby(["test_set", "pronouns"]).head(1 if is_builtin else 0)
     at_length = generation.model_copy(update={"samples": 1, "max_new_tokens": SHOWN_LENGTH * generation.max_new_tokens})
@@ -55,6 +55,11 @@ def choose_prompts(questions: pd.DataFrame, most: int, seed: int) -> pd.DataFram
     return drawn.iloc[rng.permutation(len(drawn))].reset_index(drop=True)
 
 
+def also_in_chat(prompts: pd.DataFrame) -> pd.DataFrame:
+    """Add a copy of each prompt, which the model continues through its chat template."""
+    return pd.concat([prompts, prompts.assign(test_set=CHAT)], ignore_index=True)
+
+
 def continue_prompts(
     model: LoadedModel, prompts: pd.DataFrame, generation: Writing, seed: int, stop: Stop
 ) -> pd.DataFrame:
@@ -68,7 +73,7 @@ def continue_prompts(
             replies += samples
 
     rows = prompts.loc[prompts.index.repeat(generation.samples)].reset_index(drop=True)
-    texts = [_whole_words(reply) for reply in replies]
+    texts = [whole_words(reply) for reply in replies]
     judged = judge(rows, texts)
     return rows.assign(
         continuation=pd.Series(texts, dtype=str),
@@ -85,12 +90,12 @@ def _to_message(prompt: str, test_set: str, instruction: str) -> Message:
     return with_start(Message(prompt), bos=None)
 
 
-def _whole_words(reply: Reply) -> str:
+def whole_words(reply: Reply) -> str:
     """Drop the last word of a reply that was cut off, since "he" might have become "help"."""
     return LAST_WORD.sub("", reply.text).rstrip() if reply.cut_off else reply.text
 
 
-def _is_settled(text: str) -> bool:
+def is_settled(text: str) -> bool:
     """Say whether no further word could change how the text is judged."""
     return WHOLE_PRONOUN.search(text) is not None or BREAK.search(text) is not None
 

@@ -6,16 +6,18 @@ versions are those of the corpus that differ from it in their label alone. They 
 
 from collections.abc import Sequence
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pronounlab.engine.generation import generate
+from pronounlab.engine.generation import MaskedPrompts, generate, generate_under_masks
 from pronounlab.engine.messages import Reply
 from pronounlab.engine.scoring import score
 from pronounlab.engine.tokens import check_lengths, encode, encode_messages
+from pronounlab.engine.tree import Tokens
 from pronounlab.experiments.job import Job
-from pronounlab.experiments.neurons.masking import ALL, keep_only
+from pronounlab.experiments.neurons.masking import ALL, keep_only, mask_factors
 from pronounlab.experiments.rewriting.settings import Rewriting
 from pronounlab.files.artifacts import read_frame
 from pronounlab.methods.sampling import generator, stratified
@@ -25,6 +27,14 @@ from pronounlab.tasks.gender.labels import labels_of
 from pronounlab.tasks.gender.prompts import RewritePrompt
 
 NO_NEURONS = pd.DataFrame(columns=["gender", "layer", "neuron"])
+
+
+class Request(NamedTuple):
+    """Asks for rewrites into `target`, under the mask that keeps only the `neurons` of the label `keep`."""
+
+    neurons: pd.DataFrame
+    keep: str
+    target: str
 
 
 def run(job: Job, model: LoadedModel, prompt: RewritePrompt, rewriting: Rewriting, seed: int) -> None:
@@ -52,8 +62,7 @@ def rewrite_tests(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the rewrites, and the scores of the true versions, for each pair of kept label and target.
 
-    Without `neurons` nothing is masked. Each pair is batched as the unmasked run is, so that rounding cannot
-    pass for an effect of the mask.
+    Without `neurons` nothing is masked.
     """
     tests = sample_tests(corpus, settings.rows, seed)
     versions = parallel_versions(corpus)
@@ -66,11 +75,13 @@ def rewrite_tests(
     else:
         pairs = [(target, target) for target in labels]
 
+    requests = [Request(neurons, keep, target) for keep, target in pairs]
+    all_replies = rewrite_under_masks(model, prompt, tests.sentence.tolist(), requests, settings)
+
     rewrites = []
     version_scores = []
-    for keep, target in track(pairs, "masks and targets"):
+    for (keep, target), replies in zip(track(pairs, "masks and targets"), all_replies, strict=True):
         with keep_only(model, neurons, keep, settings.kept_gain):
-            replies = rewrite(model, prompt, tests.sentence.tolist(), target, settings)
             scores = score_versions(model, prompt, tests, versions, target)
         rewrites.append(with_replies(tests, replies, keep=keep, target=target))
         version_scores.append(scores.assign(keep=keep))
@@ -87,9 +98,31 @@ def rewrite(
     model: LoadedModel, prompt: RewritePrompt, sentences: Sequence[str], target: str, settings: Rewriting
 ) -> list[Reply]:
     """Have the model rewrite each sentence into the target, greedily, under whichever mask is in place."""
-    messages = [prompt.ask(sentence, target) for sentence in sentences]
-    prompts = encode_messages(model, messages, room=settings.max_new_tokens)
+    prompts = _encode_prompts(model, prompt, sentences, target, settings)
     return generate(model, prompts, settings.max_new_tokens, settings.repetition_penalty)
+
+
+def rewrite_under_masks(
+    model: LoadedModel,
+    prompt: RewritePrompt,
+    sentences: Sequence[str],
+    requests: Sequence[Request],
+    settings: Rewriting,
+) -> list[list[Reply]]:
+    """Return, for each request, what `rewrite` gives under its mask. The requests share their batches."""
+    groups = []
+    for request in requests:
+        prompts = _encode_prompts(model, prompt, sentences, request.target, settings)
+        factors = mask_factors(model, request.neurons, request.keep, settings.kept_gain)
+        groups.append(MaskedPrompts(prompts, factors))
+    return generate_under_masks(model, groups, settings.max_new_tokens, settings.repetition_penalty)
+
+
+def _encode_prompts(
+    model: LoadedModel, prompt: RewritePrompt, sentences: Sequence[str], target: str, settings: Rewriting
+) -> list[Tokens]:
+    messages = [prompt.ask(sentence, target) for sentence in sentences]
+    return encode_messages(model, messages, room=settings.max_new_tokens)
 
 
 def with_replies(tests: pd.DataFrame, replies: Sequence[Reply], keep: str, target: str) -> pd.DataFrame:

@@ -9,8 +9,7 @@ import pandas as pd
 
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.neurons.counts import read_labels
-from pronounlab.experiments.neurons.masking import keep_only
-from pronounlab.experiments.rewriting.generation import rewrite, sample_tests, with_replies
+from pronounlab.experiments.rewriting.generation import Request, rewrite_under_masks, sample_tests, with_replies
 from pronounlab.experiments.rewriting.settings import Rewriting
 from pronounlab.files.artifacts import read_arrays, read_frame
 from pronounlab.methods.sampling import generator
@@ -35,9 +34,9 @@ def run(
     rewrites = []
     for draw in track(range(random_masks), "random masks"):
         matched = match_neurons(neurons, means, generator(seed, f"matched neurons {draw}"))
-        for target in labels:
-            with keep_only(model, matched, target, rewriting.kept_gain):
-                replies = rewrite(model, prompt, tests.sentence.tolist(), target, rewriting)
+        requests = [Request(matched, keep=target, target=target) for target in labels]
+        all_replies = rewrite_under_masks(model, prompt, tests.sentence.tolist(), requests, rewriting)
+        for target, replies in zip(labels, all_replies, strict=True):
             rewrites.append(with_replies(tests, replies, keep=target, target=target).assign(draw=draw))
     job.provenance["prompt"] = prompt.model_dump()
     job.write(rewrites=pd.concat(rewrites, ignore_index=True))
