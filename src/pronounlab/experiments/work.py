@@ -162,7 +162,7 @@ def train(run: Run) -> Work:
     training = condition.training
     rows = _full_rows(condition, training, training.validation_rows, training.evaluation_rows)
     pair = _pair(condition, condition.site)
-    work = _subspaces(run, training, rows, pair, repeats=_repeats(training), sample=run.wildcards["dataset"])
+    work = _subspaces(run, training, rows, pair, repeats=_repeats(training), sample=_bases_of(run.wildcards["dataset"]))
     work = _with_other_mechanisms(run, work, training, rows, pair, mechanisms=1, layers=1, above=ABOVE_CHOSEN)
     passes = list(work.passes)
     if condition.protocol == "interchange" and condition.site == "response":  # isolation, on the other datasets
@@ -185,7 +185,7 @@ def transfer(run: Run) -> Work:
     rotated_rows = len(MECHANISMS) * rows - answered
     # One recording serves all the mechanisms' layers.
     shared = [
-        _shared(run, f"{dataset} test", rows / DATASETS, pair, below=1, controlled=True)
+        _shared(run, f"{_bases_of(dataset)} test", rows / DATASETS, pair, below=1, controlled=True)
         for dataset in dataset_names(condition.protocol)
     ]
     passes = [
@@ -362,10 +362,17 @@ def _shared(run: Run, sample: str, rows: float, pair: Pair, below: float, contro
     keys = pair.before_site
     streams = pair.from_site + 1
     if controlled:
-        keys += pair.source - 1
+        is_whole = run.wildcards.get("task") or run.settings.protocol == "interchange"
+        # A source of Table 1 has no distractor, and so shares all but its question with others.
+        keys += pair.source - 1 if is_whole else min(pair.source - 1, question_tokens(run.settings))
         streams += pair.from_site
     name = _name_rows(run, sample, rows)
     return SharedRows(name, alone=record(below), first=record(1), keys=rows * keys, streams=rows * streams)
+
+
+def _bases_of(dataset: str) -> str:
+    """Name a dataset's bases, which are most of its recording. Table 1 gives GR and GS the same ones."""
+    return "GR" if dataset == "GS" else dataset
 
 
 def _name_rows(run: Run, sample: str, rows: float) -> str:

@@ -121,7 +121,7 @@ def describe_sharing(forecast: Forecast) -> str:
     saving = f"That counts the {_spell(saved_hours)} of {processor} that shared recordings save."
     if wanted <= limit:
         return saving
-    return f"{saving} All of them would take {wanted / GB:,.1f} GB, and `recording_disk_mb` can give them more room."
+    return f"{saving} They may need up to {wanted / GB:,.0f} GB, and `recording_disk_mb` can give them more room."
 
 
 def _count_shared_bytes(due: Sequence[Planned]) -> float:
@@ -159,7 +159,7 @@ def _job_cost(
     shape = job.run.shape
     precision = job.run.precision
     job_rates = rates[precision]
-    if "recording_mb" in profile:
+    if str(profile.get("recording_mb")).isdecimal():  # and not a formula, which Snakemake works out for each job
         job_rates = job_rates._replace(budget=float(profile["recording_mb"]) * MEGABYTE)
     elif device == "cpu":
         free = _free_memory() - shape.parameters * SIZES[precision]

@@ -12,6 +12,7 @@ from pronounlab.experiments.costs import Work
 from pronounlab.models.catalogue import Shape
 from pronounlab.models.memory import GPU_SHARE, SIZES, PassSize, backward_bytes, forward_bytes, rotation_bytes
 from pronounlab.settings import Count, Precision, Settings
+from pronounlab.study.machine import read_disk_limit
 from pronounlab.study.rates import ASSUMED
 
 GB = 1e9
@@ -60,6 +61,7 @@ class Request(NamedTuple):
 
 def read_site(resources: Mapping[str, Any]) -> Cluster:
     """Read a profile's `default-resources`, in which a string may be quoted twice."""
+    read_disk_limit(resources)  # so that a mistake in it shows before any job starts
     given = {}
     for key, value in resources.items():
         if key.startswith(("gpu", "slurm_extra")):
