@@ -17,6 +17,7 @@ from torch import Tensor
 from pronounlab.engine.attention import Attend, PassLayout, intercepted
 from pronounlab.engine.devices import in_order, retry_on_out_of_memory, take
 from pronounlab.engine.forward import Hook, forward, hooked, without_past
+from pronounlab.engine.sharing import fill_from_store
 from pronounlab.engine.tokens import Query
 from pronounlab.engine.tree import PrefixTree
 from pronounlab.engine.tree_forward import NOTHING, ActivationCache, TreeForward
@@ -145,8 +146,9 @@ def read_sites(
     read = None if component in ("residual", "attention_output", "mlp_output") else NOTHING
 
     cache = ActivationCache(site_nodes)
+    nodes = fill_from_store(model, tree, cache, layers) if component == "residual" else None
     passes = TreeForward(model, tree, last=max(layers))
-    for batch in passes.batches("recording"):
+    for batch in passes.batches("recording", nodes):
         hooks = {layer: cache.hook(layer, batch) for layer in layers}
         with hooked_at(model, component, hooks):
             passes.run(batch, read)
