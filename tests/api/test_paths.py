@@ -165,6 +165,14 @@ def test_all_inputs_of_a_head_at_every_token_give_the_sources_output(small, few)
     assert by_inputs.abs().max() > 1e-3
 
 
+def test_attribution_follows_the_effects_of_shared_keys(small, few, monkeypatch):
+    monkeypatch.setattr("pronounlab.methods.tracing.CHECKED", 0)
+    sites = Site(1, "key", "word")
+    estimated = patch(small, few, sites, rows=True, method="attribution")
+    assert estimated.base_answer_logp.isna().all()
+    assert np.corrcoef(estimated.effect, patch(small, few, sites, rows=True).effect)[0, 1] > 0.9
+
+
 def test_a_heads_inputs_cannot_be_edited(small):
     with pytest.raises(InputError, match="key can be patched, but not edited"), small.edit(Site(1, "key"), scale=0):
         pass
@@ -236,15 +244,14 @@ def test_paths_to_the_logits_equal_plain_hooks(borrowed, plain, tokenizer, uneve
 @pytest.mark.parametrize(
     ("receivers", "position"),
     [
-        ([Site(3, "query", head=1)], "last"),
-        ([Site(2, "key", "word", head=2)], "word"),
-        ([Site(1, "value", "word", head=3), Site(3, "key", "word", head=0)], "word"),
+        pytest.param([Site(3, "query", head=1)], "last", marks=pytest.mark.slow),
+        ([Site(1, "value", "word", head=3), Site(2, "key", head=0), Site(3, "query", head=1)], "word"),
     ],
-    ids=["query", "key", "two"],
+    ids=["one", "three"],
 )
 def test_paths_to_receivers_equal_plain_hooks(borrowed, plain, tokenizer, uneven, receivers, position):
-    senders = [Site(0, "head", head=3), Site(1, "head", head=0), Site(0, "residual")]
-    table = patch(borrowed, uneven, [Site(0, "head"), *senders[1:]], to=receivers, rows=True)
+    senders = [Site(0, "head", head=3), Site(1, "residual")]
+    table = patch(borrowed, uneven, [Site(0, "head"), senders[1]], to=receivers, rows=True)
 
     assert set(table.position) == {position}
     for sender in senders:

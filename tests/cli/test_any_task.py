@@ -40,12 +40,25 @@ def test_trace_prints_what_patch_gives_and_draws_it(run, folders, tmp_path, comp
     np.testing.assert_allclose(rows.effect.to_numpy().reshape(-1, 2).mean(1), table.effect, atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:.*may not do this task")
+def test_trace_follows_the_paths_from_every_lower_head_and_says_so_in_its_figure(run, folders, tmp_path):
+    figure = tmp_path / "paths.svg"
+    _, table = run("trace", PAIRS, "--to", "2.1:key,1:value", "--at", "change", "--plot", str(figure))
+    receivers = [Site(2, "key", "change", head=1), Site(1, "value")]
+    expected = patch(Model.load(folders / "llama"), Pairs.read(tmp_path / "in.csv"), to=receivers)
+    np.testing.assert_allclose(table.effect, expected.effect, atol=1e-5)
+    assert len(table) == 8 and set(table.to) == {"2.1:key + 1:value"}
+    assert "paths from head output" in figure.read_text()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         (["--component", "attention_weights"], "row 4: the base has"),
         (["--at", "noun"], "no position 'noun'"),
         (["--plot", "map"], "names no format"),
+        (["--to", "2.1:output"], "cannot end at '2.1:output'"),
+        (["--to", "0.1:query"], "No sender lies below"),
         (["--attention", "1:2"], "is no head"),
         (["--attention", "1.99"], "no head 99"),
         (["--attention", "1.1", "--rows"], "patches nothing"),

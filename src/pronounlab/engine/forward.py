@@ -71,7 +71,7 @@ def forward(
     }
     with (
         sdpa_kernel(ATTENTION_KERNELS),
-        _only_tokens(model, read, layout.new_count),
+        only_tokens(model, read, layout.new_count),
         _only_blocks(model, after, residual, last),
     ):
         if read is None or len(read) == 0:
@@ -201,7 +201,7 @@ def _logits_in_float32(model: LoadedModel, tokens: np.ndarray | None) -> Iterato
         yield
 
 
-def _only_tokens(model: LoadedModel, read: np.ndarray | None, new_count: int) -> AbstractContextManager[None]:
+def only_tokens(model: LoadedModel, read: np.ndarray | None, new_count: int) -> AbstractContextManager[None]:
     """Let only the tokens `read` pass the last block's output projection and MLP.
 
     There, the other tokens only give keys and values. They get zeros from both modules.

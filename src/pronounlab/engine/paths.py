@@ -26,8 +26,8 @@ from pronounlab.engine.attention import PassLayout
 from pronounlab.engine.devices import in_order, retry_on_out_of_memory, send, take
 from pronounlab.engine.forward import EMBEDDINGS, forward, log_probabilities, without_past
 from pronounlab.engine.ragged import find_starts, ranges
-from pronounlab.engine.recording import PackedBatch, recordings
-from pronounlab.engine.replacing import PASSES_HELD, Fork, plan_forks, replace_heads
+from pronounlab.engine.recording import PackedBatch, Recording
+from pronounlab.engine.replacing import PASSES_HELD, Fork, from_embeddings, plan_forks, replace_heads
 from pronounlab.engine.scoring import check_finite
 from pronounlab.engine.sites import Activation, hooked_at, project
 from pronounlab.engine.tokens import Query
@@ -58,11 +58,16 @@ class Receivers(NamedTuple):
 @retry_on_out_of_memory
 @torch.no_grad()
 def follow_paths(
-    model: LoadedModel, bases: Sequence[Query], senders: Sequence[Senders], receivers: Sequence[Receivers]
+    model: LoadedModel,
+    bases: Sequence[Query],
+    senders: Sequence[Senders],
+    receivers: Sequence[Receivers],
+    recorded: Recording | None = None,
 ) -> np.ndarray:
     """Return the [variants, queries, options] log-probabilities, with each variant's paths patched.
 
-    The paths lead to all the `receivers` at once, or without any to the logits.
+    The paths lead to all the `receivers` at once, or without any to the logits. `recorded` is a recording of all the
+    bases at EMBEDDINGS, if the caller has one.
     """
     held_layers = max((receiver.layer for receiver in receivers), default=model.layers)
     marks = np.concatenate([sender.marks for sender in senders], axis=2)
@@ -74,7 +79,7 @@ def follow_paths(
 
     scores = []
     places = []
-    for chunk, recording in recordings(model, bases, [EMBEDDINGS]):
+    for chunk, recording in from_embeddings(model, bases, recorded):
         for indices, batch in recording.batches(np.arange(len(chunk)), tokens_per_base_pass):
             rows = chunk[indices]
             held_run = _HeldRun(batch, [bases[row] for row in rows], receivers)

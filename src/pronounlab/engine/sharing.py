@@ -16,7 +16,7 @@ from torch import Tensor
 
 from pronounlab.engine.attention import PassLayout
 from pronounlab.engine.devices import send, take
-from pronounlab.engine.forward import _only_tokens, after_past, forward, hooked
+from pronounlab.engine.forward import after_past, forward, hooked, only_tokens
 from pronounlab.engine.tree import PrefixTree
 from pronounlab.engine.tree_forward import ActivationCache
 from pronounlab.files.store import Store
@@ -194,7 +194,7 @@ class _Filling:
             seen_by=tree.seen_by(nodes, seen_nodes)[:, None],
         )
         hooks = {block: partial(keep_stream, layer) for layer, block in enumerate(model.blocks)}
-        with hooked(outputs=hooks), _only_tokens(model, stream_places, len(nodes)):
+        with hooked(outputs=hooks), only_tokens(model, stream_places, len(nodes)):
             forward(model, layout, extend)
         self.streams.add(stream_nodes, new_streams)
         self.keys.add(key_nodes, new_keys)

@@ -9,7 +9,6 @@ Only heads carry anything between tokens, and they are held. So a path begins an
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
 from typing import Any, cast
 
 import numpy as np
@@ -21,7 +20,6 @@ from pronounlab.engine.sites import Activation, read_sites
 from pronounlab.engine.widening import in_float32
 from pronounlab.errors import InputError
 from pronounlab.methods.sites import (
-    BY_HEAD,
     EACH,
     HEAD_INPUTS,
     LOGITS,
@@ -38,14 +36,19 @@ from pronounlab.methods.tracing import (
     LocatedPairs,
     Predictions,
     Runs,
+    SingleSites,
     Tracer,
+    after_no_patch,
     by_donor,
     describe_together,
     group_sites,
+    mark_slots,
     measure_changes,
+    plan_steps,
     tabulate_pairs,
 )
 from pronounlab.models.adapter import LoadedModel
+from pronounlab.progress import track
 
 
 def trace_paths(
@@ -64,12 +67,12 @@ def trace_paths(
     model = in_float32(model)
 
     tables = []
-    for is_alone, stretch in groupby(dict.fromkeys(patches), key=lambda patch: isinstance(patch, Site)):
-        if not is_alone:
-            tables += [_send_together(model, located, list_sites([patch]), receivers, predictions) for patch in stretch]
-            continue
-        for group, slots in group_sites(model, list_sites(stretch)).items():
-            tables.append(_PathTracer(receivers, model, *group, located[group], slots, predictions).exact())
+    for step in track(plan_steps(model, patches), "senders"):
+        if isinstance(step, SingleSites):
+            tracer = _PathTracer(receivers, model, *step.group, located[step.group], step.slots, predictions)
+            tables.append(tracer.exact())
+        else:
+            tables += [_send_together(model, located, sites, receivers, predictions) for sites in step]
     rows = pd.concat(tables, ignore_index=True)
     rows.insert(rows.columns.get_loc("hypothesis"), "to", name_target(target))
     return rows
@@ -153,23 +156,10 @@ def _mark_receivers(model: LoadedModel, target: Target) -> list[Receivers]:
         return []
     receivers = []
     for (component, _), slots in group_sites(model, target).items():
-        marks = _mark_each(model, component, slots).any(axis=0)
+        marks = mark_slots(model, component, slots).any(axis=0)
         for layer in np.unique(slots[:, 0]).tolist():
             receivers.append(Receivers(cast(Activation, component), layer, marks[layer]))
     return receivers
-
-
-def _mark_each(model: LoadedModel, component: Component, slots: np.ndarray) -> np.ndarray:
-    """Give [slots, layers, heads], true at each slot's own place. A component without heads counts as one head."""
-    head_count = model.heads if component in BY_HEAD else 1
-    marks = np.zeros((len(slots), model.layers, head_count), bool)
-    marks[np.arange(len(slots)), slots[:, 0], slots[:, 1]] = True
-    return marks
-
-
-def _after_no_patch(marks: np.ndarray) -> np.ndarray:
-    """Put a variant that patches nothing before the [variants, layers, heads] marks."""
-    return np.concatenate([np.zeros_like(marks[:1]), marks])
 
 
 class _PathTracer(Tracer):
@@ -181,10 +171,12 @@ class _PathTracer(Tracer):
 
     def _patch(self, slots: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         runs = self.runs.numbers[:, chosen].T.ravel()
-        marks = _after_no_patch(_mark_each(self.model, self.component, slots))
+        marks = after_no_patch(mark_slots(self.model, self.component, slots))
         vectors = {layer: take(replacements, 0, runs) for layer, replacements in self.replacements.items()}
         bases = [self.runs.bases[run] for run in runs]
-        scores = follow_paths(self.model, bases, [Senders(self.activation, marks, vectors)], self.receivers)
+        # Under `each`, the recording is of the rows' first runs, and not of the chosen ones.
+        recorded = None if self.position == EACH else self.recorded
+        scores = follow_paths(self.model, bases, [Senders(self.activation, marks, vectors)], self.receivers, recorded)
         return by_donor(scores, len(self.located.donors))
 
 
@@ -201,9 +193,9 @@ def _send_together(
     senders = []
     for (component, _), slots in group_sites(model, sites).items():
         activation = cast(Activation, component)
-        marks = _mark_each(model, component, slots).any(axis=0, keepdims=True)
+        marks = mark_slots(model, component, slots).any(axis=0, keepdims=True)
         vectors = read_sites(model, runs.donors, activation, np.unique(slots[:, 0]).tolist())
-        senders.append(Senders(activation, _after_no_patch(marks), vectors))
+        senders.append(Senders(activation, after_no_patch(marks), vectors))
 
     unpatched, patched = by_donor(follow_paths(model, runs.bases, senders, receivers), len(pairs.donors))
     changes = measure_changes(patched, unpatched, np.stack(list(predictions.values())))

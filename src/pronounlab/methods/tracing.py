@@ -35,6 +35,7 @@ from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.patching import patch_vector
 from pronounlab.methods.sites import BY_HEAD, EACH, Component, Patch, Site, TraceMethod, list_sites, needs_float32
 from pronounlab.models.adapter import LoadedModel
+from pronounlab.progress import track
 
 #: Under `attribution`, so many of the largest estimates of each component, position and hypothesis are patched exactly.
 CHECKED = 15
@@ -120,16 +121,32 @@ def trace(
         model = in_float32(model)
 
     tables = []
-    for is_alone, stretch in groupby(dict.fromkeys(patches), key=lambda patch: isinstance(patch, Site)):
-        if not is_alone:
-            joint = [list_sites([patch]) for patch in stretch]
-            for start in range(0, len(joint), JOINT_PATCHES):
-                tables += _patch_together(model, located, joint[start : start + JOINT_PATCHES], predictions)
-            continue
-        for (component, position), slots in group_sites(model, list_sites(stretch)).items():
-            tracer = Tracer(model, component, position, located[component, position], slots, predictions)
+    for step in track(plan_steps(model, patches), "sites"):
+        if isinstance(step, SingleSites):
+            tracer = Tracer(model, *step.group, located[step.group], step.slots, predictions)
             tables.append(tracer.exact() if method == "exact" else tracer.estimated())
+        else:
+            tables += _patch_together(model, located, step, predictions)
     return pd.concat(tables, ignore_index=True)
+
+
+class SingleSites(NamedTuple):
+    """Sites of one component and position, of which each is patched alone."""
+
+    group: Group
+    slots: np.ndarray  # [slots, (layer, head)]
+
+
+def plan_steps(model: LoadedModel, patches: Sequence[Patch]) -> list[SingleSites | list[list[Site]]]:
+    """List the distinct patches in order, in steps that share passes: single sites, or some lists of sites."""
+    steps: list[SingleSites | list[list[Site]]] = []
+    for is_alone, stretch in groupby(dict.fromkeys(patches), key=lambda patch: isinstance(patch, Site)):
+        if is_alone:
+            steps += [SingleSites(group, slots) for group, slots in group_sites(model, list_sites(stretch)).items()]
+        else:
+            joint = [list_sites([patch]) for patch in stretch]
+            steps += [joint[start : start + JOINT_PATCHES] for start in range(0, len(joint), JOINT_PATCHES)]
+    return steps
 
 
 def group_sites(model: LoadedModel, sites: Sequence[Site]) -> dict[Group, np.ndarray]:
@@ -145,6 +162,19 @@ def group_sites(model: LoadedModel, sites: Sequence[Site]) -> dict[Group, np.nda
             heads = [0]
         groups[site.component, site.patched_at] += [(site.layer, head) for head in heads]
     return {group: np.array(list(dict.fromkeys(slots))) for group, slots in groups.items()}
+
+
+def mark_slots(model: LoadedModel, component: Component, slots: np.ndarray) -> np.ndarray:
+    """Give [slots, layers, heads], true at each slot's place. A component without heads counts as one head."""
+    head_count = model.heads if component in BY_HEAD else 1
+    marks = np.zeros((len(slots), model.layers, head_count), bool)
+    marks[np.arange(len(slots)), slots[:, 0], slots[:, 1]] = True
+    return marks
+
+
+def after_no_patch(marks: np.ndarray) -> np.ndarray:
+    """Put a variant that patches nothing before the [variants, layers, heads] marks."""
+    return np.concatenate([np.zeros_like(marks[:1]), marks])
 
 
 class Tracer:
@@ -279,15 +309,12 @@ class Tracer:
         """
         runs = self.runs.numbers[:, chosen].T.ravel()
         bases = [self.runs.bases[run] for run in runs]
-        layers, heads = slots.T
         if self.component == "residual":
             donors = [self.runs.donors[run] for run in runs]
-            scores = patch_vector(self.model, bases, donors, layers.tolist(), unpatched=True)
+            scores = patch_vector(self.model, bases, donors, slots[:, 0].tolist(), unpatched=True)
         else:
             # The first variant patches nothing, and each other one patches one slot.
-            head_count = self.model.heads if self.component in BY_HEAD else 1
-            variants = np.zeros((1 + len(slots), self.model.layers, head_count), bool)
-            variants[1 + np.arange(len(slots)), layers, heads] = True
+            variants = after_no_patch(mark_slots(self.model, self.component, slots))
             replacements = {layer: take(vectors, 0, runs) for layer, vectors in self.replacements.items()}
             # Under `each`, the recording is of the rows' first runs, and not of the chosen ones.
             recorded = None if self.position == EACH else self.recorded
@@ -339,9 +366,7 @@ def _list_writes(model: LoadedModel, located: Mapping[Group, LocatedPairs], site
     weights = []
     for (component, position), slots in group_sites(model, sites).items():
         runs = Runs(located[component, position])
-        head_count = model.heads if component in BY_HEAD else 1
-        heads_by_layer = np.zeros((model.layers, head_count), bool)
-        heads_by_layer[tuple(slots.T)] = True
+        heads_by_layer = mark_slots(model, component, slots).any(axis=0)
         layers = np.unique(slots[:, 0]).tolist()
         if component == "attention_weights":
             weights += [(layer, heads_by_layer[layer], runs) for layer in layers]
