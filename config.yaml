@@ -3,7 +3,7 @@
 # lists are replaced. Paths are relative to where you run snakemake. `rows: null` means all rows.
 # If your file names models, it gets none of those below: `fidelity` or `neurons` is left out unless it lists its own.
 
-study: paper                # everything goes under results/<study>/
+study: paper                # everything goes under results/<study>/; it may have a subfolder, as in reference/olmo-1b
 seed: 0
 precision: bfloat16         # of the weights: bfloat16 | float32. On a CPU, choose float32. Heads and sublayers are always patched in float32.
 engine: fast                # what runs DAS: fast | pyvene

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pronounlab.api.checks import check_finite, check_neurons, check_study, check_type
+from pronounlab.api.checks import check_finite, check_neurons, check_path, check_study, check_type
 from pronounlab.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,21 +42,21 @@ def load_rotation(
     return subspace
 
 
-def load_instances(study: Path | str | None = None, *, condition: str = "main") -> "pd.DataFrame":
+def load_instances(
+    study: Path | str | None = None, *, condition: str = "main", templates: Path | str | None = None
+) -> "pd.DataFrame":
     """Read the instances of base accuracy: each `sentence` with its blank, its `options`, and the `gold` one.
 
     `Model.score` takes the table as it is. To score as the prompt `cloze` does in a study, pass `whole=False`, and
-    also `bos=False` if the model's tokenizer adds no start token.
+    also `bos=False` if the model's tokenizer adds no start token. An export that holds no sentences needs the path of
+    the `templates` that they were built from, such as RUFF's zip.
     """
-    from pronounlab.files.artifacts import read_frame, read_metadata
+    from pronounlab.experiments.behaviour.stored import read_instances
     from pronounlab.files.finished import find_instances
     from pronounlab.tasks.pronouns.instances import BLANK
-    from pronounlab.tasks.pronouns.sets import PAPER, Pronouns
 
     check_study(study, condition=condition)
-    path = find_instances(study, condition)
-    instances = read_frame(path)
-    pronouns = Pronouns(read_metadata(path).get("pronouns", PAPER))
+    instances, pronouns = read_instances(find_instances(study, condition), _check_templates(templates))
 
     options = []
     gold = []
@@ -71,17 +71,26 @@ def load_instances(study: Path | str | None = None, *, condition: str = "main") 
 
 
 def load_answers(
-    study: Path | str | None = None, *, model: str | None = None, condition: str = "main"
+    study: Path | str | None = None,
+    *,
+    model: str | None = None,
+    condition: str = "main",
+    templates: Path | str | None = None,
 ) -> "pd.DataFrame":
     """Read the answers of base accuracy.
 
-    Each `sentence` comes with the `prediction`, whether that is `correct`, and its `kind` of error.
+    Each `sentence` comes with the `prediction`, whether that is `correct`, and its `kind` of error. An export that
+    holds no sentences gives that column only with the path of the `templates`, such as RUFF's zip.
     """
     from pronounlab.experiments.behaviour.stored import read_answers
     from pronounlab.files.finished import find_run
 
     check_study(study, model=model, condition=condition)
-    return read_answers(find_run(study, model, condition))
+    return read_answers(find_run(study, model, condition), _check_templates(templates))
+
+
+def _check_templates(templates: Path | str | None) -> Path | None:
+    return None if templates is None else check_path(templates, "templates")
 
 
 def load_neurons(

@@ -2,7 +2,7 @@
 
 import typer
 
-from pronounlab.cli import annotate, audit, check, compare, init, rewrite, score, selftest, status, trace
+from pronounlab.cli import annotate, audit, check, compare, export, init, rewrite, score, selftest, status, trace
 
 EXAMPLES = [
     "pronounlab audit HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -13,6 +13,7 @@ EXAMPLES = [
     'pronounlab rewrite --to feminine "The pilot packed his bag."',
     "pronounlab status --configfile study.yaml",
     "pronounlab estimate --configfile study.yaml",
+    "pronounlab export results/study study.zip",
     "pronounlab selftest --device cuda",
     "pronounlab check corpus my-corpus.xlsx",
     "pronounlab annotate corpus sheets/corpus",
@@ -32,6 +33,7 @@ app.add_typer(trace.app)
 app.add_typer(compare.app)
 app.add_typer(rewrite.app)
 app.add_typer(status.app)
+app.add_typer(export.app)
 app.add_typer(selftest.app)
 app.add_typer(check.app, name="check")
 app.add_typer(annotate.app, name="annotate")

@@ -3,10 +3,12 @@
 A study, a model or a corpus may go unnamed (None) where there is only one. Otherwise the error lists the choices.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from pronounlab.errors import InputError
+from pronounlab.files.left_out import read_manifest
 
 RESULTS = Path("results")
 #: A folder is a study's if it has one of these.
@@ -33,11 +35,15 @@ def find_table(study: Path | str | None, name: str) -> Path:
 
 def find_corpus(study: Path | str | None, corpus: str | None) -> Path:
     """Return data/corpora/<corpus>.parquet."""
-    return _choose_file("corpus", corpus, find_study(study) / "data" / "corpora", "[!.]*.parquet")
+    with _explaining_left_out(study, f"data/corpora/{corpus or '*'}.parquet"):
+        return _choose_file("corpus", corpus, find_study(study) / "data" / "corpora", "[!.]*.parquet")
 
 
 def find_instances(study: Path | str | None, condition: str) -> Path:
-    """Return data/<condition>/instances.parquet."""
+    """Return data/<condition>/instances.parquet, which does not exist if an export has left it out."""
+    name = f"data/{condition}/instances.parquet"
+    if name in read_manifest(find_study(study)).get("left_out", {}):
+        return find_study(study) / name
     folder = _choose_subfolder("condition", condition, find_study(study) / "data", holding="instances.parquet")
     return folder / "instances.parquet"
 
@@ -50,13 +56,15 @@ def find_run(study: Path | str | None, model: str | None, condition: str) -> Pat
 def find_rotation(study: Path | str | None, model: str | None, condition: str, mechanism: str) -> Path:
     """Return models/<model>/<condition>/rotations/<mechanism>.safetensors."""
     pattern = "rotations/?.safetensors"
-    return _choose_file("mechanism", mechanism, _find_condition(study, model, condition, pattern), pattern)
+    with _explaining_left_out(study, f"{_slug(model)}/{condition}/rotations/{mechanism}.safetensors"):
+        return _choose_file("mechanism", mechanism, _find_condition(study, model, condition, pattern), pattern)
 
 
 def find_pairs(study: Path | str | None, model: str | None, condition: str, dataset: str) -> Path:
     """Return models/<model>/<condition>/pairs/<dataset>.parquet."""
     pattern = "pairs/[!.]*.parquet"
-    return _choose_file("dataset", dataset, _find_condition(study, model, condition, pattern), pattern)
+    with _explaining_left_out(study, f"{_slug(model)}/{condition}/pairs/{dataset}.parquet"):
+        return _choose_file("dataset", dataset, _find_condition(study, model, condition, pattern), pattern)
 
 
 def find_method(study: Path | str | None, model: str | None, corpus: str | None, method: str) -> Path:
@@ -70,9 +78,10 @@ def find_method(study: Path | str | None, model: str | None, corpus: str | None,
 def find_task_subspace(study: Path | str | None, model: str | None, task: str) -> Path:
     """Return models/<model>/tasks/<task>/subspace.safetensors."""
     pattern = "tasks/*/subspace.safetensors"
-    model_folder = _find_model(study, model, holding=pattern)
-    paths = {path.parent.name: path for path in model_folder.glob(pattern)}
-    return paths[_choose("task", task, paths, model_folder)]
+    with _explaining_left_out(study, f"{_slug(model)}/tasks/{task}/subspace.safetensors"):
+        model_folder = _find_model(study, model, holding=pattern)
+        paths = {path.parent.name: path for path in model_folder.glob(pattern)}
+        return paths[_choose("task", task, paths, model_folder)]
 
 
 def find_named_run(name: str, study: Path | None, condition: str) -> Path:
@@ -90,6 +99,28 @@ def find_named_run(name: str, study: Path | None, condition: str) -> Path:
     if is_study:
         return find_run(study=name, model=None, condition=condition)
     return find_run(_find_study_with(name), model=name, condition=condition)
+
+
+@contextmanager
+def _explaining_left_out(study: Path | str | None, pattern: str) -> Iterator[None]:
+    """If a file is not found because an export has left it out, say that. Its path ends with `pattern`."""
+    folder = find_study(study)
+    try:
+        yield
+    except InputError:
+        for name, entry in read_manifest(folder).get("left_out", {}).items():
+            path = folder / name
+            if path.match(pattern) and not path.exists():
+                raise InputError(
+                    f"{path} {entry['reason']}, and the export has left it out. To make it again, run the study "
+                    "with that path as its target."
+                ) from None
+        raise
+
+
+def _slug(model: str | None) -> str:
+    """Return a pattern for the model's folder."""
+    return "*" if model is None else model.replace("/", "--")
 
 
 def _find_study_with(model: str) -> Path:

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from pronounlab.errors import InputError
 from pronounlab.files.artifacts import read_metadata, write_json
 from pronounlab.files.digests import STAMPED, digest_file, digest_result, digest_value
+from pronounlab.files.left_out import LeftOut, find_left_out, stands_for
 
 #: The folder of the records, within a study's.
 RECORDS = Path("provenance", "jobs")
@@ -43,7 +44,8 @@ def follows_from(study: Path, first_output: Path, source: Path) -> bool:
     if not record.exists():
         return True
     recorded_inputs = read_metadata(record)["given"][INPUTS]
-    return _is_unchanged(source, recorded_inputs[str(source.relative_to(study))])
+    name = str(source.relative_to(study))
+    return _is_unchanged(study, name, recorded_inputs[name])
 
 
 class Source(NamedTuple):
@@ -122,10 +124,10 @@ class Step(BaseModel):
         write_json({**record, "given": given, "waived": True}, self.record)
 
     def find_changes(self, record: Mapping[str, Any], sources: Mapping[str, str | None]) -> Changes:
-        """Compare the job with its record. A missing input is left to the job that makes it."""
+        """Compare the job with its record."""
         recorded = _by_reason(record["given"])
         current = _by_reason(self.given(sources))
-        changes = {DAMAGED: self._find_damaged(record["made"])}
+        changes = {DAMAGED: self._find_damaged(record)}
         for reason in current:
             changes[reason] = _differing_keys(recorded[reason], current[reason])
 
@@ -133,29 +135,44 @@ class Step(BaseModel):
         changed_inputs = []
         for name in changes[INPUTS]:
             is_missing = name in current[INPUTS] and current[INPUTS][name] is None
-            if is_missing:
+            has_recorded_hash = name in results and name in recorded[INPUTS]
+            if is_missing and name not in results:  # a user's file, which planning has asked for if it can be had
                 continue
-            if name in results and _is_unchanged(results[name], recorded[INPUTS].get(name)):
+            if has_recorded_hash and _is_unchanged(self.root, name, recorded[INPUTS][name]):
                 continue
             changed_inputs.append(name)
         changes[INPUTS] = changed_inputs
         return {reason: names for reason, names in changes.items() if names}
 
+    def find_left_out(self, record: Mapping[str, Any]) -> dict[str, LeftOut]:
+        """Return the outputs that are missing because an export has left them out, by their paths in the study."""
+        left_out = {}
+        for name, path in self._files(self.output).items():
+            entry = None if path.exists() else find_left_out(self.root, name)
+            if entry and entry.made == record["made"].get(name):
+                left_out[name] = entry
+        return left_out
+
+    def input_files(self) -> list[Path]:
+        return list(self._files(self.input).values())
+
     def output_files(self) -> list[Path]:
         return list(self._files(self.output).values())
 
-    def _find_damaged(self, made: Mapping[str, str | None]) -> list[str]:
-        """List the outputs, also within folders, that are gone or are not as the job `made` them.
+    def _find_damaged(self, record: Mapping[str, Any]) -> list[str]:
+        """List the outputs, also within folders, that are gone or are not as the job made them.
 
         Only files that nobody edits count. A table in LaTeX, for one, is not made again for having changed.
         """
+        made = record["made"]
+        left_out = self.find_left_out(record)
         outputs = self._files(self.output)
         folder_prefixes = tuple(f"{output}/" for output in outputs)
         in_folders = [name for name in made if name.startswith(folder_prefixes)]
         damaged = []
         for name in [*outputs, *in_folders]:
             path = self.root / name
-            if path.suffix not in STAMPED or path.is_dir():
+            if path.suffix not in STAMPED or path.is_dir() or name in left_out:
                 continue
             if not path.exists() or digest_file(path) != made.get(name):
                 damaged.append(name)
@@ -173,9 +190,16 @@ def _differing_keys(recorded: dict[str, Any], current: dict[str, Any]) -> list[s
     return [key for key in recorded | current if recorded.get(key) != current.get(key)]
 
 
-def _is_unchanged(result: Path, recorded: str | None) -> bool:
-    """Say whether a result has the recorded digest. Records from before version 0.2 have that of its every byte."""
-    return recorded == digest_result(result) or recorded == digest_file(result)
+def _is_unchanged(study: Path, name: str, recorded: str | None) -> bool:
+    """Say whether a result has the recorded digest. Records from before version 0.2 have that of its every byte.
+
+    A missing result is left to the job that makes it, unless an export has left it out and knows its digest.
+    """
+    result = study / name
+    if not result.is_file():
+        left_out = find_left_out(study, name)
+        return left_out is None or left_out.digest == recorded
+    return recorded == digest_result(result) or recorded == digest_file(result) or stands_for(study, name, recorded)
 
 
 def _without_folders(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import matplotlib
 
 from pronounlab.experiments.declaration import find_experiment
 from pronounlab.experiments.job import Job
-from pronounlab.experiments.style import STYLE
+from pronounlab.experiments.style import STYLE, settle_layout
 from pronounlab.files.artifacts import read_metadata, replacing, write_text
 from pronounlab.files.tables import join_parts, read_result, write_result
 from pronounlab.report.latex import to_latex
@@ -36,6 +36,7 @@ def run(job: Job, experiment: str, words: dict[str, dict[str, str]]) -> None:
             draw = resolve_name(f"pronounlab.experiments.{experiment}.figures:{name}")
             drawn_tables = [tables[table] for table in declared.figures[name].tables]
             figure = draw(*drawn_tables)
+            settle_layout(figure)
             for path in paths:
                 with replacing(path) as scratch:
                     figure.savefig(scratch)

@@ -3,6 +3,7 @@
 Jobs never import this module, so that it is in no job's fingerprint.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +27,18 @@ from pronounlab.experiments.subspaces.settings import Keys as SubspaceKeys
 from pronounlab.experiments.tracing.settings import Keys as TaskKeys
 from pronounlab.methods.settings import Das, EngineName
 from pronounlab.models.entries import ModelEntries
-from pronounlab.settings import Distinct, Name, Precision, Seed, Settings, Split, UserPath, distinct_names, name_of
+from pronounlab.settings import (
+    NAME,
+    Distinct,
+    Name,
+    Precision,
+    Seed,
+    Settings,
+    Split,
+    UserPath,
+    distinct_names,
+    name_of,
+)
 from pronounlab.study.registry import FIDELITY_EXPERIMENTS, FIDELITY_STAGES
 from pronounlab.tasks.pronouns.sets import Pronouns
 from pronounlab.tasks.sources import NAMED_CORPORA
@@ -44,10 +56,17 @@ else:
 SettingsType = TypeVar("SettingsType", bound=Settings)
 
 
+def _check_study_name(name: str) -> str:
+    """A study may lie in a subfolder of results/, as reference/olmo-1b does."""
+    if not re.fullmatch(f"{NAME}(/{NAME})*", name):
+        raise ValueError(f"{name!r} cannot be a folder's name. Use letters, digits, '.', '_' and '-'")
+    return name
+
+
 class TopLevel(Settings):
     """The config's outermost keys. Each section is validated later, once it has inherited its keys from here."""
 
-    study: Name
+    study: Annotated[str, AfterValidator(_check_study_name)]
     seed: Seed
     precision: Precision
     engine: EngineName

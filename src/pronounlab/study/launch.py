@@ -12,7 +12,8 @@ from pronounlab.study.local_run import check_local_run
 from pronounlab.study.plan import Plan
 from pronounlab.study.resources import check_fit
 from pronounlab.study.rules import rule_of
-from pronounlab.study.snakemake_internals import due_jobs, jobs_in_order, new_audit
+from pronounlab.study.saved_config import check_export_is_in_place, save_config
+from pronounlab.study.snakemake_internals import due_jobs, has_absent_files, jobs_in_order, new_audit, study_jobs
 from pronounlab.study.tables import JUDGED_PARTS
 from pronounlab.study.waiving import waive_code
 
@@ -28,16 +29,19 @@ class Launch:
         self.results = Path(plan.results)
         #: The jobs that were to run when the run started.
         self.due: list[Any] = []
+        if self.workflow.is_main_process:
+            with reported():
+                check_export_is_in_place(plan)
 
     def start(self) -> None:
         """Stop the run if it would overwrite a user's file or take days here, or if a model cannot be had or held."""
         self.due = due_jobs(self.workflow)
-        if self.workflow.touch:
-            return
         with reported():
-            outputs = [Path(path) for job in self.due for path in job.output]
-            keep_users_files(self.results, outputs)
-            self._prepare_models()
+            if not self.workflow.touch:
+                outputs = [Path(path) for job in self.due for path in job.output]
+                keep_users_files(self.results, outputs)
+                self._prepare_models()
+            save_config(self.plan)
 
     def finish(self) -> None:
         """After a run without a failure, say where the results are and what is still wrong with them."""
@@ -51,6 +55,7 @@ class Launch:
         note(f"\nThe results are in {self.plan.results}/{about_report}")
         with reported():
             self._check_nothing_changed()
+            self._check_restored_files()
             refuse("the results lack models", self._explain_missing_models())
 
     def _prepare_models(self) -> None:
@@ -92,6 +97,18 @@ class Launch:
         if changed:
             listed = ", ".join(sorted(changed))
             raise InputError(f"{listed} changed while the study ran, so some results are stale. Run it again.")
+
+    def _check_restored_files(self) -> None:
+        """Compare every job with its record, which can be done in full only once the absent files are back."""
+        if not has_absent_files(self.workflow):
+            return
+        audit = new_audit(self.workflow)
+        stale = sorted({job.rule.name for job in study_jobs(self.workflow) if audit.find_changes(job)})
+        if stale:
+            raise InputError(
+                f"The files that were absent are back, and show that results of {', '.join(stale)} are stale. "
+                "Run the study again."
+            )
 
     def _explain_missing_models(self) -> list[str]:
         """Say why each gated model is missing from the parts of the study that were asked for."""

@@ -1,9 +1,10 @@
 """All that reaches past Snakemake's public interface, and the reason why its minor version is pinned.
 
-Importing this module patches four members of Snakemake's classes, at the end of the file:
+Importing this module patches five members of Snakemake's classes, at the end of the file:
 
 - `DAG.update_needrun`, so that a job runs if `staleness` finds it stale;
 - `Job.output_mintime`, so that it never runs because of its files' times;
+- `Job.missing_output`, so that a file that an export has left out is made only for a job that needs it;
 - `DAG.finish`, so that it is skipped if the job before it has made the same results again;
 - `Job.shellcmd`, for speed alone.
 
@@ -12,7 +13,7 @@ The patch to the Slurm plugin is in `slurm`.
 
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -20,13 +21,14 @@ from typing import Any
 from snakemake.dag import DAG
 from snakemake.jobs import Job
 from snakemake.persistence import ParamsChange
+from snakemake.rules import InputFiles
 from snakemake.settings.types import RerunTrigger
 
 from pronounlab.errors import InputError, reported
 from pronounlab.files.records import MISSING, UNRECORDED, Changes
 from pronounlab.progress import note
 from pronounlab.study.rules import JobRule, is_study_job, rule_of
-from pronounlab.study.staleness import FOLLOWS, Audit, LinkedJob, has_outputs
+from pronounlab.study.staleness import FOLLOWS, RESTORES, Absent, Audit, LinkedJob, find_absent, find_missing
 
 # ---- Reading Snakemake's state ----
 
@@ -70,10 +72,15 @@ def reason_to_run(job: Any) -> str:
     if reason.incomplete_output:
         return "interrupted"
     if reason.missing_output:
-        return MISSING
+        return RESTORES if _absent(job.dag).keys() >= reason.missing_output else MISSING
     if reason.software_stack_changed:
         return "conda environment changed"
     return " and ".join(job.dag.stale_jobs.get(job, [FOLLOWS]))
+
+
+def has_absent_files(workflow: Any) -> bool:
+    """Return whether some current job's outputs were missing when the run was planned."""
+    return bool(_absent(workflow.dag))
 
 
 def new_audit(workflow: Any) -> Audit:
@@ -128,12 +135,15 @@ async def _update_needrun(dag: Any, create_inventory: bool = False) -> None:
     if is_first_planning:
         _mark_stale_jobs(dag)
     await _plain_update_needrun(dag, create_inventory)
+    if _absent(dag) and not dag.workflow.touch:
+        await _add_restoring_jobs(dag)
 
 
 def _mark_stale_jobs(dag: Any) -> None:
     workflow = dag.workflow
     with reported():
         dag.stale_jobs = new_audit(workflow).find_stale_jobs(jobs_in_order(workflow))
+        _mark_absent_files(dag)
         if not workflow.dryrun:
             _note_model_folders(dag)
 
@@ -167,6 +177,77 @@ async def _output_mintime(job: Any) -> float | None:
     return math.inf if is_study_job(job) else await _plain_output_mintime(job)
 
 
+# ---- Making absent files again ----
+
+
+def _absent(dag: Any) -> dict[str, Absent]:
+    """Return the outputs that are missing though their jobs are current. A job on a cluster knows of none."""
+    return getattr(dag, "absent_files", {})
+
+
+def _mark_absent_files(dag: Any) -> None:
+    """Find the absent files that are no targets, and take them from the inputs of the jobs that only wait for them."""
+    absent = {path: entry for job in dag.jobs for path, entry in find_absent(job).items()}
+    dag.absent_files = {path: entry for path, entry in absent.items() if path not in dag.targetfiles}
+    for job in dag.jobs:
+        if _only_waits(job) and not dag.absent_files.keys().isdisjoint(job.input):
+            job.input = InputFiles(toclone=[path for path in job.input if path not in dag.absent_files])
+
+
+def _only_waits(job: Any) -> bool:
+    """Say whether a job can do without any of its inputs: a target, or one that reads whatever is present."""
+    return bool(job.rule.norun or (is_study_job(job) and rule_of(job).present))
+
+
+async def _missing_output(job: Any, requested: Iterable[Any]) -> AsyncIterator[Any]:
+    """Hide the absent files. Snakemake would make them again, and then rerun all that was made from them."""
+    async for path in _plain_missing_output(job, requested):
+        if path not in _absent(job.dag):
+            yield path
+
+
+async def _add_restoring_jobs(dag: Any) -> None:
+    """Add the current jobs that must make absent files again.
+
+    A cheap one gives the same values as before, so no job follows it. One with a model may round otherwise on this
+    machine. So it is due like any other job, and those after it may then need further absent files.
+    """
+    while True:
+        restoring = _find_restoring_jobs(dag)
+        costly = [job for job, paths in restoring.items() if not all(_absent(dag)[path].cheap for path in paths)]
+        for job in costly or restoring:
+            dag.reason(job).missing_output.update(restoring[job])
+        if not costly:
+            break
+        await _plain_update_needrun(dag)
+
+    dag._needrun.update(restoring)
+    for job in dag._needrun:
+        dag._n_until_ready[job] = len(dag._needrun.intersection(dag.dependencies[job]))
+    dag._len = len(dag._finished | dag._needrun)
+
+
+def _find_restoring_jobs(dag: Any) -> dict[Any, list[Any]]:
+    """Return the jobs that are not due, and whose absent files are wanted or needed, each with those files."""
+    idle = {job for job in dag.jobs if not dag.needrun(job) and not dag.finished(job)}
+    restoring = {job for job in idle if _has_wanted_files(dag, job)}
+    pending = [*dag._needrun, *restoring]
+    while pending:
+        job = pending.pop()
+        makers = {maker for maker in dag.dependencies[job] if maker in idle and _reads_absent_files(dag, job, maker)}
+        pending += makers - restoring
+        restoring |= makers
+    return {job: [path for path in job.output if path in _absent(dag)] for job in restoring}
+
+
+def _has_wanted_files(dag: Any, job: Any) -> bool:
+    return any(_absent(dag)[path].wanted for path in job.output if path in _absent(dag))
+
+
+def _reads_absent_files(dag: Any, job: Any, maker: Any) -> bool:
+    return not _only_waits(job) and not _absent(dag).keys().isdisjoint(dag.dependencies[job][maker])
+
+
 # ---- Skipping the jobs that only followed another ----
 
 
@@ -185,7 +266,7 @@ async def _finish(dag: Any, job: Any, *arguments: Any, **options: Any) -> bool:
     finished = list(job) if job.is_group() else [job]
     while finished:
         for follower in dag.depending[finished.pop()]:
-            if follower in dag.ready_jobs and _is_current(dag, audit, follower):
+            if follower in dag.ready_jobs and _can_be_skipped(dag, audit, follower):
                 dag.register_running({follower})
                 some_are_ready |= await _plain_finish(dag, follower, *arguments, **options)
                 dag._len -= 1  # the total of the progress lines
@@ -193,9 +274,27 @@ async def _finish(dag: Any, job: Any, *arguments: Any, **options: Any) -> bool:
     return some_are_ready
 
 
+def _can_be_skipped(dag: Any, audit: Audit, ready_job: Any) -> bool:
+    """Say whether a job is current, and has no absent files that are wanted or that a later job may still need."""
+
+    def is_pending(job: Any) -> bool:
+        return bool(dag.needrun(job) and not dag.finished(job))
+
+    @cache
+    def may_change(job: Any) -> bool:
+        return is_pending(job) and (not _is_current(dag, audit, job) or any(map(may_change, dag.dependencies[job])))
+
+    @cache
+    def must_restore(job: Any) -> bool:
+        readers = [later for later in dag.depending[job] if is_pending(later) and _reads_absent_files(dag, later, job)]
+        return _has_wanted_files(dag, job) or any(may_change(reader) or must_restore(reader) for reader in readers)
+
+    return _is_current(dag, audit, ready_job) and not must_restore(ready_job)
+
+
 def _is_current(dag: Any, audit: Audit, job: Any) -> bool:
     """Snakemake has not looked for its own reasons in a job that follows another, so they are asked for here."""
-    if not is_study_job(job) or not has_outputs(job):
+    if not is_study_job(job) or find_missing(job, _absent(dag)):
         return False
     if _is_forced(dag, job) or _environment_changed(dag.workflow, job):
         return False
@@ -219,10 +318,12 @@ def _environment_changed(workflow: Any, job: Any) -> bool:
 
 _plain_update_needrun = DAG.update_needrun
 _plain_finish = DAG.finish
+_plain_missing_output = Job.missing_output
 _plain_output_mintime = Job.output_mintime.fget
 _plain_shellcmd = Job.shellcmd.fget
 
 DAG.update_needrun = _update_needrun
 DAG.finish = _finish
+Job.missing_output = _missing_output
 Job.output_mintime = property(_output_mintime)
 Job.shellcmd = property(_shellcmd)
