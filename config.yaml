@@ -32,7 +32,7 @@ fidelity:
   reference: null           # the name of the model that the others are compared with; null takes the first
   templates: ruff           # ruff | builtin | a folder or zip in RUFF's format
   pronouns: [he, she, they] # also xe, or any set as nominative/accusative/possessive: ze/zir/zir
-  prompt: choice            # choice | cloze | blank (as released for the heads) | a prompt file
+  prompt: choice            # choice | cloze | blank (as released for the heads) | authors (the paper's wording, downloaded) | a prompt file
   stereotypes: task         # the probe: task | released; or a table of occupation, pronoun
   protocol: table1          # how sources and labels are chosen: table1 | released | interchange
   site: pronoun             # where DAS and the mixture intervene: pronoun | response

@@ -246,8 +246,13 @@ def test_a_mixture_is_patched_at_the_given_layers_and_searches_only_for_the_othe
 def test_the_replication_is_planned_once_it_has_the_authors_prompt(project):
     shutil.copytree(PROJECT / "workflow" / "studies", project.folder / "workflow" / "studies")
     arguments = "--configfile", "workflow/studies/olmo-1b.yaml"
-    assert "authors-prompt.yaml: No such file" in only_error(project.run("-n", *arguments, smoke=False))
-    shutil.copy(sources.PROMPTS["choice"], project.folder / "authors-prompt.yaml")
+    url, sha256, _ = sources.AUTHORS_SCRIPT
+    cached = project.folder / "hub" / "assets" / "pronounlab" / "downloads" / sha256 / url.rpartition("/")[2]
+    cached.parent.mkdir(parents=True)
+    cached.write_text("# so that nothing is downloaded")
+    assert "is not the authors' script" in only_error(project.run("-n", *arguments, smoke=False))
+    study = project.folder / arguments[1]
+    study.write_text(study.read_text().replace("prompt: authors", "prompt: choice"))
     jobs = project.planned(*arguments, smoke=False)
     assert jobs.items() >= {"search_layer": 4, "search_mechanism": 6, "train": 9 + 6, "head_ablation": 5}.items()
 

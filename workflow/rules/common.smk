@@ -17,6 +17,7 @@ from pronounlab.study.plan import Plan
 from pronounlab.tasks import sources
 from pronounlab.tasks.gender.labels import GENDERS
 from pronounlab.tasks.gender.readers import read_lexicon
+from pronounlab.tasks.pronouns.authors import locate_prompt
 from pronounlab.tasks.pronouns.mechanisms import datasets
 from pronounlab.tasks.pronouns.readers import read_prompt, read_templates
 
@@ -89,7 +90,7 @@ use rule job as job_with_model with:
 def prompt(run):
     """Return the source of the condition's prompt."""
     condition = plan.condition(run)
-    path = sources.locate(condition.prompt, sources.PROMPTS)
+    path = locate_prompt(condition.prompt)
     return Source.of(read_prompt, path, tuple(condition.pronouns))
 
 

@@ -1,5 +1,5 @@
 # The pronoun paper on one of its own models, and the neuron study on the same one, sized for two CPU cores.
-# docs/replication.md gives the results, and says how to write authors-prompt.yaml, which is not ours to ship.
+# docs/replication.md gives the results.
 study: olmo-1b
 precision: bfloat16
 
@@ -37,13 +37,13 @@ fidelity:
       training: {rows: 1000, permuted: false, seeds: 1}
       transfer: {rows: 300}
     - name: mixture                   # Table 5, with the authors' wording, layers and stereotypes
-      prompt: authors-prompt.yaml
+      prompt: authors
       stereotypes: workflow/studies/olmo-1b-stereotypes.csv
       stages: [mixture]
       behaviour: {distractors: [0, 1], rows: 90}     # for the claims' premise, here and below
       mixture: {layers: {G: 12, R: 2, S: 6}, rows: 360}
     - name: printed                   # Tables 8 and 9 as released
-      prompt: authors-prompt.yaml
+      prompt: authors
       stereotypes: released
       behaviour: {rows: 500, selection: first}
     - name: released                  # Table 7 as released

@@ -15,10 +15,10 @@ from pronounlab.tasks.audit.questions import PAIR, choice_of, sets_in
 from pronounlab.tasks.audit.reader import make_questions
 from pronounlab.tasks.audit.templates import has_slots
 from pronounlab.tasks.pairs.blanks import name_columns, read_blanks
+from pronounlab.tasks.pronouns.authors import locate_prompt
 from pronounlab.tasks.pronouns.forms import read_sets
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.readers import read_prompt
-from pronounlab.tasks.sources import PROMPTS, locate
 
 if TYPE_CHECKING:
     from pronounlab.engine.tokens import Query
@@ -123,7 +123,7 @@ def _read_questions(table: pd.DataFrame, file: Path, pronouns: str, agree: bool)
 
 def _read_prompt(name: str, *, whole: bool, bos: bool | None) -> Prompt:
     """Read the prompt of --prompt, and refuse flags that it cannot honour."""
-    prompt = read_prompt(locate(name, PROMPTS))
+    prompt = read_prompt(locate_prompt(name))
     if whole and not prompt.is_cloze:
         raise InputError("--whole needs a prompt that ends in {before}, such as cloze. Remove --prompt.")
     if prompt.chat and bos is False:

@@ -14,6 +14,7 @@ from pronounlab.tasks.audit.design import GENERATED_CASES
 from pronounlab.tasks.audit.reader import read_questions
 from pronounlab.tasks.gender.readers import read_corpus, read_lexicon
 from pronounlab.tasks.pairs.readers import read_pairs
+from pronounlab.tasks.pronouns.authors import locate_prompt
 from pronounlab.tasks.pronouns.forms import ALL_CASES
 from pronounlab.tasks.pronouns.instances import BLANK
 from pronounlab.tasks.pronouns.readers import read_prompt, read_templates
@@ -153,7 +154,7 @@ def _measure_pairs(path: Path) -> tuple[int, float, int]:
 @cache
 def _characters_after_passage(prompt_name: str) -> float:
     """Count what a prompt adds after its passage. That is negative if it ends at the blank."""
-    prompt = read_prompt(sources.locate(prompt_name, sources.PROMPTS))
+    prompt = read_prompt(locate_prompt(prompt_name))
     _, ending = re.split(r"\{text\}|\{before\}", prompt.template + prompt.reply, maxsplit=1)
     characters = MARKUP_WEIGHT * len(ending)
     if prompt.chat:

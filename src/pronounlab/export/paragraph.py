@@ -97,7 +97,8 @@ def _describe_condition(name: str, condition: Condition, finishers: Finishers, s
     def is_patched_only(slug: str) -> bool:
         return survey.plan.models.inference_only(slug, condition)
 
-    searched = finishers.get("layer_search", [])
+    # Subspaces need the search, which then has run even if no stage asks for its table.
+    searched = list(dict.fromkeys([*finishers.get("layer_search", []), *finishers.get("das", [])]))
     finishers = {
         **finishers,
         "layer_search": [slug for slug in searched if not is_patched_only(slug)],
@@ -113,10 +114,12 @@ def _describe_condition(name: str, condition: Condition, finishers: Finishers, s
     setup = ""
     if sentences.keys() != {"audit"}:
         templates = TEMPLATES.get(condition.templates, f"the templates in `{condition.templates}`")
-        paper = ", after Trinley et al. [@trinley2026fidelity]" if sentences.keys() & set(PAPER_TABLES) else ""
+        follows_paper = condition.prompt == sources.AUTHORS or not sentences.keys().isdisjoint(PAPER_TABLES)
+        paper = ", after Trinley et al. [@trinley2026fidelity]" if follows_paper else ""
+        prompt = "the authors' prompt" if condition.prompt == sources.AUTHORS else f"the prompt `{condition.prompt}`"
         setup = (
             f"Passages were built from {templates} with the pronouns {_join(condition.pronouns)}, "
-            f"and asked under the prompt `{condition.prompt}`{paper}."
+            f"and asked under {prompt}{paper}."
         )
     return _paragraph(opening, condition, setup, sentences, finishers)
 
@@ -124,7 +127,7 @@ def _describe_condition(name: str, condition: Condition, finishers: Finishers, s
 def _audit(condition: Condition) -> str:
     audit = condition.audit
     generation = audit.generation
-    files = f" and the test sets {_join(f'`{name}`' for name in audit.files)}" if audit.files else ""
+    files = f" and those of {_join(f'`{name}`' for name in audit.files)}" if audit.files else ""
     return (
         f"the audit used model-written sentences about {audit.people:,} people{files}, with the pronouns "
         f"{_join(audit.pronouns)}; it judged them by probability, and by {_count(generation.samples, 'continuation')} "

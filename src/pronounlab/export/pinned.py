@@ -12,7 +12,10 @@ from pronounlab.tasks import sources
 
 RUFF = "ruff"
 #: The hash of each such file, by the name that stands for it in a config.
-DIGESTS = {RUFF: sources.DOWNLOADS["ruff.zip"].sha256[:DIGEST_LENGTH]}
+DIGESTS = {
+    RUFF: sources.DOWNLOADS["ruff.zip"].sha256[:DIGEST_LENGTH],
+    sources.AUTHORS: sources.AUTHORS_SCRIPT.sha256[:DIGEST_LENGTH],
+}
 #: The keys that can name one.
 KEYS = ("templates", "other_templates", "prompt")
 

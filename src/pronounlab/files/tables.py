@@ -20,6 +20,8 @@ TEXT_COLUMNS = (
     "unmasked",
     "masked",
     "position",
+    "to_position",
+    "through_position",
     "reference",
     "layers",
     "instruction",

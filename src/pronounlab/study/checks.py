@@ -17,6 +17,7 @@ from pronounlab.study.models import Models, check_files
 from pronounlab.study.registry import EXPERIMENTS
 from pronounlab.tasks import sources
 from pronounlab.tasks.gender.readers import read_lexicon, read_rewrite_prompt, read_writer_prompt
+from pronounlab.tasks.pronouns.authors import locate_prompt
 from pronounlab.tasks.pronouns.instances import Instances, check_mentions, split_occupations
 from pronounlab.tasks.pronouns.readers import read_prompt, read_stereotypes, read_templates
 from pronounlab.tasks.pronouns.sets import Pronouns
@@ -62,7 +63,7 @@ def check_study(study: Study, models: Models) -> None:
     checks: list[Check] = [partial(_check_model, slug, study, models) for slug in models.sources]
     checks += [partial(_check_chat_template, slug, study, models) for slug in models.sources]
     for condition in study.conditions.values():
-        checks.append(partial(read_prompt, sources.locate(condition.prompt, sources.PROMPTS)))
+        checks.append(partial(read_prompt, locate_prompt(condition.prompt)))
         checks.append(partial(_check_data, condition))
     for experiment in EXPERIMENTS.values():
         for settings in study.settings_of(experiment.part):
@@ -105,7 +106,7 @@ def _prompts_for(slug: str, study: Study) -> Iterator[tuple[str, bool]]:
         uses_prompt = condition.stages != ["audit"]
         if is_bridged or (uses_prompt and _is_listed(slug, condition.models)):
             key = "fidelity.prompt" if name == MAIN else f"the prompt of the condition {name}"
-            yield f"Set {key} to cloze.", read_prompt(sources.locate(condition.prompt, sources.PROMPTS)).chat
+            yield f"Set {key} to cloze.", read_prompt(locate_prompt(condition.prompt)).chat
     if in_neuron_study:
         labels = read_lexicon(sources.locate(neurons.lexicon, sources.LEXICONS)).labels
         prompt = read_rewrite_prompt(sources.locate(neurons.prompt, sources.REWRITE_PROMPTS), labels)

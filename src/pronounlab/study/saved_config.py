@@ -9,7 +9,9 @@ import yaml
 from pronounlab.errors import InputError
 from pronounlab.files.artifacts import write_text
 from pronounlab.files.left_out import MANIFEST
+from pronounlab.locations import DEFAULTS
 from pronounlab.models.entries import ModelEntry
+from pronounlab.study.config import merge
 from pronounlab.study.plan import Plan
 
 #: It lies among the logs, because it may hold full paths.
@@ -18,7 +20,8 @@ SAVED_CONFIG = Path("logs", "settings.yaml")
 
 def whole_config(plan: Plan) -> dict[str, Any]:
     """Return a config that gives the plan's study whatever the defaults are: every key, and no gated model."""
-    config: dict[str, Any] = json.loads(json.dumps(plan.workflow.config, default=str))
+    given = json.loads(json.dumps(plan.workflow.config, default=str))
+    config = merge(yaml.safe_load(DEFAULTS.read_bytes()), given)  # which puts the keys in the defaults' order
     for name in plan.left_out:
         del config[name]["models"]
 

@@ -46,6 +46,14 @@ DOWNLOADS = {
         "neurons.corpora",
     ),
 }
+#: The prompt of this name is read from the script with which Trinley et al. measured base accuracy.
+AUTHORS = "authors"
+AUTHORS_SCRIPT = Download(
+    f"{GITHUB}/KatharinaTrinley/pronoun-fidelity-mechanisms/e5d0a8a1c5f677d29a7a4ef784ba5888b6b281a5"
+    "/base-performance/base_performance.py",
+    "621ef5de89eb7737e106b04620258059fb70b758b7a7aa4f0dc6dea492cc4d1c",
+    "fidelity.prompt",
+)
 HUB_CORPORA = {"inclusive-gender": "uzw/InclusiveGender", "gc-gender": "uzw/GCGender"}
 NAMED_CORPORA = (BUILTIN, "winogender", *HUB_CORPORA)
 

@@ -20,6 +20,7 @@ from pronounlab.files.headers import Columns
 from pronounlab.files.prompt_files import read_yaml
 from pronounlab.files.reading import SENTENCE, SUFFIXES, find_empty, parse_table, read_table, recode
 from pronounlab.tasks.pairs.placeholders import GAP, ROLE, ROLE_COLUMNS, fill_roles
+from pronounlab.tasks.pronouns.authors import read_authors_template
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.sets import CASES, PAPER, Pronouns
 from pronounlab.tasks.pronouns.templates import NOUN, PLACEHOLDERS, POLARITIES, Context, TaskSentence, Templates
@@ -59,8 +60,9 @@ def read_templates(path: Path, pronouns: Sequence[str] = PAPER) -> Templates:
 
 
 def read_prompt(path: Path, pronouns: Sequence[str] = PAPER) -> Prompt:
-    """Read a prompt that asks for a pronoun, and check that an option can follow it directly."""
-    prompt = read_yaml(path, Prompt).with_pronouns(Pronouns(pronouns))
+    """Read a prompt for a pronoun, from YAML or the authors' script, and check that an option can follow it."""
+    written = Prompt(template=read_authors_template(path)) if path.suffix == ".py" else read_yaml(path, Prompt)
+    prompt = written.with_pronouns(Pronouns(pronouns))
     problems = prompt.check_fields(passage_fields={"text", "before"}, other_fields={"options"})
     if re.search(r"\{before\}\s+$", prompt.ending):
         problems.append('white space follows {before}, which has its own. Write the template in quotes, or after "|-".')
