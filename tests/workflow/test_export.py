@@ -163,7 +163,7 @@ def test_the_users_sentences_are_published_only_on_request(lab, tmp_path):
 
 def test_the_same_study_gives_the_same_bytes_and_no_file_is_overwritten(lab, exported, tmp_path):
     first = exported.parents[2] / "study.zip"
-    assert export(lab.results, tmp_path / "again.zip").exit_code == 0
+    lab.project.command("export", f"results/{NAME}", tmp_path / "again.zip")
     assert (tmp_path / "again.zip").read_bytes() == first.read_bytes()
 
     (tmp_path / "mine.zip").write_text("mine")

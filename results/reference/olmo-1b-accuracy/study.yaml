@@ -1,4 +1,4 @@
-# Accuracy and stereotypes in float32. docs/replication.md says how to write authors-prompt.yaml.
+# Accuracy and stereotypes in float32.
 study: olmo-1b
 precision: float32
 
@@ -9,7 +9,7 @@ fidelity:
 
   conditions:
     - name: printed                   # Tables 8 and 9 as released
-      prompt: authors-prompt.yaml
+      prompt: authors
       stereotypes: released
       behaviour: {rows: 500, selection: first}
     - name: table1

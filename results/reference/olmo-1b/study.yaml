@@ -1,4 +1,4 @@
-# Part of workflow/studies/olmo-1b.yaml, in float32. docs/replication.md says how to write authors-prompt.yaml.
+# Part of workflow/studies/olmo-1b.yaml, in float32.
 study: olmo-1b
 precision: float32
 
@@ -16,7 +16,7 @@ fidelity:
       stages: [overlap]
       overlap: {layer: 15, method: low_rank, dimensions: [8], rows: 192, validation_rows: 48, evaluation_rows: 96, epochs: auto}
     - name: mixture                   # Table 5, with the authors' wording, layers and stereotypes
-      prompt: authors-prompt.yaml
+      prompt: authors
       stereotypes: workflow/studies/olmo-1b-stereotypes.csv
       stages: [mixture]
       behaviour: {distractors: [0], rows: 90}     # for the claims' premise, here and below

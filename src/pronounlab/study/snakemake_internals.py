@@ -18,6 +18,7 @@ from functools import cache
 from itertools import chain
 from typing import Any
 
+import snakemake.api  # noqa: F401  (snakemake.dag is part of a cycle of imports, and cannot be the first)
 from snakemake.dag import DAG
 from snakemake.jobs import Job
 from snakemake.persistence import ParamsChange

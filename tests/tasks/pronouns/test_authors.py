@@ -54,7 +54,7 @@ def test_a_changed_or_missing_script_is_refused_with_the_remedy(script):
     script.write_text(SCRIPT.replace("Which", "What"))
     with pytest.raises(InputError, match="is not the authors' script"):
         read_prompt(script)
-    with pytest.raises(InputError, match="not the pinned file. Download it elsewhere"):
+    with pytest.raises(InputError, match=r"not the pinned file\. Download it elsewhere"):
         locate_prompt("authors")
     script.unlink()
     with pytest.raises(InputError, match="cannot be read"):
