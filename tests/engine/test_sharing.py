@@ -7,6 +7,7 @@ from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
+import pretend_cards
 import pytest
 import torch
 from hypothesis import given, settings
@@ -127,6 +128,23 @@ def test_bfloat16_comes_back_as_it_was_and_its_float32_copy_has_no_store(folders
         torch.testing.assert_close(first.tensors, second.tensors, atol=0, rtol=0)
     assert_as_without_store(later, bases, sources, tolerance=0.05)
     assert in_float32(later).store is None
+
+
+def test_a_model_on_two_cards_gets_each_layer_back_on_its_card(llama, folders, tmp_path, monkeypatch):
+    bases, sources = some_rows(2)
+
+    def resume(model, layer):
+        ((_, batch),) = Recording(model, bases, [layer], sources).batches(np.arange(2))
+        return batch.resume(layer, take_source).cpu()
+
+    expected = [resume(llama, layer) for layer in (0, 2)]
+    model = load_model("llama", folders / "llama", device="cpu")
+    constructors, operations = pretend_cards.install(monkeypatch.setattr)
+    with constructors, operations:
+        job = with_store(pretend_cards.shard(model), tmp_path, batch_size=24)
+        scores = [resume(job, layer) for layer in (0, 2)]
+    assert job.store.read_count > 0
+    torch.testing.assert_close(scores, expected, atol=1e-4, rtol=0)
 
 
 def test_a_changed_model_neither_reads_nor_writes(folders, tmp_path):

@@ -43,10 +43,11 @@ def test_only_jobs_of_one_model_precision_and_engine_share_recordings(folders, t
     assert load(code=None).store is None
     assert load(code="2").store.key != first.store.key
 
+    key = first.store.key
     first.neuron_projection(0).weight.mul_(2)  # as a job might leave it
     assert load().network is not first.network
-    assert load(checkpoint._replace(name="renamed"), batch_size=7).store.key == first.store.key
-    assert load(precision="bfloat16").store.key != first.store.key
+    assert load(checkpoint._replace(name="renamed"), batch_size=7).store.key == key
+    assert load(precision="bfloat16").store.key != key
 
     others = [
         checkpoint._replace(content="other"),

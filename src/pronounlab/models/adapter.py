@@ -117,7 +117,7 @@ class ModelAdapter:
         """A description of the network that any hook, adapter, copy, cast or write to a weight changes."""
         state: list[object] = [
             self.network.config._attn_implementation,
-            torch.is_autocast_enabled(self.device.type),
+            [torch.is_autocast_enabled(device) for device in ("cpu", "cuda")],
             list(nn.modules.module._global_forward_pre_hooks),
             list(nn.modules.module._global_forward_hooks),
         ]
