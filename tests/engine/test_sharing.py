@@ -18,6 +18,7 @@ from pronounlab.engine.forward import EMBEDDINGS, hooked
 from pronounlab.engine.loading import load_model
 from pronounlab.engine.recording import KEYS_PER_TOKEN, Recording, take_source
 from pronounlab.engine.scoring import score
+from pronounlab.engine.sites import read_sites
 from pronounlab.engine.tokens import Query
 from pronounlab.engine.widening import in_float32
 from pronounlab.files.store import Store
@@ -100,6 +101,15 @@ def test_only_the_tokens_after_a_stored_prefix_run(llama, tmp_path):
     # Each has two new tokens, and the first of its second option.
     assert tokens_run(with_store(llama, tmp_path, batch_size=100), branched, []) == 3 * len(bases)
     assert_as_without_store(with_store(llama, tmp_path), branched, [])
+
+
+def test_reading_the_sites_of_recorded_rows_runs_nothing(llama, tmp_path):
+    bases, sources = some_rows(4)
+    tokens_run(with_store(llama, tmp_path), bases, sources)
+    with counting(llama) as counts:
+        vectors = read_sites(with_store(llama, tmp_path), [*sources, *bases], "residual")
+    assert counts == []
+    torch.testing.assert_close(vectors, read_sites(llama, [*sources, *bases], "residual"), atol=1e-5, rtol=0)
 
 
 JOBS = st.tuples(st.sets(st.integers(0, 7), min_size=1), st.sampled_from([0, 4, 9]), st.integers(-1, 3))
