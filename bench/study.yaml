@@ -1,5 +1,6 @@
 # The workload `study`: Tables 2 to 4 by Boundless DAS at the last token. The schedules, seeds, twins and controls are
-# the defaults. Only the rows and the searched layers are fewer. bench/study.py adds the model and its precision.
+# the defaults. Only the rows and the searched layers are fewer, so that the search, full training and the evaluations
+# keep about their shares of the full study's work. bench/study.py adds the model and its precision.
 study: bench
 
 fidelity:
@@ -8,10 +9,10 @@ fidelity:
   site: response
   stages: [search, das, transfer]
   conditions: []
-  behaviour: {rows: 18}               # for the claims' premise
-  search: {every: 6, rows: 96, evaluation_rows: 48}
-  training: {rows: 192, evaluation_rows: 48}
-  transfer: {rows: 48}
+  behaviour: {rows: 6}                # for the claims' premise
+  search: {every: 6, rows: 48, evaluation_rows: 24}
+  training: {rows: 128, evaluation_rows: 32}
+  transfer: {rows: 32}
 
 neurons:
   models: []
