@@ -13,6 +13,7 @@ import pandas as pd
 import typer
 
 from bench.side import SideResult
+from bench.study_row import measure_study
 from bench.workloads import MODEL, PRECISION, TOLERANCE, Inputs, model_folder
 from pronounlab.errors import reported
 from pronounlab.files.artifacts import write_text
@@ -157,6 +158,10 @@ def main(
                 ours[workload] = time_side("ours", workload, inputs, runs)
             theirs = {peer.name: time_side(peer.module, peer.function or workload, inputs, runs) for peer in peers}
             table.append(compare(workload, inputs.rows(workload), ours[workload], theirs))
+            write_text(to_csv(pd.DataFrame(table), digits=4), output)
+        if not only or {"study", "pyvene"} & set(only):
+            rows, our_study, their_study = measure_study(model, inputs)
+            table.append(compare("study", rows, our_study, {"pyvene": their_study}))
             write_text(to_csv(pd.DataFrame(table), digits=4), output)
     print(output.read_text(), end="")
     if any(row["agrees"] is False for row in table):
