@@ -96,11 +96,16 @@ class TokenSums(Sums):
 
     def add_neurons(self, layer: int, weights: Tensor, batch: Tensor) -> None:
         activations = batch[0].float()  # [nodes, neurons]
-        self.add(layer, weights, sum=activations, squares=activations.square(), positive=activations > 0)
+        self.add(layer, weights, sum=activations, squares=activations.square(), positive=_mark_positive(activations))
 
     def add_gates(self, layer: int, weights: Tensor, neurons: int, batch: Tensor) -> None:
         gates = batch[0, :, :neurons]  # a fused projection has the gates first
-        self.add(layer, weights, gate_positive=gates > 0)
+        self.add(layer, weights, gate_positive=_mark_positive(gates))
+
+
+def _mark_positive(values: Tensor) -> Tensor:
+    """Return 1 for each positive value and else 0, in float32. Converting a boolean tensor is three times as slow."""
+    return values.to(torch.float32, copy=True).gt_(0)
 
 
 class SentenceSums:
@@ -129,20 +134,18 @@ class SentenceSums:
         owners = tokens.owners[in_batch]
 
         # Each token weighs 1 / length in its sentence's mean.
-        present_sentences, weight_rows = np.unique(owners, return_inverse=True)
-        weight_columns = tokens.nodes[in_batch] - batch[0]
-        weights = np.zeros((len(present_sentences), len(batch)), np.float32)
-        weights[weight_rows, weight_columns] = 1 / sentence_lengths[owners]
-
-        places_on_device = send(present_sentences, model.device)
-        weights_on_device = send(weights, model.device)
+        present_sentences, first_tokens = np.unique(owners, return_index=True)
+        weights = (1 / sentence_lengths[owners]).astype(np.float32)
+        columns = tokens.nodes[in_batch] - batch[0]
+        on_device = [send(array, model.device) for array in (present_sentences, first_tokens, columns, weights)]
 
         def add_to_means(layer: int, batch_activations: Tensor) -> None:
             activations = batch_activations[0].float()  # [nodes, neurons]
-            device = activations.device
+            places, starts, nodes, node_weights = (tensor.to(activations.device) for tensor in on_device)
             if layer not in self.means:
                 self.means[layer] = activations.new_zeros(sentence_count, activations.shape[1])
-            self.means[layer].index_add_(0, places_on_device.to(device), weights_on_device.to(device) @ activations)
+            parts = nn.functional.embedding_bag(nodes, activations, starts, mode="sum", per_sample_weights=node_weights)
+            self.means[layer].index_add_(0, places, parts)
 
         return {model.neuron_projection(layer): partial(add_to_means, layer) for layer in range(model.layers)}
 
