@@ -144,6 +144,12 @@ fidelity:
     people: [2]             # that a passage introduces: 2, 3 or both
     rows: 180               # for each number of people; multiples of 12 are balanced
     every: 2                # layers 0, 2, 4, ...
+    circuit:                # the heads before and after the pointer, if there is one; null seeks none
+      share: 0.8            # of the effect that each step's heads must carry
+      most: 32              # heads that a step may have
+      checked: 16           # heads that are patched singly, of those that attribution ranks highest; null patches all
+      draws: 5              # of random sets from the same layers and positions
+      rows: 96              # the most rows that choose the heads, and the most that measure them
 
   repair:                   # only if `stages` lists it; see docs/repair.md
     methods: [instruction, constant, heads, guided, unguided]  # at least one of the last two, which are adapters

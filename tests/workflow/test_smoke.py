@@ -35,6 +35,7 @@ COLUMNS = {
     "binding_strength": f"{FIDELITY} people layer n separation",
     "binding_controls": f"{FIDELITY} people direction n effect",
     "binding_errors": f"{FIDELITY} people answers n pointed_right",
+    "binding_circuit": f"{FIDELITY} step layer outcome size",
     "binding_fallback": f"{FIDELITY} people pointer cue n chance share",
     "transfer": f"{FIDELITY} rotation dataset iia unchanged",
     "mixture": f"{FIDELITY} index variant cells jss jss_held_out",

@@ -68,6 +68,8 @@ def test_the_heads_code(smoke):
             judge_fidelity=1,
             publish_head_scores=1,
             publish_head_ablation=1,
+            binding_routes=1,
+            publish_binding_routes=1,
         )
 
 

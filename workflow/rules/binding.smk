@@ -1,6 +1,7 @@
 # Does the model find a person's pronoun by the noun, or by a pointer to the first or second mention?
 
 from pronounlab.experiments import work
+from pronounlab.methods.sites import PART_PRECISION
 
 
 use rule job_with_model as binding_patches with:
@@ -74,10 +75,90 @@ use rule job as binding with:
         job=plan.job("experiments.binding.tables", "seed"),
 
 
-def first_pointers(run):
-    """Return the pointers that were found with the condition's fewest people."""
-    return rules.binding_patches.output.pointers.format(people=min(plan.condition(run).binding.people), **run)
+def for_fewest_people(pattern):
+    """Return an input function that gives the pattern's file for the condition's fewest people."""
+    return lambda run: pattern.format(people=min(plan.condition(run).binding.people), **run)
 
+
+use rule job_with_model as binding_heads with:
+    """Choose the heads before and after the pointer on half of the occupations, and patch them on the others."""
+    input:
+        checkpoint=CHECKPOINT,
+        ruff=ruff,
+        patched=for_fewest_people(rules.binding_patches.output.table),
+    output:
+        table=f"{RUN}/binding/circuit/steps.parquet",
+        heads=f"{RUN}/binding/circuit/heads.parquet",
+        effects=f"{RUN}/binding/circuit/effects.parquet",
+        attention=f"{RUN}/binding/circuit/attention.parquet",
+    log:
+        f"{RUN}/logs/binding_heads.log",
+    params:
+        job=plan.job(
+            "experiments.binding.circuit",
+            "binding.rows",
+            "binding.circuit",
+            "seed",
+            prompt=prompt,
+            templates=templates,
+            work=work.binding_heads,
+            precision=PART_PRECISION,
+        ),
+
+
+use rule job as binding_circuit with:
+    """Sum up how much each step's heads carry, how they take the pointer, and what they attend to."""
+    input:
+        checkpoint=CHECKPOINT,
+        steps=rules.binding_heads.output.table,
+        heads=rules.binding_heads.output.heads,
+        effects=rules.binding_heads.output.effects,
+        attention=rules.binding_heads.output.attention,
+    output:
+        binding_circuit=f"{RUN}/binding_circuit.parquet",
+        binding_heads=f"{RUN}/binding_heads.parquet",
+        binding_sizes=f"{RUN}/binding_sizes.parquet",
+        binding_attention=f"{RUN}/binding_attention.parquet",
+    log:
+        f"{RUN}/logs/binding_circuit.log",
+    localrule: True
+    params:
+        job=plan.job("experiments.binding.circuit_tables", "binding.circuit.share", "seed"),
+
+
+def head_route_files(run):
+    """Return the summary of each route and number of distractors that the condition has."""
+    pattern = rules.head_scores.output.summary
+    return [pattern.format(route=route, distractors=count, **run) for route, count in plan.condition(run).heads.runs]
+
+
+use rule job as binding_routes with:
+    """Count the pointer's heads that are among the top heads of each route."""
+    input:
+        checkpoint=CHECKPOINT,
+        heads=rules.binding_heads.output.heads,
+        scores=head_score_files,
+        routes=head_route_files,
+    output:
+        table=f"{RUN}/binding_routes.parquet",
+    log:
+        f"{RUN}/logs/binding_routes.log",
+    localrule: True
+    params:
+        job=plan.job("experiments.binding.circuit_tables:run_routes"),
+
+
+# Heads are patched in float32 and ranked by gradients, which the inference-only models have no room for.
+CIRCUIT_RUNS = [run for run in plan.runs("binding", trained=True) if plan.condition(run).binding.circuit]
+RUNS_WITH_ROUTES = [run for run in CIRCUIT_RUNS if "heads" in plan.condition(run).stages and head_score_files(run)]
 
 plan.tables.add("binding", plan.runs("binding"), **rules.binding.output)
-plan.tables.add_example("binding", plan.runs("binding"), RUN, pronoun_example("binding"), pointers=first_pointers)
+plan.tables.add("binding", CIRCUIT_RUNS, **rules.binding_circuit.output)
+plan.tables.add("binding", RUNS_WITH_ROUTES, binding_routes=rules.binding_routes.output.table)
+plan.tables.add_example(
+    "binding",
+    plan.runs("binding"),
+    RUN,
+    pronoun_example("binding"),
+    pointers=for_fewest_people(rules.binding_patches.output.pointers),
+)

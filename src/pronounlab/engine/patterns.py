@@ -14,10 +14,22 @@ from torch import Tensor
 
 from pronounlab.engine.attention import Attend, intercepted
 from pronounlab.engine.devices import retry_on_out_of_memory, send, take
-from pronounlab.engine.tokens import Query
+from pronounlab.engine.messages import Question
+from pronounlab.engine.tokens import Query, encode
 from pronounlab.engine.tree import PrefixTree
 from pronounlab.engine.tree_forward import NOTHING, TreeForward
 from pronounlab.models.adapter import LoadedModel
+
+
+def locate_span(model: LoadedModel, questions: Sequence[Question], span: str | None) -> list[range]:
+    """Return the indices of all the tokens of a named span in each question. None stands for the last token."""
+    # A span's site is its last token. So its first token is the site of its first character.
+    openings = []
+    for question in questions:
+        first_characters = {name: (start, min(start + 1, end)) for name, (start, end) in question.spans.items()}
+        openings.append(question._replace(spans=first_characters))
+    ends = zip(encode(model, openings, span), encode(model, questions, span), strict=True)
+    return [range(first.site, last.site + 1) for first, last in ends]
 
 
 def weigh_positions(attend: Attend, query: Tensor, key: Tensor, positions: np.ndarray, tokens: np.ndarray) -> Tensor:

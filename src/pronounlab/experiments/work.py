@@ -460,32 +460,67 @@ BINDING_SOURCES = 4
 BINDING_EDITS = 13  # none, and four along the pointer and along each of its two controls
 NOUN_VECTORS = 3  # that are kept of each row and layer
 BEFORE_NOUN = 13  # characters of a task sentence, up to its noun's last token
+CIRCUIT_SETS = 30  # that each step of a circuit patches to choose and measure its heads, beside single and random ones
+CIRCUIT_STEPS = 3  # that run from the noun on. A fourth runs only the last token.
+CIRCUIT_READINGS = 16  # passes from the noun on, to read each run's heads, inputs and attention
 
 
 def binding_patches(run: Run) -> Work:
     binding = run.settings.binding
     layers = math.ceil(run.shape.layers / binding.every)
-    passes = _binding_passes(run, binding.rows, int(run.wildcards["people"]), layers, BINDING_SOURCES)
+    people = int(run.wildcards["people"])
+    passes = _binding_passes(run, binding.rows, people, layers, BINDING_SOURCES)
+    bases = _binding_bases(run, people, alone=passes[:1])
     layer_bytes = FLOAT_BYTES * NOUN_VECTORS * binding.rows * run.shape.width
     answer_bytes = ROW_BYTES * binding.rows * layers * BINDING_SOURCES
-    return Work("patching", passes, stored=layer_bytes + answer_bytes, saved=layers * layer_bytes)
+    return Work("patching", passes, stored=layer_bytes + answer_bytes, saved=layers * layer_bytes, shared=[bases])
 
 
 def binding_edits(run: Run) -> Work:
     rows = run.settings.binding.rows
-    pair = _binding_pair(run, int(run.wildcards["people"]))
+    people = int(run.wildcards["people"])
+    pair = _binding_pair(run, people)
+    recording = _recording(rows, pair._replace(source=0), below=1 - ABOVE_CHOSEN)
+    passes = [*recording, Pass(rows, pair.from_site, ABOVE_CHOSEN, times=BINDING_EDITS)]
+    return Work("patching", passes, shared=[_binding_bases(run, people, alone=recording)])
+
+
+def binding_heads(run: Run) -> Work:
+    """State the search in a model that has a pointer. One that has none runs nothing."""
+    binding = run.settings.binding
+    circuit = binding.circuit
+    people = min(binding.people)
+    pair = _binding_pair(run, people)
+    half = at_most(circuit.rows, binding.rows / 2)
+    checked = at_most(circuit.checked, run.shape.layers * run.shape.heads)
+    sets = CIRCUIT_SETS + 2 * checked + 2 * circuit.draws
+    bases = Pass(2 * half, pair.source, reads=0)
     passes = [
-        *_recording(rows, pair._replace(source=0), below=1 - ABOVE_CHOSEN),
-        Pass(rows, pair.from_site, ABOVE_CHOSEN, times=BINDING_EDITS),
+        bases,
+        Pass(2 * half, pair.source, times=2, reads=0),  # the order source and the control
+        Pass(2 * half, pair.from_site, times=CIRCUIT_READINGS, reads=0),
+        Pass(half, pair.from_site, times=CIRCUIT_STEPS * ATTRIBUTION_STEPS, backward=True),
+        Pass(half, pair.from_site, ABOVE_CHOSEN, times=CIRCUIT_STEPS * sets),
+        Pass(half, times=sets),
     ]
-    return Work("patching", passes)
+    return Work("heads", passes, shared=[_binding_bases(run, people, alone=[bases])])
+
+
+def _binding_bases(run: Run, people: int, alone: list[Pass]) -> SharedRows:
+    """State the bases, which all of the stage's jobs record. Of each source, two tokens' streams are stored too."""
+    rows = run.settings.binding.rows
+    pair = _binding_pair(run, people)
+    streams = rows * (pair.from_site + 2 * BINDING_SOURCES)
+    name = _name_rows(run, f"binding with {people}", rows)
+    return SharedRows(name, alone, first=[Pass(rows, pair.source, reads=0)], keys=rows * pair.source, streams=streams)
 
 
 def _binding_passes(run: Run, rows: float, people: int, layers: int, sources: int) -> list[Pass]:
     """State the patching of so many `sources` into each base, at the noun and the last token of so many `layers`."""
     pair = _binding_pair(run, people)
     return [
-        Pass(rows, pair.source, times=1 + sources, reads=0),
+        Pass(rows, pair.source, reads=0),  # the bases
+        Pass(rows, pair.source, times=sources, reads=0),
         Pass(rows, pair.from_site + 1, HALFWAY, times=sources * layers, reads=2),
     ]
 

@@ -6,10 +6,13 @@ from typing import Any
 
 import pandas as pd
 
+from pronounlab.experiments.binding.circuit_findings import list_circuit_findings
 from pronounlab.experiments.binding.claims import CLAIMS
 from pronounlab.experiments.binding.findings import list_findings
 from pronounlab.experiments.binding.settings import Keys
+from pronounlab.experiments.binding.steps import STEPS
 from pronounlab.experiments.declaration import Check, Drawing, Experiment, LatexLayout, Table
+from pronounlab.methods.verdicts import Evidence
 from pronounlab.tasks import sources
 from pronounlab.tasks.pronouns.binding import usable_tasks
 from pronounlab.tasks.pronouns.readers import read_templates
@@ -27,10 +30,24 @@ def _check_templates(condition: Any) -> None:
     usable_tasks(templates, max(condition.binding.people))
 
 
+def _list_all_findings(tables: Evidence) -> list[str]:
+    return [*list_findings(tables), *list_circuit_findings(tables)]
+
+
 def _peaks(curves: pd.DataFrame) -> pd.DataFrame:
     """Keep each curve's highest point."""
     by_curve = curves.groupby(["model", "condition", "people", "hypothesis", "position"], sort=False)
     return curves.loc[by_curve.effect.idxmax()]
+
+
+def _traced(steps: pd.DataFrame) -> pd.DataFrame:
+    """Keep the steps of the circuit that have heads."""
+    return steps[steps["size"] > 0]
+
+
+def _after_the_pointer(table: pd.DataFrame) -> pd.DataFrame:
+    """Keep the steps whose heads carry the pointer on to the answer."""
+    return table[table.step.isin([name for name, step in STEPS.items() if step.side == "after"])]
 
 
 def _with_layers(pointers: pd.DataFrame) -> pd.DataFrame:
@@ -50,7 +67,7 @@ EXPERIMENT = Experiment(
         "A text introduces two people, and then asks about one. Does the model look the pronoun up by that person's "
         "noun, or by a pointer that says “the first” or “the second”? If it errs, has it lost the person?"
     ),
-    findings=list_findings,
+    findings=_list_all_findings,
     tables=[
         Table(
             table="binding",
@@ -121,6 +138,64 @@ EXPERIMENT = Experiment(
             where="pointer != 'random_midpoint'",
             usual=TWO_PEOPLE,
         ),
+        Table(
+            table="binding_circuit",
+            title="The pointer's heads",
+            reading=(
+                "Each step's heads are chosen on half of the occupations, and measured on the others. A set carries "
+                "the share of the effect that patching it alone gives, and is needed for the share that is lost "
+                "without it. “Write” puts the pointer into the noun's vector, and “move” into the last token's. “Read” "
+                "takes the noun's on before the last token, and “fetch” at that token."
+            ),
+            keys=("step",),
+            measures={
+                "heads": "members",
+                "outcome": "outcome",
+                "effect, in nats": "effect:+.2f",
+                "carries": "sufficiency:.2f",
+                "at random": "random_sufficiency:.2f",
+                "needed for": "necessity:.2f",
+            },
+            prepare=_traced,
+        ),
+        Table(
+            table="binding_circuit",
+            title="How the heads take the pointer",
+            reading=(
+                "The share of the effect when a step's heads get only the order source's queries, keys or values, "
+                "against the control's. The other person's pronoun is in neither. So heads whose queries raise it "
+                "have used the pointer to fetch it from the passage."
+            ),
+            keys=("step",),
+            measures={"queries": "query:.2f", "keys": "key:.2f", "values": "value:.2f"},
+            prepare=lambda steps: _after_the_pointer(_traced(steps)),
+        ),
+        Table(
+            table="binding_attention",
+            title="Which pronoun the heads attend to",
+            reading=(
+                "A step's heads' mean attention on the right pronoun and on the other person's, with nothing patched, "
+                "and the right one's part of the two."
+            ),
+            keys=("step", "answers"),
+            measures={
+                "rows": "n:.0f",
+                "right pronoun": "own_pronoun:.2f",
+                "other pronoun": "other_pronoun:.2f",
+                "the right one's part": "own_share:.2f",
+            },
+            prepare=_after_the_pointer,
+        ),
+        Table(
+            table="binding_routes",
+            title="The pointer's heads and the routes",
+            reading=(
+                "How many of a step's heads are among the top 5% of a route, beside how many a draw from the same "
+                "layers would have. A route whose heads do not repeat between occupations is left out."
+            ),
+            keys=("step", "route"),
+            measures={"heads": "size:.0f", "shared": "shared:.0f", "chance": "chance:.1f", "which": "heads"},
+        ),
     ],
     figures={
         "binding": Drawing(
@@ -132,7 +207,16 @@ EXPERIMENT = Experiment(
                 "binds by a pointer has peaks that move to the right from strip to strip. Each strip has its own "
                 "scale, and bands are 95% intervals."
             ),
-        )
+        ),
+        "binding_circuit": Drawing(
+            tables=("binding_circuit", "binding_heads", "binding_sizes"),
+            caption=(
+                "The heads through which the order of mention reaches the answer, as layer.head. The passage asks "
+                "about A, and B is the other person. Below, each step's heads are patched together, ever more of them, "
+                "on occupations that did not choose them. The ring marks the set that is drawn above, and bands are "
+                "95% intervals."
+            ),
+        ),
     },
     layouts={
         "binding_controls": LatexLayout(

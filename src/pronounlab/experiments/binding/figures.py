@@ -1,4 +1,4 @@
-"""This function draws the binding experiment's figure."""
+"""These functions draw the binding experiment's figures."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from pronounlab.experiments.binding.circuit_figure import draw_pointer_circuits
 from pronounlab.experiments.style import FURTHER_COLOURS, GREY, Grid, whole_ticks
 
 #: What each hypothesis says that a patch carries. Their strips stand in this order, from the top down.
@@ -51,6 +52,10 @@ def binding(table: pd.DataFrame) -> Figure:
             else:
                 strip.tick_params(labelbottom=False)
     return grid.finish()
+
+
+def binding_circuit(steps: pd.DataFrame, heads: pd.DataFrame, sizes: pd.DataFrame) -> Figure:
+    return draw_pointer_circuits(steps, heads, sizes)
 
 
 def _draw_strip(strip: Axes, rows: pd.DataFrame) -> None:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from pronounlab.methods.circuit_search import CircuitSettings
 from pronounlab.settings import Count, Distinct, Settings, Several
 
 MOST_PEOPLE = 3
@@ -15,6 +16,7 @@ class Binding(Settings):
     people: Annotated[list[Annotated[Several, Field(le=MOST_PEOPLE)]], Field(min_length=1), Distinct]
     rows: Annotated[Count, Field(ge=FEWEST_ROWS)]
     every: Count
+    circuit: CircuitSettings | None  # None traces no heads
 
 
 class Keys(Settings):

@@ -31,7 +31,7 @@ from pronounlab.files.artifacts import read_arrays
 from pronounlab.methods.answers import indices, with_scores
 from pronounlab.methods.sampling import generator
 from pronounlab.models.adapter import LoadedModel
-from pronounlab.progress import Progress
+from pronounlab.progress import Progress, track
 from pronounlab.tasks.pronouns.binding import HALVES, design
 from pronounlab.tasks.pronouns.prompts import Prompt
 from pronounlab.tasks.pronouns.templates import Templates
@@ -58,7 +58,7 @@ def steer(
     """Return a line for each row, `direction` and `edit`, with its answer. Both are `none` for the unedited base."""
     rng = generator(seed, "binding directions")
     frames = []
-    for half in HALVES:
+    for half in track(HALVES, "halves"):
         in_half = (rows.half == half).to_numpy()
         layer = int(pointers["layers"][half])
         half_rows = rows[in_half].assign(layer=layer)

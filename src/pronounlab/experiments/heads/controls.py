@@ -22,6 +22,7 @@ from pronounlab.methods.answers import pick
 from pronounlab.methods.intervals import Bootstrap
 from pronounlab.methods.sampling import generator
 from pronounlab.models.adapter import LoadedModel
+from pronounlab.progress import track
 from pronounlab.tasks.pronouns.prompts import Prompt
 
 
@@ -68,7 +69,7 @@ def ablate_against_matched(
         donors = [queries[row] for row in donor_rows]
         replacements = {"zero": None, "resample": read_sites(model, donors)}
         margins = {}
-        for ablation, head_outputs in replacements.items():
+        for ablation, head_outputs in track(replacements.items(), "ablations"):
             logp = replace_sites(model, queries, variants, head_outputs)  # [variants, rows, pronouns]
             margins[ablation] = pick(logp, rows.g, prompt.pronouns) - pick(logp, rows.r, prompt.pronouns)
         return margins

@@ -5,7 +5,15 @@ from itertools import combinations
 
 import pandas as pd
 
-from pronounlab.experiments.heads.overlap import Head, compare_heads, list_heads, name_heads, top_of_route
+from pronounlab.experiments.heads.overlap import (
+    Head,
+    choose_distractors,
+    compare_heads,
+    distinct_heads,
+    has_heads,
+    spell_heads,
+    top_of_route,
+)
 from pronounlab.experiments.words import count_distractors, first_run, in_series
 from pronounlab.methods.recovery import HALF
 from pronounlab.methods.verdicts import Evidence
@@ -41,20 +49,10 @@ def list_findings(tables: Evidence) -> Iterator[str]:
         yield from (_describe_rise(row) for _, row in raised.iterrows() if row.route in with_signal)
 
 
-def choose_distractors(scores: pd.DataFrame) -> int:
-    """Choose the number of distractors to speak of: the paper's one if it was run, and otherwise the first."""
-    return 1 if (scores.distractors == 1).any() else int(scores.distractors.iloc[0])
-
-
-def has_heads(route: pd.Series, top: pd.DataFrame) -> bool:
-    """Say whether a route's top heads are more than a random choice, from its row of `head_routes`."""
-    return bool(route.signal > route.signal_null and len(top) > 0)
-
-
 def _name_route(route: str, top: pd.DataFrame | None) -> str:
     if top is None:
         return f"On the {route} route, no head is shown to raise the pronoun from one occupation to another."
-    return f"The {route} route is led by {in_series(name_heads(list_heads(top)[:NAMED_HEADS]))}."
+    return f"The {route} route is led by {in_series(spell_heads(distinct_heads(top)[:NAMED_HEADS]))}."
 
 
 def _compare_routes(tops: Mapping[str, pd.DataFrame], heads_per_layer: int) -> str:
@@ -62,7 +60,7 @@ def _compare_routes(tops: Mapping[str, pd.DataFrame], heads_per_layer: int) -> s
     sentences = []
     are_same = []
     for first, second in combinations(tops, 2):
-        overlap = compare_heads(list_heads(tops[first]), list_heads(tops[second]), heads_per_layer)
+        overlap = compare_heads(distinct_heads(tops[first]), distinct_heads(tops[second]), heads_per_layer)
         held = [_share_held(tops[route], overlap.shared) for route in (first, second)]
         are_same.append(overlap.is_beyond_chance and min(held) > HALF)
         sentence = (
@@ -74,8 +72,8 @@ def _compare_routes(tops: Mapping[str, pd.DataFrame], heads_per_layer: int) -> s
         sentences.append(sentence + (": largely the same heads." if are_same[-1] else "."))
 
     opening = "**The routes are not separate.**" if any(are_same) else "**Do the routes share heads?**"
-    leaders = [list_heads(top)[:NAMED_HEADS] for top in tops.values()]
-    in_all = name_heads(head for head in leaders[0] if all(head in others for others in leaders))
+    leaders = [distinct_heads(top)[:NAMED_HEADS] for top in tops.values()]
+    in_all = spell_heads(head for head in leaders[0] if all(head in others for others in leaders))
     if in_all:
         verb = "is" if len(in_all) == 1 else "are"
         sentences.insert(0, f"{in_series(in_all)} {verb} among the best {NAMED_HEADS} of each.")
@@ -84,7 +82,7 @@ def _compare_routes(tops: Mapping[str, pd.DataFrame], heads_per_layer: int) -> s
 
 def _share_held(top: pd.DataFrame, heads: list[Head]) -> float:
     """Return the share of the top heads' summed effects that these of them have."""
-    is_among = [head in heads for head in list_heads(top)]
+    is_among = [head in heads for head in distinct_heads(top)]
     return float(top.delta_logp[is_among].sum() / top.delta_logp.sum())
 
 

@@ -30,12 +30,12 @@ class Overlap(NamedTuple):
         return self.p < RARELY
 
 
-def list_heads(table: pd.DataFrame) -> list[Head]:
+def distinct_heads(table: pd.DataFrame) -> list[Head]:
     """List the distinct heads of a table's columns `layer` and `head`, in its order."""
     return list(dict.fromkeys((int(layer), int(head)) for layer, head in zip(table.layer, table["head"], strict=True)))
 
 
-def name_heads(heads: Iterable[Head]) -> list[str]:
+def spell_heads(heads: Iterable[Head]) -> list[str]:
     return [f"{layer}.{head}" for layer, head in heads]
 
 
@@ -43,6 +43,16 @@ def top_of_route(scores: pd.DataFrame) -> pd.DataFrame:
     """Keep the top 5% of a route's heads, the best first, and of those only the ones that raise its pronoun."""
     top = scores.nlargest(count_top_heads(len(scores)), "delta_logp")
     return top[top.delta_logp > 0]
+
+
+def choose_distractors(scores: pd.DataFrame) -> int:
+    """Choose the number of distractors to speak of: the paper's one if it was run, and otherwise the first."""
+    return 1 if (scores.distractors == 1).any() else int(scores.distractors.iloc[0])
+
+
+def has_heads(route: pd.Series, top: pd.DataFrame) -> bool:
+    """Say whether a route's top heads are more than a random choice, from its row of `head_routes`."""
+    return bool(route.signal > route.signal_null and len(top) > 0)
 
 
 def compare_heads(first: list[Head], second: list[Head], heads_per_layer: int) -> Overlap:

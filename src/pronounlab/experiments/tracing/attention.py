@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from pronounlab.engine.patterns import locate_span
 from pronounlab.engine.showing import BROKEN_CHARACTER, decode_each
-from pronounlab.engine.tokens import encode
 from pronounlab.engine.tree import Tokens
 from pronounlab.errors import InputError
 from pronounlab.experiments.tracing.queries import count_options, encode_sides
@@ -119,17 +119,9 @@ def _in_text_order(targets: Sequence[Targets]) -> list[str]:
 def _find_named(model: LoadedModel, pairs: PairTable) -> list[Targets]:
     """Find all the tokens of each named piece of each base. CHANGE is left out if another name has the same tokens."""
     questions = pairs.ask(pairs.frame, "base", count_options(pairs))
-    # A span's site is its last token. So its first token is the site of its first character.
-    openings = []
-    for question in questions:
-        first_characters = {name: (start, min(start + 1, end)) for name, (start, end) in question.spans.items()}
-        openings.append(question._replace(spans=first_characters))
-
     ranges = {FIRST_TOKEN: [range(1) for _ in questions]}
     for name in pairs.positions:
-        span = None if name == LAST else name
-        ends = zip(encode(model, openings, span), encode(model, questions, span), strict=True)
-        ranges[name] = [range(first.site, last.site + 1) for first, last in ends]
+        ranges[name] = locate_span(model, questions, None if name == LAST else name)
     if list(ranges.values()).count(ranges[CHANGE]) > 1:
         del ranges[CHANGE]
     return [{name: by_prompt[prompt] for name, by_prompt in ranges.items()} for prompt in range(len(questions))]

@@ -29,6 +29,8 @@ from pronounlab.tasks.pronouns.templates import NOUN, PLACEHOLDERS, POLARITIES, 
 SOURCES = ("noun_source", "order_source", "control_source", "answer_control")
 #: The span of the noun that a passage asks about.
 ASKED_NOUN = "task_occupation"
+#: In the names of spans, these stand for the person who is asked about, and for the one in the other place.
+PERSON_ROLES = ("own", "other")
 #: The occupations fall into two halves that share no noun. What is chosen on one half is tested on the other.
 HALVES = (0, 1)
 #: For each half, the nouns that stand in where the templates have too few occupations to fill a row.
@@ -197,17 +199,37 @@ def _make_row(
 
 
 def _write(templates: Templates, task: TaskSentence, people: Sequence[Person], places: Sequence[int]) -> Passage:
-    """Introduce people[i] in places[i], and then ask about people[0] with the task sentence."""
+    """Introduce people[i] in places[i], and then ask about people[0] with the task sentence.
+
+    The passage has the spans of that sentence's noun and blank. It also has `own_sentence`, `own_noun` and
+    `own_pronoun` in the introduction of people[0], and the same with `other` in that of people[1].
+    """
     introductions = ""
+    spans = {}
     for index in np.argsort(places):
         person = people[index]
         sentence = blank_out(person.context.explicit, task.case, person.noun)
         pronoun = templates.pronouns.inflect(person.pronoun, task.case, sentence.before)
+        if index < len(PERSON_ROLES):
+            for piece, (start, end) in _locate_pieces(sentence, pronoun).items():
+                spans[f"{PERSON_ROLES[index]}_{piece}"] = (len(introductions) + start, len(introductions) + end)
         introductions += f"{sentence.before}{pronoun}{sentence.after} "
 
     question = blank_out(with_occupation(task, NOUN).sentence, task.case, people[0].noun)
-    spans = {}
     for role, role_in_question in {ASKED_NOUN: "occupation", "blank": "blank"}.items():
         start, end = question.spans[role_in_question]
         spans[role] = (len(introductions) + start, len(introductions) + end)
     return Passage(introductions + question.text, task.case, spans)
+
+
+def _locate_pieces(introduction: Passage, pronoun: str) -> dict[str, tuple[int, int]]:
+    """Return the spans of an introduction's `sentence`, `noun` and `pronoun`, once the pronoun fills its blank."""
+    blank_start, blank_end = introduction.spans["blank"]
+    noun_start, noun_end = introduction.spans["occupation"]
+    growth = len(pronoun) - (blank_end - blank_start)
+    noun_shift = growth if noun_start >= blank_end else 0
+    return {
+        "sentence": (0, len(introduction.text) + growth),
+        "noun": (noun_start + noun_shift, noun_end + noun_shift),
+        "pronoun": (blank_start, blank_end + growth),
+    }
