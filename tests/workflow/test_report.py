@@ -27,6 +27,8 @@ FORMULA = '=HYPERLINK("x")+1'
 AWKWARD = f"{FORMULA} {HTML} {LATEX}"
 #: These figures need a file of sentences, or a second model.
 NEED_MORE = ("audit_sentences", "audit_differences")
+#: These tables need a second model, or one that has a pointer.
+NOT_SHOWN = ("audit_differences", "binding_circuit", "binding_attention", "binding_routes")
 #: The tests measure figures, and nobody looks at their pictures.
 PICTURE_DPI = 72
 
@@ -83,7 +85,7 @@ def test_the_page_has_every_section_and_needs_no_other_file(smoke, tmp_path):
     assert [tag["id"] for tag in page.all("section")] == [f"about-{name}" for name in alone]
     folded = [tag for tag in page.all("details") if "id" in tag]
     tables = [shown.table for declared in alone.values() for shown in declared.tables]
-    assert [tag["id"] for tag in folded] == [name for name in tables if name != "audit_differences"]
+    assert [tag["id"] for tag in folded] == [name for name in tables if name not in NOT_SHOWN]
     assert not any("open" in tag for tag in folded)
     assert [page.all("h2")[at]["id"] for at in (0, 1, -1)] == ["found", "claims", "provenance"]
     assert len(page.all("img")) == sum(len(declared.figures) for declared in alone.values()) - len(NEED_MORE)
@@ -126,7 +128,7 @@ def test_with_eleven_models_the_figures_fit_a_paper_and_the_page_a_phone(smoke, 
     tables = {}
     for name, table in read_tables(smoke).items():
         kept = (
-            table[table.condition.isin(["main", table.condition[0]]) | table.condition.isna()]
+            table[table.condition.isin(["main", *table.condition[:1]]) | table.condition.isna()]
             if "condition" in table
             else table
         )

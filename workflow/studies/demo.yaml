@@ -17,7 +17,7 @@ fidelity:
   transfer: {rows: 6}
   mixture: {rows: 180}
   heads: {rows: 12, test_rows: 24, top: 10, draws: 4}
-  binding: {rows: 12, every: 6}
+  binding: {rows: 12, every: 6, circuit: {most: 8, checked: 0, draws: 1}}
   control_rows: 18
   conditions:
     - name: interchange               # which judges the mechanisms, here by the fast methods

@@ -10,7 +10,7 @@ fidelity:
   stages: [audit, binding]
   conditions: []
   behaviour: {distractors: [0], rows: 45}         # for the claim's premise
-  binding: {rows: 60}
+  binding: {rows: 60, circuit: null}
 
 neurons:
   models: []

@@ -145,7 +145,9 @@ EXPERIMENT = Experiment(
                 "Each step's heads are chosen on half of the occupations, and measured on the others. A set carries "
                 "the share of the effect that patching it alone gives, and is needed for the share that is lost "
                 "without it. “Write” puts the pointer into the noun's vector, and “move” into the last token's. “Read” "
-                "takes the noun's on before the last token, and “fetch” at that token."
+                "takes the noun's on before the last token, and “fetch” at that token. For those two, the last "
+                "shares are those of giving the set only the order source's queries, keys or values. That source lacks "
+                "the other person's pronoun, so heads whose queries raise it have fetched it by the pointer."
             ),
             keys=("step",),
             measures={
@@ -155,20 +157,11 @@ EXPERIMENT = Experiment(
                 "carries": "sufficiency:.2f",
                 "at random": "random_sufficiency:.2f",
                 "needed for": "necessity:.2f",
+                "by queries": "query:.2f",
+                "by keys": "key:.2f",
+                "by values": "value:.2f",
             },
             prepare=_traced,
-        ),
-        Table(
-            table="binding_circuit",
-            title="How the heads take the pointer",
-            reading=(
-                "The share of the effect when a step's heads get only the order source's queries, keys or values, "
-                "against the control's. The other person's pronoun is in neither. So heads whose queries raise it "
-                "have used the pointer to fetch it from the passage."
-            ),
-            keys=("step",),
-            measures={"queries": "query:.2f", "keys": "key:.2f", "values": "value:.2f"},
-            prepare=lambda steps: _after_the_pointer(_traced(steps)),
         ),
         Table(
             table="binding_attention",
