@@ -248,16 +248,19 @@ neurons:
 
 # Your own tasks, each a table of pairs; see docs/tasks.md. An entry is a file, one of the examples (reflexives,
 # indirect-objects, new-names, german-pronouns, mention-order), or {name: ..., path: ..., position: ...,
-# hypothesis: ...} with the position of its subspace and the hypothesis that it is trained towards.
+# hypothesis: ...} with the position of its subspace and the hypothesis that it is trained towards. An entry may
+# also have `to` for its paths, and `through` and `side` for its circuit; see docs/circuits.md.
 tasks: []
 
 tracing:                    # what every task gets
   models: null              # null takes fidelity.models
   components: [residual, attention_output, mlp_output]  # of the maps; also head, query, key and value
   method: exact             # of the maps and the heads: exact | attribution
-  rows: 200                 # pairs for those
+  rows: 200                 # pairs for those, and for the paths
   top: 20                   # heads to ablate
   draws: 10                 # of random heads
+  to: []                    # receivers of paths besides the logits, such as "9.9:query"; [] is the top head's query
+  attended: 6               # top heads whose attention is shown
 
   circuit:                  # a small set of heads, each at a position, that carries a task's effect
     share: 0.8              # of the effect that it must carry

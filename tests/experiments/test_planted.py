@@ -10,7 +10,9 @@ import pytest
 import torch
 from oracles import FORMS
 from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
+from typer.testing import CliRunner
 
+from pronounlab.cli import app
 from pronounlab.engine.loading import load_model
 from pronounlab.experiments.heads.routes import ablate_heads, find_route, rank_heads, score_heads
 from pronounlab.experiments.heads.sample import head_sample
@@ -19,6 +21,10 @@ from pronounlab.experiments.subspaces.nouns import exchange_nouns
 from pronounlab.experiments.subspaces.training import set_up
 from pronounlab.experiments.tracing.circuit_figure import draw_circuit
 from pronounlab.experiments.tracing.circuits import find_task_circuit
+from pronounlab.experiments.tracing.declaration import EXPERIMENT
+from pronounlab.experiments.tracing.figures import task_circuit
+from pronounlab.experiments.tracing.findings import describe_heads
+from pronounlab.files.tables import combine, read_csv, to_csv
 from pronounlab.methods.circuit_search import Through, default_circuit
 from pronounlab.methods.controls import NULLS
 from pronounlab.methods.kinds import is_a_mechanism
@@ -237,3 +243,41 @@ def test_a_model_in_which_every_head_copies_or_none_does_has_no_circuit(planted)
     circuit = find_task_circuit(spread, copying_pairs(), settings, seed=0)
     assert str(circuit).startswith("There is no clear effect to explain")
     assert "no clear effect" in draw_circuit(circuit).axes[0].get_title()
+
+
+def test_a_studys_report_names_and_draws_the_circuit_beside_a_model_without_one(planted, llama, tmp_path):
+    settings = default_circuit(checked=2, draws=1, rows=12, most=2)
+    models = {"planted": planted, "random": llama}
+    circuits = [find_task_circuit(model, copying_pairs(), settings, seed=0) for model in models.values()]
+    tables = {}
+    for name, parts in zip(EXPERIMENT.figures["task_circuit"].tables, zip(*circuits, strict=True), strict=True):
+        (tmp_path / name).write_text(to_csv(combine(parts, [{"model": model, "task": "copy"} for model in models])))
+        tables[name] = read_csv(tmp_path / name)
+
+    titles = [axes.get_title() for axes in task_circuit(*tables.values()).axes if axes.get_title()]
+    assert titles[0].startswith("planted, copy: 1 head carries")
+    assert titles[1] == "random, copy: there is no clear effect to explain"
+    (sentence,) = describe_heads(tables, "copy", "answer")
+    assert sentence == f"The task copy: {circuits[0]}"
+
+
+def test_the_command_finds_the_planted_head(planted, tmp_path):
+    planted.network.save_pretrained(tmp_path / "model")
+    planted.tokenizer.save_pretrained(tmp_path / "model")
+    copying_pairs().frame[["base", "source", "base_answer", "source_answer", "group"]].to_csv(tmp_path / "pairs.csv")
+    command = [
+        "trace",
+        "--model",
+        str(tmp_path / "model"),
+        str(tmp_path / "pairs.csv"),
+        "--tables",
+        str(tmp_path / "out"),
+    ]
+    assert "Add --circuit" in CliRunner().invoke(app, command).output
+
+    command += ["--circuit", "--at", "last", "--most", "2", "--plot", str(tmp_path / "circuit.svg")]
+    result = CliRunner().invoke(app, command)
+    assert f"The circuit has 1 head: {LAYER}.{HEAD} at last." in result.stderr
+    assert result.stdout == (tmp_path / "out" / "heads.csv").read_text()
+    assert (tmp_path / "circuit.svg").exists()
+    assert "Name a new folder" in CliRunner().invoke(app, command).output

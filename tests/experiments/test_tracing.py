@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pronounlab.experiments.tracing.claims import _variable_matters
+from pronounlab.experiments.tracing.findings import describe_heads
 from pronounlab.experiments.tracing.matching import count_back, match_tokens
 from pronounlab.experiments.tracing.subspace import _select_layer
 from pronounlab.methods.verdicts import NOT_SUPPORTED, SUPPORTED, SampleSize
@@ -63,3 +64,13 @@ def test_the_search_passes_over_layers_of_mere_damage_and_of_built_effects():
         }
     )
     assert list(_select_layer(curve).selected) == [False, True, False]
+
+
+def test_the_report_names_only_heads_whose_paths_are_clear():
+    effects = pd.DataFrame({"layer": [9, 9, 10, 8, 7], "head": [9, 6, 7, 1, 2], "effect": [2, 0.5, -1, 0.05, 3]})
+    radii = [0.1, 0.1, 0.1, 0.01, 4]
+    paths = effects.assign(effect_low=effects.effect - radii, effect_high=effects.effect + radii)
+    paths = paths.assign(task="names", position="last", to=["logits"] * 3 + ["9.9:query"] * 2)
+    (text,) = describe_heads({"task_paths": paths}, "names", "answer")
+    assert "come from 9.9 (+2.00) and 9.6 (+0.50). Against the effect: 10.7 (-1.00)." in text
+    assert text.endswith("No head's path into 9.9:query at last clearly adds 0.1 nats.")

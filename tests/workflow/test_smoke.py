@@ -60,6 +60,9 @@ COLUMNS = {
     "task_accuracy": "model task n accuracy accuracy_low accuracy_high",
     "task_heads": "model task component layer head position effect effect_low effect_high",
     "task_ablation": f"model task heads {MEASURES}",
+    "task_paths": "model task component layer head position to effect effect_low effect_high",
+    "task_attention": "model task layer head position target attention",
+    "task_circuit": "model task hypothesis outcome size",
     "task_subspace": "model task position layer model_layers dimensions iia",
     "case_study": f"{NEURONS} source target sentence unmasked masked",
 }

@@ -55,7 +55,9 @@ def test_every_model_job_runs_about_the_tokens_that_it_states(smoke, monkeypatch
         spared = sum(one.all_tokens for rows in job.work.shared for one in rows.alone)
         ratio_if_spared = job.work.tokens / (count + spared)
         # All examples share one statement, which is that of the longest.
-        too_high = ratio_if_spared > allowed_factor(job) and statement is not work.example
+        # And a random model has no effect whose circuit could be sought.
+        may_do_less = statement in (work.example, work.task_circuit)
+        too_high = ratio_if_spared > allowed_factor(job) and not may_do_less
         if too_low or too_high:
             wrong[name] = round(ratio, 2)
     assert wrong == {}

@@ -21,6 +21,11 @@ def task_hypothesis(wildcards):
     return TASKS[wildcards.task].hypothesis
 
 
+def task_receivers(wildcards):
+    named = TASKS[wildcards.task].to
+    return study.tracing.to if named is None else named
+
+
 use rule job_with_model as task_accuracy with:
     """Can the model do the task?"""
     input:
@@ -80,6 +85,57 @@ use rule job_with_model as task_heads with:
         ),
 
 
+use rule job_with_model as task_paths with:
+    """Follow every head's paths to the logits and into some heads, and say what the top heads attend to."""
+    input:
+        checkpoint=CHECKPOINT,
+        ability=rules.task_accuracy.output.table,
+        heads=rules.task_heads.output.scores,
+    output:
+        table=f"{TASK}/paths.parquet",
+        attention=f"{TASK}/attention.parquet",
+    log:
+        f"{TASK}/logs/task_paths.log",
+    params:
+        job=plan.job(
+            "experiments.tracing.wiring:run_paths",
+            "attended",
+            "rows",
+            "seed",
+            to=task_receivers,
+            hypothesis=task_hypothesis,
+            pairs=task_pairs,
+            work=work.task_paths,
+            precision=PART_PRECISION,
+        ),
+
+
+use rule job_with_model as task_circuit with:
+    """Choose a few heads that carry the effect, and measure them on other groups."""
+    input:
+        checkpoint=CHECKPOINT,
+        ability=rules.task_accuracy.output.table,
+    output:
+        table=f"{TASK}/circuit.parquet",
+        heads=f"{TASK}/circuit_heads.parquet",
+        curve=f"{TASK}/circuit_curve.parquet",
+        paths=f"{TASK}/circuit_paths.parquet",
+    log:
+        f"{TASK}/logs/task_circuit.log",
+    params:
+        job=plan.job(
+            "experiments.tracing.wiring:run_circuit",
+            "circuit",
+            "seed",
+            through=lambda wildcards: TASKS[wildcards.task].through,
+            side=lambda wildcards: TASKS[wildcards.task].side,
+            hypothesis=task_hypothesis,
+            pairs=task_pairs,
+            work=work.task_circuit,
+            precision=PART_PRECISION,
+        ),
+
+
 use rule job_with_model as task_subspace with:
     """Search the layers, and find a subspace at the best one, with all its controls."""
     input:
@@ -116,6 +172,20 @@ plan.tables.add(
     TASK_RUNS,
     task_heads=rules.task_heads.output.scores,
     task_ablation=rules.task_heads.output.ablation,
+)
+plan.tables.add(
+    "tracing",
+    TASK_RUNS,
+    task_paths=rules.task_paths.output.table,
+    task_attention=rules.task_paths.output.attention,
+)
+plan.tables.add(
+    "tracing",
+    TASK_RUNS,
+    task_circuit=rules.task_circuit.output.table,
+    task_circuit_heads=rules.task_circuit.output.heads,
+    task_circuit_curve=rules.task_circuit.output.curve,
+    task_circuit_paths=rules.task_circuit.output.paths,
 )
 plan.tables.add(
     "tracing",

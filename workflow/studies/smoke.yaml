@@ -68,5 +68,7 @@ tracing:
   rows: 6
   top: 3
   draws: 2
+  attended: 1
+  circuit: {most: 2, checked: 2, draws: 1, rows: 6}
   search: {every: 2, method: pca, rows: 12, evaluation_rows: 12}
   training: {dimensions: [2, 4], rows: 16, evaluation_rows: 12, max_epochs: 2, seeds: 2}

@@ -653,6 +653,9 @@ def _generation(rows: float, prompt: float, reply: float, limit: int, times: int
 TASK_TEST = 0.25  # the proportion of a task's pairs that is held out
 ATTRIBUTION_STEPS = 3  # of integrated gradients
 CHECKED_SITES = 15  # that attribution patches exactly
+RECEIVER_HEIGHT = 0.75  # the proportion of the layers below a receiver of paths
+CIRCUIT_SIZES = 7  # on a circuit's curves
+CIRCUIT_PATHS = 100  # the runs that trace the paths between its heads
 
 
 def task_ability(run: Run) -> Work:
@@ -680,6 +683,41 @@ def task_heads(run: Run) -> Work:
         Pass(1.5 * rows + test_rows, task.tokens),
         *_tracing(run, rows, tokens=1, sites=run.shape.layers * run.shape.heads),
         Pass(test_rows, depth=HALFWAY, times=settings.top * (1 + settings.draws)),
+    ]
+    return Work("heads", passes)
+
+
+def task_paths(run: Run) -> Work:
+    task = task_size(run)
+    settings = run.settings
+    rows = at_most(settings.rows, (1 - TASK_TEST) * task.rows) * task_donors(run)
+    entry = next(entry for entry in settings.tasks if entry.name == run.wildcards["task"])
+    targets = max(1, len(settings.to if entry.to is None else entry.to))
+    heads = run.shape.layers * run.shape.heads
+    passes = [
+        Pass(rows, task.tokens),  # for the attention
+        Pass(rows, 1.5 * task.tokens, times=1 + targets),
+        Pass(rows, depth=HALFWAY, times=heads),  # to the logits
+        Pass(rows, depth=1 - RECEIVER_HEIGHT / 2, times=targets * RECEIVER_HEIGHT * heads),
+    ]
+    return Work("heads", passes)
+
+
+def task_circuit(run: Run) -> Work:
+    """State the work where there is an effect. Without one, the job ends after the choosing pairs' first passes."""
+    task = task_size(run)
+    circuit = run.settings.circuit
+    choosing_rows = at_most(circuit.rows, (1 - TASK_TEST) * task.rows) * task_donors(run)
+    test_rows = at_most(circuit.rows, TASK_TEST * task.rows) * task_donors(run)
+    checked = at_most(circuit.checked, 2 * run.shape.layers * run.shape.heads)  # at two positions
+    # A set runs from its first head on, which is at the last token or about halfway through the prompt.
+    rerun_tokens = task.tokens / 4
+    curve_sets = 2 * min(circuit.most, CIRCUIT_SIZES) * (1 + circuit.draws)
+    passes = [
+        Pass(choosing_rows + test_rows, 2 * task.tokens),
+        Pass(choosing_rows, rerun_tokens, times=ATTRIBUTION_STEPS, backward=True),
+        Pass(choosing_rows, rerun_tokens, HALFWAY, times=2 * checked + circuit.most / 2),
+        Pass(test_rows, rerun_tokens, HALFWAY, times=curve_sets + CIRCUIT_PATHS),
     ]
     return Work("heads", passes)
 

@@ -341,8 +341,8 @@ def describe_circuit(summary: pd.Series | Mapping[str, Any]) -> str:
 
     def percent(name: str) -> str:
         share = read_estimate(summary, name)
-        interval = f"{100 * share.low:.0f} to {share.high:.0%}" if np.isfinite(share.low) else "unbounded"
-        return f"{share.value:.0%} ({interval})"
+        interval = f"{100 * share.low:z.0f} to {share.high:z.0%}" if np.isfinite(share.low) else "unbounded"
+        return f"{share.value:z.0%} ({interval})"
 
     count = "1 head" if summary["size"] == 1 else f"{summary['size']:.0f} heads"
     if has_reference:
@@ -359,7 +359,7 @@ def describe_circuit(summary: pd.Series | Mapping[str, Any]) -> str:
         f"{verdicts[outcome]}: {summary['members']}.",
         f"Patching the set gives {percent('sufficiency')} of the effect, and holding it at the base's values loses "
         f"{percent('necessity')}. Random sets from the same layers and positions give "
-        f"{summary['random_sufficiency']:.0%} and lose {summary['random_necessity']:.0%}.",
+        f"{summary['random_sufficiency']:z.0%} and lose {summary['random_necessity']:z.0%}.",
     ]
     if pd.notna(summary["opposing"]) and summary["opposing"]:
         sentences.append(f"Against the effect: {summary['opposing']}.")

@@ -8,7 +8,8 @@ import pandas as pd
 from pronounlab.engine.scoring import score
 from pronounlab.experiments.job import Job
 from pronounlab.experiments.tracing.queries import encode_pairs
-from pronounlab.methods.ability import describe_ability
+from pronounlab.files.artifacts import read_frame
+from pronounlab.methods.ability import describe_ability, is_able
 from pronounlab.methods.hypotheses import ANSWER
 from pronounlab.models.adapter import LoadedModel
 from pronounlab.tasks.pairs.table import PairTable
@@ -18,6 +19,12 @@ def run(job: Job, model: LoadedModel, pairs: PairTable, seed: int) -> None:
     """Write the task's row of the table `task_accuracy`."""
     ability = measure_ability(model, pairs, seed)
     job.write(table=pd.DataFrame([ability]))
+
+
+def with_ability(job: Job, table: pd.DataFrame) -> pd.DataFrame:
+    """Add the column `able`, which says whether the job's input `ability` shows the model to do the task."""
+    ability = read_frame(job.input.ability).iloc[0]
+    return table.assign(able=is_able(ability))
 
 
 def measure_ability(model: LoadedModel, pairs: PairTable, seed: int) -> dict[str, Any]:

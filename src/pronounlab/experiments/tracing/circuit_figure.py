@@ -1,10 +1,10 @@
 """The drawing of a circuit: its heads by layer and position with their strongest paths, and its two curves."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from textwrap import fill
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,27 +15,35 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, Patch
 from matplotlib.path import Path
+from matplotlib.ticker import MaxNLocator
 
-from pronounlab.experiments.style import GREY, PAGE, STYLE, legend_below, settle_layout, whole_ticks
+from pronounlab.experiments.style import GREY, PAGE, STYLE, legend_below, settle_layout
 from pronounlab.methods.circuit_search import FOUND, HEAD_COLUMNS, Circuit
 
-#: At most so many paths are drawn, and none with a smaller share of the effect.
-MOST_PATHS = 16
+#: So many of the strongest paths are drawn. Then other senders get their strongest, up to MOST_PATHS in all.
+STRONGEST_PATHS = 15
+MOST_PATHS = 24
+#: No path with a smaller share of the effect is drawn.
 WEAKEST_PATH = 0.02
 #: A row has room for about so many heads. A layer with more takes several rows.
 HEADS_ACROSS = 10
 ROW_INCHES = 0.42
-LEAST_INCHES = 3.0
+#: A drawing is at least as high as so many rows.
+LEAST_ROWS = 5
 #: A row is 1 high and a head's place is 1 wide. A box reaches so far above and below its centre.
 BOX_REACH = 0.2
 #: How far an arrow may bow to the side, with the straightest first, and where along it its label may stand.
 BOWS = (0, 0.5, -0.5, 1, -1, 1.6, -1.6, 2.4, -2.4)
-LABEL_PLACES = (0.5, 0.4, 0.6, 0.3, 0.7, 0.2, 0.8, 0.12)
+LABEL_PLACES = (0.5, 0.42, 0.58, 0.34, 0.66, 0.26, 0.18, 0.1)
 #: A box or a label keeps about so much room clear around its centre, across and up.
-CLEARANCE = np.array([0.6, 0.36])
+CLEARANCE = np.array([0.75, 0.32])
+#: A curve is checked for collisions at these fractions of its length.
+SAMPLES = np.linspace(0, 1, 60)
 MEMBER_COLOUR = "#333333"
 OPPOSING_COLOUR = "#D55E00"
 FONT_SIZE = 7
+LABEL_SIZE = 5.5
+DASHES = (0, (2, 1.5))
 
 
 class Kind(NamedTuple):
@@ -52,6 +60,17 @@ INPUTS = {
     "value": Kind("V", "#AA4499", 0.16),
 }
 DIRECT = Kind("", GREY, 0)
+#: The legend's entries, in their order.
+LEGEND = (
+    "in the circuit",
+    "outside it, for the effect",
+    "outside it, against",
+    *(f"{kind.letter}: into the {name}" for name, kind in INPUTS.items()),
+    "direct path",
+    "path against the effect",
+    "heads in rank order",
+    "random heads",
+)
 #: A box's layer, head and position.
 Node = tuple[int, int, str]
 #: As a head, this stands for a whole vector.
@@ -65,6 +84,7 @@ class Layout(NamedTuple):
     columns: dict[str, tuple[float, float]]  # each position's left and right edge
     layers: dict[int, float]  # the height of each layer's label
     rows: int
+    width: float
 
 
 def draw_circuit(circuit: Circuit) -> Figure:
@@ -96,7 +116,7 @@ def draw_circuits(circuits: dict[str, Circuit]) -> Figure:
             handles, labels = curve_axes.get_legend_handles_labels()
             entries.update(zip(labels, handles, strict=True))
     if entries:
-        legend_below(figure, entries)
+        legend_below(figure, {label: entries[label] for label in LEGEND if label in entries})
     return figure
 
 
@@ -104,7 +124,7 @@ def _find_height(circuit: Circuit) -> float:
     if circuit.heads.empty:
         return 0.9
     rows = _lay_out(_list_nodes(circuit.heads, circuit.paths)).rows
-    return max(LEAST_INCHES, ROW_INCHES * (rows + 1) + 0.6)
+    return ROW_INCHES * (max(rows, LEAST_ROWS) + 1) + 0.6
 
 
 def _state_outcome(summary: pd.Series) -> str:
@@ -131,10 +151,11 @@ def draw_curve(axes: Axes, curve: pd.DataFrame, measure: str, share: float) -> N
         axes.fill_between(rows["size"], low, high, where=np.isfinite(low), color=GREY, alpha=0.2, linewidth=0)
     chosen = curve[curve.chosen]
     axes.plot(chosen["size"], 100 * chosen[measure], "o", color="black", fillstyle="none", markersize=8)
+    axes.set_xlim(left=0)
     axes.axhline(100 * share, color=GREY, linestyle=":", linewidth=0.8, zorder=0)
     axes.axhline(0, color=GREY, linewidth=0.6, zorder=0)
     axes.set(xlabel="Heads", ylabel=f"{measure.capitalize()} (%)")
-    whole_ticks(axes)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
 
 
 def draw_wiring(axes: Axes, heads: pd.DataFrame, paths: pd.DataFrame) -> dict[str, Artist]:
@@ -146,23 +167,28 @@ def draw_wiring(axes: Axes, heads: pd.DataFrame, paths: pd.DataFrame) -> dict[st
     layout = _lay_out(_list_nodes(heads, paths))
     entries = _draw_boxes(axes, layout, heads)
 
-    strong = paths[paths.share.abs() >= WEAKEST_PATH]
-    drawn = strong.sort_values("share", key=abs, ascending=False, kind="stable")[:MOST_PATHS]
     direct = paths[~paths.to.isin(INPUTS)]
     for end, position in dict(zip(direct.to, direct.to_position, strict=True)).items():
         left, right = layout.columns[position]
         axes.fill_between([left + 0.1, right - 0.1], layout.rows - BOX_REACH, layout.rows + BOX_REACH, color="#DDDDDD")
         axes.text((left + right) / 2, layout.rows, end, ha="center", va="center_baseline", size=FONT_SIZE)
-    entries |= _draw_arrows(axes, layout, drawn)
+    entries |= _draw_arrows(axes, layout, _choose_paths(paths))
 
     for left, _ in list(layout.columns.values())[1:]:
         axes.axvline(left, color="#DDDDDD", linewidth=0.6, zorder=0)
     axes.set_xticks([sum(edges) / 2 for edges in layout.columns.values()], list(layout.columns))
     axes.set_yticks(list(layout.layers.values()), [str(layer) for layer in layout.layers])
     axes.tick_params(length=0)
-    width = max(right for _, right in layout.columns.values())
-    axes.set(xlim=(0, width), ylim=(-0.5, layout.rows + 0.4), xlabel="Position", ylabel="Layer")
+    margin = max(0.5, (LEAST_ROWS - layout.rows) / 2)
+    axes.set(xlim=(0, layout.width), ylim=(-margin, layout.rows + margin), xlabel="Position", ylabel="Layer")
     return entries
+
+
+def _choose_paths(paths: pd.DataFrame) -> pd.DataFrame:
+    """Give the paths to draw, with the strongest first."""
+    strong = paths[paths.share.abs() >= WEAKEST_PATH].sort_values("share", key=abs, ascending=False, kind="stable")
+    is_among_strongest = np.arange(len(strong)) < STRONGEST_PATHS
+    return strong[is_among_strongest | ~strong.duplicated(HEAD_COLUMNS)][:MOST_PATHS]
 
 
 def _list_nodes(heads: pd.DataFrame, paths: pd.DataFrame) -> list[Node]:
@@ -206,7 +232,7 @@ def _lay_out(nodes: Sequence[Node]) -> Layout:
                 shift = 0.3 * (step - 1) * ((row + offset) % 3 - 1)
                 centres[node] = np.array([left + step * (index + 0.5) + shift, row + offset])
         row += row_count
-    return Layout(centres, columns, label_heights, row)
+    return Layout(centres, columns, label_heights, row, width=edges[-1])
 
 
 def _draw_boxes(axes: Axes, layout: Layout, heads: pd.DataFrame) -> dict[str, Artist]:
@@ -227,28 +253,23 @@ def _draw_boxes(axes: Axes, layout: Layout, heads: pd.DataFrame) -> dict[str, Ar
             opposes = rows[node].get("score", rows[node]["alone"]) < 0
             face = "white"
             edge = ink = OPPOSING_COLOUR if opposes else MEMBER_COLOUR
-            entries["outside it, against" if opposes else "outside it, for"] = Patch(facecolor=face, edgecolor=edge)
+            entries["outside it, against" if opposes else "outside it, for the effect"] = Patch(
+                facecolor=face, edgecolor=edge
+            )
         box = {"boxstyle": "round,pad=0.28", "facecolor": face, "edgecolor": edge, "linewidth": 0.8}
         axes.text(centre[0], centre[1], text, color=ink, ha="center", va="center", size=FONT_SIZE, bbox=box, zorder=4)
     return entries
 
 
 def _draw_arrows(axes: Axes, layout: Layout, paths: pd.DataFrame) -> dict[str, Artist]:
-    """Draw each path as an arrow that avoids the boxes, with its share where there is room. Return legend entries."""
-    boxes = np.array(list(layout.centres.values()))
-    taken = list(boxes)
-    entries: dict[str, Artist] = {}
-    for path in paths.to_dict("records"):
-        kind = INPUTS.get(path["to"], DIRECT)
-        sender = layout.centres[path["layer"], WHOLE if pd.isna(path["head"]) else path["head"], path["position"]]
-        receiver = np.array([sender[0], layout.rows])
-        if kind is not DIRECT:
-            receiver = layout.centres[path["to_layer"], path["to_head"], path["to_position"]]
-        start = sender + np.array([0, BOX_REACH])
-        stop = receiver + np.array([kind.port, -BOX_REACH])
-        in_the_way = boxes[(boxes[:, 1] > sender[1]) & (boxes[:, 1] < receiver[1])]
-        corners = _route(start, stop, in_the_way)
+    """Draw each path as an arrow with its share, and return the legend's entries."""
+    rows = paths.to_dict("records")
+    routes = [_route_path(layout, path) for path in rows]
+    label_places = _place_labels(routes, list(layout.centres.values()))
 
+    entries: dict[str, Artist] = {}
+    for path, corners, place in zip(rows, routes, label_places, strict=True):
+        kind = INPUTS.get(path["to"], DIRECT)
         is_negative = path["share"] < 0
         arrow = FancyArrowPatch(
             path=Path(corners, [Path.MOVETO, Path.CURVE3, Path.CURVE3]),
@@ -256,35 +277,59 @@ def _draw_arrows(axes: Axes, layout: Layout, paths: pd.DataFrame) -> dict[str, A
             mutation_scale=6,
             color=kind.colour,
             linewidth=0.5 + 3 * min(abs(path["share"]), 0.7),
-            linestyle=(0, (2, 1.5)) if is_negative else "solid",
+            linestyle=DASHES if is_negative else "solid",
             capstyle="butt",
             joinstyle="miter",
             zorder=2,
         )
         axes.add_patch(arrow)
-
-        places = _along(corners, np.array(LABEL_PLACES))
-        room = _find_room(places, np.array(taken))
-        place = places[room.clip(max=1).argmax()]
-        taken.append(place)
         label = f"{kind.letter} {path['share']:.0%}".strip().replace("-", "\N{MINUS SIGN}")
         backing = {"boxstyle": "square,pad=0.08", "facecolor": "white", "edgecolor": "none", "alpha": 0.9}
-        axes.text(*place, label, color=kind.colour, ha="center", va="center", size=FONT_SIZE - 1.5, bbox=backing)
+        axes.text(place[0], place[1], label, color=kind.colour, ha="center", va="center", size=LABEL_SIZE, bbox=backing)
 
         name = "direct path" if kind is DIRECT else f"{kind.letter}: into the {path['to']}"
         entries[name] = Line2D([], [], color=kind.colour)
         if is_negative:
-            entries["path against the effect"] = Line2D([], [], color=GREY, linestyle=(0, (2, 1.5)))
+            entries["path against the effect"] = Line2D([], [], color=GREY, linestyle=DASHES)
     return entries
 
 
-def _route(start: np.ndarray, stop: np.ndarray, obstacles: np.ndarray) -> np.ndarray:
+def _place_labels(routes: Sequence[np.ndarray], boxes: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Give each route's label a place on it: clear of the boxes and labels, and if possible of the other routes."""
+    curves = [_along(corners, SAMPLES) for corners in routes]
+    taken = list(boxes)
+    for number, corners in enumerate(routes):
+        places = _along(corners, np.array(LABEL_PLACES))
+        other_curves = np.vstack([*boxes, *curves[:number], *curves[number + 1 :]])
+        room_from_text = _find_room(places, np.array(taken)).clip(max=1)
+        room_from_curves = _find_room(places, other_curves).clip(max=0.6)
+        taken.append(places[(3 * room_from_text + room_from_curves).argmax()])
+    return taken[len(boxes) :]
+
+
+def _route_path(layout: Layout, path: Mapping[Any, Any]) -> np.ndarray:
+    """Route a path from the top of its sender's box to the bottom of its receiver's, around the boxes between."""
+    kind = INPUTS.get(path["to"], DIRECT)
+    sender = layout.centres[path["layer"], WHOLE if pd.isna(path["head"]) else path["head"], path["position"]]
+    receiver = np.array([sender[0], layout.rows])
+    if kind is not DIRECT:
+        receiver = layout.centres[path["to_layer"], path["to_head"], path["to_position"]]
+
+    boxes = np.array(list(layout.centres.values()))
+    in_the_way = boxes[(boxes[:, 1] > sender[1]) & (boxes[:, 1] < receiver[1])]
+    start = sender + np.array([0, BOX_REACH])
+    stop = receiver + np.array([kind.port, -BOX_REACH])
+    return _route(start, stop, in_the_way, layout.width)
+
+
+def _route(start: np.ndarray, stop: np.ndarray, obstacles: np.ndarray, width: float) -> np.ndarray:
     """Give the three corners of the straightest curve that clears the obstacles, or else of the clearest one."""
     routes = [np.array([start, (start + stop) / 2 + np.array([bow, 0]), stop]) for bow in BOWS]
+    routes = [corners for corners in routes if 0 < corners[1, 0] < width]
     if len(obstacles) == 0:
         return routes[0]
-    room = [_find_room(_along(corners, np.linspace(0, 1, 40)), obstacles).min() for corners in routes]
-    return routes[int(np.clip(room, 0, 0.9).argmax())]
+    room = [_find_room(_along(corners, SAMPLES), obstacles).min() for corners in routes]
+    return routes[int(np.clip(room, 0, 0.8).argmax())]
 
 
 def _along(corners: np.ndarray, fractions: np.ndarray) -> np.ndarray:

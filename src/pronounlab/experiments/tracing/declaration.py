@@ -1,6 +1,6 @@
 """What users' tasks add to a study: their checks, and their tables, figures and findings in the report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,10 +10,13 @@ from pronounlab.errors import InputError
 from pronounlab.experiments.declaration import Check, Drawing, Experiment, LatexLayout, Table
 from pronounlab.experiments.subspaces.declaration import CONTROL_MEASURES, KIND_MEASURES, NATURAL_USE_MEASURES
 from pronounlab.experiments.tracing.claims import CLAIMS
+from pronounlab.experiments.tracing.findings import describe_heads, keep_main_targets
 from pronounlab.experiments.tracing.settings import Keys, TaskEntry
 from pronounlab.methods.ability import doubt_ability
+from pronounlab.methods.circuit_search import read_through
 from pronounlab.methods.hypotheses import ANSWER
 from pronounlab.methods.kinds import describe_task_kind
+from pronounlab.methods.sites import LAST
 from pronounlab.methods.verdicts import Evidence
 from pronounlab.tasks.pairs.readers import read_pairs
 
@@ -28,15 +31,20 @@ def _list_checks(settings: Any) -> list[Check]:
 
 
 def _check_task(task: TaskEntry, seed: int) -> None:
-    """Refuse a task that cannot be read, cannot be split in three, or lacks its subspace's position or hypothesis."""
+    """Refuse a task that cannot be read, cannot be split in three, or lacks a position or hypothesis that it names."""
     pairs = read_pairs(task.file)
-    pairs.choose_hypothesis(task.hypothesis)
+    hypothesis = pairs.choose_hypothesis(task.hypothesis)
     not_test, _ = pairs.split(seed=seed)
     not_test.for_validation(seed)
-    if task.position not in pairs.positions:
-        raise InputError(
-            f"config: tasks: {task.path} has no position {task.position!r}. Use one of: {', '.join(pairs.positions)}."
-        )
+
+    positions = [task.position] if task.through is None else [task.position, read_through(task.through).position]
+    for position in positions:
+        if position not in pairs.positions:
+            raise InputError(
+                f"config: tasks: {task.path} has no position {position!r}. Use one of: {', '.join(pairs.positions)}."
+            )
+    if task.side is not None and task.through is None and hypothesis == ANSWER:
+        raise InputError(f"config: tasks: {task.path} has a `side` of no vector. Add `through`, or remove `side`.")
 
 
 def _warn_of_low_accuracy(table: pd.DataFrame) -> list[str]:
@@ -68,13 +76,20 @@ def _with_hypothesis(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(hypothesis=table.get("hypothesis", ANSWER)).fillna({"hypothesis": ANSWER})
 
 
-def _keep_largest_effects(table: pd.DataFrame) -> pd.DataFrame:
+def _keep_largest_effects(table: pd.DataFrame, maps: Sequence[str] = ("component",)) -> pd.DataFrame:
     """Keep the sites whose effects are largest in size, in each map of each model and task, and add their `rank`."""
     table = _with_hypothesis(table)
-    sizes = table.effect.abs().groupby([table.model, table.task, table.hypothesis, table.component])
+    sizes = table.effect.abs().groupby([table[key] for key in ("model", "task", "hypothesis", *maps)])
     rank = sizes.rank("first", ascending=False)
     shown = table.assign(rank=rank)[rank <= SHOWN_SITES]
     return shown.sort_values("rank", kind="stable")
+
+
+def _keep_strongest_paths(table: pd.DataFrame) -> pd.DataFrame:
+    """Keep the largest paths to each target, with each target's rows together."""
+    shown = _keep_largest_effects(table, maps=("to", "position"))
+    targets = shown.groupby(["to", "position"], sort=False).ngroup()
+    return shown.iloc[targets.argsort(kind="stable")]
 
 
 def _keep_most_heads(table: pd.DataFrame) -> pd.DataFrame:
@@ -83,7 +98,7 @@ def _keep_most_heads(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _findings(tables: Evidence) -> Iterator[str]:
-    """Give a sentence for each task: what its subspace does, or else that the model may not do the task."""
+    """Say of each task what its subspace and its heads do, or else that the model may not do the task."""
     if "task_accuracy" not in tables or "task_subspace" not in tables:
         return
     subspaces = _with_hypothesis(tables["task_subspace"]).set_index("task")
@@ -100,6 +115,7 @@ def _findings(tables: Evidence) -> Iterator[str]:
                 f"{subspace.layer} changes the answer to {target} in {subspace.iia:.0%} "
                 f"(best control {subspace.best_null:.0%}). {describe_task_kind(subspace.get('kind'))}"
             ).rstrip()
+            yield from describe_heads(tables, task, subspace.hypothesis)
 
 
 EXPERIMENT = Experiment(
@@ -109,7 +125,7 @@ EXPERIMENT = Experiment(
     title="Your tasks",
     question=(
         "Each pair has a base and a source that differ in one thing, and so have different answers. Where in "
-        "the model does that difference travel, and does one subspace hold it?"
+        "the model does that difference travel, which heads carry it, and does one subspace hold it?"
     ),
     findings=_findings,
     tables=[
@@ -158,6 +174,43 @@ EXPERIMENT = Experiment(
             prepare=_keep_most_heads,
         ),
         Table(
+            "task_paths",
+            "Paths from the heads",
+            "The effect of patching one head while all others keep their values in the base, on the training pairs. "
+            "A path leads straight to the logits, or into the query, key or value of a later head. The table has "
+            "the five largest to each.",
+            keys=("hypothesis", "to", "position", "rank"),
+            usual=USUAL_HYPOTHESIS | {"position": LAST},
+            measures={"layer": "layer:.0f", "head": "head:.0f", "effect": "effect:+.2f"},
+            prepare=_keep_strongest_paths,
+        ),
+        Table(
+            "task_attention",
+            "What the top heads attend to",
+            "The named piece of the base that gets the most of each head's attention from the last token.",
+            keys=("rank",),
+            measures={"layer": "layer:.0f", "head": "head:.0f", "target": "target:", "attention": "attention:.2f"},
+            prepare=keep_main_targets,
+        ),
+        Table(
+            "task_circuit",
+            "The circuit",
+            "A small set of heads, chosen on the training pairs and measured on the test pairs. Its sufficiency is "
+            "the share of the effect that patching it gives. Its necessity is the share that is lost when it keeps "
+            "its values from the base. Random sets have the same layers and positions.",
+            keys=("hypothesis",),
+            usual=USUAL_HYPOTHESIS,
+            measures={
+                "outcome": "outcome:",
+                "effect": "effect:+.2f",
+                "heads": "members:",
+                "sufficiency": "sufficiency:.2f",
+                "at random": "random_sufficiency:.2f",
+                "necessity": "necessity:.2f",
+                "lost at random": "random_necessity:.2f",
+            },
+        ),
+        Table(
             "task_search",
             "The subspace's layer",
             "How often the answer becomes the source's once a subspace is swapped in, on the validation pairs. "
@@ -193,6 +246,17 @@ EXPERIMENT = Experiment(
         "task_ablation": Drawing(
             ("task_ablation",),
             "The top heads are set to zero one after the other, on the test pairs, with 95% intervals.",
+        ),
+        "task_paths": Drawing(
+            ("task_paths",), "The effect of each head's path, with all other heads held at their values in the base."
+        ),
+        "task_attention": Drawing(
+            ("task_attention",), "What the top heads attend to from the bases' last token, with 95% intervals."
+        ),
+        "task_circuit": Drawing(
+            ("task_circuit", "task_circuit_heads", "task_circuit_curve", "task_circuit_paths"),
+            "The circuit's heads and the strongest others, with their strongest paths as shares of the effect. The "
+            "curves are from the test pairs, with 95% intervals. A ring marks the size that the training pairs chose.",
         ),
         "task_search": Drawing(
             ("task_search",), "Interchange accuracy at each layer, on the validation pairs, with 95% intervals."

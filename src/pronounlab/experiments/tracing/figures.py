@@ -9,6 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pronounlab.experiments.style import FURTHER_COLOURS, GREY, Grid, head_curve, whole_ticks
+from pronounlab.experiments.tracing.attention_figure import draw_attention
+from pronounlab.experiments.tracing.circuit_figure import draw_circuits
+from pronounlab.experiments.words import short_names
+from pronounlab.methods.circuit_search import Circuit
+from pronounlab.methods.sites import LAST
 
 COMPONENT_TITLES = {
     "residual": "residual stream",
@@ -30,6 +35,26 @@ def task_maps(table: pd.DataFrame) -> Figure:
 
 def task_heads(table: pd.DataFrame) -> Figure:
     return draw_effects(table, PANEL_KEYS)
+
+
+def task_paths(table: pd.DataFrame) -> Figure:
+    """Draw a map of the senders for each target, and for each position at which it is reached."""
+    targets = table.to.where(table.position == LAST, table.to + " at " + table.position)
+    return draw_effects(table.assign(to=targets), PANEL_KEYS)
+
+
+def task_attention(table: pd.DataFrame) -> Figure:
+    return draw_attention(table, by=tuple(PANEL_KEYS))
+
+
+def task_circuit(summary: pd.DataFrame, heads: pd.DataFrame, curve: pd.DataFrame, paths: pd.DataFrame) -> Figure:
+    """Draw the circuit of each model and task. One that has no effect has rows only in the summary."""
+    names = short_names(summary.model)
+    circuits = {}
+    for model, task in zip(summary.model, summary.task, strict=True):
+        tables = [table[(table.model == model) & (table.task == task)] for table in (summary, heads, curve, paths)]
+        circuits[f"{names[model]}, {task}"] = Circuit(*tables)
+    return draw_circuits(circuits)
 
 
 def draw_effects(table: pd.DataFrame, by: Sequence[str]) -> Figure:
