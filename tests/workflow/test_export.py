@@ -156,9 +156,13 @@ def test_no_file_holds_a_sentence_a_path_or_an_address(lab, exported):
             assert {array.dtype.kind for array in safetensors.numpy.load_file(path).values()} == {"f"}
 
 
-def test_the_users_sentences_are_published_only_on_request(lab, tmp_path):
-    export_and_unpack(lab, tmp_path, "--my-sentences")
-    assert markers_in(tmp_path / "results") == {"user"}
+@pytest.fixture(scope="module")
+def with_options(lab, tmp_path_factory):
+    return export_and_unpack(lab, tmp_path_factory.mktemp("options"), "--my-sentences", "--max-tensor-mb", "0")
+
+
+def test_the_users_sentences_are_published_only_on_request(with_options):
+    assert markers_in(with_options.folder / "results") == {"user"}
 
 
 def test_the_same_study_gives_the_same_bytes_and_no_file_is_overwritten(lab, exported, tmp_path):
@@ -210,6 +214,7 @@ def test_another_model_runs_alone_and_is_compared(lab, elsewhere):
     assert differences[differences.measure == "probability"].difference.eq(0).all()
     assert set(load_table(results, "subspace_angles").mechanism) >= {"G", "R"}
 
+    assert due_jobs(elsewhere, {"fidelity": {"models": models}}) == []
     assert MARKERS["templates"] in load_answers(results, model=FIRST).sentence[0]
     subprocess.run(["git", "init", "-q"], cwd=results, check=True)
     listed = subprocess.run(
@@ -246,10 +251,10 @@ def test_sentences_that_come_back_count_by_their_values(lab, elsewhere):
     assert is_answered_again(sample.assign(text=sample.text + "!"))
 
 
-def test_a_left_out_rotation_is_trained_only_for_a_job_that_needs_it(lab, tmp_path):
-    project = export_and_unpack(lab, tmp_path, "--max-tensor-mb", "0")
+def test_a_left_out_rotation_is_trained_only_for_a_job_that_needs_it(with_options):
+    project = with_options
     with pytest.raises(InputError, match="is a large tensor, and the export has left it out"):
-        load_rotation(tmp_path / "results" / NAME, "G")
+        load_rotation(project.folder / "results" / NAME, "G")
     assert not [job for job in due_jobs(project) if job.run]
 
     due = due_jobs(project, {"fidelity": {"stages": ["audit", "behaviour", "das", "transfer"]}})

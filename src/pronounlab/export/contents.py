@@ -57,7 +57,7 @@ LABEL_COLUMNS = frozenset(
         *("occupation", "source_occupation", "other_occupation", "gender", "keep", "target", "source"),
         *("mechanism", "dataset", "variable", "role", "split", "rotation", "trained_on", "position", "direction"),
         *("edit", "test_set", "measure", "method", "search", "stopped", "subspace_method", "kind", "flag"),
-        *("instruction", "threshold", "route", "hypothesis", "component"),
+        *("instruction", "threshold", "route", "hypothesis", "component", "step", "schedule", "outcome", "group"),
     ]
 )
 #: An audit's columns with this prefix name the groups of its table.

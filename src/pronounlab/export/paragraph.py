@@ -115,11 +115,11 @@ def _describe_condition(name: str, condition: Condition, finishers: Finishers, s
     if sentences.keys() != {"audit"}:
         templates = TEMPLATES.get(condition.templates, f"the templates in `{condition.templates}`")
         follows_paper = condition.prompt == sources.AUTHORS or not sentences.keys().isdisjoint(PAPER_TABLES)
-        paper = ", after Trinley et al. [@trinley2026fidelity]" if follows_paper else ""
+        paper = " The experiments build on Trinley et al. [@trinley2026fidelity]." if follows_paper else ""
         prompt = "the authors' prompt" if condition.prompt == sources.AUTHORS else f"the prompt `{condition.prompt}`"
         setup = (
             f"Passages were built from {templates} with the pronouns {_join(condition.pronouns)}, "
-            f"and asked under {prompt}{paper}."
+            f"and asked under {prompt}.{paper}"
         )
     return _paragraph(opening, condition, setup, sentences, finishers)
 
@@ -147,11 +147,11 @@ def _accuracy(condition: Condition) -> str:
 def _search(condition: Condition, models: Iterable[str], survey: Survey) -> str:
     layers = {_model(slug): survey.plan.models.searched_layers(slug, condition) for slug in models}
     if len(set(map(tuple, layers.values()))) == 1:
-        searched = _join(next(iter(layers.values())))
+        searched = _name_layers(next(iter(layers.values())))
     else:
-        searched = "; ".join(f"{_join(listed)} in {model}" for model, listed in layers.items())
+        searched = "; ".join(f"{_name_layers(listed)} of {model}" for model, listed in layers.items())
     return (
-        f"each mechanism's layer was searched (among {searched}) at {SITES[condition.site]}, on pairs of the protocol "
+        f"each mechanism's layer was searched (in {searched}) at {SITES[condition.site]}, on pairs of the protocol "
         f"`{condition.protocol}`, by {_schedule(condition.search, condition.engine)}"
     )
 
@@ -212,6 +212,13 @@ def _binding(condition: Condition) -> str:
     )
 
 
+def _binding_circuit(_condition: Condition) -> str:
+    return (
+        "where a pointer was shown to move the answer, the heads before and after it were chosen in float32 on half "
+        "of the occupations, and patched on the others"
+    )
+
+
 def _repair(condition: Condition) -> str:
     repair = condition.repair
     return (
@@ -234,6 +241,7 @@ FIDELITY: dict[str, Callable[[Condition], str]] = {
     "head_scores": _heads,
     "head_ablation": _ablation,
     "binding": _binding,
+    "binding_circuit": _binding_circuit,
     "repair": _repair,
 }
 
@@ -245,13 +253,14 @@ def _describe_corpus(name: str, neurons: NeuronStudy, finishers: Finishers) -> s
     corpus = CORPORA.get(name, f"the corpus `{name}`")
     methods = _join(SELECTIONS[method] for method in neurons.methods)
     rewriting = neurons.rewriting
+    factors = _join(f"{factor:g}" for factor in neurons.sweep.factors)
     sentences = {
         "neurons": f"gender neurons were selected on {corpus} by {methods}, after You et al. [@you2026neurons]",
         "neuron_masking": (
             f"{_rows(rewriting.rows, 'test sentences')} were rewritten greedily in up to {rewriting.max_new_tokens} "
             f"tokens under the prompt `{neurons.prompt}`, with one label's neurons kept and the others' at zero"
         ),
-        "neuron_sweep": f"each threshold of exclusivity was scaled in turn by {_join(neurons.sweep.factors)}",
+        "neuron_sweep": f"each threshold of exclusivity was scaled in turn by {factors}",
         "bridge_accuracy": (
             f"pronoun fidelity was measured with each label's neurons at zero, on "
             f"{_rows(neurons.bridge.rows, 'instances')} for each number of distractors "
@@ -269,6 +278,11 @@ def _describe_task(name: str, tracing: Tracing, finishers: Finishers) -> str:
         "task_heads": (
             f"attention heads were {patching} on {pairs}, and up to {tracing.top} top heads were ablated "
             f"against {_count(tracing.draws, 'draw')} of random heads"
+        ),
+        "task_paths": f"each head's paths to the logits were patched on {pairs}",
+        "task_circuit": (
+            f"a circuit of up to {tracing.circuit.most} heads was sought that carries {tracing.circuit.share:.0%} of "
+            "the effect, and measured on other pairs than those that chose it"
         ),
         "task_subspace": f"a subspace was found at the best layer by {_schedule(tracing.training)}",
     }
@@ -321,6 +335,10 @@ def _schedule(schedule: Schedule, engine: str = "fast") -> str:
         length = f"for {_count(schedule.epochs, 'epoch')}"
     seeds = _count(schedule.seeds, "seed")
     return f"{method}, trained on {pairs} {length} in batches of {schedule.examples_per_step} with {seeds}"
+
+
+def _name_layers(layers: list[int]) -> str:
+    return f"layer {layers[0]}" if len(layers) == 1 else f"layers {_join(layers)}"
 
 
 def _model(slug: str) -> str:

@@ -1,9 +1,10 @@
 """All that reaches past Snakemake's public interface, and the reason why its minor version is pinned.
 
-Importing this module patches five members of Snakemake's classes, at the end of the file:
+Importing this module patches six members of Snakemake's classes, at the end of the file:
 
 - `DAG.update_needrun`, so that a job runs if `staleness` finds it stale;
 - `Job.output_mintime`, so that it never runs because of its files' times;
+- `PersistenceBase.input_changed`, so that it never runs because of its inputs' names alone;
 - `Job.missing_output`, so that a file that an export has left out is made only for a job that needs it;
 - `DAG.finish`, so that it is skipped if the job before it has made the same results again;
 - `Job.shellcmd`, for speed alone.
@@ -21,7 +22,7 @@ from typing import Any
 import snakemake.api  # noqa: F401  (snakemake.dag is part of a cycle of imports, and cannot be the first)
 from snakemake.dag import DAG
 from snakemake.jobs import Job
-from snakemake.persistence import ParamsChange
+from snakemake.persistence import ParamsChange, PersistenceBase
 from snakemake.rules import InputFiles
 from snakemake.settings.types import RerunTrigger
 
@@ -178,6 +179,13 @@ async def _output_mintime(job: Any) -> float | None:
     return math.inf if is_study_job(job) else await _plain_output_mintime(job)
 
 
+def _input_changed(persistence: Any, job: Any, file: Any = None) -> Any:
+    """A job's record has its inputs. Snakemake's own list would differ for a local copy of RUFF, or an absent file."""
+    if is_study_job(job):
+        return False if file else []
+    return _plain_input_changed(persistence, job, file)
+
+
 # ---- Making absent files again ----
 
 
@@ -319,12 +327,14 @@ def _environment_changed(workflow: Any, job: Any) -> bool:
 
 _plain_update_needrun = DAG.update_needrun
 _plain_finish = DAG.finish
+_plain_input_changed = PersistenceBase.input_changed
 _plain_missing_output = Job.missing_output
 _plain_output_mintime = Job.output_mintime.fget
 _plain_shellcmd = Job.shellcmd.fget
 
 DAG.update_needrun = _update_needrun
 DAG.finish = _finish
+PersistenceBase.input_changed = _input_changed
 Job.missing_output = _missing_output
 Job.output_mintime = property(_output_mintime)
 Job.shellcmd = property(_shellcmd)
