@@ -88,6 +88,7 @@ def draw_effects(table: pd.DataFrame, by: Sequence[str]) -> Figure:
         if not by_head:
             _label_positions(axes, rows)
         axes.set(xlabel="Head" if by_head else "Position", ylabel="Layer")
+        axes.title.set_wrap(True)  # beside the colour bar, a list of receivers would reach beyond the figure's edge
     grid.colour_bar(image, f"Effect towards the\n{target} (nats)")
     return grid.finish()
 
