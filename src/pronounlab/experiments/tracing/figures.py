@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import cycle
+from textwrap import fill
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,8 @@ COMPONENT_TITLES = {
     "key": "head key",
     "value": "head value",
 }
+#: A lone heat map leaves room for so many characters in a line of its title, beside its colour bar.
+LONE_TITLE_CHARACTERS = 38
 #: Each model has a panel for each task.
 PANEL_KEYS = ["model", "task"]
 
@@ -88,7 +91,8 @@ def draw_effects(table: pd.DataFrame, by: Sequence[str]) -> Figure:
         if not by_head:
             _label_positions(axes, rows)
         axes.set(xlabel="Head" if by_head else "Position", ylabel="Layer")
-        axes.title.set_wrap(True)  # beside the colour bar, a list of receivers would reach beyond the figure's edge
+        if len(grid.panels) == 1:
+            axes.set_title(fill(axes.get_title(), LONE_TITLE_CHARACTERS))
     grid.colour_bar(image, f"Effect towards the\n{target} (nats)")
     return grid.finish()
 
