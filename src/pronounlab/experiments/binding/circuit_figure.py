@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.patches import Patch
@@ -36,9 +37,9 @@ def draw_pointer_circuits(steps: pd.DataFrame, heads: pd.DataFrame, sizes: pd.Da
     heights = [_heads_height(rows) + CURVE_HEIGHT if len(rows) else NOTE_HEIGHT for rows in members]
     has_circuit = any(len(rows) > 0 for rows in members)
     figure = Figure((PAGE, sum(heights) + (LEGEND_HEIGHT if has_circuit else 0)), layout="constrained")
-    parts = np.ravel(figure.subfigures(len(runs), 1, height_ratios=heights))
+    parts = figure.subfigures(len(runs), 1, squeeze=False, height_ratios=heights)[:, 0]
 
-    entries = {}
+    entries: dict[str, Artist] = {}
     for part, ((model, condition), run_steps), run_members in zip(parts, runs, members, strict=True):
         title = names[model] if condition == "main" else f"{names[model]}, {condition}"
         if run_members.empty:
@@ -50,7 +51,7 @@ def draw_pointer_circuits(steps: pd.DataFrame, heads: pd.DataFrame, sizes: pd.Da
         entries = {f"{step}: {STEP_TITLES[step].lower()}": Patch(color=STEP_COLOURS[step]) for step in STEPS}
         entries.update(zip(labels, handles, strict=True))
     if entries:
-        legend_below(figure, dict(entries))
+        legend_below(figure, entries)
     return figure
 
 
@@ -75,7 +76,7 @@ def _draw_run(part: SubFigure, steps: pd.DataFrame, members: pd.DataFrame, sizes
     """Draw one run's panels, and return one that has a curve."""
     members = members.astype({"layer": int, "head": int})
     members = members.assign(colour=members.step.map(STEP_COLOURS), place=members.position.map(PARTS.index))
-    above, below = np.ravel(part.subfigures(2, 1, height_ratios=[_heads_height(members), CURVE_HEIGHT]))
+    above, below = part.subfigures(2, 1, squeeze=False, height_ratios=[_heads_height(members), CURVE_HEIGHT])[:, 0]
     wiring_axes, attention_axes = above.subplots(1, 2, width_ratios=[1.7, 1])
     # A head of two steps has the colour of the earlier.
     draw_wiring(wiring_axes, members.drop_duplicates(HEAD_COLUMNS), pd.DataFrame(columns=PATH_COLUMNS, dtype=float))

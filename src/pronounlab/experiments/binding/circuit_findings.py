@@ -25,7 +25,7 @@ TARGET_WORDS = {
     "other_pronoun": "B's pronoun",
     "other_rest": "B's other words",
     "noun": "the noun asked about",
-    "after_noun": "the words after that noun",
+    "after_noun": "the later words",
     "elsewhere": "elsewhere",
 }
 NOTHING_TO_TRACE = "No pointer is shown to move the answer, so there is nothing to trace."

@@ -126,12 +126,12 @@ def _tabulate_attention(attention: pd.DataFrame, seed: int) -> pd.DataFrame:
             if len(group) == 0:
                 continue
             bootstrap = Bootstrap(group.occupation, seed)
-            own = bootstrap.mean(group.own_pronoun)
-            other = bootstrap.mean(group.other_pronoun)
+            on_own = bootstrap.mean(group.own_pronoun)
+            on_other = bootstrap.mean(group.other_pronoun)
             with np.errstate(invalid="ignore"):  # a sliding window may hide both
-                own_share = own / (own + other)
+                own_share = on_own / (on_own + on_other)
             line = {"step": step, "answers": answers, "n": len(group)}
-            for name, values in zip(PRONOUN_MEASURES, (own, other, own_share), strict=True):
+            for name, values in zip(PRONOUN_MEASURES, (on_own, on_other, own_share), strict=True):
                 line |= bootstrap.estimate(values).named(name)
             lines.append(line)
     return pd.DataFrame(lines, columns=["step", "answers", "n", *_with_intervals(*PRONOUN_MEASURES)])
