@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from oracles import attention_output, block, handles, option_scores
 from pronounlab import InputError, Pairs, Site, find_circuit, patch
 from pronounlab.engine.tokens import Query
 from pronounlab.experiments.tracing.circuits import _encode_rows
+from pronounlab.experiments.tracing.wiring import run_paths
 from pronounlab.methods.circuit_search import Reference
 from pronounlab.methods.circuits import HeadPatcher, choose_reference, trace_wiring
 
@@ -147,12 +149,31 @@ def test_the_best_vector_has_the_largest_effect_less_its_standard_error(small, l
     assert choose_reference(llama, make_rows(llama), POSITIONS, "before") == (*expected, "before")
 
 
+def test_a_studys_paths_go_to_the_hypothesis_top_head_or_to_those_named(llama, monkeypatch):
+    scores = pd.DataFrame(
+        {"hypothesis": ["answer", "order", "order"], "layer": [3, 0, 2], "head": 1, "effect": [9, 2, 1]}
+    )
+    monkeypatch.setattr("pronounlab.experiments.tracing.wiring.read_frame", lambda _: scores)
+    monkeypatch.setattr("pronounlab.experiments.tracing.wiring.with_ability", lambda _, table: table)
+    written = {}
+    job = SimpleNamespace(input=SimpleNamespace(heads=None), write=written.update)
+
+    def ends(to):
+        run_paths(job, llama, Pairs(TABLE, bos=False), hypothesis=None, to=to, attended=1, rows=None, seed=0)
+        return set(zip(written["table"].to, written["table"].position, strict=True))
+
+    assert ends([]) == {("logits", "last"), ("2.1:query", "last")}
+    assert set(written["attention"].layer) == {0}
+    assert ends(["1.0:value"]) >= {("logits", "last"), ("1.0:value", "word"), ("1.0:value", "last")}
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ({"share": 80}, "at most 1"),
         ({"most": 0}, "at least 1"),
         ({"side": "under"}, "before or after"),
+        ({"side": "before", "hypothesis": "answer"}, "none is named"),
         ({"positions": []}, "is empty"),
         ({"positions": "each"}, "one index in all"),
         ({"through": "verb"}, "no position 'verb'"),

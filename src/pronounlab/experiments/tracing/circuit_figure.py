@@ -34,7 +34,7 @@ LEAST_ROWS = 5
 BOX_REACH = 0.2
 #: How far an arrow may bow to the side, with the straightest first, and where along it its label may stand.
 BOWS = (0, 0.5, -0.5, 1, -1, 1.6, -1.6, 2.4, -2.4)
-LABEL_PLACES = (0.5, 0.42, 0.58, 0.34, 0.66, 0.26, 0.18, 0.1)
+LABEL_PLACES = (0.5, 0.42, 0.58, 0.34, 0.66, 0.26, 0.72, 0.18, 0.1)
 #: A box or a label keeps about so much room clear around its centre, across and up.
 CLEARANCE = np.array([0.75, 0.32])
 #: A curve is checked for collisions at these fractions of its length.

@@ -187,7 +187,8 @@ EXPERIMENT = Experiment(
         Table(
             "task_attention",
             "What the top heads attend to",
-            "The named piece of the base that gets the most of each head's attention from the last token.",
+            "The named piece of the base that gets the most of each head's attention from the last token. "
+            "All tokens without a name count as “(elsewhere)”.",
             keys=("rank",),
             measures={"layer": "layer:.0f", "head": "head:.0f", "target": "target:", "attention": "attention:.2f"},
             prepare=keep_main_targets,
