@@ -1,13 +1,14 @@
-# One machine, with or without GPUs. Nothing here makes a result stale, or changes it beyond rounding.
-cores: all
+# The profile of one machine, with or without GPUs. It rarely needs a change; see docs/configuration.md.
+# Nothing here makes a result stale, or changes it beyond rounding.
+cores: all                  # or the number of cores that the study may use
 resources:
-  model_jobs: 1             # jobs that hold a model at the same time; they divide the free memory
-rerun-incomplete: true
-scheduler: greedy
+  model_jobs: 1             # how many jobs hold a model at the same time; they divide the free memory
+rerun-incomplete: true      # a job that was interrupted runs again
+scheduler: greedy           # Snakemake's quick way of choosing the next jobs
 
-# To override the engine's choices:
+# These are chosen for you. To set one yourself, uncomment its line and `default-resources:`.
 # default-resources:
 #   device: "'cpu'"         # auto | cpu | cuda; with cuda, a model is spread over all visible GPUs
-#   batch_size: 1024        # tokens in one forward pass (4096 on a GPU)
-#   recording_mb: 8000      # one job's memory for recordings (60% of what is free; on a GPU, 40%)
-#   recording_disk_mb: 100000   # disk for the recordings that jobs share (at most half of what is free); 0 keeps none
+#   batch_size: 1024        # tokens in one forward pass; by default 1024 on a CPU, and 4096 on a GPU
+#   recording_mb: 8000      # one job's memory for stored activations; by default 60% of what is free, on a GPU 40%
+#   recording_disk_mb: 100000   # disk space for the activations that jobs share in results/.recordings; 0 keeps none
