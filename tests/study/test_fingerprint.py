@@ -14,7 +14,7 @@ RUN_A_MODEL |= {"heads.routes", "neurons.statistics", "rewriting.generation", "r
 RUN_A_MODEL |= {"construction.writing", "subspaces.nouns", "heads.controls", "rewriting.matching"}
 RUN_A_MODEL |= {"tracing.ability", "tracing.maps", "repair.repairing", "neurons.example", "rewriting.example"}
 RUN_A_MODEL |= {"audit.scoring", "audit.writing", "binding.patching", "binding.steering", "repair.pointing"}
-RUN_A_MODEL |= {"binding.circuit"}
+RUN_A_MODEL |= {"binding.circuit", "tracing.wiring"}
 
 
 @pytest.mark.parametrize(

@@ -138,7 +138,7 @@ class Reruns:
 
     def _choose_spans(self, writes: Sequence[Write], variants: np.ndarray, reads: Sequence[Read]) -> np.ndarray:
         """Give each variant the number of its span."""
-        is_made = variants.any(axis=2)
+        is_made = np.asarray(variants.any(axis=2))
         costs = np.full((len(variants), len(self.spans)), np.inf)
         for number, span in enumerate(self.spans):
             serves_reads = all(span.holds(one_each(read.tokens)) for read in reads) if reads else span.last is None
@@ -181,7 +181,7 @@ class _Climb:
         self.made: list[list[int]] = []
         self.forks: list[_Fork] = []
 
-        is_made = variants.any(axis=(0, 2))
+        is_made = np.asarray(variants.any(axis=(0, 2)))
         below = np.zeros(len(variants), int)
         for layer in range(top + 1):
             made = [number for number, write in enumerate(writes) if write.layer == layer and is_made[number]]

@@ -695,7 +695,7 @@ def task_paths(run: Run) -> Work:
     targets = max(1, len(settings.to if entry.to is None else entry.to))
     heads = run.shape.layers * run.shape.heads
     passes = [
-        Pass(rows, task.tokens),  # for the attention
+        Pass(rows, task.tokens, RECEIVER_HEIGHT),  # for the attention
         Pass(rows, 1.5 * task.tokens, times=1 + targets),
         Pass(rows, depth=HALFWAY, times=heads),  # to the logits
         Pass(rows, depth=1 - RECEIVER_HEIGHT / 2, times=targets * RECEIVER_HEIGHT * heads),

@@ -110,8 +110,9 @@ def draw_circuits(circuits: dict[str, Circuit]) -> Figure:
             axes.set_axis_off()
             continue
         entries |= draw_wiring(axes, circuit.heads, circuit.paths)
-        for cell, measure in zip(cells[number, 1].subgridspec(2, 1), ("sufficiency", "necessity"), strict=True):
-            curve_axes = figure.add_subplot(cell)
+        curve_cells = cells[number, 1].subgridspec(2, 1)
+        for row, measure in enumerate(["sufficiency", "necessity"]):
+            curve_axes = figure.add_subplot(curve_cells[row])
             draw_curve(curve_axes, circuit.curve, measure, summary.share)
             handles, labels = curve_axes.get_legend_handles_labels()
             entries.update(zip(labels, handles, strict=True))
