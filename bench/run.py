@@ -48,6 +48,8 @@ COMPARISONS = [
 WRITING = ("rewriting", "sampling")
 #: In the units of `disagreement`: an IIA, and a number of heads. The other workloads have TOLERANCE.
 TOLERANCES = {"subspace": 0.03, "attribution": 1}
+if PRECISION == "float32":
+    TOLERANCES["paths"] = 2e-5  # nats: a whole path's effect can lie within the usual tolerance
 TOP_HEADS = 10
 
 

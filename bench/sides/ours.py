@@ -131,7 +131,7 @@ def paths(model: LoadedModel, inputs: Inputs) -> Prepared:
     receiver = Site(receiver_layer, "query", head=receiver_head)
 
     def run() -> pd.Series:
-        rows = trace_pairs(model, pairs, senders, "exact", to=(receiver,))
+        rows = trace_pairs(model, pairs, senders, "exact", to=(receiver,), effects_only=True)
         return rows.groupby(["layer", "head"]).effect.mean()
 
     return Prepared(run)

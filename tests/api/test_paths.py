@@ -259,6 +259,17 @@ def test_paths_to_receivers_equal_plain_hooks(borrowed, plain, tokenizer, uneven
         assert_effects(rows_of(table, sender), plain, tokenizer, position, expected)
 
 
+@pytest.mark.parametrize("to", ["logits", "2.1:query"])
+def test_the_means_from_the_answers_logits_alone_are_those_from_the_whole_vocabulary(borrowed, to):
+    frame = pd.DataFrame(ROWS).assign(base_answer=["he", "she"], source_answer=["she", "they"])
+    pairs = Pairs(frame.assign(predicts_other=["they", "he"]))
+    table = patch(borrowed, pairs, Site(1, "head"), to=to)
+    rows = patch(borrowed, pairs, Site(1, "head"), to=to, rows=True)
+    np.testing.assert_allclose(table.effect, rows.groupby(["hypothesis", "head"], sort=False).effect.mean(), atol=1e-5)
+    assert table.effect.abs().max() > 1e-3
+    assert set(table.computed) == {"exact"}
+
+
 def test_a_last_layers_head_has_no_other_way_than_its_path_to_the_logits(small, few):
     pairs = Pairs(few.frame[["base", "source"]].assign(base_answer="he", source_answer="she"))
     paths = patch(small, pairs, to="logits")

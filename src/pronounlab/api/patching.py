@@ -54,7 +54,7 @@ def patch(
         for sentence in describe_agreements(pairs.predictions):
             warnings.warn(sentence, stacklevel=2)
         warn_if_unable(engine, pairs, seed)
-        pair_effects = trace_pairs(engine, pairs, patches, method, averaged=not rows, to=target)
+        pair_effects = trace_pairs(engine, pairs, patches, method, averaged=not rows, to=target, effects_only=not rows)
         if rows:
             return pair_effects
         return tabulate_effects(engine, pairs, pair_effects, seed)

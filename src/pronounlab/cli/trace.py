@@ -170,7 +170,8 @@ def trace(
                 _draw(lambda: draw_circuit(found), plot)
             return
 
-        pair_effects = trace_pairs(loaded, pairs, sites, method, averaged=plot is not None or not rows, to=target)
+        averaged = plot is not None or not rows
+        pair_effects = trace_pairs(loaded, pairs, sites, method, averaged, to=target, effects_only=not rows)
         site_effects = tabulate_effects(loaded, pairs, pair_effects, seed)
         if rows:
             print_table(pair_effects, digits=PAIR_DIGITS)

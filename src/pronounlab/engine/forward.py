@@ -126,6 +126,29 @@ def hooked(
         yield
 
 
+@contextmanager
+def computing(module: nn.Module, function: Callable[..., Any]) -> Iterator[None]:
+    """Let a module compute this function in place of its own. Its hooks still run."""
+    attributes = vars(module)
+    # A sharded model's modules have a `forward` of their own, which moves the inputs to their device.
+    earlier = attributes.get("forward")
+    attributes["forward"] = function
+    try:
+        yield
+    finally:
+        del attributes["forward"]
+        if earlier is not None:
+            attributes["forward"] = earlier
+
+
+def only_logits_of(model: LoadedModel, tokens: np.ndarray) -> AbstractContextManager[None]:
+    """Let a linear output head give just these tokens' logits, so that logit i is that of tokens[i]."""
+    head = model.network.get_output_embeddings()
+    weight = take(head.weight, 0, tokens)
+    bias = None if head.bias is None else take(head.bias, 0, tokens)
+    return computing(head, lambda hidden: nn.functional.linear(hidden.to(weight.device), weight, bias))
+
+
 def _on_input(hook: Hook) -> Callable[..., tuple[Any, ...] | None]:
     def on_first_argument(module: nn.Module, arguments: tuple[Any, ...]) -> tuple[Any, ...] | None:
         changed = hook(arguments[0])

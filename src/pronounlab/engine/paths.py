@@ -14,7 +14,7 @@ needs no other token and no attention. Its variants climb the model together, as
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ from torch import Tensor
 
 from pronounlab.engine.attention import PassLayout
 from pronounlab.engine.devices import in_order, retry_on_out_of_memory, send, take
-from pronounlab.engine.forward import EMBEDDINGS, forward, log_probabilities, without_past
+from pronounlab.engine.forward import EMBEDDINGS, computing, forward, log_probabilities, without_past
 from pronounlab.engine.ragged import find_starts, ranges
 from pronounlab.engine.recording import PackedBatch, Recording
 from pronounlab.engine.replacing import PASSES_HELD, Fork, from_embeddings, plan_forks, replace_heads
@@ -244,26 +244,17 @@ def _run_held_block(model: LoadedModel, layer: int, inputs: Tensor, heads: Tenso
     return outputs[0][:, 0]
 
 
-@contextmanager
-def _holding_heads(model: LoadedModel, layer: int, heads: Tensor) -> Iterator[None]:
+def _holding_heads(model: LoadedModel, layer: int, heads: Tensor) -> AbstractContextManager[None]:
     """Let a layer's attention compute nothing but its output projection, of these heads' outputs."""
     projection = model.head_projection(layer)
     attention_path, _, _ = model.family.head_projection.rpartition(".")
     if not attention_path:
         raise _cannot_hold(model)
-    attributes = vars(model.block(layer).get_submodule(attention_path))
-    # A sharded model's modules have a `forward` of their own, which moves the inputs to their device.
-    earlier = {name: attributes[name] for name in attributes.keys() & {"forward"}}
 
     def project_heads(*_: Any, **__: Any) -> tuple[Tensor, None]:
         return projection(heads), None
 
-    attributes["forward"] = project_heads
-    try:
-        yield
-    finally:
-        del attributes["forward"]
-        attributes.update(earlier)
+    return computing(model.block(layer).get_submodule(attention_path), project_heads)
 
 
 def _check_held(model: LoadedModel, held: Tensor, base: Tensor) -> None:

@@ -7,14 +7,17 @@ The other terms are those of `tracing`.
 Only heads carry anything between tokens, and they are held. So a path begins and ends at one token.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from torch import nn
 
 from pronounlab.engine.devices import take
+from pronounlab.engine.forward import only_logits_of
 from pronounlab.engine.paths import Receivers, Senders, follow_paths
 from pronounlab.engine.sites import Activation, read_sites
 from pronounlab.engine.widening import in_float32
@@ -57,8 +60,12 @@ def trace_paths(
     patches: Sequence[Patch],
     target: Target,
     predictions: Predictions,
+    effects_only: bool = False,
 ) -> pd.DataFrame:
-    """Give the rows of `tracing.trace`, with the effects of the paths from each patch, and the target under `to`."""
+    """Give the rows of `tracing.trace`, with the effects of the paths from each patch, and the target under `to`.
+
+    With `effects_only`, the rows have no log-probabilities, which can save a third of the work.
+    """
     patches = choose_senders(model, patches, target)
     located = {group: locate(*group) for group in group_sites(model, list_sites(patches))}
     if target == LOGITS:
@@ -66,6 +73,41 @@ def trace_paths(
     receivers = _mark_receivers(model, target)
     model = in_float32(model)
 
+    with _among_answers(model, located) if effects_only else nullcontext(located) as scored:
+        rows = _send(model, scored, patches, receivers, predictions)
+    rows.insert(rows.columns.get_loc("hypothesis"), "to", name_target(target))
+    return rows.drop(columns=rows.filter(like="_logp").columns) if effects_only else rows
+
+
+@contextmanager
+def _among_answers(model: LoadedModel, located: dict[Group, LocatedPairs]) -> Iterator[dict[Group, LocatedPairs]]:
+    """Compute the answers' logits alone, if each is one token, and yield the pairs with their options renumbered.
+
+    An effect is then made of differences between logits at one token, from which the rest of the vocabulary cancels.
+    """
+    options = {option for pairs in located.values() for base in pairs.bases for option in base.options}
+    has_plain_head = isinstance(model.network.get_output_embeddings(), nn.Linear)  # an adapter may wrap it
+    if not has_plain_head or any(len(option) > 1 for option in options):
+        yield located
+        return
+
+    numbers = {option: (number,) for number, option in enumerate(sorted(options))}
+    renumbered = {}
+    for group, pairs in located.items():
+        bases = [base._replace(options=tuple(numbers[option] for option in base.options)) for base in pairs.bases]
+        renumbered[group] = pairs._replace(bases=bases)
+    with only_logits_of(model, np.array([token for (token,) in numbers])):
+        yield renumbered
+
+
+def _send(
+    model: LoadedModel,
+    located: Mapping[Group, LocatedPairs],
+    patches: Sequence[Patch],
+    receivers: Sequence[Receivers],
+    predictions: Predictions,
+) -> pd.DataFrame:
+    """Follow the paths from each patch in turn, and give a row for each patch, hypothesis and pair."""
     tables = []
     for step in track(plan_steps(model, patches), "senders"):
         if isinstance(step, SingleSites):
@@ -73,9 +115,7 @@ def trace_paths(
             tables.append(tracer.exact())
         else:
             tables += [_send_together(model, located, sites, receivers, predictions) for sites in step]
-    rows = pd.concat(tables, ignore_index=True)
-    rows.insert(rows.columns.get_loc("hypothesis"), "to", name_target(target))
-    return rows
+    return pd.concat(tables, ignore_index=True)
 
 
 def choose_senders(model: LoadedModel, patches: Sequence[Patch], target: Target) -> list[Patch]:

@@ -477,7 +477,9 @@ def summarise(rows: pd.DataFrame, groups: Sequence[object], seed: int) -> pd.Dat
         if "effect_control" in rows:
             columns["effect_control"] = position_rows.effect_control.to_numpy().reshape(shape).mean(axis=1)
 
-        lacks_scores = position_rows.base_answer_logp.isna().to_numpy().reshape(shape)
+        lacks_scores = np.zeros(shape, bool)  # paths, which are always exact, may come without scores
+        if "base_answer_logp" in rows:
+            lacks_scores = position_rows.base_answer_logp.isna().to_numpy().reshape(shape)
         computed = np.where(lacks_scores.all(axis=1), "attribution", "exact")
         tables.append(cells.assign(**columns, n=len(pairs), computed=computed))
     return pd.concat(tables).sort_index().reset_index(drop=True)

@@ -13,10 +13,9 @@ import pandas as pd
 from pronounlab.engine.replacing import replace_sites
 from pronounlab.engine.widening import in_float32
 from pronounlab.experiments.job import Job
+from pronounlab.experiments.tracing.ability import with_ability
 from pronounlab.experiments.tracing.alignment import choose_positions, locate, name_tokens
 from pronounlab.experiments.tracing.queries import encode_pairs
-from pronounlab.files.artifacts import read_frame
-from pronounlab.methods.ability import is_able
 from pronounlab.methods.ablation import ablation_curves, ablation_sets, mark_heads
 from pronounlab.methods.hypotheses import margin
 from pronounlab.methods.intervals import Bootstrap
@@ -36,20 +35,22 @@ def trace_pairs(
     method: TraceMethod,
     averaged: bool = False,
     to: Target | None = None,
+    effects_only: bool = False,
 ) -> pd.DataFrame:
     """Make each patch in each pair, and give a row with the effect for every patch, pair and hypothesis.
 
     Rows that are to be `averaged` name the tokens of `each` so that no mean mixes the named positions. Given `to`,
-    a patch acts only along its paths to that target, and is always computed exactly.
+    a patch acts only along its paths to that target, and is always computed exactly. With `effects_only`, the rows of
+    paths then have no log-probabilities.
     """
     locate_pairs = partial(locate, model, pairs, averaged=averaged)
     if to is None:
         rows = trace(model, locate_pairs, patches, method, pairs.index_predictions())
     else:
-        rows = trace_paths(model, locate_pairs, patches, to, pairs.index_predictions())
+        rows = trace_paths(model, locate_pairs, patches, to, pairs.index_predictions(), effects_only)
     if "together" in rows:
         rows.insert(rows.columns.get_loc("hypothesis"), "together", rows.pop("together"))
-    return rows if pairs.has_hypotheses else rows.drop(columns=["hypothesis", "prediction_logp"])
+    return rows if pairs.has_hypotheses else rows.drop(columns=["hypothesis", "prediction_logp"], errors="ignore")
 
 
 def check_sites(model: LoadedModel, pairs: PairTable, patches: Sequence[Patch]) -> None:
@@ -103,7 +104,7 @@ def run_maps(
     ]
     pair_effects = trace_pairs(model, pairs, sites, method)
     site_effects = tabulate_effects(model, pairs, pair_effects, seed)
-    job.write(table=_with_ability(job, site_effects.astype({"position": str})))
+    job.write(table=with_ability(job, site_effects.astype({"position": str})))
 
 
 def run_heads(
@@ -135,7 +136,7 @@ def run_heads(
     candidates = head_effects[head_effects.hypothesis == hypothesis] if pairs.has_hypotheses else head_effects
     ranked = candidates.sort_values("effect", ascending=False, kind="stable")
     curve = _ablate(model, test, hypothesis, ranked[:top], draws, seed)
-    job.write(scores=_with_ability(job, head_effects), ablation=_with_ability(job, curve))
+    job.write(scores=with_ability(job, head_effects), ablation=with_ability(job, curve))
 
 
 def _ablate(
@@ -159,9 +160,3 @@ def _ablate(
     }
     curve = ablation_curves(measures, draws, Bootstrap(test.frame.group, seed))
     return curve.assign(n=len(test))
-
-
-def _with_ability(job: Job, table: pd.DataFrame) -> pd.DataFrame:
-    """Add the column `able`, which says whether the model is shown to do the task."""
-    ability = read_frame(job.input.ability).iloc[0]
-    return table.assign(able=is_able(ability))
