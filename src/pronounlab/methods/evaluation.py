@@ -1,7 +1,7 @@
 """Score subspaces on pairs, each beside its controls. `controls` says what each control is."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -114,7 +114,7 @@ class Evaluator:
         # The keys of an intervention are weak, so that no rotation is kept in memory. A control that is built anew
         # for each subspace goes by its layer and a description.
         self._known_by_swap: dict[int, WeakKeyDictionary[Intervention, ScoresByRow]] = defaultdict(WeakKeyDictionary)
-        self._known_by_description: dict[Hashable, ScoresByRow] = defaultdict(dict)
+        self._known_by_description: dict[tuple[object, ...], ScoresByRow] = defaultdict(dict)
         self._move_to(max(layers))
         self.unintervened = self._score_unpatched([bases[row] for row in self.rows])
 
