@@ -41,15 +41,15 @@ def hooked_at(model: ModelAdapter, component: Activation, hooks: Mapping[int, Ho
     A sublayer's output is what it adds to the residual stream. Queries and keys are already rotated by position.
     Heads that share a key or a value each have a copy. A changed one is seen within this pass only, and not cached.
     """
-    if component in HEAD_INPUTS:
-        return intercepted(model, {layer: partial(_hook_head_input, component, hook) for layer, hook in hooks.items()})
     if component == "block_input":
         return hooked(inputs={model.block(layer): hook for layer, hook in hooks.items()})
     if component == "head":
         return hooked(inputs={model.head_projection(layer): hook for layer, hook in hooks.items()})
     if component == "residual":
         return hooked(outputs={model.block(layer): hook for layer, hook in hooks.items()})
-    return hooked(outputs={model.sublayer_end(layer, component): hook for layer, hook in hooks.items()})
+    if component in ("attention_output", "mlp_output"):
+        return hooked(outputs={model.sublayer_end(layer, component): hook for layer, hook in hooks.items()})
+    return intercepted(model, {layer: partial(_hook_head_input, component, hook) for layer, hook in hooks.items()})
 
 
 def _hook_head_input(

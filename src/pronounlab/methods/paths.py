@@ -196,7 +196,7 @@ def _mark_receivers(model: LoadedModel, target: Target) -> list[Receivers]:
         return []
     receivers = []
     for (component, _), slots in group_sites(model, target).items():
-        marks = mark_slots(model, component, slots).any(axis=0)
+        marks = mark_slots(model, component, slots).max(axis=0)
         for layer in np.unique(slots[:, 0]).tolist():
             receivers.append(Receivers(cast(Activation, component), layer, marks[layer]))
     return receivers
@@ -233,7 +233,7 @@ def _send_together(
     senders = []
     for (component, _), slots in group_sites(model, sites).items():
         activation = cast(Activation, component)
-        marks = mark_slots(model, component, slots).any(axis=0, keepdims=True)
+        marks = mark_slots(model, component, slots).max(axis=0, keepdims=True)
         vectors = read_sites(model, runs.donors, activation, np.unique(slots[:, 0]).tolist())
         senders.append(Senders(activation, after_no_patch(marks), vectors))
 

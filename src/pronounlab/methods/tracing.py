@@ -366,7 +366,7 @@ def _list_writes(model: LoadedModel, located: Mapping[Group, LocatedPairs], site
     weights = []
     for (component, position), slots in group_sites(model, sites).items():
         runs = Runs(located[component, position])
-        heads_by_layer = mark_slots(model, component, slots).any(axis=0)
+        heads_by_layer = mark_slots(model, component, slots).max(axis=0)
         layers = np.unique(slots[:, 0]).tolist()
         if component == "attention_weights":
             weights += [(layer, heads_by_layer[layer], runs) for layer in layers]
