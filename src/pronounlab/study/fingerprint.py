@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import re
+import threading
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +28,8 @@ UNCOUNTED_MODULES = (
 )
 UNCOUNTED = re.compile("|".join(UNCOUNTED_MODULES))
 HASH_DIGITS = 16
+#: Jobs that start together, each in its thread, would otherwise all parse the same modules.
+_PARSING = threading.Lock()
 
 
 class ParsedModule(NamedTuple):
@@ -44,7 +47,8 @@ def fingerprint(*modules: str, package: Path = PACKAGE) -> str:
         # The package's own __init__.py, whose name here is empty, only exports.
         if not name or name in code_by_module or UNCOUNTED.fullmatch(name):
             continue
-        parsed = _read(name, package)
+        with _PARSING:
+            parsed = _read(name, package)
         if parsed is None:
             continue  # The name is that of a function, a class or a constant.
         code_by_module[name] = parsed.code
