@@ -218,11 +218,12 @@ def legend_below(figure: Figure, entries: dict[str, Artist]) -> None:
 
 
 def settle_layout(figure: Figure) -> None:
-    """Lay out a finished figure for good. Matplotlib would do so twice for each file, which takes most of its time."""
+    """Lay out a finished figure for good. Matplotlib would do so anew for each file, which takes half of its time."""
     engine = figure.get_layout_engine()
     if engine is not None:
         figure.set_dpi(DPI)  # the extents of texts depend a little on it
         engine.execute(figure)
+        engine.execute(figure)  # The panels' new sizes may have changed their ticks.
         figure.set_layout_engine(None)
 
 
