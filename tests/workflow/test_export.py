@@ -33,6 +33,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("export")]
 
 NAME = "reference/small"
 FIRST = "someone/first"
+ONE_WORKER = "--cores=1"  # Each further one would import torch.
 #: The words that are planted in the templates, the prompt, the user's sentences, the paths and the endpoint.
 MARKERS = {"templates": "zqtemplate", "prompt": "zqprompt", "user": "zqsentence", "path": "zqalice", "host": "zqhost"}
 STUDY = {
@@ -88,7 +89,7 @@ def lab(tmp_path_factory, folders):
     files = {path.name: path.read_bytes() for path in (folders / "llama").iterdir()}
     with serve({FIRST: files, "someone/second": files}) as address, pytest.MonkeyPatch.context() as patch:
         project.use_hub(address)
-        project.succeed(study=study, smoke=False)
+        project.succeed(ONE_WORKER, study=study, smoke=False)
         patch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(project.folder / "hub" / "hub"))
         yield SimpleNamespace(
             project=project, results=project.folder / "results" / NAME, private=private, hub=address, study=study
@@ -201,7 +202,7 @@ def test_the_methods_and_citations_have_only_what_ran(exported):
 def test_another_model_runs_alone_and_is_compared(lab, elsewhere):
     elsewhere.use_hub(lab.hub)
     models = [*STUDY["fidelity"]["models"], {"name": "someone/second", "layers": [1]}]
-    output = elsewhere.succeed(study={"fidelity": {"models": models}})
+    output = elsewhere.succeed(ONE_WORKER, study={"fidelity": {"models": models}})
 
     started = set(re.findall(r"(?m)^(\w+) model=someone--first", output))
     assert started == {"interchange_pairs"}
@@ -214,7 +215,7 @@ def test_another_model_runs_alone_and_is_compared(lab, elsewhere):
     assert differences[differences.measure == "probability"].difference.eq(0).all()
     assert set(load_table(results, "subspace_angles").mechanism) >= {"G", "R"}
 
-    assert due_jobs(elsewhere, {"fidelity": {"models": models}}) == []
+    assert "Nothing to be done" in elsewhere.succeed("-n", study={"fidelity": {"models": models}})
     assert MARKERS["templates"] in load_answers(results, model=FIRST).sentence[0]
     subprocess.run(["git", "init", "-q"], cwd=results, check=True)
     listed = subprocess.run(

@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from pronounlab.experiments.subspaces.settings import Overlap
 from pronounlab.export.survey import Survey
 from pronounlab.files.artifacts import read_metadata
 from pronounlab.locations import __version__
 from pronounlab.methods.intervals import RESAMPLES
-from pronounlab.methods.settings import Schedule
+from pronounlab.methods.settings import Training
 from pronounlab.models.hub import Checkpoint
 from pronounlab.study.config import Condition, NeuronStudy, Study, Tracing
 from pronounlab.tasks import sources
@@ -317,7 +318,7 @@ def _paragraph(
     return " ".join(filter(None, complete_sentences()))
 
 
-def _schedule(schedule: Schedule, engine: str = "fast") -> str:
+def _schedule(schedule: Training | Overlap, engine: str = "fast") -> str:
     """Word how subspaces were found, such as "Boundless DAS on up to 1,000 pairs for 3 epochs in batches of 4"."""
     pairs = _rows(schedule.rows, "pairs")
     size = f"of dimension {_join(schedule.dimensions, 'or')}"

@@ -49,9 +49,7 @@ def read_instances(path: Path, templates: Path | None) -> tuple[pd.DataFrame, Pr
     sample = behaviour_sample(read, behaviour.distractors, behaviour.rows, behaviour.selection, settings["seed"])
     table = pa.Table.from_pandas(sample, preserve_index=False)
     if digest_values(table) != left_out.values:
-        raise InputError(
-            f"{templates} gives other sentences than {path} had. Name those that the study ran on."
-        )
+        raise InputError(f"{templates} gives other sentences than {path} had. Name those that the study ran on.")
     return table.to_pandas(), read.pronouns
 
 
