@@ -139,7 +139,8 @@ def test_with_eleven_models_the_figures_fit_a_paper_and_the_page_a_phone(smoke, 
         figure, figures[path.stem] = draw(path.stem, tables)
         assert figure.get_figwidth() in (COLUMN, PAGE)
         assert not figure.get_suptitle()
-        drawn = figure.get_tightbbox()
+        with matplotlib.rc_context(STYLE):  # in which the ticks are those that were saved
+            drawn = figure.get_tightbbox()
         assert -0.02 < drawn.x0 < drawn.x1 < figure.get_figwidth() + 0.02, path.stem
     about = {"runs": {"models": [], "versions": {}}, "seeds": {}, "study": "eleven", "departures": [], "stale": []}
     text = render(sources.REPORT.read_text(), tables, figures, {}, pd.read_csv(sources.PRINTED), [], **about)

@@ -223,7 +223,6 @@ def settle_layout(figure: Figure) -> None:
     if engine is not None:
         figure.set_dpi(DPI)  # the extents of texts depend a little on it
         engine.execute(figure)
-        engine.execute(figure)  # The panels' new sizes may have changed their ticks.
         figure.set_layout_engine(None)
 
 
