@@ -1,4 +1,4 @@
-# The binding experiment on RUFF, with the pointer's heads in OLMo. It takes about an hour of one CPU core.
+# The binding experiment on RUFF, with the pointer's heads in OLMo. It takes about 80 minutes of one CPU core.
 study: binding
 precision: float32
 
@@ -10,9 +10,9 @@ fidelity:
   heads: {routes: [concept, token], rows: 12, test_rows: 12, top: 4, draws: 2}   # to set beside the pointer's heads
   binding:
     people: [2]
-    rows: 96
+    rows: 180
     every: 1
-    circuit: {most: 16, checked: 2, draws: 2}
+    circuit: {rows: 48, most: 16, checked: 2, draws: 2}
   conditions:
     - name: small                                 # on two models of twice the depth, with a row for each occupation
       models: [HuggingFaceTB/SmolLM2-135M-Instruct, HuggingFaceTB/SmolLM2-360M-Instruct]
