@@ -4,6 +4,7 @@ import shutil
 import threading
 from contextlib import contextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
@@ -21,6 +22,7 @@ from pronounlab.engine.scoring import score
 from pronounlab.engine.sites import read_sites
 from pronounlab.engine.tokens import Query
 from pronounlab.engine.widening import in_float32
+from pronounlab.files import store as stores
 from pronounlab.files.store import Store
 from pronounlab.models.adapter import Sharing
 from pronounlab.models.lora import new_adapter
@@ -196,7 +198,7 @@ def test_the_folder_may_be_deleted_between_any_two_passes(llama, tmp_path, monke
     forward = sharing.forward
     monkeypatch.setattr(sharing, "forward", lambda *given: shutil.rmtree(folder) or forward(*given))
     assert_as_without_store(job, bases, sources)
-    assert not job.store.is_full
+    assert not job.store.is_read_only
 
 
 def test_a_folder_that_cannot_be_made_costs_only_the_saving(llama, tmp_path, capsys):
@@ -222,6 +224,30 @@ def test_a_job_runs_the_other_rows_and_then_waits_for_those_that_another_is_runn
     assert at_once <= one_after_the_other + 2 + 4 + 8 + 16
     assert at_once < 0.7 * tokens_run(llama, bases, sources)
     assert_as_without_store(with_store(llama, other_job.folder), bases, sources)
+
+
+def test_a_job_stops_waiting_for_one_that_hangs(llama, tmp_path, monkeypatch):
+    monkeypatch.setattr(sharing, "LONGEST_WAIT", 0)
+    bases, sources = some_rows(2)
+    hanging_job = Store(tmp_path, "model")
+    claimed, _ = sharing._hash_prefixes(Recording(llama, bases, [1], sources).tree, hanging_job.key)
+    with hanging_job.claim(claimed):
+        assert_as_without_store(with_store(llama, tmp_path), bases, sources)
+
+
+def test_a_job_stops_writing_to_a_disk_that_is_slower_than_the_model(llama, tmp_path, monkeypatch, capsys):
+    clock = SimpleNamespace(now=0.0)
+    write_vectors = stores.write_vectors
+
+    def write_slowly(*given):
+        clock.now += stores.MOST_LOST_SECONDS
+        write_vectors(*given)
+
+    monkeypatch.setattr(stores, "write_vectors", write_slowly)
+    monkeypatch.setattr(sharing, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    assert_as_without_store(with_store(llama, tmp_path), *some_rows(8))
+    assert len(list(tmp_path.glob("*.vectors"))) == 2  # the first pass's streams, and its keys and values
+    assert "slower than recording" in capsys.readouterr().err
 
 
 def test_keys_that_rows_share_count_in_every_pass(llama):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pronounlab.files import store as stores
-from pronounlab.files.store import Store, find_limit
+from pronounlab.files.store import IDLE_SECONDS, Store, find_limit, set_room
 from pronounlab.files.vectors import count_bytes
 
 
@@ -59,7 +59,7 @@ def test_the_file_that_was_used_longest_ago_makes_room_and_a_users_file_stays(tm
         Store(tmp_path, "model", 2 * FILE_BYTES).write(*entries(first))
         age(tmp_path, 100)
     assert found(tmp_path, [10])
-    age(tmp_path, 100)
+    age(tmp_path, 2 * IDLE_SECONDS)
     Store(tmp_path, "other", 2 * FILE_BYTES).write(*entries(30))
     assert found(tmp_path, [10, 20]).keys() == {10}
     assert (tmp_path / "notes.txt").exists()
@@ -69,9 +69,25 @@ def test_a_job_that_needs_more_than_the_limit_keeps_its_first_files(tmp_path):
     store = Store(tmp_path, "model", 2.5 * FILE_BYTES)
     for first in (10, 20, 30):
         store.write(*entries(first))
-    assert store.is_full
+    assert store.is_read_only
     assert found(tmp_path, [10, 20, 30]).keys() == {10, 20}
     assert not list(tmp_path.glob("*.partial"))
+
+
+def test_jobs_that_follow_each_other_do_not_replace_each_others_files(tmp_path):
+    for first in (10, 20, 30, 40):
+        Store(tmp_path, "model", 2 * FILE_BYTES).write(*entries(first))
+        age(tmp_path, 100)
+    assert found(tmp_path, [10, 20, 30, 40]).keys() == {10, 20}
+
+
+def test_the_room_that_a_run_leaves_shrinks_the_store_and_holds_for_its_jobs(tmp_path):
+    for first in (10, 20):
+        Store(tmp_path, "model").write(*entries(first))
+        age(tmp_path, 100)
+    set_room(tmp_path, FILE_BYTES)
+    Store(tmp_path, "model").write(*entries(30))
+    assert found(tmp_path, [10, 20, 30]).keys() == {20}
 
 
 @pytest.mark.parametrize(

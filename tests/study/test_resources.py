@@ -1,4 +1,5 @@
 import re
+import shutil
 import tomllib
 from types import SimpleNamespace
 from typing import get_args
@@ -12,6 +13,7 @@ from pronounlab.errors import InputError
 from pronounlab.experiments.costs import Kind, Pass, Run, SharedRows, Work
 from pronounlab.locations import PROJECT
 from pronounlab.models.catalogue import CATALOGUE
+from pronounlab.study.disk import find_room
 from pronounlab.study.resources import Cluster, ask_for, check_fit, read_site
 
 LARGE = CATALOGUE["meta-llama/Llama-3.1-70B-Instruct"]
@@ -50,10 +52,10 @@ def forecast(tmp_path, monkeypatch):
     monkeypatch.setattr(estimate, "default_resources", dict)
     run = Run(None, None, {}, CATALOGUE["Qwen/Qwen2.5-7B"], "bfloat16")
 
-    def forecast_jobs(work, jobs, **profile):
+    def forecast_jobs(work, jobs, option=None, **profile):
         plan = SimpleNamespace(models=SimpleNamespace(downloads=lambda *_: {}), results=tmp_path, workflow=profile)
         job = Planned("train", "das", slug=None, reason="due", log=None, run=run, work=work)
-        return estimate.estimate(plan, [job] * jobs, "cuda", Cluster())
+        return estimate.estimate(plan, [job] * jobs, "cuda", Cluster(), recording_disk_mb=option)
 
     return forecast_jobs
 
@@ -76,8 +78,19 @@ def test_the_estimate_counts_shared_rows_once_as_far_as_the_store_has_room(forec
         shared = forecast(work, jobs=4, recording_disk_mb=megabytes)
         assert shared.total.disk == pytest.approx(kept * nbytes)
         assert shared.shared.saved_hours == pytest.approx(3 * kept * one_recording)
+        assert forecast(work, jobs=4, option=megabytes) == shared
+    twice = work._replace(passes=[recording, recording], shared=[rows, rows])
+    assert twice.with_store(stored=[]).tokens == work.tokens
     with pytest.raises(InputError, match="recording_disk_mb: should be a whole number"):
         forecast(work, jobs=1, recording_disk_mb="5GB")
+
+
+def test_shared_recordings_get_half_of_what_downloads_results_and_saved_states_leave(tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100e9))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    works = 2 * [Work("das", [], stored=1e9, saved=4e9)]
+    rooms = [find_room(tmp_path / "study", works, download, "cuda", limit=None) for download in (0, 80e9, 95e9)]
+    assert rooms == [45e9, 5e9, 0]
 
 
 def test_a_retry_keeps_to_the_sites_limits():

@@ -59,6 +59,7 @@ def estimate(
     conda: Conda = False,
     device: PlannedDeviceOption = "auto",
     gpu_memory_gb: Annotated[int, typer.Option(min=1, help="Of one of your GPUs.")] = 80,
+    recording_disk_mb: Annotated[int | None, typer.Option(min=0, help="As in your profile, if that sets it.")] = None,
 ) -> None:
     """Show by model and stage the hours, memory, downloads and disk of what is still to run."""
     from pronounlab.study.estimate import describe_sharing, describe_time
@@ -67,7 +68,7 @@ def estimate(
 
     with reported():
         plan, jobs = _plan(targets, configfiles, conda)
-        forecast = forecast_costs(plan, jobs, device, Cluster(gpu_memory_gb=gpu_memory_gb))
+        forecast = forecast_costs(plan, jobs, device, Cluster(gpu_memory_gb=gpu_memory_gb), recording_disk_mb)
     if not forecast.costs:
         print("Nothing is left to run.")
         return

@@ -98,7 +98,7 @@ class RecordedPairs:
         needed_megabytes = math.ceil(whole.nbytes / self.kept_fraction / MEGABYTE)
         self.has_noted_the_rest = True
         store = self.model.store
-        how = "recorded again" if store is None or store.is_full else "read from the disk"
+        how = "recorded again" if store is None or store.is_read_only else "read from the disk"
         note(
             f"  {len(whole) - len(self.kept):,} of {len(whole):,} rows are {how} at each use, which is slow."
             f" A `recording_mb` of {needed_megabytes} would keep them all."

@@ -25,6 +25,8 @@ from pronounlab.progress import Progress
 
 #: A job that waits for others looks again after so many seconds.
 POLL_SECONDS = 0.25
+#: It does so for at most so many seconds, since the job that it waits for may hang.
+LONGEST_WAIT = 600.0
 
 
 def fill_from_store(
@@ -38,7 +40,7 @@ def fill_from_store(
     """Fill the caches of the residual `streams` and of the `keys` and values, at these layers, by way of the store.
 
     The result is the nodes that the caller must still run, with their ancestors. Those are all nodes if the model
-    has no store, and otherwise none, unless the store is full.
+    has no store, and otherwise none, unless the store is full or slow.
     """
     store = model.store
     if store is None:
@@ -120,20 +122,24 @@ class _Filling:
         self.store = streams.store
 
     def fill(self) -> np.ndarray:
-        """Read or run all that the caches lack. If the store runs out of room, return the nodes still to be run."""
+        """Read or run all that the caches lack. If the store takes no more, return the nodes still to be run."""
         nodes = np.arange(len(self.tree))
         self._read(nodes)
         lacking = self._lacking(nodes)
         progress = Progress("recording", len(lacking))
-        while len(lacking) and not self.store.is_full:
+        waited_seconds = 0.0
+        while len(lacking) and not self.store.is_read_only:
             for batch in self._batches(lacking):
-                if self.store.is_full:
+                if self.store.is_read_only:
                     break
                 self._fill_batch(batch)
                 progress.advance(len(batch) - len(self._lacking(batch)))
             lacking = self._lacking(lacking)
-            if len(lacking) and not self.store.is_full:  # other jobs are running them
+            if len(lacking) and not self.store.is_read_only:  # other jobs are running them
                 time.sleep(POLL_SECONDS)
+                waited_seconds += POLL_SECONDS
+                if waited_seconds > LONGEST_WAIT:
+                    self.store.stop_writing("another job has kept it waiting")
         return self.tree.with_ancestors(lacking)
 
     def _batches(self, lacking: np.ndarray) -> Iterator[np.ndarray]:
@@ -194,10 +200,14 @@ class _Filling:
             seen_by=tree.seen_by(nodes, seen_nodes)[:, None],
         )
         hooks = {block: partial(keep_stream, layer) for layer, block in enumerate(model.blocks)}
+        started = time.monotonic()
         with hooked(outputs=hooks), only_tokens(model, stream_places, len(nodes)):
             forward(model, layout, extend)
+        computed = time.monotonic()  # on a GPU too, since the hooks wait for their vectors
+
         self.streams.add(stream_nodes, new_streams)
         self.keys.add(key_nodes, new_keys)
+        self.store.compare_speeds(computing_seconds=computed - started, writing_seconds=time.monotonic() - computed)
 
 
 def _to_array(vectors: Tensor) -> np.ndarray:

@@ -85,12 +85,14 @@ class Work(NamedTuple):
         if not self.shared:
             return self
         passes = list(self.passes)
+        names = set(stored)
         for rows in self.shared:
             for one in rows.alone:
                 passes.remove(one)
                 passes.append(one.scaled(1 - kept))
-            if rows.name not in stored:
+            if rows.name not in names:
                 passes += [one.scaled(kept) for one in rows.first]
+                names.add(rows.name)
         return self._replace(passes=passes, again=[one.scaled(1 - kept) for one in self.again])
 
     @property

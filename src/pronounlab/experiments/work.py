@@ -134,6 +134,7 @@ class Pair(NamedTuple):
     before_site: float
     from_site: float
     source: float  # up to its site
+    after_source: float = 0  # the source's further tokens, which only the control `text` runs
 
 
 def search_layer(run: Run) -> Work:
@@ -191,7 +192,7 @@ def transfer(run: Run) -> Work:
     passes = [
         *(one for dataset_share in shared for one in dataset_share.alone),
         Pass(rotated_rows, pair.from_site, ABOVE_CHOSEN, times=1 + CONTROLS + condition.das.random_subspaces),
-        _text(rows, pair),
+        Pass(rows, pair.after_source),
         *_word(rows, pair),
     ]
     return Work("patching", passes, shared=shared)
@@ -276,11 +277,6 @@ def _with_other_mechanisms(
     return work._replace(passes=[*work.passes, *[alone] * len(compared), scoring], shared=[*work.shared, *compared])
 
 
-def _text(rows: float, pair: Pair) -> Pass:
-    """State the control `text`. A source's tokens up to its site are recorded, and only the others run."""
-    return Pass(rows, pair.before_site + pair.from_site - pair.source)
-
-
 def _word(rows: float, pair: Pair) -> list[Pass]:
     """State the control `word`, which runs from both sources, and only at the token in which they differ."""
     is_at_the_change = pair.from_site > 1
@@ -331,7 +327,7 @@ def _subspaces(
         Pass(rows.train, pair.from_site, above, times=trainings * epochs, backward=True, steps=steps / together),
         Pass(rows.validation or rows.test, pair.from_site, above, times=validations),
         Pass(rows.test, pair.from_site, above, times=scorings),
-        _text(datasets * rows.test, pair),
+        Pass(datasets * rows.test, pair.after_source),
         *_word(datasets * rows.test, pair),
     ]
     if not run.wildcards.get("task") and run.settings.engine == "pyvene":  # which records nothing, and shares nothing
@@ -362,9 +358,7 @@ def _shared(run: Run, sample: str, rows: float, pair: Pair, below: float, contro
     keys = pair.before_site
     streams = pair.from_site + 1
     if controlled:
-        is_whole = run.wildcards.get("task") or run.settings.protocol == "interchange"
-        # A source of Table 1 has no distractor, and so shares all but its question with others.
-        keys += pair.source - 1 if is_whole else min(pair.source - 1, question_tokens(run.settings))
+        keys += pair.source - 1
         streams += pair.from_site
     name = _name_rows(run, sample, rows)
     return SharedRows(name, alone=record(below), first=record(1), keys=rows * keys, streams=rows * streams)
@@ -387,9 +381,11 @@ def _recording(rows: float, pair: Pair, below: float) -> list[Pass]:
 
 def _pair(condition: Any, site: SiteName, distractors: int = 1) -> Pair:
     tokens = row_tokens(condition, distractors)
-    if site == "response":
-        return Pair(before_site=tokens - 1, from_site=1, source=tokens)
-    return Pair(before_site=0, from_site=tokens, source=1)
+    if site != "response":
+        return Pair(before_site=0, from_site=tokens, source=1, after_source=tokens - 1)
+    # A source of Table 1 has no distractor, and so shares all but its question with other rows.
+    source = tokens if condition.protocol == "interchange" else question_tokens(condition)
+    return Pair(before_site=tokens - 1, from_site=1, source=source)
 
 
 def _full_rows(condition: Any, schedule: Schedule, validation_rows: int | None, test_rows: int | None) -> Rows:
@@ -732,8 +728,8 @@ def task_subspace(run: Run) -> Work:
         return Rows(at_most(schedule.rows, (1 - TASK_TEST) * task.rows), validation=held_out, test=held_out)
 
     half = task.tokens / 2
-    at_last_token = Pair(before_site=task.tokens - 1, from_site=1, source=half)
-    at_change = Pair(before_site=half, from_site=half, source=1)
+    at_last_token = Pair(before_site=task.tokens - 1, from_site=1, source=half, after_source=half)
+    at_change = Pair(before_site=half, from_site=half, source=1, after_source=task.tokens - 1)
     layers = math.ceil(run.shape.layers / search.every)
     search_rows = split(search)._replace(validation=0)
     name = run.wildcards["task"]

@@ -6,10 +6,13 @@ All models' files lie in one folder, under one limit. A file's name starts with 
     KEY.x.partial   the same while it is written. It has its full size from the start, so that others count it.
     KEY.x.claim     the ids that a job is computing now, and that others should wait for
 
+The file `room.txt` has the bytes that the latest run has left to the store, after planning its downloads and results.
+
 Nothing that goes wrong here is an error. What cannot be read is computed, and what cannot be written is not kept.
 """
 
 import errno
+import math
 import os
 import shutil
 import time
@@ -31,6 +34,7 @@ FOLDER = ".recordings"
 #: This is part of every key, and must rise when the files' layout changes.
 LAYOUT = 1
 SUFFIXES = (".vectors", ".partial", ".claim")
+ROOM_FILE = "room.txt"
 #: Unless the profile sets a limit, the store takes at most so many bytes, and this much of what would be free
 #: without it.
 USUAL_LIMIT = 100e9
@@ -40,6 +44,10 @@ LARGEST_DISK_SHARE = 0.9
 #: A job touches its claim every so many seconds. One that stands still for PATIENCE seconds is a killed job's.
 CLAIM_HEARTBEAT = 1.0
 PATIENCE = 15.0
+#: A file makes room for a job's only if it was last used more than so many seconds before that job began.
+IDLE_SECONDS = 3600
+#: A job stops writing once that has taken so many seconds longer than computing what it wrote.
+MOST_LOST_SECONDS = 10.0
 
 
 class _Sighting(NamedTuple):
@@ -49,14 +57,30 @@ class _Sighting(NamedTuple):
     since: float
 
 
-def find_limit(folder: Path, limit: float | None) -> float:
-    """Return the bytes that the store in this folder may take now. `limit` is the profile's, if it sets one."""
-    existing = next(path for path in [folder, *folder.absolute().parents] if path.exists())
-    used = sum(state.st_size for state in _list_files(folder).values())
-    usable = shutil.disk_usage(existing).free + used
+def nearest_existing(folder: Path) -> Path:
+    """Return the folder, or else the nearest one above it that exists, which is on the disk where it would be made."""
+    return next(path for path in [folder, *folder.absolute().parents] if path.exists())
+
+
+def find_limit(folder: Path, limit: float | None, planned: float = 0) -> float:
+    """Return the bytes that the store in this folder may take now, if other files will take `planned` more of its disk.
+
+    `limit` is the profile's, if it sets one.
+    """
+    used = _total_bytes(_list_files(folder))
+    usable = max(0, shutil.disk_usage(nearest_existing(folder)).free + used - planned)
     if limit is None:
         return min(USUAL_LIMIT, USUAL_DISK_SHARE * usable)
     return min(limit, LARGEST_DISK_SHARE * usable)
+
+
+def set_room(folder: Path, room: float) -> None:
+    """Shrink the store to so many bytes, and leave word for all jobs that it may not grow beyond them."""
+    files = _list_files(folder)
+    with suppress(OSError):
+        _delete_oldest(files, excess=_total_bytes(files) - room)
+        _make_folder(folder)
+        (folder / ROOM_FILE).write_text(f"{room:.0f}\n")
 
 
 class Store:
@@ -66,13 +90,14 @@ class Store:
         self.folder = folder
         self.key = f"{key}-{LAYOUT}"
         self.limit = limit
-        #: Once a write has failed, this job only reads.
-        self.is_full = False
+        #: Once the disk has proved full or slow, this job neither writes nor waits for other jobs.
+        self.is_read_only = False
         #: The numbers of entries that this job has read, and written.
         self.read_count = 0
         self.written_count = 0
 
         self._started = time.time()
+        self._lost_seconds = 0.0
         self._seen: set[Path] = set()
         self._used: set[Path] = set()
         self._places: dict[int, tuple[VectorFile, int]] = {}  # by id, the file and the entry's number in it
@@ -134,14 +159,14 @@ class Store:
 
     def write(self, ids: np.ndarray, by_layer: Sequence[np.ndarray]) -> None:
         """Keep the entries with these ids, if there is room. Each layer has [entries, ...] vectors."""
-        if self.is_full:
+        if self.is_read_only:
             return
         path = self.folder / f"{self.key}.{uuid.uuid4().hex}.vectors"
         partial = path.with_suffix(".partial")
         self._used |= {partial, path}
         try:
-            self._make_folder()
-            limit = find_limit(self.folder, self.limit)
+            _make_folder(self.folder)
+            limit = min(find_limit(self.folder, self.limit), _read_room(self.folder))
             with partial.open("wb") as file:
                 file.truncate(count_bytes(ids, by_layer))
                 self._make_room(limit)
@@ -151,33 +176,34 @@ class Store:
         except OSError as error:
             was_deleted = error.errno in (errno.ENOENT, errno.ESTALE)  # and the next write makes the folder again
             if not was_deleted:
-                self.is_full = True
-                note(f"  This job adds no more to {self.folder} ({error.strerror or error}). No result depends on it.")
+                self.stop_writing(error.strerror or str(error))
         finally:
             _remove(partial)
+
+    def compare_speeds(self, computing_seconds: float, writing_seconds: float) -> None:
+        """Take note of how long some entries took, and stop writing if the disk does not keep up with the model."""
+        self._lost_seconds += writing_seconds - computing_seconds
+        if self._lost_seconds > MOST_LOST_SECONDS:
+            self.stop_writing("writing is slower than recording again")
+
+    def stop_writing(self, reason: str) -> None:
+        if not self.is_read_only:
+            note(f"  This job adds no more to {self.folder} ({reason}). No result depends on it.")
+        self.is_read_only = True
 
     def _make_room(self, limit: float) -> None:
         """Delete the files that were used longest ago, until all fit the limit.
 
-        What any job has used since this one began is spared. Otherwise jobs that need more than the limit would
-        delete each file just before they need it again.
+        What any job has used lately is spared. Otherwise jobs that together need more than the limit would keep
+        replacing each other's files before anyone has read them.
         """
         files = _list_files(self.folder)
-        excess = sum(state.st_size for state in files.values()) - limit
-        idle = [path for path, state in files.items() if path not in self._used and state.st_mtime < self._started]
-        if sum(files[path].st_size for path in idle) < excess:
+        excess = _total_bytes(files) - limit
+        lately = self._started - IDLE_SECONDS
+        idle = {path: state for path, state in files.items() if path not in self._used and state.st_mtime < lately}
+        if _total_bytes(idle) < excess:
             raise OSError(f"it has reached its limit of {limit / 1e6:,.0f} MB; see `recording_disk_mb`")
-        for path in sorted(idle, key=lambda path: files[path].st_mtime):
-            if excess <= 0:
-                break
-            path.unlink(missing_ok=True)
-            excess -= files[path].st_size
-
-    def _make_folder(self) -> None:
-        ignored_by_git = self.folder / ".gitignore"
-        if not ignored_by_git.exists():
-            self.folder.mkdir(parents=True, exist_ok=True)
-            ignored_by_git.write_text("*\n")
+        _delete_oldest(idle, excess)
 
     # ---- Dividing the work between jobs ----
 
@@ -190,7 +216,7 @@ class Store:
         granted = np.ones(len(ids), bool)
         with ExitStack() as held:
             try:
-                self._make_folder()
+                _make_folder(self.folder)
                 granted = ~np.isin(ids, self._claimed_ids())
                 if granted.any():
                     # Jobs that want the same ids at the same moment choose the same name, which only one can create.
@@ -234,6 +260,33 @@ def _list_files(folder: Path) -> dict[Path, os.stat_result]:
                 with suppress(OSError):
                     files[path] = path.stat()
     return files
+
+
+def _total_bytes(files: dict[Path, os.stat_result]) -> int:
+    return sum(state.st_size for state in files.values())
+
+
+def _delete_oldest(files: dict[Path, os.stat_result], excess: float) -> None:
+    """Delete those of the files that were used longest ago, until `excess` bytes are gone."""
+    for path in sorted(files, key=lambda path: files[path].st_mtime):
+        if excess <= 0:
+            break
+        path.unlink(missing_ok=True)
+        excess -= files[path].st_size
+
+
+def _read_room(folder: Path) -> float:
+    try:
+        return float((folder / ROOM_FILE).read_text())
+    except (OSError, ValueError):
+        return math.inf
+
+
+def _make_folder(folder: Path) -> None:
+    ignored_by_git = folder / ".gitignore"
+    if not ignored_by_git.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        ignored_by_git.write_text("*\n")
 
 
 def _remove(path: Path) -> None:

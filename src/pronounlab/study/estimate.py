@@ -1,6 +1,5 @@
 """What the jobs that are still to run will cost."""
 
-import heapq
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -10,10 +9,10 @@ from typing import Any, NamedTuple
 from snakemake.utils import available_cpu_count
 
 from pronounlab.experiments.costs import Run, Work
-from pronounlab.files.store import FOLDER, find_limit
 from pronounlab.models.host import find_host_memory
 from pronounlab.models.memory import CPU_MEMORY, MEGABYTE, SIZES, host_budgets, key_bytes
 from pronounlab.settings import Precision
+from pronounlab.study.disk import count_saved_states, find_room
 from pronounlab.study.dry_run import Planned
 from pronounlab.study.machine import read_disk_limit
 from pronounlab.study.plan import Plan
@@ -24,7 +23,6 @@ from pronounlab.study.snakemake_internals import default_resources
 HOUR = 3600  # seconds
 LARGEST_ON_CPU = 2e9  # parameters
 START_SECONDS = {"cpu": 10, "cuda": 30}  # of Python and Snakemake: once for each core, and for each job on a cluster
-MODEL_JOBS = {"cpu": 1, "cuda": 64}  # the most that run at a time, under the local and the Slurm profile
 
 # What a job that holds no model takes.
 LIGHT_SECONDS = 0.8
@@ -64,8 +62,13 @@ class Forecast(NamedTuple):
         return _add_up(self.costs, model=None, stage="")
 
 
-def estimate(plan: Plan, jobs: Sequence[Planned], device: str, site: Cluster) -> Forecast:
-    """Add up the jobs that have a reason to run, with their downloads, saved states and shared recordings."""
+def estimate(
+    plan: Plan, jobs: Sequence[Planned], device: str, site: Cluster, recording_disk_mb: int | None = None
+) -> Forecast:
+    """Add up the jobs that have a reason to run, with their downloads, saved states and shared recordings.
+
+    `recording_disk_mb` stands for the profile's, where the plan was made without a profile.
+    """
     if device == "auto":
         device = guess_device(jobs)
     due = [job for job in jobs if job.reason]
@@ -73,7 +76,12 @@ def estimate(plan: Plan, jobs: Sequence[Planned], device: str, site: Cluster) ->
     rates = {precision: find_rates(device, precision) for precision in precisions}
 
     profile = default_resources(plan.workflow)
-    limit = find_limit(Path(plan.results).parent / FOLDER, read_disk_limit(profile))
+    if recording_disk_mb is not None:
+        profile["recording_disk_mb"] = recording_disk_mb
+    works = [job.work for job in due if job.work]
+    downloads = _downloads(plan, due)
+    download_bytes = sum(cost.download for cost in downloads)
+    limit = find_room(Path(plan.results), works, download_bytes, device, read_disk_limit(profile))
     wanted = _count_shared_bytes(due)
     kept = min(1, limit / wanted) if wanted else 0
 
@@ -81,13 +89,13 @@ def estimate(plan: Plan, jobs: Sequence[Planned], device: str, site: Cluster) ->
     saved_hours = _hours([_job_cost(job, device, rates, site, profile) for job in due]) - _hours(costs)
     if kept:
         costs.append(Cost(None, "shared recordings", jobs=0, disk=kept * wanted))
-    costs += _downloads(plan, due)
+    costs += downloads
     if due and device == "cpu":
         starting = available_cpu_count() * START_SECONDS["cpu"]
         costs.append(Cost(None, "report", jobs=0, cpu_hours=starting / HOUR))
-    saved_at_once = heapq.nlargest(MODEL_JOBS[device], [job.work.saved for job in due if job.work])
-    if any(saved_at_once):
-        costs.append(Cost(None, "saved states", jobs=0, disk=sum(saved_at_once)))
+    saved_states = count_saved_states(works, device)
+    if saved_states:
+        costs.append(Cost(None, "saved states", jobs=0, disk=saved_states))
 
     origins = {precision: rates[precision].origin for precision in precisions}
     return Forecast(device, origins, _by_model_and_stage(costs), SharedRecordings(wanted, limit, saved_hours))
@@ -121,7 +129,10 @@ def describe_sharing(forecast: Forecast) -> str:
     saving = f"That counts the {_spell(saved_hours)} of {processor} that shared recordings save."
     if wanted <= limit:
         return saving
-    return f"{saving} They may need up to {wanted / GB:,.0f} GB, and `recording_disk_mb` can give them more room."
+    return (
+        f"{saving} They may need up to {wanted / GB:,.0f} GB, and get {limit / GB:,.0f}. If the disk has more room, "
+        "--recording-disk-mb shows what a profile's `recording_disk_mb` would change."
+    )
 
 
 def _count_shared_bytes(due: Sequence[Planned]) -> float:

@@ -7,13 +7,23 @@ from typing import Any
 
 from pronounlab.errors import InputError, refuse, reported
 from pronounlab.files.ownership import keep_users_files
+from pronounlab.files.store import nearest_existing
 from pronounlab.progress import note
+from pronounlab.study.disk import allot_room
 from pronounlab.study.local_run import check_local_run
+from pronounlab.study.machine import read_disk_limit
 from pronounlab.study.plan import Plan
 from pronounlab.study.resources import check_fit
 from pronounlab.study.rules import rule_of
 from pronounlab.study.saved_config import check_export_is_in_place, save_config
-from pronounlab.study.snakemake_internals import due_jobs, has_absent_files, jobs_in_order, new_audit, study_jobs
+from pronounlab.study.snakemake_internals import (
+    default_resources,
+    due_jobs,
+    has_absent_files,
+    jobs_in_order,
+    new_audit,
+    study_jobs,
+)
 from pronounlab.study.tables import JUDGED_PARTS
 from pronounlab.study.waiving import waive_code
 
@@ -64,16 +74,22 @@ class Launch:
         plan.models.check_access(sorted(new_models))
 
         held_models = set()
+        works = []
         for job in self.due:
-            if rule_of(job).work:
+            rule = rule_of(job)
+            if rule.work:
                 slug = plan.model_of(job.wildcards)
                 check_fit(slug, plan.request(job.rule.name, job.wildcards), plan.site)
                 held_models.add(slug)
+                works.append(rule.work(plan.run(rule, job.wildcards_dict)))
 
         downloads = plan.models.downloads(new_models | held_models, self.results)
         _check_space(downloads)
         if self.workflow.local_exec:
             check_local_run(plan)
+        device = "cpu" if self.workflow.local_exec else "cuda"  # which says how many jobs run at a time
+        limit = read_disk_limit(default_resources(self.workflow))
+        allot_room(self.results, works, sum(downloads.values()), device, limit)
         for slug in sorted(downloads.keys() - new_models):
             self._restore(slug)
 
@@ -127,8 +143,7 @@ def _check_space(downloads: Mapping[str, int]) -> None:
     from huggingface_hub import constants
 
     cache = Path(constants.HF_HUB_CACHE).absolute()
-    nearest_existing = next(folder for folder in [cache, *cache.parents] if folder.exists())
-    free = shutil.disk_usage(nearest_existing).free
+    free = shutil.disk_usage(nearest_existing(cache)).free
     needed = sum(downloads.values())
     if needed > free:
         raise InputError(

@@ -1,0 +1,41 @@
+"""Divide the disk: downloads, results and saved states come first, and shared recordings get a part of the rest."""
+
+import heapq
+from collections.abc import Sequence
+from pathlib import Path
+
+from pronounlab.experiments.costs import Work
+from pronounlab.files.store import FOLDER, find_limit, nearest_existing, set_room
+
+MODEL_JOBS = {"cpu": 1, "cuda": 64}  # the most that run at a time, under the local and the Slurm profile
+
+
+def count_saved_states(works: Sequence[Work], device: str) -> float:
+    """Return the most bytes that the jobs' training states take at any one time."""
+    return sum(heapq.nlargest(MODEL_JOBS[device], [work.saved for work in works]))
+
+
+def find_room(results: Path, works: Sequence[Work], download: float, device: str, limit: float | None) -> float:
+    """Return the bytes that shared recordings may take, beside what these jobs will write and `download`.
+
+    `results` is the study's folder, and `limit` is the profile's, if it sets one.
+    """
+    from huggingface_hub import constants
+
+    folder = results.parent / FOLDER
+    planned = 0.0
+    if _share_a_disk(folder, results):
+        planned += sum(work.stored for work in works) + count_saved_states(works, device)
+    if _share_a_disk(folder, Path(constants.HF_HUB_CACHE)):
+        planned += download
+    return find_limit(folder, limit, planned)
+
+
+def allot_room(results: Path, works: Sequence[Work], download: float, device: str, limit: float | None) -> None:
+    """Hold the shared recordings to what `find_room` gives, if the jobs will make any."""
+    if limit != 0 and any(work.shared for work in works):
+        set_room(results.parent / FOLDER, find_room(results, works, download, device, limit))
+
+
+def _share_a_disk(first: Path, second: Path) -> bool:
+    return nearest_existing(first).stat().st_dev == nearest_existing(second).stat().st_dev
