@@ -27,6 +27,14 @@ def test_the_reports_settings_name_files_without_their_folders(config):
     assert shown["neurons", "corpora"] == "[c.csv]"
 
 
+def test_the_reports_settings_show_a_group_that_is_switched_off_and_on_again(config):
+    other = {"name": "other", "binding": {"circuit": config["fidelity"]["binding"]["circuit"] | {"most": 3}}}
+    fidelity = {"binding": {"circuit": None}, "conditions": [other]}
+    rows = departures(read_study(merge(config, {"fidelity": fidelity})))
+    assert ("fidelity, main", "binding.circuit", "null", "on") in rows
+    assert ("fidelity, other", "binding.circuit.most", "3", "32") in rows
+
+
 @pytest.mark.parametrize(
     ("folder", "name"), [(None, "gpt2"), ("models/gpt2", "./models/gpt2"), ("/home/alice/gpt2", "./gpt2")]
 )

@@ -15,6 +15,8 @@ from pronounlab.study.registry import FIDELITY_EXPERIMENTS, NEURON_EXPERIMENTS
 
 #: Keys that are listed elsewhere in the report, or that have no counterpart in the papers.
 UNCOMPARED = {"models", "name", "conditions", "endpoint", "reference"}
+#: The value of a whole group of settings, such as `binding.circuit`, where it is not null.
+SWITCHED_ON = "on"
 
 
 class Departure(NamedTuple):
@@ -68,10 +70,11 @@ def _compare(part: str, settings: Settings, *, baseline: Settings, paper: Settin
     """List each setting that differs from the baseline's, beside the paper's value."""
     baseline_values = _compared_values(baseline)
     paper_values = _compared_values(paper)
+    # A group that is null has one key of its own, and none of those that it has when it is on.
     return [
-        Departure(part, key, study_value=_spell(value), paper_value=_spell(paper_values[key]))
+        Departure(part, key, study_value=_spell(value), paper_value=_spell(paper_values.get(key, SWITCHED_ON)))
         for key, value in _compared_values(settings).items()
-        if value != baseline_values[key]
+        if key not in baseline_values or value != baseline_values[key]
     ]
 
 
