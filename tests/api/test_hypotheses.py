@@ -254,6 +254,18 @@ def test_one_answer_for_all_prompts_is_no_ability(small):
     assert ability["accuracy"] == ability["chance"] == 1
 
 
+def test_a_source_without_an_answer_is_not_judged(small):
+    frame = pd.DataFrame(UNEQUAL, columns=COLUMNS)[["base", "source"]].assign(base_answer="he", source_answer="she")
+    judged = measure_ability(small._engine, Pairs(frame), seed=0)
+    ability = measure_ability(small._engine, Pairs(frame.assign(source_has_answer=False)), seed=0)
+    assert ability["accuracy"] == judged["base_accuracy"] != judged["accuracy"]
+    assert ability["chance"] == 1  # since every base has the same answer
+    assert np.isnan(ability["source_accuracy"])
+    assert not Pairs.read("new-names").source_has_answer.any()
+    with pytest.raises(InputError, match="row 0: unknown source_has_answer 'maybe'"):
+        Pairs(frame.assign(source_has_answer="maybe"))
+
+
 def test_the_command_draws_a_curve_or_a_map_for_each_hypothesis(folders, small, tmp_path):
     pd.DataFrame(UNEQUAL, columns=COLUMNS).to_csv(tmp_path / "pairs.csv", index=False)
     words = ["trace", "--model", folders / "llama", tmp_path / "pairs.csv", "--plot", tmp_path / "curves.png"]

@@ -1,6 +1,7 @@
 """Heads' inputs and paths, against plain hooks on the projections and norms of transformers' own model."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,11 @@ from oracles import CLOSE, attention_output, block, handles, option_scores, seen
 
 from pronounlab import InputError, Model, Pairs, Site, patch
 from pronounlab.engine.tokens import Query
+from pronounlab.experiments.tracing.declaration import EXPERIMENT
+from pronounlab.experiments.tracing.figures import task_maps
+from pronounlab.experiments.tracing.maps import run_maps
 from pronounlab.methods.sites import HEAD_INPUTS
+from pronounlab.report.tables import lay_out
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*may not do this task")
 
@@ -171,6 +176,36 @@ def test_attribution_follows_the_effects_of_shared_keys(small, few, monkeypatch)
     estimated = patch(small, few, sites, rows=True, method="attribution")
     assert estimated.base_answer_logp.isna().all()
     assert np.corrcoef(estimated.effect, patch(small, few, sites, rows=True).effect)[0, 1] > 0.9
+
+
+def test_a_study_maps_the_heads_inputs_and_names_their_heads(small, uneven, monkeypatch):
+    monkeypatch.setattr("pronounlab.experiments.tracing.maps.with_ability", lambda _, table: table)
+    written = {}
+    job = SimpleNamespace(write=written.update)
+    run_maps(job, small._engine, uneven, ["residual", *HEAD_INPUTS], "attribution", rows=None, seed=0)
+    table = written["table"].assign(model="tiny", task="words")
+
+    keys = table.query("component == 'key' and position == 'word' and hypothesis == 'answer' and computed == 'exact'")
+    largest = keys.loc[keys.effect.abs().idxmax()]
+    expected = patch(small, uneven, Site(largest.layer, "key", "word", largest["head"])).set_index("hypothesis")
+    assert largest.effect == pytest.approx(expected.effect["answer"], abs=1e-5)
+    assert abs(largest.effect) > 1e-3
+
+    (declared,) = [declared for declared in EXPERIMENT.tables if declared.table == "task_maps"]
+    no_paper = pd.DataFrame(columns=["table", "column", "model"])
+    assert "'head'" in str(lay_out(declared, table, no_paper, comparable=()).columns)
+    assert sum("head key" in axes.get_title().replace("\n", " ") for axes in task_maps(table).axes) == 2
+
+
+def test_a_bfloat16_model_follows_paths_in_float32_and_reads_as_it_is(folders, small, few):
+    narrow = Model.load(folders / "llama", device="cpu", precision="bfloat16")
+    for to in ("logits", "2.1:key"):
+        np.testing.assert_allclose(patch(narrow, few, to=to).effect, patch(small, few, to=to).effect, atol=1e-6)
+    for component in ("attention_weights", "key"):
+        rough = np.concatenate(narrow.activations(few, Site(1, component)).vector)
+        exact = np.concatenate(small.activations(few, Site(1, component)).vector)
+        assert rough.dtype == np.float32
+        assert 0 < np.linalg.norm(rough - exact) < 0.1 * np.linalg.norm(exact)
 
 
 def test_a_heads_inputs_cannot_be_edited(small):

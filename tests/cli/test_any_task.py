@@ -62,6 +62,19 @@ def test_trace_follows_the_paths_from_every_lower_head_and_says_so_in_its_figure
         (["--attention", "1:2"], "is no head"),
         (["--attention", "1.99"], "no head 99"),
         (["--attention", "1.1", "--rows"], "patches nothing"),
+        (["--to", "logits,2.1:key"], "`logits` alone"),
+        (["--to", "2.1:key,"], "cannot end at ''"),
+        (["--to", "logits", "--component", "query"], "cannot begin at `query`"),
+        (["--attention", "1.1", "--to", "logits"], "patches nothing"),
+        (["--attention", "1.1", "--at", "each"], "from one token"),
+        (["--by", "word"], "Add a head"),
+        (["--circuit", "--to", "logits"], "Run it alone"),
+        (["--through", "1:last"], "Add --circuit"),
+        (["--circuit", "--through", "2"], "could be a layer or a token"),
+        (["--circuit", "--through", "2:each"], "no position 'each' for `through`"),
+        (["--circuit", "--through", "9:last"], "no layer 9"),
+        (["--circuit", "--side", "before"], "none is named"),
+        (["--circuit", "--share", "80"], "at most 1"),
     ],
 )
 def test_trace_refuses_before_it_patches(run, options, message):
@@ -70,8 +83,15 @@ def test_trace_refuses_before_it_patches(run, options, message):
     assert isinstance(result.exception, SystemExit)
 
 
+def test_trace_says_at_which_token_a_value_is_reached(run):
+    result, table = run("trace", PAIRS, "--to", "1.0:value", "--precision", "bfloat16")
+    assert "add --at NAME" in result.stderr
+    assert "runs in float32" in result.stderr
+    assert set(table.position) == {"last"}
+
+
 def test_trace_prints_and_draws_what_heads_attend_to(run, tmp_path):
-    options = ["--attention", "2.1", "--attention", "3.0", "--by", "word", "--plot", str(tmp_path / "heads.png")]
+    options = ["--attention", "2.1, 3.0", "--by", "word", "--plot", str(tmp_path / "heads.png")]
     _, table = run("trace", PAIRS, *options)
     assert {"said", "saw"} < set(table.target)
     assert table.groupby(["layer", "head"]).attention.sum().to_dict() == pytest.approx({(2, 1): 1, (3, 0): 1}, abs=1e-4)

@@ -80,7 +80,7 @@ def trace(
     method: Annotated[TraceMethod, typer.Option(help="attribution estimates, and checks the largest.")] = "exact",
     attention: Annotated[
         list[str] | None,
-        typer.Option(metavar="LAYER.HEAD", help="Patch nothing, and say what this head attends to. May be repeated."),
+        typer.Option(metavar="LAYER.HEAD", help="Patch nothing, and say what these heads attend to, such as 9.6,9.9."),
     ] = None,
     by: Annotated[
         Literal["position", "word"] | None, typer.Option(help="What --attention is summed by. By default, position.")
@@ -126,7 +126,7 @@ def trace(
             _check_plot(plot)
         pairs = Pairs.read(file, bos=bos)
         position = _read_position(at)
-        attending = [_read_head(text, position) for text in attention or []]
+        attending = [_read_head(text, position) for text in _split_at_commas(attention)]
         patches_sites = rows or component is not None or to or method != "exact"
         if circuit and (patches_sites or attending):
             raise InputError(
@@ -138,7 +138,9 @@ def trace(
             raise InputError("--attention patches nothing. Leave the options of patching out.")
         if by and not attending:
             raise InputError("--by sums up attention. Add a head, such as --attention 9.9.")
-        target = read_target(",".join(to).split(",")) if to else None
+        target = read_target(_split_at_commas(to)) if to else None
+        if at is None and isinstance(target, tuple) and any(site.component != "query" for site in target):
+            note("Keys and values are those of the last token. For what a head reads at another word, add --at NAME.")
         if component is None:
             component = "residual" if target is None and not circuit else "head"
         if (target is not None or needs_float32([component])) and precision != PART_PRECISION:
@@ -182,6 +184,11 @@ def trace(
             _draw(lambda: draw_effects(named_effects, by=["model"]), plot)
 
 
+def _split_at_commas(texts: list[str] | None) -> list[str]:
+    """List the entries of an option that may be repeated, and may have several entries with commas between them."""
+    return [entry.strip() for text in texts or [] for entry in text.split(",")]
+
+
 def _read_position(text: str | None) -> str | int:
     if text is None:
         return LAST
@@ -190,7 +197,7 @@ def _read_position(text: str | None) -> str | int:
 
 def _read_head(text: str, position: str | int) -> Site:
     """Read a head such as 9.6, or 9 for all the heads of a layer."""
-    match = re.fullmatch(r"([0-9]{1,9})(?:\.([0-9]{1,9}))?", text.strip())
+    match = re.fullmatch(r"([0-9]{1,9})(?:\.([0-9]{1,9}))?", text)
     if match is None:
         raise InputError(f"--attention: {text!r} is no head. Give its layer and its number, such as 9.6.")
     layer, head = match.groups()

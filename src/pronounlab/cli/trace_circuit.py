@@ -10,7 +10,7 @@ from pronounlab.progress import note
 
 if TYPE_CHECKING:
     from pronounlab.api.pairs import Pairs
-    from pronounlab.methods.circuit_search import Circuit, Side
+    from pronounlab.methods.circuit_search import Circuit, Side, Through
     from pronounlab.models.adapter import LoadedModel
 
 
@@ -26,15 +26,22 @@ class CircuitOptions(NamedTuple):
 
     def check(self, pairs: "Pairs", is_circuit: bool) -> None:
         """Refuse the mistakes that show without a model."""
+        from pronounlab.experiments.tracing.through import check_through
+
         given = [name for name, value in self._asdict().items() if value is not None]
         if not is_circuit:
             if given:
                 raise InputError(f"--{given[0]} belongs to a circuit. Add --circuit, or leave it out.")
             return
-        pairs.choose_hypothesis(self.hypothesis)
+        check_through(pairs, pairs.choose_hypothesis(self.hypothesis), self._read_through(), self.side)
         if self.share is not None and not 0 < self.share <= 1:
             raise InputError(f"--share cannot be {self.share}. Give a number above 0 and at most 1, such as 0.8.")
         self._check_folder()
+
+    def _read_through(self) -> "Through | None":
+        from pronounlab.methods.circuit_search import read_through
+
+        return None if self.through is None else read_through(self.through)
 
     def _check_folder(self) -> None:
         if self.tables is not None and os.path.lexists(self.tables):
@@ -45,11 +52,11 @@ class CircuitOptions(NamedTuple):
         from pronounlab.experiments.tracing.circuits import find_task_circuit
         from pronounlab.files.artifacts import write_text
         from pronounlab.files.tables import to_csv
-        from pronounlab.methods.circuit_search import default_circuit, read_through
+        from pronounlab.methods.circuit_search import default_circuit
 
         changes = {"share": self.share, "most": self.most}
         settings = default_circuit(**{name: value for name, value in changes.items() if value is not None})
-        through = None if self.through is None else read_through(self.through)
+        through = self._read_through()
         circuit = find_task_circuit(model, pairs, settings, seed, self.hypothesis, positions, through, self.side)
 
         note(str(circuit))

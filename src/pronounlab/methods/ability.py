@@ -26,17 +26,19 @@ def describe_ability(
     chance: float,
     seed: int,
     source_answers: np.ndarray | int = 1,
+    source_has_answer: np.ndarray | bool = True,
 ) -> dict[str, Any]:
     """Measure how often the model gives each prompt its answer, and how far the source's text moves the answer.
 
     Both scores are [pairs, options] log-probabilities, with the base's answer first and the source's at the index
-    `source_answers`. `accuracy` is over bases and sources together. `effect_text` is
-    the mean change in log P(source's answer) - log P(base's answer), from the base's text to the source's.
-    Intervals resample the pairs' `groups`.
+    `source_answers`. `accuracy` is over the bases and, of the pairs where `source_has_answer`, the sources.
+    `effect_text` is the mean change in log P(source's answer) - log P(base's answer), from the base's text to the
+    source's. Intervals resample the pairs' `groups`.
     """
     base_hits = base_scores.argmax(axis=1) == 0
-    source_hits = source_scores.argmax(axis=1) == source_answers
-    over_prompts = Bootstrap(pd.concat([groups, groups]), seed)
+    is_judged = np.broadcast_to(source_has_answer, len(groups))
+    source_hits = (source_scores.argmax(axis=1) == source_answers)[is_judged]
+    over_prompts = Bootstrap(pd.concat([groups, groups[is_judged]]), seed)
     accuracy = over_prompts.share(np.concatenate([base_hits, source_hits]))
 
     changes = effect(source_scores, base_scores, source_answers)
@@ -46,7 +48,7 @@ def describe_ability(
         "n": len(groups),
         **accuracy.named("accuracy"),
         "base_accuracy": base_hits.mean(),
-        "source_accuracy": source_hits.mean(),
+        "source_accuracy": source_hits.mean() if is_judged.any() else np.nan,
         "chance": chance,
         **text_effect.named("effect_text"),
     }

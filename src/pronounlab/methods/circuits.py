@@ -26,7 +26,7 @@ from torch import Tensor
 
 from pronounlab.engine.attribution import attribute
 from pronounlab.engine.ragged import Ragged
-from pronounlab.engine.sites import HEAD_INPUTS, read_sites
+from pronounlab.engine.sites import HEAD_INPUTS, Activation, read_sites
 from pronounlab.engine.together import Read, Reruns, Span, Write, one_each
 from pronounlab.engine.tokens import Query
 from pronounlab.engine.widening import in_float32
@@ -66,6 +66,9 @@ RECORDINGS = 2
 #: As a sender's number, this stands for the reference's vector.
 FROM_VECTOR = -1
 
+#: Says which writes are made for which heads. One truth value stands for them all.
+Marks = np.ndarray | bool
+
 
 class CircuitRows(NamedTuple):
     """Pairs as queries, whose first option is the base's answer."""
@@ -79,7 +82,7 @@ class CircuitRows(NamedTuple):
 class HeadInput(NamedTuple):
     """A head's query, key or value at one position."""
 
-    component: Any
+    component: Activation
     layer: int
     head: int
     position: str
@@ -114,8 +117,8 @@ class HeadPatcher:
         self.base_runs = self._prepare(self.bases)
         self.donor_tokens = _find_tokens(self.donors)
 
-    def candidates(self, positions: Collection[str] | None = None, layers: Collection[int] | None = None) -> np.ndarray:
-        """Give the numbers of the heads at these positions and layers that lie on the reference's side.
+    def candidates(self, positions: Collection[str] | None = None) -> np.ndarray:
+        """Give the numbers of the heads at these positions that lie on the reference's side.
 
         By default that is all of them. But `before` a vector, it is those at its position, which write into it.
         """
@@ -123,8 +126,6 @@ class HeadPatcher:
         if positions is None:
             positions = [reference.position] if reference and reference.heads == "before" else self.positions
         is_candidate = self.heads.position.isin(positions)
-        if layers is not None:
-            is_candidate &= self.heads.layer.isin(layers)
         if reference and reference.heads == "after":
             is_candidate &= self.heads.layer > reference.layer
         if not is_candidate.any():
@@ -277,7 +278,7 @@ class HeadPatcher:
             row[heads] = True
         return marks.reshape(len(sets), len(self.slots), self.model.heads)
 
-    def _variants(self, moved: np.ndarray, held: Any = False, with_vector: Any = False) -> np.ndarray:
+    def _variants(self, moved: np.ndarray, held: Marks = False, with_vector: Marks = False) -> np.ndarray:
         """Join the marks of the three kinds of `writes`. The others are broadcast to the sets of `moved`."""
         vector_shape = (len(moved), len(self.vector_writes), self.model.heads)
         marks = [np.broadcast_to(held, moved.shape), moved, np.broadcast_to(with_vector, vector_shape)]
@@ -442,16 +443,15 @@ def search_circuit(
     seed: int,
     reference: Reference | None = None,
     positions: Collection[str] | None = None,
-    layers: Collection[int] | None = None,
 ) -> Circuit:
-    """Choose a circuit and its size on the `choosing` rows, among the heads at these positions and layers.
+    """Choose a circuit and its size on the `choosing` rows, among the heads at these positions.
 
     Its effect, curve and paths are measured on the `held_out` rows. The heads' own scores are the choosing rows'.
     """
     model = in_float32(model)
     progress = Progress("circuit", total=3)  # choosing, measuring and tracing
     patcher = HeadPatcher(model, choosing, reference)
-    choice = choose(patcher, patcher.candidates(positions, layers), settings, seed)
+    choice = choose(patcher, patcher.candidates(positions), settings, seed)
     progress.advance(3 if choice is None else 1)
     summary = _summarise_nothing(settings, reference, len(choosing.groups))
     if choice is None:

@@ -35,9 +35,10 @@ def measure_ability(model: LoadedModel, pairs: PairTable, seed: int) -> dict[str
 
     option_counts = pairs.frame.options.map(len)
     chance = (1 / option_counts).mean()
-    if pairs.has_hypotheses:
-        # A base and its source may then have the same answer, so that always giving one answer can beat guessing.
-        answers = pd.concat([pairs.frame.base_answer, pairs.frame.source_answer])
+    has_answer = pairs.source_has_answer
+    if pairs.has_hypotheses or not has_answer.all():
+        # A pair then need not ask for two different answers, so that always giving one answer can beat guessing.
+        answers = pd.concat([pairs.frame.base_answer, pairs.frame.source_answer[has_answer]])
         chance = max(chance, answers.value_counts(normalize=True).max())
     source_answers = pairs.index_predictions()[ANSWER]
-    return describe_ability(base_scores, source_scores, pairs.frame.group, chance, seed, source_answers)
+    return describe_ability(base_scores, source_scores, pairs.frame.group, chance, seed, source_answers, has_answer)

@@ -8,6 +8,7 @@ from pronounlab.engine.widening import in_float32
 from pronounlab.errors import InputError
 from pronounlab.experiments.tracing.alignment import choose_positions
 from pronounlab.experiments.tracing.queries import count_predicted, encode_sides
+from pronounlab.experiments.tracing.through import check_through
 from pronounlab.methods.circuit_search import Circuit, CircuitSettings, Reference, Side, Through
 from pronounlab.methods.circuits import CircuitRows, choose_reference, search_circuit
 from pronounlab.methods.hypotheses import ANSWER
@@ -33,10 +34,9 @@ def find_task_circuit(
     The heads lie on one `side` of the vector, by default after it.
     """
     hypothesis = pairs.choose_hypothesis(hypothesis)
+    check_through(pairs, hypothesis, through, side)
     if through is not None and through.layer is not None:
         Site(through.layer).check(model.layers, model.heads)
-    if side is not None and through is None and hypothesis == ANSWER:
-        raise InputError(f"The heads are to lie {side} a vector, but none is named. Give `through`, or no `side`.")
     side = side or "after"
     train, test = pairs.split(seed=seed)
     model = in_float32(model)

@@ -12,6 +12,7 @@ from pronounlab.experiments.subspaces.declaration import CONTROL_MEASURES, KIND_
 from pronounlab.experiments.tracing.claims import CLAIMS
 from pronounlab.experiments.tracing.findings import describe_heads, keep_main_targets
 from pronounlab.experiments.tracing.settings import Keys, TaskEntry
+from pronounlab.experiments.tracing.through import check_through
 from pronounlab.methods.ability import doubt_ability
 from pronounlab.methods.circuit_search import read_through
 from pronounlab.methods.hypotheses import ANSWER
@@ -37,14 +38,12 @@ def _check_task(task: TaskEntry, seed: int) -> None:
     not_test, _ = pairs.split(seed=seed)
     not_test.for_validation(seed)
 
-    positions = [task.position] if task.through is None else [task.position, read_through(task.through).position]
-    for position in positions:
-        if position not in pairs.positions:
-            raise InputError(
-                f"config: tasks: {task.path} has no position {position!r}. Use one of: {', '.join(pairs.positions)}."
-            )
-    if task.side is not None and task.through is None and hypothesis == ANSWER:
-        raise InputError(f"config: tasks: {task.path} has a `side` of no vector. Add `through`, or remove `side`.")
+    if task.position not in pairs.positions:
+        raise InputError(
+            f"config: tasks: {task.path} has no position {task.position!r}. Use one of: {', '.join(pairs.positions)}."
+        )
+    through = None if task.through is None else read_through(task.through)
+    check_through(pairs, hypothesis, through, task.side)
 
 
 def _warn_of_low_accuracy(table: pd.DataFrame) -> list[str]:
@@ -145,7 +144,7 @@ EXPERIMENT = Experiment(
             "moves towards its prediction, and the effect of any control's patch is subtracted.",
             keys=("hypothesis", "component", "rank"),
             usual=USUAL_HYPOTHESIS,
-            measures={"layer": "layer:.0f", "position": "position:", "effect": "effect:+.2f"},
+            measures={"layer": "layer:.0f", "head": "head:.0f", "position": "position:", "effect": "effect:+.2f"},
             prepare=_keep_largest_effects,
             warnings=_qualify_effects,
         ),
@@ -241,7 +240,9 @@ EXPERIMENT = Experiment(
     ],
     figures={
         "task_maps": Drawing(
-            ("task_maps",), "The effect of patching one component at one position. All panels have one scale."
+            ("task_maps",),
+            "The effect of patching one component at one position. Of a layer's heads, a cell shows the one whose "
+            "effect is largest in size. All panels have one scale.",
         ),
         "task_heads": Drawing(("task_heads",), "The effect of patching one head at the last token."),
         "task_ablation": Drawing(

@@ -66,7 +66,7 @@ def run_circuit(
     pairs: PairTable,
     hypothesis: str | None,
     through: str | None,
-    side: Side,
+    side: Side | None,
     circuit: CircuitSettings,
     seed: int,
 ) -> None:

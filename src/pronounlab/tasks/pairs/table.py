@@ -26,6 +26,9 @@ from pronounlab.tasks.pairs.spacing import needs_space
 
 ANSWERS = ("base_answer", "source_answer")
 COLUMNS = ("base", "source", *ANSWERS)
+#: This optional column says `no` where a source only takes the base's cue away, and so has no right answer itself.
+SOURCE_HAS_ANSWER = "source_has_answer"
+YES_OR_NO = {"yes": ("true", "1"), "no": ("false", "0")}
 #: A position that all pairs have: the last word in which their prompts differ.
 CHANGE = "change"
 #: The proportion of the training groups that is held out for validation.
@@ -121,6 +124,13 @@ class PairTable:
         return self.hypotheses != [ANSWER] or "control" in self.sides
 
     @property
+    def source_has_answer(self) -> np.ndarray:
+        """For each pair, whether `source_answer` is right for the source. It is, unless the table says otherwise."""
+        if SOURCE_HAS_ANSWER not in self.frame:
+            return np.ones(len(self), bool)
+        return np.asarray(self.frame[SOURCE_HAS_ANSWER] == "yes")
+
+    @property
     def predictions(self) -> pd.DataFrame:
         """The answer that each hypothesis predicts for each pair, with a column for each hypothesis."""
         columns = find_hypotheses(self.frame.columns, self.name) | {ANSWER: "source_answer"}
@@ -214,7 +224,7 @@ class PairTable:
         return text if self.is_verbatim else FINAL_BLANK.sub("", text)
 
     def _read_rows(self, frame: pd.DataFrame, prediction_columns: Mapping[str, str]) -> pd.DataFrame:
-        """Read every row and its split, or raise one error with the problems of them all."""
+        """Read every row with its coded cells, or raise one error with the problems of them all."""
         rows = []
         problems = []
         for number, row in zip(frame.index, frame.to_dict("records"), strict=True):
@@ -222,13 +232,12 @@ class PairTable:
                 rows.append(self._read_row(row, prediction_columns) | {"place": f"row {number}"})
             except ValueError as error:
                 problems += [f"row {number}: {problem}." for problem in error.args]
-        splits = recode(frame.split.map(str), SPLIT_NAMES, "split", problems) if "split" in frame else None
+        coded = {}
+        for column, values in {"split": SPLIT_NAMES, SOURCE_HAS_ANSWER: YES_OR_NO}.items():
+            if column in frame:
+                coded[column] = recode(frame[column].map(str), values, column, problems).to_numpy()
         refuse(self.name, problems)
-
-        checked = pd.DataFrame(rows)
-        if splits is not None:
-            checked["split"] = splits.to_numpy()
-        return checked
+        return pd.DataFrame(rows).assign(**coded)
 
     def _read_row(self, row: dict[str, Any], prediction_columns: Mapping[str, str]) -> dict[str, Any]:
         """Return the row as it stands in `frame`, or raise a ValueError whose arguments are its problems."""
