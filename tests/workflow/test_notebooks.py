@@ -37,9 +37,9 @@ def test_the_manuals_examples_run(study, capsys):
         assert re.search(rf"\b{name}[(.]", "".join(examples)), name
 
 
-def test_the_tutorial_goes_from_ten_sentences_to_a_figure(folders, project):
+def test_the_first_task_goes_from_ten_sentences_to_a_figure(folders, project):
     """As for GPT-2, each of its words is one token."""
-    text = (PROJECT / "docs" / "tutorial.md").read_text().replace("openai-community/gpt2", "model")
+    text = (PROJECT / "docs" / "first-task.md").read_text().replace("openai-community/gpt2", "model")
     (table,), script = re.findall(r"```csv\n(.*?)```", text, re.DOTALL), re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
     words = Tokenizer(
         WordLevel({word: at for at, word in enumerate(dict.fromkeys(["?", "they", *re.findall(r"\w+", table)]))}, "?")
