@@ -16,6 +16,7 @@ INTERNAL = {
     "Pairs.choose_hypothesis",
     "Pairs.for_validation",
     "Pairs.index_predictions",
+    "Pairs.source_has_answer",
     "Site.check",
     "Site.patched_at",
     "Site.slot",
