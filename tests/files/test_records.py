@@ -107,6 +107,12 @@ def test_a_job_is_stale_for_all_of_its_reasons(step):
     }
 
 
+def test_a_new_input_is_a_change_though_it_is_missing(step):
+    with_download = step.input | {"ruff": step.root / "ruff.zip"}
+    assert changes(step, prompt=None) == {}
+    assert changes(step, prompt=None, input=with_download) == {INPUTS: ["ruff.zip"]}
+
+
 def test_a_models_folder_neither_counts_nor_is_recorded(step):
     assert changes(step, settings={"seed": 0, "source": {"folder": "moved", "revision": "local-1"}}) == {}
     assert "alice" not in step.record.read_text()

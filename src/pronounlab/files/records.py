@@ -130,18 +130,7 @@ class Step(BaseModel):
         changes = {DAMAGED: self._find_damaged(record)}
         for reason in current:
             changes[reason] = _differing_keys(recorded[reason], current[reason])
-
-        results = self._files(self.input)
-        changed_inputs = []
-        for name in changes[INPUTS]:
-            is_missing = name in current[INPUTS] and current[INPUTS][name] is None
-            has_recorded_hash = name in results and name in recorded[INPUTS]
-            if is_missing and name not in results:  # a user's file, which planning has asked for if it can be had
-                continue
-            if has_recorded_hash and _is_unchanged(self.root, name, recorded[INPUTS][name]):
-                continue
-            changed_inputs.append(name)
-        changes[INPUTS] = changed_inputs
+        changes[INPUTS] = self._find_changed_inputs(recorded[INPUTS], current[INPUTS])
         return {reason: names for reason, names in changes.items() if names}
 
     def find_left_out(self, record: Mapping[str, Any]) -> dict[str, LeftOut]:
@@ -158,6 +147,21 @@ class Step(BaseModel):
 
     def output_files(self) -> list[Path]:
         return list(self._files(self.output).values())
+
+    def _find_changed_inputs(self, recorded: dict[str, Any], current: dict[str, Any]) -> list[str]:
+        """List the inputs that are new, are no longer read, or have another content. A missing one's hash is None."""
+        results = self._files(self.input)
+
+        def has_changed(name: str) -> bool:
+            if name not in recorded or name not in current:
+                return True
+            if recorded[name] == current[name]:
+                return False
+            if name in results:
+                return not _is_unchanged(self.root, name, recorded[name])
+            return current[name] is not None  # Planning has asked for a user's missing file, if it can be had.
+
+        return list(filter(has_changed, recorded | current))
 
     def _find_damaged(self, record: Mapping[str, Any]) -> list[str]:
         """List the outputs, also within folders, that are gone or are not as the job made them.
