@@ -1,6 +1,10 @@
 # How does each model differ from its condition's reference model?
 
+from pathlib import Path
+
 from pronounlab.errors import reported
+from pronounlab.files.left_out import is_left_out
+from pronounlab.progress import note
 from pronounlab.tasks.pronouns.mechanisms import MECHANISMS
 
 COMPARISON = f"{RUN}/comparison"
@@ -101,11 +105,30 @@ use rule job as compare_subspaces with:
         job=plan.job("experiments.comparison.subspaces", "seed"),
 
 
+def with_rotations(runs):
+    """Drop the runs that are yet to be compared by rotations that an export has left out. Training takes hours."""
+    kept = []
+    needed = []
+    for run in runs:
+        rotations = [*frozen_files(reference_run(run)), *frozen_files(run)]
+        left_out = [path for path in rotations if is_left_out(Path(RESULTS), Path(path))]
+        is_compared = Path(rules.compare_subspaces.output.table.format(**run)).exists()
+        if is_compared or not left_out:
+            kept.append(run)
+        else:
+            needed += left_out
+    if needed and workflow.is_main_process:
+        advice = "To train them again, give these files as targets, and then run the study once more:"
+        warning = f"Warning: some models' subspaces are not compared, since the export left out rotations. {advice}"
+        note("\n  ".join([warning, *dict.fromkeys(needed)]))
+    return kept
+
+
 ANSWER_COMPARISONS = comparable(plan.runs("behaviour"))
 HEAD_COMPARISONS = [
     run for run in comparable(plan.runs("heads", trained=True), same=("layers", "heads")) if head_score_files(run)
 ]
-SUBSPACE_COMPARISONS = comparable(plan.runs("das", trained=True), same=("width",))
+SUBSPACE_COMPARISONS = with_rotations(comparable(plan.runs("das", trained=True), same=("width",)))
 HAS_CHECKPOINTS = any(step_of_model(run) is not None for run in ANSWER_COMPARISONS)
 
 plan.tables.add(

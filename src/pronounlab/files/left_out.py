@@ -48,6 +48,11 @@ def find_left_out(study: Path, name: str) -> LeftOut | None:
     return LeftOut(**entry) if entry else None
 
 
+def is_left_out(study: Path, path: Path) -> bool:
+    """Say whether an export has left out this file of the study, and no run has made it again."""
+    return not path.exists() and find_left_out(study, str(path.relative_to(study))) is not None
+
+
 def stands_for(study: Path, name: str, recorded: str | None) -> bool:
     """Say whether a table that was left out and made again has the values of the one with the `recorded` hash.
 
