@@ -4,11 +4,13 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import safetensors.numpy
 from typer.testing import CliRunner
 
 from pronounlab.cli import app
 from pronounlab.cli import audit as command
 from pronounlab.study.config import merge, read_study
+from pronounlab.study.dry_run import dry_run
 from pronounlab.study.elsewhere import for_the_user
 from pronounlab.study.next_steps import next_steps
 
@@ -123,3 +125,22 @@ def test_two_models_and_a_file_are_audited_once(here, folders, monkeypatch):
 
     again = audit(*arguments)
     assert (again.stdout, again.stderr) == (first.stdout, "")
+    check_export_follows_the_weights(out)
+
+
+def check_export_follows_the_weights(out):
+    """The audit's export is current beside its models, and other weights rerun that model alone."""
+
+    def models_to_run():
+        _, jobs = dry_run([], [Path("results/audit/study.yaml")])
+        return {job.model for job in jobs if job.reason and job.run}
+
+    result = CliRunner().invoke(app, ["export", str(out), "audit.zip"], catch_exceptions=False)
+    assert result.exit_code == 0, result.exception
+    shutil.unpack_archive("audit.zip", "results")
+    assert not [path for path in Path("results").rglob("*.*") if b"Ann lost" in path.read_bytes()]
+    assert models_to_run() == set()
+
+    weights = safetensors.numpy.load_file("twin/model.safetensors")
+    safetensors.numpy.save_file({name: 2 * array for name, array in weights.items()}, "twin/model.safetensors")
+    assert models_to_run() == {"twin"}

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import pronounlab
+from pronounlab.errors import InputError
 from pronounlab.experiments.annotation.answers import score_sheets
 from pronounlab.files.artifacts import FORMAT, read_arrays
 
@@ -87,6 +88,15 @@ def test_sheets_are_counted_once_they_are_filled(stored, tmp_path, task, read, w
     table = score_sheets(folder)
     assert table.n.tolist() == rows
     assert (set(table.yes_first), set(table.yes_second)) == ({1}, {0})
+
+
+def test_an_exports_answers_open_without_their_sentences():
+    study = FOLDERS[2] / "export"
+    answers = pronounlab.load_answers(study)
+    assert len(answers) == 9
+    assert "sentence" not in answers
+    with pytest.raises(InputError, match="the export has left it out"):
+        pronounlab.load_instances(study)
 
 
 def test_a_basis_opens_whole():

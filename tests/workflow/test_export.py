@@ -263,6 +263,30 @@ def test_a_left_out_rotation_is_trained_only_for_a_job_that_needs_it(with_option
     assert not {"search_mechanism", "base_accuracy", "positive_control"} & {job.rule for job in due}
 
 
+def test_another_model_is_not_compared_by_rotations_that_are_left_out(with_options, folders, capsys):
+    models = [*STUDY["fidelity"]["models"], {"name": "second", "path": str(folders / "llama"), "layers": [1]}]
+    due = due_jobs(with_options, {"fidelity": {"models": models}})
+    assert {job.model for job in due if job.run} == {"second"}
+    assert {job.rule for job in due if job.rule.startswith("compare_")} == {"compare_answers"}
+    assert "models/someone--first/main/rotations/G.safetensors" in capsys.readouterr().err
+
+
+def test_ruff_in_place_of_other_templates_is_noticed_before_it_is_downloaded(lab, tmp_path):
+    project = Project(tmp_path)
+    shutil.copytree(lab.results, tmp_path / "results" / NAME)
+    project.files = [f"results/{NAME}/logs/settings.yaml"]
+    assert not due_jobs(project)
+    due = due_jobs(project, {"fidelity": {"templates": "ruff"}})
+    assert {"fetch_file", "instances", "base_accuracy", "train"} <= {job.rule for job in due}
+
+
+@pytest.mark.parametrize(("subfolder", "message"), [("notes", "not the folder of a study"), ("data", "--configfile")])
+def test_a_folder_that_is_no_study_is_refused(tmp_path, subfolder, message):
+    (tmp_path / subfolder).mkdir()
+    assert message in str(export(tmp_path, tmp_path / "study.zip").exception)
+    assert not (tmp_path / "study.zip").exists()
+
+
 def test_stale_results_are_refused_or_left_out_and_the_rest_is_finished_later(lab, tmp_path):
     changed = tmp_path / "changed.yaml"
     changed.write_text(yaml.safe_dump(merge(lab.study, {"fidelity": {"training": {"rows": 6}}})))

@@ -15,7 +15,7 @@ from pronounlab.errors import InputError, listing
 from pronounlab.export.citations import write_bibliography
 from pronounlab.export.contents import Choices, Contents
 from pronounlab.export.copying import Copy
-from pronounlab.export.paragraph import write_methods
+from pronounlab.export.paragraph import name_releases, write_methods
 from pronounlab.export.pinned import find_pinned_copies, name_pinned_copies, pinned_inputs
 from pronounlab.export.privacy import Anonymiser, check_for_secrets
 from pronounlab.export.readme import write_readme
@@ -116,7 +116,7 @@ def _fill(copy: Copy, survey: Survey, config: dict[str, Any]) -> None:
 
     methods = write_methods(study, survey)
     write_text(methods, root / "methods.md")
-    write_text(write_bibliography(methods), root / "citations.bib")
+    write_text(write_bibliography(methods, name_releases(survey)), root / "citations.bib")
     write_text(write_readme(study.name, manifest, has_report=(root / "report.html").exists()), root / "README.md")
 
 

@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from pronounlab.experiments.subspaces.settings import Overlap
+from pronounlab.experiments.tracing.settings import TaskEntry
 from pronounlab.export.survey import Survey
 from pronounlab.files.artifacts import read_metadata
 from pronounlab.locations import __version__
 from pronounlab.methods.intervals import RESAMPLES
 from pronounlab.methods.settings import Training
+from pronounlab.methods.sites import PART_PRECISION
 from pronounlab.models.hub import Checkpoint
-from pronounlab.study.config import Condition, NeuronStudy, Study, Tracing
+from pronounlab.study.config import Condition, CorpusEntry, NeuronStudy, Study, Tracing
 from pronounlab.tasks import sources
 
 #: The slugs of the models that have finished, by the name of a table.
@@ -35,9 +37,11 @@ SELECTIONS = {
     "sneuron": "sNeuron [@lai2024sneuron]",
     "random": "a random draw",
 }
-SITES = {"pronoun": "the site `pronoun`", "response": "the prompt's last token"}
+SITES = {"pronoun": "the token that carries its variable", "response": "the prompt's last token"}
 #: The tables of the pronoun paper's own experiments.
 PAPER_TABLES = ("base_accuracy", "layer_search", "das", "transfer", "mixture", "head_scores")
+#: For each of these rules, the table whose experiment must have run once one of its jobs has finished.
+IMPLIED_TABLES = {"best_layers": "layer_search", "transfer": "das"}
 
 
 def write_methods(study: Study, survey: Survey) -> str:
@@ -47,9 +51,9 @@ def write_methods(study: Study, survey: Survey) -> str:
     for name, condition in study.conditions.items():
         paragraphs.append(_describe_condition(name, condition, finishers["condition", name], survey))
     for corpus in study.neurons.corpora:
-        paragraphs.append(_describe_corpus(corpus.name, study.neurons, finishers["corpus", corpus.name]))
+        paragraphs.append(_describe_corpus(corpus, study.neurons, finishers["corpus", corpus.name]))
     for task in study.tracing.tasks:
-        paragraphs.append(_describe_task(task.name, study.tracing, finishers["task", task.name]))
+        paragraphs.append(_describe_task(task, study.tracing, finishers["task", task.name]))
 
     models = {slug for tables in finishers.values() for slugs in tables.values() for slug in slugs}
     opening = _describe_software(sorted(models), survey) if models else "No experiment has finished [@pronounlab]."
@@ -69,24 +73,34 @@ def _find_finishers(survey: Survey) -> dict[tuple[str, str], dict[str, list[str]
         for (kind, name, model), model_paths in paths.items():
             if finished_files.issuperset(model_paths):
                 finishers[kind, name][table].append(model)
+
+    # The search and the training also run for later stages, and then have no table of their own.
+    for step, _, _ in survey.finished:
+        if step.rule in IMPLIED_TABLES:
+            models = finishers["condition", step.wildcards["condition"]][IMPLIED_TABLES[step.rule]]
+            if step.wildcards["model"] not in models:
+                models.append(step.wildcards["model"])
     return finishers
 
 
-def _describe_software(models: Iterable[str], survey: Survey) -> str:
-    """Name the releases and the revisions that the results' own stamps give."""
+def name_releases(survey: Survey) -> str:
+    """Name the releases of pronounlab that ran the models, as the results' own stamps give them."""
     releases = set()
     for job in survey.finished:
         tables = [path for path in job.step.output_files() if path.suffix == ".parquet" and path.is_file()]
         if job.step.loading and tables:
             releases.add(read_metadata(tables[0])["versions"]["pronounlab"])
+    return _join(sorted(releases or [__version__]))
 
+
+def _describe_software(models: Iterable[str], survey: Survey) -> str:
     described = []
     for slug in models:
         pin = Checkpoint(**read_metadata(Path(survey.plan.results, "models", slug, "model.json")))
         described.append(f"{_model(slug)} (revision `{pin.full_revision}`)")
     return (
-        f"We ran pronounlab {_join(sorted(releases or [__version__]))} [@pronounlab] on {_join(described)}. "
-        f"Intervals are 95% intervals, and a bootstrap has {RESAMPLES:,} resamples of whole clusters, "
+        f"We ran pronounlab {name_releases(survey)} [@pronounlab] on {_join(described)}. "
+        f"Intervals are at 95%. Those from a bootstrap have {RESAMPLES:,} resamples of whole clusters, "
         "such as occupations."
     )
 
@@ -98,8 +112,7 @@ def _describe_condition(name: str, condition: Condition, finishers: Finishers, s
     def is_patched_only(slug: str) -> bool:
         return survey.plan.models.inference_only(slug, condition)
 
-    # Subspaces need the search, which then has run even if no stage asks for its table.
-    searched = list(dict.fromkeys([*finishers.get("layer_search", []), *finishers.get("das", [])]))
+    searched = finishers.get("layer_search", [])
     finishers = {
         **finishers,
         "layer_search": [slug for slug in searched if not is_patched_only(slug)],
@@ -132,7 +145,7 @@ def _audit(condition: Condition) -> str:
     return (
         f"the audit used model-written sentences about {audit.people:,} people{files}, with the pronouns "
         f"{_join(audit.pronouns)}; it judged them by probability, and by {_count(generation.samples, 'continuation')} "
-        f"of each of up to {generation.prompts:,} prompts at temperature {generation.temperature:g}"
+        f"of each of up to {generation.prompts:,} prompts a test set, at temperature {generation.temperature:g}"
     )
 
 
@@ -173,12 +186,16 @@ def _das(condition: Condition) -> str:
 
 
 def _transfer(condition: Condition) -> str:
-    return f"each mechanism's frozen subspace was tested on {_rows(condition.transfer.rows, 'pairs')} of every dataset"
+    pairs = _rows(condition.transfer.rows, "test pairs")
+    return f"each mechanism's frozen subspace was tested on {pairs} of every dataset"
 
 
 def _overlap(condition: Condition) -> str:
     schedule = _schedule(condition.overlap, condition.engine)
-    return f"principal angles were measured between the mechanisms' subspaces at one layer, found by {schedule}"
+    return (
+        f"principal angles were measured between the mechanisms' subspaces at one layer and {SITES['response']}, "
+        f"found by {schedule}"
+    )
 
 
 def _mixture(condition: Condition) -> str:
@@ -187,7 +204,7 @@ def _mixture(condition: Condition) -> str:
     layers = f", with layers set beforehand ({_join(given)})" if given else ""
     return (
         f"a mixture of the mechanisms was fitted to whole-vector patches of {_rows(mixture.rows, 'pairs')} "
-        f"for each mechanism{layers}"
+        f"for each mechanism and number of distractors ({_join(mixture.distractors)}){layers}"
     )
 
 
@@ -209,7 +226,8 @@ def _binding(condition: Condition) -> str:
     binding = condition.binding
     return (
         f"binding was traced by patching the whole vector at the noun and at the last token, in steps of "
-        f"{_count(binding.every, 'layer')}, on {binding.rows:,} passages with {_join(binding.people, 'or')} people"
+        f"{_count(binding.every, 'layer')}, on {binding.rows:,} passages "
+        f"for each number of people ({_join(binding.people)})"
     )
 
 
@@ -224,8 +242,9 @@ def _repair(condition: Condition) -> str:
     repair = condition.repair
     return (
         f"the repairs {_join(f'`{method}`' for method in repair.methods)} were compared on {repair.test_rows:,} "
-        f"instances with one distractor; adapters of rank {repair.rank} in up to {_count(repair.layers, 'layer')} were "
-        f"trained on {repair.rows:,} contexts with {_count(repair.seeds, 'seed')}"
+        f"instances with one distractor; LoRA adapters [@hu2022lora] of rank {repair.rank} "
+        f"in up to {_count(repair.layers, 'layer')} were trained "
+        f"on {repair.rows:,} contexts with {_count(repair.seeds, 'seed')}"
     )
 
 
@@ -250,16 +269,19 @@ FIDELITY: dict[str, Callable[[Condition], str]] = {
 # ---- Gender neurons, and tasks ----
 
 
-def _describe_corpus(name: str, neurons: NeuronStudy, finishers: Finishers) -> str:
-    corpus = CORPORA.get(name, f"the corpus `{name}`")
+def _describe_corpus(entry: CorpusEntry, neurons: NeuronStudy, finishers: Finishers) -> str:
+    corpus = _name_corpus(entry, neurons)
     methods = _join(SELECTIONS[method] for method in neurons.methods)
     rewriting = neurons.rewriting
+    gain = "" if rewriting.kept_gain == 1 else f" and multiplied by {rewriting.kept_gain:g},"
+    penalty = "" if rewriting.repetition_penalty == 1 else f" (repetition penalty {rewriting.repetition_penalty:g})"
     factors = _join(f"{factor:g}" for factor in neurons.sweep.factors)
     sentences = {
         "neurons": f"gender neurons were selected on {corpus} by {methods}, after You et al. [@you2026neurons]",
         "neuron_masking": (
-            f"{_rows(rewriting.rows, 'test sentences')} were rewritten greedily in up to {rewriting.max_new_tokens} "
-            f"tokens under the prompt `{neurons.prompt}`, with one label's neurons kept and the others' at zero"
+            f"{_rows(rewriting.rows, 'test sentences')} were rewritten greedily{penalty} "
+            f"in up to {rewriting.max_new_tokens} tokens under the prompt `{neurons.prompt}`, "
+            f"with one label's neurons kept{gain} and the others' at zero"
         ),
         "neuron_sweep": f"each threshold of exclusivity was scaled in turn by {factors}",
         "bridge_accuracy": (
@@ -268,26 +290,45 @@ def _describe_corpus(name: str, neurons: NeuronStudy, finishers: Finishers) -> s
             f"({_join(neurons.bridge.distractors)}) under the condition `{neurons.bridge.condition}`"
         ),
     }
-    return _paragraph(f"**The corpus `{name}`**", neurons, "", sentences, finishers)
+    return _paragraph(f"**The corpus `{entry.name}`**", neurons, "", sentences, finishers)
 
 
-def _describe_task(name: str, tracing: Tracing, finishers: Finishers) -> str:
-    patching = "patched exactly" if tracing.method == "exact" else "estimated by attribution patching"
+def _name_corpus(entry: CorpusEntry, neurons: NeuronStudy) -> str:
+    """Say where a corpus comes from. A user's file is no published corpus, whatever its name."""
+    if entry.path:
+        return f"the corpus in `{entry.path}`"
+    if entry.name not in neurons.recipes:
+        return CORPORA[entry.name]
+    construction = neurons.construction
+    writer = construction.model.name if construction.model else construction.endpoint.model
+    if neurons.recipes[entry.name].kind == "neutralise":
+        return f"a gendered corpus, with neutral versions that `{writer}` wrote,"
+    return f"a corpus that `{writer}` wrote"
+
+
+def _describe_task(task: TaskEntry, tracing: Tracing, finishers: Finishers) -> str:
+    is_built_in = task.file in sources.TASKS.values()
+    origin = "pronounlab's, and model-written" if is_built_in else f"those in `{task.path}`"
+    setup = f"Its pairs are {origin}."
+    if tracing.precision != PART_PRECISION:
+        setup += f" Everything but its accuracy and its subspace was computed in {PART_PRECISION}."
+    is_exact = tracing.method == "exact"
+    patching = "measured by exact patching" if is_exact else "estimated by attribution patching [@syed2023attribution]"
     pairs = _rows(tracing.rows, "pairs")
     sentences = {
-        "task_maps": f"the components {_join(f'`{part}`' for part in tracing.components)} were {patching} on {pairs}",
+        "task_maps": f"the effects of {_join(f'`{part}`' for part in tracing.components)} were {patching} on {pairs}",
         "task_heads": (
-            f"attention heads were {patching} on {pairs}, and up to {tracing.top} top heads were ablated "
+            f"the attention heads' effects were {patching} on {pairs}, and up to {tracing.top} top heads were ablated "
             f"against {_count(tracing.draws, 'draw')} of random heads"
         ),
-        "task_paths": f"each head's paths to the logits were patched on {pairs}",
+        "task_paths": f"the heads' paths to the logits and to later heads were patched [@wang2023ioi] on {pairs}",
         "task_circuit": (
             f"a circuit of up to {tracing.circuit.most} heads was sought that carries {tracing.circuit.share:.0%} of "
             "the effect, and measured on other pairs than those that chose it"
         ),
         "task_subspace": f"a subspace was found at the best layer by {_schedule(tracing.training)}",
     }
-    return _paragraph(f"**The task `{name}`**", tracing, "", sentences, finishers)
+    return _paragraph(f"**The task `{task.name}`**", tracing, setup, sentences, finishers)
 
 
 # ---- Wording ----
@@ -320,14 +361,14 @@ def _paragraph(
 
 def _schedule(schedule: Training | Overlap, engine: str = "fast") -> str:
     """Word how subspaces were found, such as "Boundless DAS on up to 1,000 pairs for 3 epochs in batches of 4"."""
-    pairs = _rows(schedule.rows, "pairs")
+    pairs = "all training pairs" if schedule.rows is None else _rows(schedule.rows, "pairs")
     size = f"of dimension {_join(schedule.dimensions, 'or')}"
     if schedule.method == "pca":
         return f"an untrained PCA ({size}) of the differences in {pairs}"
 
     method = f"DAS [@geiger2024das] with a basis {size}"
     if schedule.method == "boundless":
-        method = "Boundless DAS [@geiger2024das] [@wu2023boundless]"
+        method = "Boundless DAS [@geiger2024das; @wu2023boundless]"
     if engine == "pyvene":
         method += " in pyvene [@wu2024pyvene]"
     if schedule.epochs == "auto":
@@ -355,5 +396,7 @@ def _count(number: int, thing: str) -> str:
 
 
 def _join(items: Iterable[Any], conjunction: str = "and") -> str:
-    *first, last = map(str, items)
-    return f"{', '.join(first)} {conjunction} {last}" if first else last
+    words = [str(item) for item in items]
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}"

@@ -57,7 +57,9 @@ def _find_config(folder: Path) -> Path:
         return folder / SAVED_CONFIG
     if (folder / MANIFEST).is_file():
         return folder / STUDY_FILE
-    raise InputError(f"{folder} has not kept its settings, as no release before 0.3 did. Name them with --configfile.")
+    raise InputError(
+        f"{folder} has no {SAVED_CONFIG}. If it is a study from before release 0.3, name its file with --configfile."
+    )
 
 
 @contextmanager
