@@ -6,7 +6,7 @@ from pronounlab.experiments.caveats import constant_stereotypes
 from pronounlab.experiments.declaration import Drawing, Experiment, LatexLayout, Table
 from pronounlab.experiments.subspaces.claims import CLAIMS
 from pronounlab.experiments.subspaces.settings import Keys
-from pronounlab.experiments.words import MECHANISM_WORDS, first_run
+from pronounlab.experiments.words import MECHANISM_WORDS, first_run, in_series
 from pronounlab.methods.kinds import KIND_WORDING
 from pronounlab.methods.verdicts import Evidence
 
@@ -55,7 +55,7 @@ def _findings(tables: Evidence) -> Iterator[str]:
         return
     for kind, mechanisms in rows.groupby("kind", sort=False).mechanism:
         if kind in KIND_WORDING:
-            yield f"For {' and for '.join(mechanisms.map(MECHANISM_WORDS))}, that subspace {KIND_WORDING[kind]}."
+            yield f"For {in_series(mechanisms.map(MECHANISM_WORDS).tolist())}, that subspace {KIND_WORDING[kind]}."
 
 
 EXPERIMENT = Experiment(
