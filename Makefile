@@ -9,12 +9,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-all test-slow test-oldest lint calibrate bench install
 
-# Two small jobs with half the cores each finish sooner than one with all of them.
-CORES := $(shell $(PYTHON) -c "import os; print(len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count())")
 demo: install
-	@$(BIN)/snakemake --profile profiles/local --quiet rules host reason --cores $(CORES) \
-		--max-threads $$(($(CORES) > 1 ? $(CORES) / 2 : 1)) --resources model_jobs=2 \
-		--configfile workflow/studies/demo.yaml
+	@$(BIN)/snakemake --profile profiles/local --quiet rules host reason --configfile workflow/studies/demo.yaml
 	@echo "Open results/demo/report.html. The tables and figures are beside it."
 
 test: .venv/dev-installed

@@ -41,7 +41,6 @@ TASK = f"{MODEL}/tasks/{{task}}"
 CHECKPOINT = f"{MODEL}/model.json"
 
 ENVIRONMENT = str(PROJECT / "envs" / "pronounlab.yaml")  # under --software-deployment-method conda
-MODEL_THREADS = 8
 MATCHES_NOTHING = "(?!)"
 
 
@@ -79,7 +78,7 @@ use rule job as job_with_model with:
     """No target: the base of the rules whose job holds a model, and asks a cluster for GPUs."""
     output:
         "base/job_with_model/{never}",
-    threads: MODEL_THREADS
+    threads: plan.model_jobs.threads_of
     resources:
         **plan.gpu,
 

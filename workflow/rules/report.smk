@@ -53,7 +53,7 @@ for name, example in plan.tables.examples.items():
         localrule: not example.job.work
         conda:
             ENVIRONMENT
-        threads: MODEL_THREADS if example.job.work else 1
+        threads: plan.model_jobs.threads_of if example.job.work else 1
         resources:
             **(plan.gpu if example.job.work else {}),
         params:

@@ -7,7 +7,7 @@ from pathlib import Path
 from pronounlab.experiments.costs import Work
 from pronounlab.files.store import FOLDER, find_limit, nearest_existing, set_room
 
-MODEL_JOBS = {"cpu": 1, "cuda": 64}  # the most that run at a time, under the local and the Slurm profile
+MODEL_JOBS = {"cpu": 1, "cuda": 64}  # that run at a time. A CPU runs more only if memory is ample.
 
 
 def count_saved_states(works: Sequence[Work], device: str) -> float:

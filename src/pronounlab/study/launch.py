@@ -10,7 +10,7 @@ from pronounlab.files.ownership import keep_users_files
 from pronounlab.files.store import nearest_existing
 from pronounlab.progress import note
 from pronounlab.study.disk import allot_room
-from pronounlab.study.local_run import check_local_run
+from pronounlab.study.local_run import check_local_run, find_local_machine
 from pronounlab.study.machine import read_disk_limit
 from pronounlab.study.plan import Plan
 from pronounlab.study.resources import check_fit
@@ -85,8 +85,10 @@ class Launch:
 
         downloads = plan.models.downloads(new_models | held_models, self.results)
         _check_space(downloads)
-        if self.workflow.local_exec:
-            check_local_run(plan)
+        if self.workflow.local_exec and held_models:
+            machine = find_local_machine(plan)
+            check_local_run(plan, machine)
+            plan.model_jobs.choose(machine.device)
         device = "cpu" if self.workflow.local_exec else "cuda"  # which says how many jobs run at a time
         limit = read_disk_limit(default_resources(self.workflow))
         allot_room(self.results, works, sum(downloads.values()), device, limit)

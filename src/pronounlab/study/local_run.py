@@ -19,14 +19,16 @@ from pronounlab.study.snakemake_internals import default_resources
 SURELY_WITHIN = 0.1
 
 
-def check_local_run(plan: Plan) -> None:
+def find_local_machine(plan: Plan) -> Machine:
+    """Describe the device that the profile names, or else the best one here."""
+    device = str(default_resources(plan.workflow).get("device", "auto")).strip("'\"")
+    return find_machine(device)
+
+
+def check_local_run(plan: Plan, machine: Machine) -> None:
     """Refuse the due jobs if this machine cannot do them, or not within the study's `max_local_hours`."""
     jobs = describe_jobs(plan.workflow)
     model_jobs = [job for job in jobs if job.reason and job.run]
-    if not model_jobs:
-        return
-    device = str(default_resources(plan.workflow).get("device", "auto")).strip("'\"")
-    machine = find_machine(device)
     _check_memory(model_jobs, machine)
 
     limit = plan.study.max_local_hours

@@ -52,8 +52,6 @@ def find_machine(device: str = "auto") -> Machine:
 def count_model_jobs(workflow: Any, threads: int) -> int:
     """Return how many jobs can hold a model at once on this machine, if each takes so many threads."""
     by_cores = max(1, int(workflow.cores) // threads)
-    if "model_jobs" not in workflow.global_resources:
-        return by_cores
     return min(by_cores, int(workflow.global_resources["model_jobs"].value))
 
 

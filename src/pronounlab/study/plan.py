@@ -11,6 +11,7 @@ from pronounlab.experiments.costs import Run, Work
 from pronounlab.progress import note
 from pronounlab.settings import Precision
 from pronounlab.study.checks import check_config_file, check_study
+from pronounlab.study.concurrency import ModelJobs
 from pronounlab.study.config import Condition, PartSettings, Study, read_study
 from pronounlab.study.models import Models, without_models
 from pronounlab.study.own_models import find_left_out, leave_out
@@ -49,6 +50,7 @@ class Plan:
         self.tables = StudyTables(self.results, self.wanted)
         #: The resources of every rule whose job holds a model.
         self.gpu = gpu_resources(self.site, self.request)
+        self.model_jobs = ModelJobs(workflow)
         self._requests: dict[object, Request] = {}
 
     def _check_and_drop_gated_models(self) -> None:

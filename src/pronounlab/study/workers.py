@@ -32,7 +32,7 @@ HEARTBEAT = 2.0  # seconds between two touches of a running job's log, by which 
 
 
 class WorkerKind(NamedTuple):
-    """A worker takes only jobs of one kind. So no more workers hold a model than the profile lets run at a time."""
+    """A worker takes only jobs of one kind. So no more workers hold a model than `model_jobs` lets run at a time."""
 
     threads: int
     holds_model: bool
