@@ -29,6 +29,8 @@ COLUMNS = ("base", "source", *ANSWERS)
 #: This optional column says `no` where a source only takes the base's cue away, and so has no right answer itself.
 SOURCE_HAS_ANSWER = "source_has_answer"
 YES_OR_NO = {"yes": ("true", "1"), "no": ("false", "0")}
+#: The columns whose cells are one of a few values, each with its other spellings.
+CODED_COLUMNS: dict[str, Mapping[str, Sequence[str]]] = {"split": SPLIT_NAMES, SOURCE_HAS_ANSWER: YES_OR_NO}
 #: A position that all pairs have: the last word in which their prompts differ.
 CHANGE = "change"
 #: The proportion of the training groups that is held out for validation.
@@ -233,7 +235,7 @@ class PairTable:
             except ValueError as error:
                 problems += [f"row {number}: {problem}." for problem in error.args]
         coded = {}
-        for column, values in {"split": SPLIT_NAMES, SOURCE_HAS_ANSWER: YES_OR_NO}.items():
+        for column, values in CODED_COLUMNS.items():
             if column in frame:
                 coded[column] = recode(frame[column].map(str), values, column, problems).to_numpy()
         refuse(self.name, problems)
