@@ -302,3 +302,10 @@ def test_a_mirror_that_lags_behind_the_hub_still_gives_the_model(project, folder
         project.succeed("results/smoke/models/someone--model/model.json")
     (snapshot,) = project.folder.glob("hub/hub/models--someone--model/snapshots/*")
     assert {path.name for path in snapshot.iterdir()} == {path.name for path in (folders / "gpt2").iterdir()}
+
+
+def test_until_a_rule_whose_jobs_wait_for_each_other_runs_them_all(project):
+    output = project.succeed("--until", "train", "-n")
+    (planned,) = set(re.findall(r"(?m)^train +(\d+)$", output))
+    assert len(re.findall(r"(?m)^(?:local)?rule train:$", output)) == int(planned)
+    assert "rule transfer:" not in output

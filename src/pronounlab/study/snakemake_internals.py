@@ -6,7 +6,7 @@ Importing this module patches six members of Snakemake's classes, at the end of 
 - `Job.output_mintime`, so that it never runs because of its files' times;
 - `PersistenceBase.input_changed`, so that it never runs because of its inputs' names alone;
 - `Job.missing_output`, so that a file that an export has left out is made only for a job that needs it;
-- `DAG.finish`, so that it is skipped if the job before it has made the same results again;
+- `DAG.finish`, so that it is skipped if the job before it has made the same results again, and for `--until`;
 - `Job.shellcmd`, for speed alone.
 
 The patch to the Slurm plugin is in `slurm`.
@@ -265,7 +265,7 @@ async def _finish(dag: Any, job: Any, *arguments: Any, **options: Any) -> bool:
 
     Return whether further jobs have become ready, as Snakemake's own method does.
     """
-    some_are_ready: bool = await _plain_finish(dag, job, *arguments, **options)
+    some_are_ready = await _finish_one(dag, job, *arguments, **options)
     workflow = dag.workflow
     nothing_ran = workflow.dryrun or workflow.touch or workflow.remote_execution_settings.immediate_submit
     if nothing_ran or not workflow.is_main_process:
@@ -277,10 +277,21 @@ async def _finish(dag: Any, job: Any, *arguments: Any, **options: Any) -> bool:
         for follower in dag.depending[finished.pop()]:
             if follower in dag.ready_jobs and _can_be_skipped(dag, audit, follower):
                 dag.register_running({follower})
-                some_are_ready |= await _plain_finish(dag, follower, *arguments, **options)
+                some_are_ready |= await _finish_one(dag, follower, *arguments, **options)
                 dag._len -= 1  # the total of the progress lines
                 finished.append(follower)
     return some_are_ready
+
+
+async def _finish_one(dag: Any, job: Any, *arguments: Any, **options: Any) -> bool:
+    """Snakemake readies no job after one that `--until` names, but under `--until train` a training follows another."""
+    some_are_ready: bool = await _plain_finish(dag, job, *arguments, **options)
+    if job.is_group() or not is_study_job(job) or not dag.in_until(job):
+        return some_are_ready
+    followers = [follower for follower in dag.depending[job] if dag.needrun(follower)]
+    for follower in followers:
+        dag._n_until_ready[follower] -= 1
+    return bool(dag.update_ready(followers)) or some_are_ready
 
 
 def _can_be_skipped(dag: Any, audit: Audit, ready_job: Any) -> bool:
