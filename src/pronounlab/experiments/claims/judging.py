@@ -51,7 +51,7 @@ def _judge(claim: Claim, tables: Evidence, protocol: str) -> list[Test]:
     if claim.protocol is not None and claim.protocol != protocol:
         return untestable(
             reason=f"under the protocol `{protocol}`, R's and S's labels do not follow from the source",
-            remedy=f"It is judged in a condition with `protocol: {claim.protocol}`.",
+            remedy=f"It is judged in a condition that has `protocol: {claim.protocol}` and lists its stage.",
         )
     return given_premises(
         premises=[does_the_task(tables, claim.distractors)],
