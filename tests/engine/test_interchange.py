@@ -1,4 +1,5 @@
 import re
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -27,7 +28,8 @@ def their_das(plain, monkeypatch):
         torch.manual_seed(1)
         representation = pyvene.RepresentationConfig(layer, "block_output")
         config = pyvene.IntervenableConfig([representation], pyvene.BoundlessRotatedSpaceIntervention)
-        intervenable = pyvene.IntervenableModel(config, plain)
+        # pyvene removes every hook of its model, also those by which transformers gives other tests the attentions.
+        intervenable = pyvene.IntervenableModel(config, deepcopy(plain))
         (intervention,) = intervenable.interventions.values()
         intervention.set_temperature(torch.tensor(3.0))
         intervention.intervention_boundaries.data.fill_(0.4)
