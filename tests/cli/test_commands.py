@@ -118,6 +118,6 @@ def test_help_has_an_example_for_each_command_and_imports_nothing_heavy():
     for words, command in pending:
         assert " ".join(["pronounlab", *words]) in command.epilog
         pending += [([*words, name], other) for name, other in getattr(command, "commands", {}).items()]
-    assert len(pending) == 18
+    assert len(pending) == 19
     code = "import sys, pronounlab.cli; print({'numpy', 'pandas', 'torch', 'snakemake', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -16,7 +16,7 @@ def test_chunks_give_plain_gradients_to_the_new_keys_and_none_to_the_past():
     query = torch.randn(1, HEADS, NEW, SIZE, generator=generator)
     key, value = torch.randn(2, 1, HEADS, total, SIZE, generator=generator).requires_grad_()
 
-    chunked, _ = _attend("sdpa", nn.Identity(), query, key, value, mask.additive(torch.float32), mask.keys)
+    chunked, _ = _attend("sdpa", nn.Identity(), query, key, value, mask.additive(torch.float32), chunk_keys=mask.keys)
     causal = torch.ones(NEW, total, dtype=torch.bool).tril(PAST)
     plain = nn.functional.scaled_dot_product_attention(query, key, value, causal).transpose(1, 2)
 

@@ -154,8 +154,8 @@ def test_stopping_early_changes_no_judgement(mine, text):
 
 
 def test_a_word_that_the_limit_cuts_off_is_no_pronoun():
-    assert writing._whole_words(Reply("to he", cut_off=True)) == "to"
-    assert writing._whole_words(Reply("to her", cut_off=False)) == "to her"
+    assert writing.whole_words(Reply("to he", cut_off=True)) == "to"
+    assert writing.whole_words(Reply("to her", cut_off=False)) == "to her"
 
 
 def test_each_sample_stands_beside_its_own_prompt(llama, questions, defaults):
