@@ -15,6 +15,8 @@ from pronounlab.study.dry_run import dry_run
 FACTOR = 1.75
 #: These jobs are planned for three different layers. In a model of four, the search may choose one for all mechanisms.
 FACTOR_IF_LAYERS_TIE = {"patch": 3, "transfer": 3}
+#: A map's work grows with the square of the tokens after a pair's first difference, which the statement takes as half.
+FACTOR_FOR_MAPS = 2
 #: pyvene runs a row once for each option that has several tokens, as all three have in the tiny tokenizer.
 FACTOR_IN_PYVENE = 3 * FACTOR
 
@@ -30,6 +32,8 @@ def characters_per_token(project):
 def allowed_factor(job):
     if job.work.kind == "das" and getattr(job.run.settings, "engine", None) == "pyvene":
         return FACTOR_IN_PYVENE
+    if job.rule == "task_maps":
+        return FACTOR_FOR_MAPS
     return FACTOR_IF_LAYERS_TIE.get(job.rule, FACTOR)
 
 
