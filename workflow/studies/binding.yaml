@@ -1,23 +1,17 @@
-# The binding experiment on RUFF, with the pointer's heads in OLMo. It takes about 80 minutes of one CPU core.
+# The binding experiment on RUFF, with two and three people. It takes about 40 minutes of one CPU core.
 study: binding
 precision: float32
 
 fidelity:
   models: [allenai/OLMo-2-0425-1B-Instruct]
   prompt: cloze
-  stages: [behaviour, heads, binding]
+  stages: [behaviour, binding]
   behaviour: {distractors: [0, 1], rows: 45}      # for the claim's premise
-  heads: {routes: [concept, token], rows: 12, test_rows: 12, top: 4, draws: 2}   # to set beside the pointer's heads
-  binding:
-    people: [2]
-    rows: 180
-    every: 1
-    circuit: {rows: 48, most: 16, checked: 2, draws: 2}
+  binding: {people: [2, 3], rows: 60, every: 1, circuit: null}   # one row for each occupation
   conditions:
-    - name: small                                 # on two models of twice the depth, with a row for each occupation
+    - name: small                                 # the same rows, on two models of twice the depth
       models: [HuggingFaceTB/SmolLM2-135M-Instruct, HuggingFaceTB/SmolLM2-360M-Instruct]
-      stages: [behaviour, binding]
-      binding: {rows: 60, every: 2, circuit: null}
+      binding: {people: [2], every: 2}
 
 neurons:
   models: []
