@@ -1,4 +1,4 @@
-# OLMo's pointer and its heads, on RUFF. It takes about 70 minutes of one CPU core.
+# OLMo's pointer and its heads, on RUFF. It takes about 80 minutes of one CPU core.
 study: pointer
 precision: float32
 
@@ -7,7 +7,7 @@ fidelity:
   prompt: cloze
   stages: [behaviour, heads, binding]
   behaviour: {distractors: [0, 1], rows: 45}      # for the claim's premise
-  heads: {routes: [concept, token], rows: 12, test_rows: 12, top: 4, draws: 2}   # to set beside the pointer's heads
+  heads: {routes: [concept, token], rows: 48, test_rows: 12, top: 4, draws: 2}   # to set beside the pointer's heads
   binding:
     people: [2]
     rows: 180
