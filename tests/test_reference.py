@@ -8,6 +8,8 @@ from pronounlab.locations import PROJECT
 REFERENCE = PROJECT / "results" / "reference" / "olmo-1b"
 TABLE1 = REFERENCE.with_name("olmo-1b-table1")
 REPLICATION = (PROJECT / "docs" / "replication.md").read_text(encoding="utf-8")
+BINDING = (PROJECT / "docs" / "binding.md").read_text(encoding="utf-8").replace("\N{MINUS SIGN}", "-")
+SMALLER_RUNS = "people == 3 or condition == 'small'"
 
 
 def with_interval(row):
@@ -86,11 +88,21 @@ def test_the_manual_quotes_the_repairs(study, count):
         assert " | ".join(f"{share:.0%}" for share in shares) in page
 
 
-def test_the_manual_quotes_the_pointers():
-    page = (PROJECT / "docs" / "binding.md").read_text(encoding="utf-8").replace("\N{MINUS SIGN}", "-")
-    pointers = load_table(REFERENCE.with_name("binding"), "binding_pointer")
-    assert len(pointers) == 4
+@pytest.mark.parametrize(("study", "chosen", "count"), [("pointer", "n > 0", 1), ("binding", SMALLER_RUNS, 3)])
+def test_the_manual_quotes_the_pointers(study, chosen, count):
+    pointers = load_table(REFERENCE.with_name(study), "binding_pointer").query(chosen)
+    assert len(pointers) == count
     for _, row in pointers.iterrows():
         effects = ("effect_noun", "effect", "effect_last")
         cells = [f"{row[name]:.2f} ({row[name + '_low']:.2f} to {row[name + '_high']:.2f})" for name in effects]
-        assert " | ".join(cells) in page
+        assert " | ".join(cells) in BINDING
+
+
+def test_the_manual_quotes_the_pointers_heads():
+    steps = load_table(REFERENCE.with_name("pointer"), "binding_circuit")
+    assert len(steps) == 4
+    for _, row in steps.iterrows():
+        cells = [f"`{row.step}`", row.members]
+        for name in ("sufficiency", "necessity"):
+            cells.append(f"{row[name]:.0%} ({100 * row[name + '_low']:.0f} to {100 * row[name + '_high']:.0f})")
+        assert " | ".join(cells) in BINDING
