@@ -103,7 +103,7 @@ def find_named_run(name: str, study: Path | None, condition: str) -> Path:
 
 @contextmanager
 def _explaining_left_out(study: Path | str | None, pattern: str) -> Iterator[None]:
-    """If a file is not found because an export has left it out, say that. Its path ends with `pattern`."""
+    """Explain a missing file, whose path ends with `pattern`, if an export has left it out."""
     folder = find_study(study)
     try:
         yield

@@ -127,7 +127,7 @@ class PairTable:
 
     @property
     def source_has_answer(self) -> np.ndarray:
-        """For each pair, whether `source_answer` is right for the source. It is, unless the table says otherwise."""
+        """This marks the pairs whose `source_answer` is right for the source: all, unless the table says otherwise."""
         if SOURCE_HAS_ANSWER not in self.frame:
             return np.ones(len(self), bool)
         return np.asarray(self.frame[SOURCE_HAS_ANSWER] == "yes")
