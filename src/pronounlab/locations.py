@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-__version__ = "0.3.0"
+__version__ = "0.3.1"
 
 PACKAGE = Path(__file__).resolve().parent
 DATA = PACKAGE / "data"
