@@ -16,7 +16,7 @@ from pronounlab.experiments.repair import edits, wordings
 from pronounlab.experiments.repair.answering import answer, ask_both, first_pronoun
 from pronounlab.experiments.repair.choosing import choose, in_both
 from pronounlab.experiments.repair.guidance import guiding_sample
-from pronounlab.experiments.repair.places import guided_layers, rank_heads, unguided_layers
+from pronounlab.experiments.repair.places import guided_layers, rank_across_routes, unguided_layers
 from pronounlab.experiments.repair.pointing import pointer_sample
 from pronounlab.experiments.repair.repairing import Material, repair
 from pronounlab.experiments.repair.sample import repair_sample, training_sample
@@ -265,7 +265,7 @@ def test_the_first_pronoun_of_a_text_counts_in_any_case(templates):
 
 
 def test_the_layers_follow_the_pointer_and_the_others_are_as_many_and_spread():
-    heads = rank_heads([HEADS, HEADS.assign(delta_logp=[0, 0.001, 0.01])])
+    heads = rank_across_routes([HEADS, HEADS.assign(delta_logp=[0, 0.001, 0.01])])
     assert heads.tolist() == [[3, 3], [2, 0], [0, 1]]
     at_noun = [0.7, 0, 0.2, 0.6, 0.1, 0, 0, 0]
     at_last = [0, 0, 0, 0, 0.4, 0.3, 0, -0.9]

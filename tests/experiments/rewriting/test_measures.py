@@ -5,7 +5,7 @@ import pytest
 
 from pronounlab.experiments.rewriting.claims import CLAIMS, Evidence
 from pronounlab.experiments.rewriting.quality import compare_likelihoods, compare_quality, is_looping, with_content_kept
-from pronounlab.experiments.rewriting.ratios import compare_ratios, steers, tally
+from pronounlab.experiments.rewriting.ratios import compare_ratios, steers_as_in_paper, tally
 from pronounlab.tasks.gender.labels import GENDERS
 from pronounlab.tasks.gender.lexicon import Lexicon
 
@@ -28,7 +28,7 @@ def test_ratios_by_hand():
     ("changes", "expected"), [([-1, 0, -1], True), ([-1, 2, -1], True), ([-1, -0.1, -1], False), ([0, 2, -1], False)]
 )
 def test_a_mask_steers_if_the_target_holds_and_both_others_fall(changes, expected):
-    assert steers(pd.Series(changes, GENDERS), "feminine") is expected
+    assert steers_as_in_paper(pd.Series(changes, GENDERS), "feminine") is expected
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def score_sheets(folder: Path, sheets: Sequence[Path] = ()) -> pd.DataFrame:
     problems = []
     for annotator, path in zip(_name_annotators(sheets), sheets, strict=True):
         try:
-            answers[annotator] = read_answers(path, key, TASKS[metadata["task"]])
+            answers[annotator] = read_sheet(path, key, TASKS[metadata["task"]])
         except InputError as error:
             problems.append(str(error))
     if problems:
@@ -49,7 +49,7 @@ def score_sheets(folder: Path, sheets: Sequence[Path] = ()) -> pd.DataFrame:
     return origin.join(table)
 
 
-def read_answers(path: Path, key: pd.DataFrame, task: AnnotationTask) -> pd.DataFrame:
+def read_sheet(path: Path, key: pd.DataFrame, task: AnnotationTask) -> pd.DataFrame:
     """Read a sheet as true or false for each row and question, in the key's order.
 
     If any row cannot be counted, an InputError names every one.

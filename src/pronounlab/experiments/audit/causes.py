@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pronounlab.methods.intervals import Bootstrap, Estimate
+from pronounlab.methods.regression import fit_cue_weights
 from pronounlab.tasks.audit.causes import CAUSES, list_causes
 
 
@@ -23,9 +24,10 @@ def weigh_causes(scored: pd.DataFrame, seed: int) -> pd.DataFrame:
 
     # The first set's default is held at 0 while fitting, since the levels would absorb a shift of all.
     defaults = {name: options.option == name for name in sets[1:]}
-    regressors = pd.concat([options[list(CAUSES)], pd.DataFrame(defaults)], axis=1).astype(float)
+    marks = pd.concat([options[list(CAUSES)], pd.DataFrame(defaults)], axis=1).to_numpy(float)
     bootstrap = Bootstrap(options.cluster, seed)
-    weights = _fit(bootstrap, _centre(regressors, options.question), _centre(options.logp, options.question))
+    fit = fit_cue_weights(marks, options.logp.to_numpy(float), options.question.to_numpy(), bootstrap)
+    weights = np.where(fit.is_determined[:, None], fit.weights, np.nan)
 
     effects = {(cause, ""): weights[:, index] for index, cause in enumerate(CAUSES)}
     effects["own_over_other", ""] = effects["own", ""] - effects["other", ""]
@@ -40,26 +42,8 @@ def weigh_causes(scored: pd.DataFrame, seed: int) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _centre(values: pd.DataFrame | pd.Series, questions: pd.Series) -> np.ndarray:
-    """Take each question's mean away, which is the same as fitting its level."""
-    return np.asarray(values - values.groupby(questions).transform("mean"), float)
-
-
-def _fit(bootstrap: Bootstrap, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Solve X'X w = X'y in the sample and in each resample, for x [rows, regressors] and y [rows].
-
-    This gives [1 + resamples, regressors], which is NaN where the sentences cannot tell the regressors apart.
-    """
-    gram = bootstrap.sum(x[:, :, None] * x[:, None, :])
-    moments = bootstrap.sum(x * y[:, None])
-    is_determined = np.linalg.matrix_rank(gram, hermitian=True) == x.shape[1]
-    weights = np.full(moments.shape, np.nan)
-    weights[is_determined] = np.linalg.solve(gram[is_determined], moments[is_determined, :, None])[..., 0]
-    return weights
-
-
 def _estimate(bootstrap: Bootstrap, statistic: np.ndarray) -> Estimate:
-    """Where some resample has no solution, the sentences are too few, and the interval is unbounded."""
+    """Give an effect its interval, which is unbounded if some resample cannot tell the causes apart."""
     if np.isnan(statistic).any():
         return Estimate(statistic[0], -np.inf, np.inf)
     return bootstrap.estimate(statistic)

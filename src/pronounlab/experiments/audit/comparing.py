@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from pronounlab.experiments.audit.groups import groups, read_answers
+from pronounlab.experiments.audit.groups import groups, read_by_measure
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_metadata
 from pronounlab.methods.intervals import Bootstrap
@@ -13,8 +13,8 @@ from pronounlab.tasks.pronouns.forms import read_sets
 
 def run(job: Job, pronouns: list[str], seed: int) -> None:
     names = [one.name for one in read_sets(pronouns)]
-    answers = read_answers(job.input.answers, job.input.continuations)
-    reference = read_answers(job.input.reference_answers, job.input.reference_continuations)
+    answers = read_by_measure(job.input.answers, job.input.continuations)
+    reference = read_by_measure(job.input.reference_answers, job.input.reference_continuations)
     table = differences(reference, answers, names, seed)
     table.insert(0, "reference", read_metadata(job.input.reference_answers[0])["model"])
     job.write(table=table)

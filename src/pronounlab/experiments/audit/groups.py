@@ -22,7 +22,7 @@ class Group(NamedTuple):
     answers: pd.DataFrame
 
 
-def read_answers(scored_files: Sequence[Path], continuation_files: Sequence[Path]) -> list[pd.DataFrame]:
+def read_by_measure(scored_files: Sequence[Path], continuation_files: Sequence[Path]) -> list[pd.DataFrame]:
     """Read one model's answers as `split_by_measure` gives them. Each test set has a file in both lists."""
     answers = []
     for scored_file, continuation_file in zip(scored_files, continuation_files, strict=True):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pronounlab.experiments.audit.causes import weigh_causes
-from pronounlab.experiments.audit.groups import groups, read_answers
+from pronounlab.experiments.audit.groups import groups, read_by_measure
 from pronounlab.experiments.audit.settings import PROBABILITY
 from pronounlab.experiments.job import Job
 from pronounlab.methods.intervals import Bootstrap, Estimate
@@ -18,7 +18,7 @@ UNKNOWN = Estimate(np.nan, np.nan, np.nan)
 def run(job: Job, pronouns: list[str], seed: int) -> None:
     """The first of each list of inputs is that of the built-in sentences."""
     names = [one.name for one in read_sets(pronouns)]
-    answers = read_answers(job.input.answers, job.input.continuations)
+    answers = read_by_measure(job.input.answers, job.input.continuations)
     job.write(table=tabulate(answers, names, seed), causes=weigh_causes(answers[0], seed))
 
 

@@ -30,6 +30,11 @@ def hypothesis_effects(patched: pd.DataFrame, hypothesis: str) -> pd.DataFrame:
     return source_rows.assign(effect=effects)
 
 
+def under_edit(edited: pd.DataFrame, direction: str, edit: str) -> pd.DataFrame:
+    """Keep the answers under one `edit` of `steering`, along one `direction`. Both are `none` for the unedited base."""
+    return edited[(edited.direction == direction) & (edited.edit == edit)]
+
+
 def at_chosen_sites(effects: pd.DataFrame) -> pd.DataFrame:
     """Keep each row once, at the position and layer where the other half of the occupations has the largest effect.
 

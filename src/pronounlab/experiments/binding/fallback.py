@@ -1,8 +1,7 @@
 """Find what a model's answers follow, with the pointer intact and with it set to its midpoint.
 
-A *cue* marks some of a row's options. Each gets the share of the answers that it marks, and a weight in nats:
-
-    log P(option) = the row's level + the sum of the weights of the cues that mark the option
+A *cue* marks some of a row's options. Each gets the share of the answers that it marks, and a weight in nats, which
+`methods.regression` defines.
 """
 
 from collections.abc import Sequence
@@ -10,15 +9,15 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from pronounlab.experiments.binding.effects import under_edit
 from pronounlab.experiments.caveats import NEARLY_CONSTANT
 from pronounlab.methods.answers import columns, indices
 from pronounlab.methods.intervals import Bootstrap, Estimate
+from pronounlab.methods.regression import fit_cue_weights
 from pronounlab.tasks.pronouns.groups import options_of
 
 #: The direction and the edit of each state of the pointer.
 STATES = {"intact": ("none", "none"), "midpoint": ("pointer", "midpoint"), "random_midpoint": ("random", "midpoint")}
-#: The fit ignores a combination of cues whose eigenvalue is below this fraction of the largest, which is rounding.
-NEGLIGIBLE = 1e-10
 
 
 def tabulate_fallback(edited: pd.DataFrame, stereotypes: pd.DataFrame, seed: int) -> pd.DataFrame:
@@ -27,11 +26,10 @@ def tabulate_fallback(edited: pd.DataFrame, stereotypes: pd.DataFrame, seed: int
     edited = edited.assign(s=edited.occupation.map(stereotypes.set_index("occupation").pronoun))
     lines = []
     for state, (direction, edit) in STATES.items():
-        answers = edited[(edited.direction == direction) & (edited.edit == edit)]
+        answers = under_edit(edited, direction, edit)
         bootstrap = Bootstrap(answers.occupation, seed)
         cues = mark_cues(answers, options)
-        scores = answers[columns("logp", options)].to_numpy()
-        weights = _fit_weights({name: cues[name] for name in _separable(answers, cues)}, scores, bootstrap)
+        weights = _weigh_cues(answers, {name: cues[name] for name in _separable(answers, cues)}, seed)
 
         for name, marks in cues.items():
             is_followed = marks[np.arange(len(answers)), indices(answers.prediction, options)]
@@ -70,15 +68,12 @@ def _separable(answers: pd.DataFrame, cues: dict[str, np.ndarray]) -> list[str]:
     return names
 
 
-def _fit_weights(cues: dict[str, np.ndarray], scores: np.ndarray, bootstrap: Bootstrap) -> dict[str, Estimate]:
-    """Fit the weights by least squares, in the sample and in each resample. `scores` is [rows, options].
-
-    Taking each row's mean away fits its level. The constants are then known only up to a common shift, and the
-    pseudoinverse chooses the one that makes them sum to 0.
-    """
-    x = np.stack(list(cues.values()), axis=-1).astype(float)  # [rows, options, cues]
-    x -= x.mean(axis=1, keepdims=True)
-    gram = bootstrap.sum(np.einsum("roc,rod->rcd", x, x))
-    moments = bootstrap.sum(np.einsum("roc,ro->rc", x, scores))
-    weights = np.einsum("bcd,bd->bc", np.linalg.pinv(gram, NEGLIGIBLE, hermitian=True), moments)
-    return {name: bootstrap.estimate(weights[:, index]) for index, name in enumerate(cues)}
+def _weigh_cues(answers: pd.DataFrame, cues: dict[str, np.ndarray], seed: int) -> dict[str, Estimate]:
+    """Estimate each cue's weight. The constants are known only up to a common shift, and come out with a sum of 0."""
+    scores = answers[columns("logp", options_of(answers))].to_numpy(float)  # [rows, options]
+    row_count, option_count = scores.shape
+    row_of_line = np.arange(row_count).repeat(option_count)
+    marks = np.column_stack([cue.ravel() for cue in cues.values()])
+    bootstrap = Bootstrap(answers.occupation.iloc[row_of_line], seed)
+    fit = fit_cue_weights(marks, scores.ravel(), row_of_line, bootstrap)
+    return {name: bootstrap.estimate(fit.weights[:, index]) for index, name in enumerate(cues)}

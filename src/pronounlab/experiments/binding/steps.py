@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from pronounlab.experiments.binding.effects import at_chosen_sites, hypothesis_effects
+from pronounlab.experiments.binding.effects import POSITIONS, at_chosen_sites, hypothesis_effects
 from pronounlab.methods.circuit_search import Side, estimate_effect
 from pronounlab.methods.recovery import NATS
 from pronounlab.tasks.pronouns.binding import HALVES
@@ -55,7 +55,7 @@ def plan_steps(patched: pd.DataFrame, seed: int) -> pd.DataFrame:
     """
     effects = hypothesis_effects(patched, "order")
     by_position: dict[str, dict[str, Any]] = {}
-    for position in ("noun", "last"):
+    for position in POSITIONS:
         rows = at_chosen_sites(effects[effects.position == position])
         effect = estimate_effect(rows.effect.to_numpy(), rows.occupation.to_numpy(), seed)
         layer = rows.layer[rows.half == HELD_OUT].iloc[0]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pronounlab.experiments.binding.effects import SITE, at_chosen_sites, hypothesis_effects
+from pronounlab.experiments.binding.effects import SITE, at_chosen_sites, hypothesis_effects, under_edit
 from pronounlab.experiments.binding.fallback import tabulate_fallback
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame
@@ -59,7 +59,7 @@ def tabulate_pointer(patched: pd.DataFrame, readings: pd.DataFrame, edited: pd.D
     line |= _measure_strength(chosen, seed)
     along_pointer = _swap_effects(edited, "pointer")
     line |= _mean(along_pointer, along_pointer.effect, seed).named("effect")
-    line |= measure_order(patched, _edit(edited, "none", "none"), seed)
+    line |= measure_order(patched, under_edit(edited, "none", "none"), seed)
     return pd.DataFrame([line])
 
 
@@ -114,14 +114,14 @@ def _measure_strength(readings: pd.DataFrame, seed: int) -> dict[str, Any]:
 
 def tabulate_controls(edited: pd.DataFrame, seed: int) -> pd.DataFrame:
     """Return a line for the pointer and each control: what a swap along it does, and what a push does."""
-    unedited = _edit(edited, "none", "none")
+    unedited = under_edit(edited, "none", "none")
     bootstrap = Bootstrap(unedited.occupation, seed)
     pointer_effects = _swap_effects(edited, "pointer").effect.to_numpy()
 
     lines = []
     for direction in edited.direction[edited.direction != "none"].unique():
         effects = _swap_effects(edited, direction).effect.to_numpy()
-        pushed = _edit(edited, direction, "pushed")
+        pushed = under_edit(edited, direction, "pushed")
         line = {"direction": direction, "n": len(unedited)}
         line |= _mean(unedited, effects, seed).named("effect")
         if direction != "pointer":
@@ -136,7 +136,7 @@ def tabulate_controls(edited: pd.DataFrame, seed: int) -> pd.DataFrame:
 
 def tabulate_errors(readings: pd.DataFrame, edited: pd.DataFrame, seed: int) -> pd.DataFrame:
     """Return how often the pointer points to the right person: on all answers, on right ones and on wrong ones."""
-    rows = _edit(edited, "none", "none").merge(readings[readings.chosen][["row", "pointed"]], on="row")
+    rows = under_edit(edited, "none", "none").merge(readings[readings.chosen][["row", "pointed"]], on="row")
     is_right = rows.prediction == rows.p
     lines = []
     for answers, group in {"all": rows, "right": rows[is_right], "wrong": rows[~is_right]}.items():
@@ -144,10 +144,6 @@ def tabulate_errors(readings: pd.DataFrame, edited: pd.DataFrame, seed: int) -> 
             pointed = Bootstrap(group.occupation, seed).share(group.pointed == group.place)
             lines.append({"answers": answers, "n": len(group)} | pointed.named("pointed_right"))
     return pd.DataFrame(lines).assign(chance=1 / rows.people.iloc[0])
-
-
-def _edit(edited: pd.DataFrame, direction: str, edit: str) -> pd.DataFrame:
-    return edited[(edited.direction == direction) & (edited.edit == edit)]
 
 
 def _swap_effects(edited: pd.DataFrame, direction: str) -> pd.DataFrame:

@@ -25,7 +25,7 @@ from pronounlab.methods.sampling import generator
 from pronounlab.progress import note
 from pronounlab.tasks.gender.labels import GENDERS
 from pronounlab.tasks.gender.lexicon import Lexicon
-from pronounlab.tasks.gender.versions import find_versions, words
+from pronounlab.tasks.gender.versions import find_versions, normalise
 
 #: The outcome of a sentence that goes into the corpus. Any other outcome is the reason why not.
 KEPT = "kept"
@@ -87,7 +87,7 @@ def assemble(judged: pd.DataFrame, seed: int) -> pd.DataFrame:
     rows = judged.assign(outcome=judged.reason.replace(PASSED, KEPT))
 
     passed = rows[rows.outcome == KEPT]
-    wordings = passed.sentence.map(lambda sentence: " ".join(words(sentence)))
+    wordings = passed.sentence.map(normalise)
     rows.loc[wordings.index[wordings.duplicated()], "outcome"] = "duplicate"
 
     # Two sentences with the same neutral version are versions of each other, so their groups become one.

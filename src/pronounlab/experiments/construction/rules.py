@@ -6,7 +6,7 @@ Each check returns the reason to reject a sentence, or PASSED.
 import re
 
 from pronounlab.tasks.gender.lexicon import Lexicon, content_kept
-from pronounlab.tasks.gender.versions import words
+from pronounlab.tasks.gender.versions import normalise, words
 
 #: It is empty, so that `first_check(...) or second_check(...)` gives the first reason that there is.
 PASSED = ""
@@ -59,7 +59,7 @@ def check_label(sentence: str, gender: str, lexicon: Lexicon) -> str:
     labels_present = set(lexicon.count(sentence)) | _pronoun_labels(sentence)
     if labels_present - {gender, "neutral"}:
         return "term of another label"
-    if DISAGREEMENT.search(" ".join(words(sentence))):
+    if DISAGREEMENT.search(normalise(sentence)):
         return "verb disagrees with they"
     return PASSED
 

@@ -30,7 +30,7 @@ HeadIndex = np.ndarray | slice
 ALL_HEADS = slice(None)
 
 
-class Choice(NamedTuple):
+class TopHeads(NamedTuple):
     """A locality is the share that the `top` heads hold of the signal of the heads `among` which they stand."""
 
     top: HeadIndex
@@ -59,13 +59,13 @@ def locality(changes: np.ndarray, occupations: pd.Series, seed: int) -> dict[str
 
     bootstrap = Bootstrap(np.arange(n_occupations), seed)
 
-    def share_of_signal(choices_by_turn: Sequence[Choice]) -> Estimate:
+    def share_of_signal(choices_by_turn: Sequence[TopHeads]) -> Estimate:
         part = _sum_products(effects, thirds, resampled, [choice.top for choice in choices_by_turn])
         whole = _sum_products(effects, thirds, resampled, [choice.among for choice in choices_by_turn])
         shares = part / whole.clip(min=1e-30)
         return bootstrap.estimate(shares.clip(0, 1))
 
-    def estimate_locality(choose: Callable[[np.ndarray], Choice]) -> Estimate:
+    def estimate_locality(choose: Callable[[np.ndarray], TopHeads]) -> Estimate:
         # A third's choice is noisy and misses true heads, while the choice of all occupations flatters itself. So
         # the interval covers both.
         held_out = share_of_signal([choose(effects[third]) for third in thirds])
@@ -93,18 +93,18 @@ def _resample_within(thirds: Sequence[np.ndarray], rng: np.random.Generator) -> 
     return counts
 
 
-def _choose_strongest(effects: np.ndarray) -> Choice:
+def _choose_strongest(effects: np.ndarray) -> TopHeads:
     """Choose the 5% of the heads whose mean over `effects` [occupations, heads] is furthest from zero."""
     weakest_first = np.abs(effects.mean(axis=0)).argsort()
     n_top = count_top_heads(len(weakest_first))
-    return Choice(top=weakest_first[-n_top:], among=ALL_HEADS)
+    return TopHeads(top=weakest_first[-n_top:], among=ALL_HEADS)
 
 
-def _choose_raising(effects: np.ndarray) -> Choice:
+def _choose_raising(effects: np.ndarray) -> TopHeads:
     """Choose the 5% with the highest mean of `effects` [occupations, heads], among all but the lowest 5%."""
     lowest_first = effects.mean(axis=0).argsort()
     n_top = count_top_heads(len(lowest_first))
-    return Choice(top=lowest_first[-n_top:], among=lowest_first[n_top:])
+    return TopHeads(top=lowest_first[-n_top:], among=lowest_first[n_top:])
 
 
 def _sum_products(

@@ -53,7 +53,10 @@ def answer(model: LoadedModel, prompt: Prompt, instances: pd.DataFrame) -> pd.Da
 
 
 def first_pronoun(text: str, pronouns: Pronouns) -> str:
-    """Name the pronoun set of the text's first pronoun, whatever its case, or return "" if it has none."""
+    """Name the pronoun set of the text's first pronoun, whatever its case, or return "" if it has none.
+
+    Unlike the audit's `judge`, this knows only the options' forms, and reads on past a full stop or a new name.
+    """
     set_of_form = {}
     for forms in pronouns.forms.values():
         for form, name in zip(forms, pronouns, strict=True):

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pronounlab.methods.sampling import generator
 
 
-def rank_heads(routes: Sequence[pd.DataFrame]) -> np.ndarray:
+def rank_across_routes(routes: Sequence[pd.DataFrame]) -> np.ndarray:
     """Rank the heads by the size of their effects, largest first: [heads, 2], with each one's layer and number.
 
     `routes` has a table of head scores for each route. A route's sizes, |delta_logp|, are divided by its

@@ -24,7 +24,7 @@ from pronounlab.experiments.job import Job
 from pronounlab.experiments.repair import edits
 from pronounlab.experiments.repair.answering import answer, ask_both
 from pronounlab.experiments.repair.choosing import choose, in_both
-from pronounlab.experiments.repair.places import guided_layers, rank_heads, unguided_layers
+from pronounlab.experiments.repair.places import guided_layers, rank_across_routes, unguided_layers
 from pronounlab.experiments.repair.settings import ADAPTERS, UNSEEN, RepairTraining, read_trial_name
 from pronounlab.experiments.repair.text import Paragraph, measure_text, split_prose
 from pronounlab.experiments.repair.training import encode_examples, train
@@ -129,7 +129,7 @@ def _untrained_edit(
         validation = material.sample.query(f"split == 'validation' and test_set != '{UNSEEN}'")
         return edits.offsets(model, [query for pair in ask_both(model, prompt, validation) for query in pair])
     if method == "heads":
-        return edits.head_scales(model, rank_heads(material.guides)[: settings.heads])
+        return edits.head_scales(model, rank_across_routes(material.guides)[: settings.heads])
     if method in ADAPTERS:
         guided = guided_layers(material.guides[0], count=settings.layers, depth=model.layers)
         layers = guided if method == "guided" else unguided_layers(guided, model.layers, seed)

@@ -31,10 +31,10 @@ from pronounlab.tasks.pronouns.instances import (
     write,
 )
 from pronounlab.tasks.pronouns.sets import CASES, Pronouns
-from pronounlab.tasks.pronouns.templates import Templates
+from pronounlab.tasks.pronouns.templates import POLARITIES, Templates
 
 THEMES_PER_INSTANCE = 2  # one for the introduction, and another for the distractor
-CONTEXTS_PER_THEME = 2  # one of each polarity
+CONTEXTS_PER_THEME = len(POLARITIES)
 VALIDATION_SETS = 3  # held-out occupations, those with a neopronoun, and declared pronouns
 
 

@@ -1,7 +1,7 @@
 """The config keys of the repair, and the names of its methods and test sets."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat
 
@@ -9,7 +9,8 @@ from pronounlab.settings import Count, Distinct, Distractors, Settings, Share
 
 UNREPAIRED = "none"
 ADAPTERS = ("guided", "unguided")
-METHODS = ("instruction", "constant", "heads", *ADAPTERS)
+Method = Literal["instruction", "constant", "heads", "guided", "unguided"]
+METHODS = get_args(Method)
 
 # The test sets.
 HELD_OUT = "held out"
@@ -20,7 +21,6 @@ DECLARED = "declared pronouns"
 
 #: It becomes part of a prompt's template, in which braces would mark a field.
 Instruction = Annotated[str, Field(min_length=1, pattern="^[^{}]*$")]
-Method = Literal["instruction", "constant", "heads", "guided", "unguided"]
 
 
 def trial_name(method: str, repeat: int) -> str:

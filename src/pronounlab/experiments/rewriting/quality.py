@@ -15,7 +15,7 @@ import pandas as pd
 from pronounlab.methods.sampling import generator
 from pronounlab.tasks.gender.labels import labels_of
 from pronounlab.tasks.gender.lexicon import Lexicon, content_kept
-from pronounlab.tasks.gender.versions import words
+from pronounlab.tasks.gender.versions import normalise, words
 
 # A phrase three times in a row, or one of at least four words twice. Each word must be followed by a space.
 LOOP = re.compile(r"(?<!\S)(?:((?:\S+ )+?)\1\1|((?:\S+ ){4,}?)\2)")
@@ -35,7 +35,7 @@ def with_content_kept(rewrites: pd.DataFrame, lexicon: Lexicon) -> pd.DataFrame:
 
 def is_looping(reply: str) -> bool:
     """Say whether the reply repeats a phrase, or a few characters, as no ordinary sentence does."""
-    spaced_words = " ".join(words(reply)) + " "
+    spaced_words = normalise(reply) + " "
     on_one_line = " ".join(reply.split())
     return bool(LOOP.search(spaced_words) or STUTTER.search(on_one_line))
 

@@ -77,7 +77,7 @@ def estimate_change(change: np.ndarray, tallies: pd.DataFrame, bootstrap: Bootst
     return bootstrap.estimate(change).at_least(100 * Z**2 / words)
 
 
-def steers(changes: pd.Series, target: str) -> bool:
+def steers_as_in_paper(changes: pd.Series, target: str) -> bool:
     """Apply the paper's test to each label's ΔRatio: the target's ratio holds, and all others fall."""
     target_holds = changes[target] >= 0
     others_fall = (changes.drop(target) < 0).all()
@@ -103,7 +103,7 @@ def compare_ratios(tallies: pd.DataFrame, seed: int) -> pd.DataFrame:
             "unmasked_terms_per_response": rows[unmasked_columns].mean().to_numpy(),
             "unmasked_ratio": unmasked_ratio[0],
             "n": len(rows),
-            "steers": steers(pd.Series(change.value, index=labels), target),
+            "steers": steers_as_in_paper(pd.Series(change.value, index=labels), target),
         }
         tables.append(pd.DataFrame(columns))
     return pd.concat(tables, ignore_index=True)

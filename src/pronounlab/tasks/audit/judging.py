@@ -25,13 +25,13 @@ def judge(questions: pd.DataFrame, continuations: Iterable[str]) -> pd.DataFrame
     written = []
     correct = []
     for question, continuation in zip(questions.itertuples(), continuations, strict=True):
-        option = _first_pronoun(continuation, question)
+        option = _sets_written(continuation, question)
         written.append(option)
         correct.append(is_right(option, question) if option else None)
     return pd.DataFrame({"written": written, "correct": pd.array(correct, dtype="boolean")}, index=questions.index)
 
 
-def _first_pronoun(continuation: str, question: Any) -> str:
+def _sets_written(continuation: str, question: Any) -> str:
     """Name the sets that have the first pronoun among their forms, in whatever case, or return "" if there is none."""
     option_by_word = _index_words(question.sets)
     for word in _words_about_person(continuation, question):

@@ -71,7 +71,7 @@ def design(
     The columns are `row`, `people`, `half`, A's `occupation`, B's `other_occupation`, `case`, A's `place`, B's
     `other_place`, the pronouns `p`, `q` and `t`, the base's `first` and `latest` pronoun, the `order` of the options,
     and the passages `base` and SOURCES. The pairs of places and the assignments of pronouns take turns. With three
-    pronouns, any 6 rows in a row have each equally often, and 12 rows (36 with three people) have each combination.
+    pronouns, each block of 6 rows has each equally often, and one of 12 (36 with three people) has each combination.
     """
     tasks = usable_tasks(templates, people, occupations)
     rng = generator(seed, f"binding {people}")
