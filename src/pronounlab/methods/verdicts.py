@@ -113,8 +113,8 @@ def flip(estimate: Estimate) -> Estimate:
     return Estimate(-estimate.value, low=-estimate.high, high=-estimate.low)
 
 
-def read_estimate(row: pd.Series | Mapping[str, Any], name: str) -> Estimate:
-    """Read the columns that `Estimate.named` wrote."""
+def read_estimate(row: pd.Series | pd.DataFrame | Mapping[str, Any], name: str) -> Estimate:
+    """Read the columns that `Estimate.named` wrote, from one row or from a whole table."""
     return Estimate(row[name], row[f"{name}_low"], row[f"{name}_high"])
 
 

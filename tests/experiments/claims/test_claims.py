@@ -1,12 +1,16 @@
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from calibration.case import CLAIMS, judge, simulate_base_accuracy
 from calibration.run import CASES, count, judge_all
 from pronounlab.experiments.claims.judging import judge_fidelity
+from pronounlab.experiments.subspaces.claims import _find_peak
+from pronounlab.experiments.subspaces.layers import gain_over_no_intervention
 from pronounlab.locations import PROJECT
+from pronounlab.methods.intervals import Estimate
 from pronounlab.methods.verdicts import decide
 
 SEEDS = (1000, 1001)  # not those of `make calibrate`
@@ -65,6 +69,29 @@ def test_a_verdict_says_what_was_found_and_what_would_decide_it(claim, case, sai
 def test_a_claim_without_its_table():
     assert "the table das was not computed" in judge("mechanisms_recoverable", {}, 0)[0].test
     assert judge_fidelity({"claim": CLAIMS["mechanisms_recoverable"]}, {}, "interchange", complete=False) == {}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "remedy"), [("interchange", "Add its stage"), ("table1", "protocol: interchange")]
+)
+def test_the_claim_on_overlap_asks_for_what_it_lacks(protocol, remedy):
+    claims = {"claim": CLAIMS["r_distinct_g_s_overlap"]}
+    (found,) = judge_fidelity(claims, {}, protocol, complete=True)["claim"]
+    assert remedy in found.remedy
+    assert "transfer" not in found.sentence
+    assert judge_fidelity(claims, {"transfer": None}, protocol, complete=False) == {}
+
+
+def test_a_peak_in_nats_is_the_layer_that_the_search_chooses():
+    # Training has built a large effect at layer 2, whose whole vector carries next to nothing.
+    effects = {"effect_subspace": np.array([3.0, 0.9, 0.8, 0.3]), "effect_full": np.array([0.05, 1.0, 0.9, 0.4])}
+    curve = pd.DataFrame({"iia": 0.1, "iia_text": 0.1, "iia_none": 0.1, "iia_majority": 0.5}, index=[2, 4, 6, 8])
+    for name, values in effects.items():
+        curve = curve.assign(**Estimate(values, values - 0.1, values + 0.1).named(name))
+    peak = _find_peak(curve)
+    assert peak.layer == gain_over_no_intervention(curve).idxmax() == 4
+    assert peak.possible_layers.tolist() == [4, 6]
+    assert peak.gain == pytest.approx((0.9, 0.8, 1.0))
 
 
 def test_a_model_that_fails_the_task_is_not_judged():

@@ -36,23 +36,24 @@ def judge_fidelity(
     """Return each claim's tests. A claim that lacks its tables is left out, or with `complete` is not testable."""
     tests = {}
     for name, claim in claims.items():
-        if any(table in tables for table in claim.needs):
+        if complete or _has_tables(claim, tables):
             tests[name] = _judge(claim, tables, protocol)
-        elif complete:
-            tests[name] = untestable(
-                reason=f"the table {claim.needs[0]} was not computed",
-                remedy="Add its stage to `stages`.",
-            )
     return tests
 
 
+def _has_tables(claim: Claim, tables: Evidence) -> bool:
+    return any(table in tables for table in claim.needs)
+
+
 def _judge(claim: Claim, tables: Evidence, protocol: str) -> list[Test]:
-    """Apply a claim's rule, if the protocol suits it, on the premise that the model does the task."""
+    """Apply a claim's rule, if it has its protocol and its tables, on the premise that the model does the task."""
     if claim.protocol is not None and claim.protocol != protocol:
         return untestable(
             reason=f"under the protocol `{protocol}`, R's and S's labels do not follow from the source",
             remedy=f"It is judged in a condition that has `protocol: {claim.protocol}` and lists its stage.",
         )
+    if not _has_tables(claim, tables):
+        return untestable(f"the table {claim.needs[0]} was not computed", "Add its stage to `stages`.")
     return given_premises(
         premises=[does_the_task(tables, claim.distractors)],
         tests=claim.rule(tables),

@@ -229,17 +229,20 @@ def mechanisms_peak_apart(tables: Evidence) -> list[Test]:
 def _find_peak(curve: pd.DataFrame) -> Peak:
     """Find the peak in one mechanism's rows of the search, which are indexed by layer.
 
-    The gain is in IIA, or in nats if the model rarely gives the label.
+    The gain is the one by which the search chooses. It is in IIA, or in nats if the model rarely gives the label. In
+    nats it counts only up to the whole vector's effect, since training can build more at a layer that carries nothing.
     """
     if rests_on_margins(curve.iloc[0]):
-        column = "effect_subspace"
+        of_subspace = read_estimate(curve, "effect_subspace")
+        of_whole_vector = read_estimate(curve, "effect_full")
+        gains = Estimate(*map(np.minimum, of_subspace, of_whole_vector))
         least_gain = NATS
     else:
-        column = "advantage_none"
+        gains = read_estimate(curve, "advantage_none")
         least_gain = IIA_MARGIN
-    layer = curve[column].idxmax()
-    gain = read_estimate(curve.loc[layer], column)
-    reaches_the_best = curve[f"{column}_high"] >= gain.low
+    layer = gains.value.idxmax()
+    gain = Estimate(gains.value[layer], gains.low[layer], gains.high[layer])
+    reaches_the_best = gains.high >= gain.low
     return Peak(layer, curve.index[reaches_the_best].to_numpy(), gain, least_gain)
 
 
@@ -261,8 +264,6 @@ def r_distinct_g_s_overlap(tables: Evidence) -> list[Test]:
     two seeds of each mechanism share more than chance, and that its subspace holds its variable. A variable that the
     model never reads also has directions of its own, on which the seeds agree.
     """
-    if "overlap" not in tables:
-        return untestable("the subspaces were not compared at one layer", "Add `overlap` to the stages.")
     # The row of a mechanism with itself compares its seeds.
     rows = {(row["first"], row["second"]): row for _, row in tables["overlap"].iterrows()}
     if ("S", "S") not in rows:
@@ -342,12 +343,14 @@ CLAIMS = {
         sentence="The mechanisms peak at different depths",
         rule=mechanisms_peak_apart,
         needs=["layer_search"],
+        reads=["positive_control"],
         protocol="interchange",
     ),
     "r_distinct_g_s_overlap": Claim(
         sentence="Recency is distinct, while binding and stereotype overlap",
         rule=r_distinct_g_s_overlap,
-        needs=["transfer", "overlap"],
+        needs=["overlap"],
+        reads=["positive_control"],
         protocol="interchange",
     ),
 }
