@@ -164,13 +164,18 @@ def _choose_other_sources(pairs: PairTable, hypothesis: str, seed: int) -> pd.Da
         return _list_prompts(pairs.frame, "control")
     if hypothesis != ANSWER:
         return _list_prompts(pairs.frame, "base")
-    return _draw_other_sources(pairs.frame, generator(seed, "other sources"))
+    return _draw_other_sources(pairs, generator(seed, "other sources"))
 
 
-def _draw_other_sources(frame: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-    """Draw for each row one of the table's bases and sources whose answer is another of that row's options."""
-    prompts = pd.concat([_list_prompts(frame, "base"), _list_prompts(frame, "source")])
-    prompts_by_answer = prompts.groupby(np.concatenate([frame.base_answer, frame.source_answer])).indices
+def _draw_other_sources(pairs: PairTable, rng: np.random.Generator) -> pd.DataFrame:
+    """Draw for each row one of the table's bases and sources whose answer is another of that row's options.
+
+    A source that has no answer is never drawn. It takes the base's cue away, just as the row's own source does.
+    """
+    frame = pairs.frame
+    answered = frame[pairs.source_has_answer]
+    prompts = pd.concat([_list_prompts(frame, "base"), _list_prompts(answered, "source")])
+    prompts_by_answer = prompts.groupby(np.concatenate([frame.base_answer, answered.source_answer])).indices
     drawn = []
     for (base_answer, *others), label in zip(frame.options, frame.source_answer, strict=True):
         # Any option but the label will do, and a third one shows more than the base's answer.
