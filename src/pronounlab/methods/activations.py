@@ -60,7 +60,7 @@ def read_activations(
     texts = {number: tuple(decode_each(model, prompt)) for number, prompt in prompts.items()}
     rows = []
     for site in sites:
-        for head in list_heads(model, site):
+        for head in _heads_of_site(model, site):
             for prompt, index in _list_places(prompts, indices, site):
                 vector = vectors[site.component][site.layer][places[site.component][prompt, index], head or 0]
                 rows.append(
@@ -79,7 +79,7 @@ def read_activations(
     return pd.DataFrame(rows).astype({"head": "Int64"})
 
 
-def list_heads(model: LoadedModel, site: Site) -> list[int | None]:
+def _heads_of_site(model: LoadedModel, site: Site) -> list[int | None]:
     """List the site's head, or all of its layer's if it names none. A component without heads has only None."""
     if site.head is None and site.component in BY_HEAD:
         return list(range(model.heads))

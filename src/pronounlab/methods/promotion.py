@@ -35,9 +35,6 @@ def promoted_by_direction(model: LoadedModel, direction: np.ndarray, count: int)
 def _effects(model: LoadedModel, basis: np.ndarray) -> np.ndarray:
     """Give each token's effects e, as [tokens, dimensions]. Rows that only pad the output head are left out."""
     directions = torch.tensor(basis, dtype=torch.float32, device=model.device)
-    if _final_norm_centres(model):
-        directions = directions - directions.mean(0)
-
     tokens = range(min(len(model.tokenizer), len(model.network.get_output_embeddings().weight)))
     parts = []
     for start in tokens[::TOKENS_AT_ONCE]:
@@ -45,13 +42,6 @@ def _effects(model: LoadedModel, basis: np.ndarray) -> np.ndarray:
         parts.append((rows @ directions).cpu())
     effects = torch.cat(parts)
     return (effects - effects.mean(0)).numpy()
-
-
-def _final_norm_centres(model: LoadedModel) -> bool:
-    """Say whether the final norm subtracts a vector's mean. It then cannot tell all ones from all minus ones."""
-    norm = model.final_norm
-    ones = torch.ones(model.width).to(next(norm.parameters(), model.network.get_output_embeddings().weight))
-    return torch.allclose(norm(ones), norm(-ones), atol=1e-3)
 
 
 def _list_highest(model: LoadedModel, logits: np.ndarray, count: int) -> pd.DataFrame:

@@ -154,11 +154,11 @@ def _mixture_beats(fits: pd.DataFrame, answers: Answers, terms: str, rival: str,
 
 def _doubt_small_cells(fits: pd.DataFrame) -> list[str]:
     """Return a doubt if the median cell has too few rows for a claim to be refuted."""
-    rows = fits.n.iloc[0]
-    needed_rows = rows * ROWS_PER_CELL / fits.rows_per_cell.iloc[0]
-    if needed_rows > rows:
-        return [f"The cells have too few rows for a fair fit: raise `mixture.rows` to {needed_rows:.0f} or more."]
-    return []
+    rows_per_cell = fits.rows_per_cell.iloc[0]
+    if rows_per_cell >= ROWS_PER_CELL:
+        return []
+    needed_rows = fits.n.iloc[0] * ROWS_PER_CELL / rows_per_cell
+    return [f"The cells have too few rows for a fair fit: raise `mixture.rows` to {needed_rows:.0f} or more."]
 
 
 def _sample_size(fits: pd.DataFrame) -> SampleSize:

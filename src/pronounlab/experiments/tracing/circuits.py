@@ -44,9 +44,8 @@ def find_task_circuit(
     asked = _expand_each(model, pairs, positions) if positions else pairs.positions
     names = name_positions(model, pairs, asked if through is None else [through.position, *asked])
     distinct = list(dict.fromkeys(names.values()))
-    choosing, held_out = (
-        _encode_rows(model, part.sample(settings.rows, seed), distinct, hypothesis) for part in (train, test)
-    )
+    choosing = _encode_rows(model, train.sample(settings.rows, seed), distinct, hypothesis)
+    held_out = _encode_rows(model, test.sample(settings.rows, seed), distinct, hypothesis)
 
     reference = None
     if through is not None and through.layer is not None:

@@ -21,7 +21,7 @@ from pronounlab.methods.verdicts import (
 )
 
 
-def carried(tables: Evidence) -> list[Test]:
+def task_subspace(tables: Evidence) -> list[Test]:
     """Test whether one subspace carries what the task's pairs differ in.
 
     The premise is that the model does the task. Then the variable must move the answer, and the subspace must
@@ -63,8 +63,8 @@ def _variable_matters(subspace: pd.Series, sample: SampleSize) -> list[Test]:
 
 CLAIMS = {
     "task_subspace": Claim(
-        "One subspace carries what the task's pairs differ in",
-        carried,
+        sentence="One subspace carries what the task's pairs differ in",
+        rule=task_subspace,
         needs=["task_subspace"],
     ),
 }
