@@ -84,7 +84,7 @@ class Oracle:
             return np.array([whole, self.run(0, heads, moved)[0], self.run(donor, heads, base)[0]])
         place = ("stream", self.reference.layer, self.reference.position)
         vector = moved[place]
-        if self.reference.heads == "before":
+        if self.reference.side == "before":
             vectors = [vector, self.run(0, heads, moved)[1][place], self.run(donor, heads, base)[1][place]]
             return np.array([self.run(0, vector=vector)[0] for vector in vectors])
         whole, moved = self.run(0, vector=vector)

@@ -66,7 +66,7 @@ class Reference(NamedTuple):
 
     layer: int
     position: str
-    heads: Side
+    side: Side
 
 
 class Through(NamedTuple):

@@ -98,10 +98,10 @@ class HeadPatcher:
     def __init__(self, model: LoadedModel, rows: CircuitRows, reference: Reference | None = None) -> None:
         self.model = in_float32(model)
         self.reference = reference
-        self.side = None if reference is None else reference.heads
+        self.side = None if reference is None else reference.side
         self.groups = np.asarray(rows.groups)
         self.positions = _reachable_positions(list(rows.queries), reference)
-        self.layer_count = reference.layer + 1 if reference and reference.heads == "before" else model.layers
+        self.layer_count = reference.layer + 1 if reference and reference.side == "before" else model.layers
         self.slots = list(product(self.positions, range(self.layer_count)))
         every_head = [(layer, head, position) for position, layer in self.slots for head in range(model.heads)]
         self.heads = pd.DataFrame(every_head, columns=HEAD_COLUMNS)
@@ -124,12 +124,12 @@ class HeadPatcher:
         """
         reference = self.reference
         if positions is None:
-            positions = [reference.position] if reference and reference.heads == "before" else self.positions
+            positions = [reference.position] if reference and reference.side == "before" else self.positions
         is_candidate = self.heads.position.isin(positions)
-        if reference and reference.heads == "after":
+        if reference and reference.side == "after":
             is_candidate &= self.heads.layer > reference.layer
         if not is_candidate.any():
-            where = f" {reference.heads} layer {reference.layer} at {reference.position}" if reference else ""
+            where = f" {reference.side} layer {reference.layer} at {reference.position}" if reference else ""
             raise InputError(f"No head at {', '.join(positions)} comes{where}. Choose another layer, position or side.")
         return np.flatnonzero(is_candidate)
 
@@ -201,7 +201,7 @@ class HeadPatcher:
     @property
     def end(self) -> tuple[str, str | None]:
         """What direct paths lead to, and the position from which they do, if the rows have it."""
-        if self.reference and self.reference.heads == "before":
+        if self.reference and self.reference.side == "before":
             return VECTOR, self.reference.position
         for position in reversed(self.positions):
             if all(base.site == len(base.context) - 1 for base in self.bases[position]):
@@ -218,7 +218,7 @@ class HeadPatcher:
     @cached_property
     def vector_writes(self) -> list[Write]:
         """The write of the donors' vectors into the base, which only `after` has."""
-        if not self.reference or self.reference.heads != "after":
+        if not self.reference or self.reference.side != "after":
             return []
         layer, position, _ = self.reference
         vectors = read_sites(self.model, self.donors[position], "residual", [layer])[layer]
@@ -251,7 +251,7 @@ class HeadPatcher:
         spans = [Span(np.min(list(tokens.values()), axis=0))]
         for first in tokens.values():
             spans += [Span(first), Span(first, last=first)]
-            if self.reference and self.reference.heads == "before":
+            if self.reference and self.reference.side == "before":
                 spans.append(Span(first, last=np.maximum(first, tokens[self.reference.position])))
         return Reruns(self.model, queries[self.positions[0]], spans, budget_fraction=1 / RECORDINGS)
 
@@ -308,7 +308,7 @@ class HeadPatcher:
     ) -> np.ndarray:
         """Give [variants, rows]: the margin with the source, less that with the control or else the base's."""
         reference = self.reference
-        if reference and reference.heads == "before":
+        if reference and reference.side == "before":
             (by_variant,) = runs.read(writes, variants, [Read("residual", reference.layer, tokens[reference.position])])
             vector_writes = [self._write_vector(reference, vectors) for vectors in by_variant]
             scores = self.base_runs.score(vector_writes, self._each_alone(len(variants)))
@@ -324,7 +324,7 @@ def _reachable_positions(positions: list[str], reference: Reference | None) -> l
     if reference is None:
         return positions
     index = positions.index(reference.position)
-    return positions[: index + 1] if reference.heads == "before" else positions[index:]
+    return positions[: index + 1] if reference.side == "before" else positions[index:]
 
 
 def _list_runs(sides: Sequence[Sequence[Query]]) -> tuple[list[Query], list[Query]]:
@@ -362,7 +362,7 @@ def trace_wiring(patcher: HeadPatcher, heads: pd.DataFrame, seed: int) -> pd.Dat
     path stays at one token, so a key or a value is received at the sender's position.
     """
     senders = heads.sort_values("score", key=abs, ascending=False, kind="stable")[HEAD_COLUMNS]
-    if patcher.reference and patcher.reference.heads == "after":
+    if patcher.reference and patcher.reference.side == "after":
         layer, position, _ = patcher.reference
         vector = pd.DataFrame({"layer": layer, "head": np.nan, "position": position}, index=[FROM_VECTOR])
         senders = pd.concat([vector, senders])
@@ -498,7 +498,7 @@ def _summarise_nothing(settings: CircuitSettings, reference: Reference | None, c
         "most": settings.most,
         "through_layer": np.nan if reference is None else float(reference.layer),
         "through_position": "" if reference is None else reference.position,
-        "side": "" if reference is None else reference.heads,
+        "side": "" if reference is None else reference.side,
         "n": 0,
         "n_choosing": choosing_rows,
     }

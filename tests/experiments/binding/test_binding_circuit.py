@@ -79,11 +79,11 @@ class ByHooks:
         writes = []
         for layer, head, part in heads:
             module = attention_output(self.plain, layer)
-            if reference.heads == "before":
+            if reference.side == "before":
                 writes.append(self.take(module, "input", donor, receiver, part, head))
             else:
                 writes.append(self.take(module, "input", self.base, self.base, part, head, [vector(donor)]))
-        if reference.heads == "before":
+        if reference.side == "before":
             return self.margin([vector(receiver, writes)])
         return self.margin([vector(receiver), *writes])
 

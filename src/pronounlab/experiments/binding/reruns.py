@@ -240,7 +240,7 @@ class PointerPatcher:
         self.model = passages.model
         self.reference = reference
         self.groups = passages.rows.occupation.to_numpy()
-        self.is_before = reference.heads == "before"
+        self.is_before = reference.side == "before"
         self.layers = range(reference.layer + 1) if self.is_before else range(reference.layer + 1, self.model.layers)
         self.parts = [reference.position] if self.is_before else list(PARTS)
         self.slots = list(product(self.parts, self.layers))
