@@ -266,6 +266,14 @@ def test_a_source_without_an_answer_is_not_judged(small):
         Pairs(frame.assign(source_has_answer="maybe"))
 
 
+def test_whether_a_source_has_an_answer_is_read_as_spreadsheets_write_it():
+    frame = Pairs.read("new-names").frame[:2][["base", "source", "base_answer", "source_answer"]]
+    for cells in (["1.0", "0.0"], [1.0, 0.0], ["Y", "N"]):
+        assert Pairs(frame.assign(source_has_answer=cells)).source_has_answer.tolist() == [True, False]
+    with pytest.raises(InputError, match="row 1: unknown source_has_answer '-1'"):
+        Pairs(frame.assign(source_has_answer=[1, -1]))
+
+
 def test_the_command_draws_a_curve_or_a_map_for_each_hypothesis(folders, small, tmp_path):
     pd.DataFrame(UNEQUAL, columns=COLUMNS).to_csv(tmp_path / "pairs.csv", index=False)
     words = ["trace", "--model", folders / "llama", tmp_path / "pairs.csv", "--plot", tmp_path / "curves.png"]

@@ -9,6 +9,7 @@ Columns = Mapping[str, Sequence[str]]
 
 #: The header must be among so many first rows. Those above it, such as a title, are passed over.
 HEADER_WITHIN = 30
+WHOLE_NUMBER = re.compile(r"-?[0-9]+(\.0)?")
 
 
 class FileRow(NamedTuple):
@@ -43,5 +44,10 @@ def index_spellings(names: Columns) -> dict[str, str]:
 
 
 def simplify(spelling: str) -> str:
-    """Drop capitals, spaces and punctuation, so that "Pronoun type" equals "pronoun_type"."""
+    """Drop capitals, spaces and punctuation, so that "Pronoun type" equals "pronoun_type".
+
+    A whole number keeps its value: "1.0" equals "1", and "-1" does not.
+    """
+    if WHOLE_NUMBER.fullmatch(spelling.strip()):
+        return spelling.strip().removesuffix(".0")
     return re.sub(r"[\W_]+", "", spelling.casefold())

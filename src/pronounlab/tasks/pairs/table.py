@@ -28,7 +28,7 @@ ANSWERS = ("base_answer", "source_answer")
 COLUMNS = ("base", "source", *ANSWERS)
 #: This optional column says `no` where a source only takes the base's cue away, and so has no right answer itself.
 SOURCE_HAS_ANSWER = "source_has_answer"
-YES_OR_NO = {"yes": ("true", "1"), "no": ("false", "0")}
+YES_OR_NO = {"yes": ("y", "true", "1"), "no": ("n", "false", "0")}
 #: The columns whose cells are one of a few values, each with its other spellings.
 CODED_COLUMNS: dict[str, Mapping[str, Sequence[str]]] = {"split": SPLIT_NAMES, SOURCE_HAS_ANSWER: YES_OR_NO}
 #: A position that all pairs have: the last word in which their prompts differ.
@@ -237,7 +237,7 @@ class PairTable:
         coded = {}
         for column, values in CODED_COLUMNS.items():
             if column in frame:
-                coded[column] = recode(frame[column].map(str), values, column, problems).to_numpy()
+                coded[column] = recode(frame[column].map(spell), values, column, problems).to_numpy()
         refuse(self.name, problems)
         return pd.DataFrame(rows).assign(**coded)
 
