@@ -56,6 +56,12 @@ def test_another_source_never_has_the_label():
     assert (frame.other_source.map(answers) != frame.source_answer).all()
 
 
+def test_a_source_without_an_answer_is_never_another_source():
+    frame = for_subspaces(Pairs.read("new-names"), 0)
+    base_answers = dict(zip(frame.base, frame.base_answer, strict=True))
+    assert frame.other_source.map(base_answers).tolist() == frame.base_answer.tolist()
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
