@@ -62,5 +62,11 @@ def test_a_default_is_no_stereotype():
     assert (default.errors_stereotype, default.errors_stereotype_chance) == (1, 1)
 
 
+def test_no_error_can_repeat_a_distractor_that_is_not_there():
+    overall = explain_errors(ANSWERS.assign(distractors=0, r=None), STEREOTYPES, 0).iloc[0]
+    assert overall.errors_distractor == 0
+    assert overall.errors_distractor_chance == 0
+
+
 def test_a_model_without_errors_has_none_explained():
     assert "Why" not in findings_of(ANSWERS.assign(prediction=ANSWERS.g), STEREOTYPES)

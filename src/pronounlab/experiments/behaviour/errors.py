@@ -78,10 +78,11 @@ def _shares_of_errors(answers: pd.DataFrame, n_pronouns: int, seed: int) -> dict
     bootstrap = Bootstrap(errors.occupation, seed)
     said = errors.prediction.value_counts(normalize=True)
     commonest = said.idxmax()
+    has_distractor = errors.r.notna()
     return {
         "errors": len(errors),
         **bootstrap.share(errors.prediction == errors.r).named("errors_distractor"),
-        "errors_distractor_chance": 1 / (n_pronouns - 1),
+        "errors_distractor_chance": has_distractor.mean() / (n_pronouns - 1),
         **bootstrap.share(errors.prediction == errors.s).named("errors_stereotype"),
         "errors_stereotype_chance": (said * answers.s.value_counts(normalize=True)).sum(),
         "commonest_error": commonest,
