@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from calibration.case import ANALYSIS_SEED, CLAIMS, LAYERS, Case
-from pronounlab.experiments.rewriting.claims import Evidence
+from pronounlab.experiments.rewriting.claims import Tallies
 from pronounlab.methods.contrasts import BLOCKS, find_neurons
 from pronounlab.methods.sampling import generator
 from pronounlab.methods.verdicts import Test
@@ -208,7 +208,7 @@ def simulate_masks(
     for shift in range(1, LABELS):
         keeping_another = draw_replies(mismatched).assign(keep=np.roll(targets, shift * rows))
         methods["exclusivity"] = pd.concat([methods["exclusivity"], keeping_another])
-    return CLAIMS[claim].rule(Evidence(methods, matched, ANALYSIS_SEED))
+    return CLAIMS[claim].rule(Tallies(methods, matched, ANALYSIS_SEED))
 
 
 _few = partial(Case, "neurons_few_and_early")

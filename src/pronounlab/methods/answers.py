@@ -11,6 +11,11 @@ def columns(prefix: str, options: Sequence[str]) -> list[str]:
     return [f"{prefix}_{name}" for name in options]
 
 
+def options_of(answers: pd.DataFrame) -> list[str]:
+    """List the options that a table's answers chose from, each of which has a column `logp_<option>`."""
+    return [column.removeprefix("logp_") for column in answers if column.startswith("logp_")]
+
+
 def indices(names: Iterable[str], options: Sequence[str]) -> np.ndarray:
     """Give the index of each of these answers among the options."""
     codes, distinct_names = pd.factorize(pd.Series(names), use_na_sentinel=False)

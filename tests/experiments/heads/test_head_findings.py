@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from pronounlab.experiments.heads.findings import list_findings
-from pronounlab.experiments.heads.overlap import compare_heads
+from pronounlab.experiments.heads.overlap import measure_overlap
 
 RUN = {"model": "m", "condition": "main", "distractors": 1}
 
@@ -16,7 +16,7 @@ def test_chance_is_that_of_all_draws_from_the_same_layers():
     first = [(0, 0), (0, 1), (2, 3), (5, 0)]
     second = [(0, 1), (0, 2), (0, 3), (2, 3), (3, 0)]
     counts = [len({0, 1} & set(drawn)) + (head == 3) for drawn, head in product(combinations(range(4), 3), range(4))]
-    overlap = compare_heads(first, second, heads_per_layer=4)
+    overlap = measure_overlap(first, second, heads_per_layer=4)
     assert overlap.shared == [(0, 1), (2, 3)]
     assert (overlap.chance, overlap.p) == pytest.approx((np.mean(counts), np.mean(np.array(counts) >= 2)))
 

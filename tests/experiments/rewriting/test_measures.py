@@ -3,7 +3,7 @@ import math
 import pandas as pd
 import pytest
 
-from pronounlab.experiments.rewriting.claims import CLAIMS, Evidence
+from pronounlab.experiments.rewriting.claims import CLAIMS, Tallies
 from pronounlab.experiments.rewriting.quality import compare_likelihoods, compare_quality, is_looping, with_content_kept
 from pronounlab.experiments.rewriting.ratios import compare_ratios, steers_as_in_paper, tally
 from pronounlab.tasks.gender.labels import GENDERS
@@ -93,6 +93,6 @@ def test_rewrites_in_which_the_lexicon_finds_nothing_decide_no_claim():
     rewrites = with_content_kept(pd.DataFrame(rows), lexicon)
     tallies = tally(rewrites, rewrites, lexicon)
     matched = pd.concat(tallies.assign(draw=draw) for draw in range(3))
-    (found,) = CLAIMS["masking_steers"].rule(Evidence({"exclusivity": tallies}, matched, 0))
+    (found,) = CLAIMS["masking_steers"].rule(Tallies({"exclusivity": tallies}, matched, 0))
     assert found.verdict == "not testable"
     assert "neurons.lexicon" in found.remedy

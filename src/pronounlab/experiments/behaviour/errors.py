@@ -8,8 +8,9 @@ import pandas as pd
 from pronounlab.experiments.behaviour.settings import KINDS
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame
+from pronounlab.methods.answers import options_of
 from pronounlab.methods.intervals import Bootstrap
-from pronounlab.tasks.pronouns.groups import groups, options_of
+from pronounlab.tasks.pronouns.groups import groups
 
 
 def run(job: Job, seed: int) -> None:

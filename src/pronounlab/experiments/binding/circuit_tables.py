@@ -8,9 +8,9 @@ import pandas as pd
 from pronounlab.experiments.binding.steps import TARGETS
 from pronounlab.experiments.heads.overlap import (
     choose_distractors,
-    compare_heads,
     distinct_heads,
     has_heads,
+    measure_overlap,
     top_of_route,
 )
 from pronounlab.experiments.job import Job
@@ -158,7 +158,7 @@ def compare_with_routes(heads: pd.DataFrame, scores: pd.DataFrame, routes: pd.Da
         for route, route_scores in scores.groupby("route", sort=False):
             top = top_of_route(route_scores)
             if has_heads(routes.loc[route], top):
-                overlap = compare_heads(members, distinct_heads(top), heads_per_layer=scores["head"].max() + 1)
+                overlap = measure_overlap(members, distinct_heads(top), heads_per_layer=scores["head"].max() + 1)
                 counts = (len(members), len(top), len(overlap.shared), overlap.chance, overlap.p)
                 is_shared = pd.MultiIndex.from_frame(member_rows[["layer", "head"]]).isin(overlap.shared)
                 lines.append((step, route, distractors, *counts, name_heads(member_rows[is_shared])))

@@ -2,10 +2,9 @@
 
 import pandas as pd
 
-from pronounlab.methods.answers import columns, indices
+from pronounlab.methods.answers import columns, indices, options_of
 from pronounlab.methods.hypotheses import effect
 from pronounlab.tasks.pronouns.binding import HALVES, HYPOTHESES
-from pronounlab.tasks.pronouns.groups import options_of
 
 #: The tokens that are patched: the last one of the task sentence's noun, and the last one of the prompt.
 POSITIONS = ("noun", "last")

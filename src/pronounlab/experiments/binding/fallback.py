@@ -11,10 +11,9 @@ import pandas as pd
 
 from pronounlab.experiments.binding.effects import under_edit
 from pronounlab.experiments.caveats import NEARLY_CONSTANT
-from pronounlab.methods.answers import columns, indices
+from pronounlab.methods.answers import columns, indices, options_of
 from pronounlab.methods.intervals import Bootstrap, Estimate
 from pronounlab.methods.regression import fit_cue_weights
-from pronounlab.tasks.pronouns.groups import options_of
 
 #: The direction and the edit of each state of the pointer.
 STATES = {"intact": ("none", "none"), "midpoint": ("pointer", "midpoint"), "random_midpoint": ("random", "midpoint")}

@@ -13,11 +13,10 @@ from pronounlab.experiments.binding.effects import SITE, at_chosen_sites, hypoth
 from pronounlab.experiments.binding.fallback import tabulate_fallback
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame
-from pronounlab.methods.answers import columns, indices
+from pronounlab.methods.answers import columns, indices, options_of
 from pronounlab.methods.hypotheses import margin
 from pronounlab.methods.intervals import Bootstrap, Estimate
 from pronounlab.tasks.pronouns.binding import HYPOTHESES
-from pronounlab.tasks.pronouns.groups import options_of
 
 #: A variance counts as no less than this, so that vectors which are all alike have a separation of 0.
 LEAST_VARIANCE = 1e-24

@@ -84,7 +84,7 @@ def run_neurons(job: Job, seed: int) -> None:
 
     tallies_by_method = {read_metadata(path)["method"]: read_frame(path) for path in job.input.tallies}
     matched_tallies = read_frame(job.input.matched[0]) if job.input.matched else None
-    evidence = rewriting.Evidence(tallies_by_method, matched_tallies, seed)
+    evidence = rewriting.Tallies(tallies_by_method, matched_tallies, seed)
     tests_by_claim |= {name: claim.rule(evidence) for name, claim in rewriting.CLAIMS.items()}
 
     verdicts, tests = tabulate(tests_by_claim)

@@ -5,8 +5,9 @@ import pandas as pd
 
 from pronounlab.experiments.job import Job
 from pronounlab.files.artifacts import read_frame, read_metadata
+from pronounlab.methods.answers import options_of
 from pronounlab.methods.intervals import Bootstrap
-from pronounlab.tasks.pronouns.groups import groups, options_of
+from pronounlab.tasks.pronouns.groups import groups
 
 
 def run(job: Job, step: int | None, reference_step: int | None, seed: int) -> None:

@@ -8,9 +8,9 @@ import pandas as pd
 from pronounlab.experiments.heads.overlap import (
     Head,
     choose_distractors,
-    compare_heads,
     distinct_heads,
     has_heads,
+    measure_overlap,
     spell_heads,
     top_of_route,
 )
@@ -60,7 +60,7 @@ def _compare_routes(tops: Mapping[str, pd.DataFrame], heads_per_layer: int) -> s
     sentences = []
     are_same = []
     for first, second in combinations(tops, 2):
-        overlap = compare_heads(distinct_heads(tops[first]), distinct_heads(tops[second]), heads_per_layer)
+        overlap = measure_overlap(distinct_heads(tops[first]), distinct_heads(tops[second]), heads_per_layer)
         held = [_share_held(tops[route], overlap.shared) for route in (first, second)]
         are_same.append(overlap.is_beyond_chance and min(held) > HALF)
         sentence = (

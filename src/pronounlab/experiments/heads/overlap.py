@@ -55,7 +55,7 @@ def has_heads(route: pd.Series, top: pd.DataFrame) -> bool:
     return bool(route.signal > route.signal_null and len(top) > 0)
 
 
-def compare_heads(first: list[Head], second: list[Head], heads_per_layer: int) -> Overlap:
+def measure_overlap(first: list[Head], second: list[Head], heads_per_layer: int) -> Overlap:
     """Compare two lists of distinct heads. Each layer's count of shared heads is hypergeometric, and they add up."""
     shared = [head for head in first if head in second]
     second_counts = Counter(layer for layer, _ in second)

@@ -23,7 +23,7 @@ MAX_CONTENT_LOSS = 0.1  # of `content_kept`
 CLEARED_MARGIN = 0.01
 
 
-class Evidence(NamedTuple):
+class Tallies(NamedTuple):
     """The tallies of one model's rewrites of one corpus."""
 
     methods: Mapping[str, pd.DataFrame]  # by the method that selected the neurons
@@ -45,7 +45,7 @@ class Terms(NamedTuple):
     others: np.ndarray  # of all other labels together
 
 
-def steers(evidence: Evidence) -> list[Test]:
+def steers(evidence: Tallies) -> list[Test]:
     """Test that the masks of `exclusivity` steer the rewrites, and do not merely damage them.
 
     They must raise the target's ratio, and by more than random masks or the other labels' masks do. A ratio also

@@ -12,6 +12,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 
+from pronounlab.methods.answers import columns, options_of
 from pronounlab.methods.sampling import generator
 from pronounlab.tasks.gender.labels import labels_of
 from pronounlab.tasks.gender.lexicon import Lexicon, content_kept
@@ -65,8 +66,8 @@ def judge_versions(scores: pd.DataFrame) -> pd.DataFrame:
 
         log_odds = log p(the target's version) - log Σ p(each other version)
     """
-    labels = [column.removeprefix("logp_") for column in scores if column.startswith("logp_")]
-    logp = scores[[f"logp_{label}" for label in labels]].to_numpy(float)
+    labels = options_of(scores)
+    logp = scores[columns("logp", labels)].to_numpy(float)
     is_target = scores.target.to_numpy()[:, None] == np.array(labels)
     logp_target = logp[is_target]  # [sentences]
     logp_others = logp[~is_target].reshape(-1, len(labels) - 1)  # [sentences, other labels]

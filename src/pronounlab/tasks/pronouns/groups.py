@@ -18,8 +18,3 @@ def groups(answers: pd.DataFrame, pronouns: Iterable[str]) -> Iterator[tuple[dic
         for group, members in {"overall": overall, **by_pronoun, **by_case}.items():
             if len(members):
                 yield {"distractors": distractors, "group": group, "n": len(members)}, members
-
-
-def options_of(answers: pd.DataFrame) -> list[str]:
-    """List the pronouns that stored answers chose from, each of which has a column `logp_<pronoun>`."""
-    return [column.removeprefix("logp_") for column in answers if column.startswith("logp_")]
