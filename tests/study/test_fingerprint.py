@@ -93,3 +93,10 @@ def test_a_message_is_prose_and_the_condition_that_gives_it_is_code(tmp_path, bo
 )
 def test_text_that_may_reach_a_result_is_code(tmp_path, body):
     assert fingerprint_of(body.replace("TEXT", "_"), tmp_path) != fingerprint_of(body.replace("TEXT", "__"), tmp_path)
+
+
+def test_an_f_string_counts_in_all_its_parts_and_alike_under_every_python(tmp_path):
+    fields = ["{rows['a']}", "{rows['b']}", "{rows['a']!r}", "{rows['a']:>{rows}}", "{rows['a']:<{rows}}", "{rows} a"]
+    assert len({fingerprint_of(f'return f"{field}"', tmp_path) for field in fields}) == len(fields)
+    # Python 3.11 and 3.12 unparse this one differently. Both must give this hash, or an export would go stale.
+    assert fingerprint_of("""return f"{rows['a']:>{rows}}" """, tmp_path) == "dff7f48b926bc92b"

@@ -81,5 +81,20 @@ def _parse(source: str) -> ParsedModule:
     within_package = [name.removeprefix("pronounlab.") for name in imported if name.startswith("pronounlab.")]
 
     remove_prose(tree)
-    # Unlike ast.dump, the unparsed text is all but independent of the Python version.
-    return ParsedModule(code=ast.unparse(tree), imports=within_package)
+    # Unlike ast.dump, the unparsed text is the same under every version of Python, but for its f-strings.
+    return ParsedModule(code=ast.unparse(_FStringsAsCalls().visit(tree)), imports=within_package)
+
+
+class _FStringsAsCalls(ast.NodeTransformer):
+    """Writes each f-string as a call on its parts, since versions of Python choose different quotes for one."""
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.Call:
+        # Some versions put an empty text into a format's specification.
+        parts = [part for part in node.values if not (isinstance(part, ast.Constant) and part.value == "")]
+        return self._call("<f-string>", parts)
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.Call:
+        return self._call("<field>", [node.value, ast.Constant(node.conversion), node.format_spec or ast.Constant("")])
+
+    def _call(self, name: str, arguments: list[ast.expr]) -> ast.Call:
+        return ast.Call(ast.Name(name), args=[self.visit(argument) for argument in arguments], keywords=[])
