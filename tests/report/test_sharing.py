@@ -50,8 +50,9 @@ def test_git_sees_a_new_studys_results_but_not_ruffs_text(tmp_path, users_lines)
     private = ["data/downloads/ruff.zip", "data/main/instances.parquet", "models/m/main/pairs/G.parquet"]
     shared = ["report.html", "tables/das.csv", "provenance/jobs/models/m/model.json.json"]
     subprocess.run(["git", "init", "--quiet"], cwd=tmp_path, check=True)
-    command = ["git", "check-ignore", *(f"results/s/{name}" for name in private + shared)]
-    ignored = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
-    assert ignored.split() == [f"results/s/{name}" for name in private]
+    for study in ("results/s", "results/reference/s"):
+        command = ["git", "check-ignore", *(f"{study}/{name}" for name in private + shared)]
+        ignored = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+        assert ignored.split() == [f"{study}/{name}" for name in private]
     assert users_lines in (None, (tmp_path / ".gitignore").read_text())
     assert str(PROJECT) not in (tmp_path / "study.yaml").read_text()

@@ -120,4 +120,5 @@ def _write_new_files(folder: Path, files: dict[str, str]) -> None:
 def _ignore_private(results: str) -> str:
     """Write the lines of a .gitignore, from which `results` leads to the studies' folders."""
     reason = "# These hold RUFF's sentences, which its authors ask to keep off the web, and this machine's paths.\n"
-    return reason + "".join(f"{results}*/{name}/\n" for name in PRIVATE)
+    private = "".join(f"{results}*/**/{name}/\n" for name in PRIVATE)  # A study may lie in a subfolder.
+    return f"{reason}{private}!{results}*/**/provenance/**/\n"
