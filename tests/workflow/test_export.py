@@ -191,6 +191,30 @@ def test_tables_answers_and_subspaces_load_and_the_sentences_come_back(lab, expo
         load_instances(exported)
 
 
+def test_an_export_is_compared_without_its_sentences(lab, exported, tmp_path):
+    def compare(other, table):
+        return CliRunner().invoke(app, ["compare", str(exported), str(other), "--table", table])
+
+    assert "0,0\n" in compare(lab.results, "differences").stdout
+    assert compare(lab.results, "flips").stdout == "flip,distractors,right,before,after,sentence\n"
+    assert compare(exported, "flips").stdout == "flip,distractors,right,before,after\n"
+
+    other = shutil.copytree(exported, tmp_path / "other")
+    manifest = read_metadata(other / "provenance" / "export.json")
+    manifest["left_out"]["data/main/instances.parquet"]["values"] = "of other rows"
+    write_json(manifest, other / "provenance" / "export.json")
+    assert "from different rows" in compare(other, "differences").output
+
+
+def test_rewrites_stay_with_their_sentences(exported, with_options, tmp_path):
+    def write_sheets(study):
+        arguments = ["rewrites", str(tmp_path / "sheets"), "--study", str(study), "--method", "sneuron"]
+        return CliRunner().invoke(app, ["annotate", *arguments])
+
+    assert "the export has left it out" in write_sheets(exported).output
+    assert write_sheets(with_options.folder / "results" / NAME).exit_code == 0
+
+
 def test_the_methods_and_citations_have_only_what_ran(exported):
     methods = (exported / "methods.md").read_text()
     assert "an untrained PCA (of dimension 2) of the differences in up to 8 pairs" in methods

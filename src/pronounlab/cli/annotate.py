@@ -68,13 +68,12 @@ def judge_rewrites(
     """Write sheets that ask whether rewrites keep the meaning and reach the target. They hide which were masked."""
     from pronounlab.experiments.annotation.sampling import sample_rewrites
     from pronounlab.files.artifacts import read_frame, read_metadata
-    from pronounlab.files.finished import find_method
+    from pronounlab.files.finished import find_method, find_rewrites
 
     with reported():
-        method_folder = find_method(study, model, corpus, method)
-        masked_path = method_folder / "rewrites.parquet"
+        unmasked_path, masked_path = find_rewrites(find_method(study, model, corpus, method))
         source = read_metadata(masked_path)
-        unmasked = read_frame(method_folder.parent / "unmasked.parquet")
+        unmasked = read_frame(unmasked_path)
         metadata = {
             "task": "rewrites",
             "model": source["model"],

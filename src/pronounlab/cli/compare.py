@@ -25,7 +25,7 @@ TITLES: dict[TableName, str] = {
 NEEDS = {
     "errors": "the stage `behaviour`",
     "heads": "the stage `heads` in both, and the same layers and heads",
-    "subspaces": "the stage `das` in both, and the same width",
+    "subspaces": "the stage `das` in both, the same width, and rotations that no export has left out",
 }
 RUN_HELP = "A model's name, its folder results/<study>/models/<model>, or a study of one model."
 

@@ -34,7 +34,7 @@ def rewrite(
     from pronounlab.experiments.neurons.counts import read_labels
     from pronounlab.experiments.rewriting.settings import Rewriting
     from pronounlab.files.artifacts import read_frame, read_metadata
-    from pronounlab.files.finished import find_method
+    from pronounlab.files.finished import find_method, find_rewrites
     from pronounlab.tasks.gender.prompts import RewritePrompt
 
     with reported():
@@ -45,7 +45,8 @@ def rewrite(
         method_folder = find_method(study, model, corpus, method)
         neurons_path = method_folder / "neurons.parquet"
         neurons = read_frame(neurons_path)
-        provenance = read_metadata(method_folder.parent / "unmasked.parquet")
+        unmasked_path, _ = find_rewrites(method_folder)
+        provenance = read_metadata(unmasked_path)
         labels = read_labels(neurons_path)
         if to not in labels:
             raise InputError(f"--to: the corpus has no label {to!r}. Use one of: {', '.join(labels)}.")
@@ -78,10 +79,12 @@ def rewrite(
 def _read_checkpoint(method_folder: Path) -> "Checkpoint":
     """Find the model whose neurons are in results/<study>/models/<model>/neurons/<corpus>/<method>."""
     from pronounlab.files.artifacts import read_metadata
+    from pronounlab.files.finished import RESULTS
     from pronounlab.models.hub import Checkpoint
 
     model_folder = method_folder.parents[2]
     checkpoint = Checkpoint(**read_metadata(model_folder / "model.json"))
     # A local model's path is relative to where the study ran, which is the folder that holds results/.
     study_folder = model_folder.absolute().parents[1]
-    return checkpoint.under(study_folder.parents[1])
+    results = next((folder for folder in study_folder.parents if folder.name == RESULTS.name), study_folder.parent)
+    return checkpoint.under(results.parent)

@@ -16,6 +16,7 @@ from pronounlab.files.artifacts import read_metadata
 from pronounlab.files.records import Source, Step
 from pronounlab.locations import DATA
 from pronounlab.study.plan import Plan
+from pronounlab.tasks.sources import REWRITE_PROMPTS
 
 
 class Text(IntEnum):
@@ -94,11 +95,12 @@ class Contents:
             return Treatment.DOWNLOAD
         if path.suffix == ".safetensors" and path.stat().st_size > self.choices.max_tensor_bytes:
             return Treatment.LARGE
-        if path.suffix == ".parquet" and "prompt" in read_metadata(path):
-            return Treatment.SENTENCES
 
         text = self._text_of[path]
         is_withheld = text == Text.LOCKED or (text == Text.USERS and not self.choices.users_text)
+        has_prompt = path.suffix == ".parquet" and "prompt" in read_metadata(path)
+        if has_prompt and (is_withheld or not _rewrites_under_built_in_prompt(step)):
+            return Treatment.SENTENCES
         is_copy_of_corpus = text == Text.DOWNLOADED and step.rule == "corpus"
         if is_copy_of_corpus:
             return Treatment.SENTENCES
@@ -130,6 +132,11 @@ class Contents:
 def is_publishing(step: Step) -> bool:
     """Say whether the job joins final tables. It shows nothing but their parts, which have their own treatment."""
     return step.function == "report.publishing:run"
+
+
+def _rewrites_under_built_in_prompt(step: Step) -> bool:
+    prompt = step.sources.get("prompt")
+    return prompt is not None and Path(prompt.path) in REWRITE_PROMPTS.values()
 
 
 def find_text_columns(schema: pa.Schema) -> list[str]:

@@ -75,6 +75,15 @@ def find_method(study: Path | str | None, model: str | None, corpus: str | None,
     return _choose_subfolder("method", method, corpus_folder, holding="neurons.parquet")
 
 
+def find_rewrites(method_folder: Path) -> tuple[Path, Path]:
+    """Return the files of the unmasked and the masked rewrites, given a folder from `find_method`."""
+    study = method_folder.parents[4]
+    paths = (method_folder.parent / "unmasked.parquet", method_folder / "rewrites.parquet")
+    for path in paths:
+        _refuse_left_out(study, str(path.relative_to(study)))
+    return paths
+
+
 def find_task_subspace(study: Path | str | None, model: str | None, task: str) -> Path:
     """Return models/<model>/tasks/<task>/subspace.safetensors."""
     pattern = "tasks/*/subspace.safetensors"
@@ -108,14 +117,19 @@ def _explaining_left_out(study: Path | str | None, pattern: str) -> Iterator[Non
     try:
         yield
     except InputError:
-        for name, entry in read_manifest(folder).get("left_out", {}).items():
-            path = folder / name
-            if path.match(pattern) and not path.exists():
-                raise InputError(
-                    f"{path} {entry['reason']}, and the export has left it out. To make it again, run the study "
-                    "with that path as its target."
-                ) from None
+        _refuse_left_out(folder, pattern)
         raise
+
+
+def _refuse_left_out(study: Path, pattern: str) -> None:
+    """Say how to get a file back, if its path ends with `pattern` and an export has left it out."""
+    for name, entry in read_manifest(study).get("left_out", {}).items():
+        path = study / name
+        if path.match(pattern) and not path.exists():
+            raise InputError(
+                f"{path} {entry['reason']}, and the export has left it out. To make it again, run the study "
+                "with that path as its target."
+            ) from None
 
 
 def _slug(model: str | None) -> str:

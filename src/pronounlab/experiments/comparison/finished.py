@@ -9,14 +9,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+import pyarrow.parquet as pq
 
 from pronounlab.errors import InputError, refuse
 from pronounlab.experiments.behaviour.errors import tabulate_errors
 from pronounlab.experiments.behaviour.stored import instances_of, read_answers, read_stereotypes, study_of
 from pronounlab.experiments.comparison.answers import differences, flips
 from pronounlab.experiments.comparison.heads import correlate
-from pronounlab.files.artifacts import read_frame, read_metadata
+from pronounlab.files.artifacts import read_frame, read_metadata, readable
+from pronounlab.files.left_out import digest_values, find_left_out
 from pronounlab.files.records import INPUTS, SETTINGS, record_of
+from pronounlab.progress import note
 from pronounlab.settings import flatten
 
 #: The reference's run, and then the other. Whatever else comes in twos here is in the same order.
@@ -37,9 +40,13 @@ def compare_accuracy(runs: Runs) -> pd.DataFrame:
 
 
 def list_flips(runs: Runs) -> pd.DataFrame:
-    """Return the sentences that only one of the two models gets right."""
+    """Return the rows that only one of the two models gets right, with their sentences if either run has them."""
     reference, other = _read_paired_answers(runs)
-    return flips(reference, other)
+    sentences = other.get("sentence", reference.get("sentence"))
+    if sentences is not None:
+        return flips(reference, other.assign(sentence=sentences))
+    note("The export has left the sentences out. A run of its study brings them back, and needs no model for that.")
+    return flips(reference, other.assign(sentence="")).drop(columns="sentence")
 
 
 def list_errors(runs: Runs) -> pd.DataFrame:
@@ -119,15 +126,27 @@ def _find_in_both(runs: Runs, pattern: str) -> tuple[list[Path], list[Path]]:
 
 def _check_rows(runs: Runs, samples: Sequence[Path], what: str) -> None:
     """Refuse to pair `what` unless the two runs' samples have the same rows."""
-    reference_path, other_path = samples
-    reference_rows = _read_without_spans(reference_path)
-    other_rows = _read_without_spans(other_path)
-    if reference_rows.equals(other_rows):
+    if all(sample.exists() for sample in samples):
+        reference_rows, other_rows = [_read_without_spans(sample) for sample in samples]
+        are_equal = reference_rows.equals(other_rows)
+        symptom = f"they have {len(reference_rows)} and {len(other_rows)} rows."
+    else:
+        reference_digest, other_digest = map(_digest_rows, runs, samples)
+        are_equal = reference_digest == other_digest
+        symptom = "the rows that the export has left out had another hash."
+    if are_equal:
         return
-    causes = _find_differences(runs, samples)
-    if not causes:
-        causes = [f"they have {len(reference_rows)} and {len(other_rows)} rows."]
+    causes = _find_differences(runs, samples) or [symptom]
     refuse(f"The {what} are from different rows, so they cannot be paired. Run both models in one study", causes)
+
+
+def _digest_rows(run: Path, sample: Path) -> str | None:
+    """Return the hash of a sample's values. An export keeps that of a sample which it leaves out."""
+    left_out = find_left_out(study_of(run), str(sample.relative_to(study_of(run))))
+    if left_out is not None and not sample.exists():
+        return left_out.values
+    with readable(sample):
+        return digest_values(pq.read_table(sample))
 
 
 def _read_without_spans(sample: Path) -> pd.DataFrame:
