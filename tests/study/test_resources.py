@@ -89,7 +89,7 @@ def test_shared_recordings_get_half_of_what_downloads_results_and_saved_states_l
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100e9))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     works = 2 * [Work("das", [], stored=1e9, saved=4e9)]
-    rooms = [find_room(tmp_path / "study", works, download, "cuda", limit=None) for download in (0, 80e9, 95e9)]
+    rooms = [find_room(tmp_path / "study", works, download, at_once=2, limit=None) for download in (0, 80e9, 95e9)]
     assert rooms == [45e9, 5e9, 0]
 
 

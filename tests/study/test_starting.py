@@ -19,7 +19,7 @@ from pronounlab.study.checks import check_study
 from pronounlab.study.config import merge, read_study
 from pronounlab.study.machine import Machine, choose_precision
 from pronounlab.study.models import Models
-from pronounlab.study.own_models import find_left_out, leave_out
+from pronounlab.study.own_models import find_skipped_sections, skip_sections
 
 LAPTOP = Machine("cpu", 16e9, fast_bfloat16=False)
 CARD = Machine("cuda", 80e9, fast_bfloat16=True)
@@ -137,7 +137,7 @@ def test_a_card_without_bfloat16_keeps_float32_while_it_has_room():
     ],
 )
 def test_a_study_that_names_models_has_no_others(config, given, counts):
-    study = read_study(leave_out(merge(config, given), find_left_out(given)))
+    study = read_study(skip_sections(merge(config, given), find_skipped_sections(given)))
     parts = (study.conditions["interchange"], study.neurons, study.tracing)
     assert tuple(len(part.models) for part in parts) == counts
 

@@ -40,7 +40,7 @@ use rule job_with_model as bridge_papers with:
 
 
 # A study with one part only has nothing to bridge, unless it has merely named no models for the other.
-if BRIDGED["condition"] and (plan.condition(BRIDGED).models or "fidelity" in plan.left_out):
+if BRIDGED["condition"] and (plan.condition(BRIDGED).models or "fidelity" in plan.skipped_sections):
     plan.tables.add(
         "bridge",
         plan.corpus_runs(),

@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ import pandas as pd
 from pronounlab.api.checks import check_path, check_study, check_type, check_whole
 from pronounlab.api.pairs import VARIABLE, Pairs
 from pronounlab.errors import InputError
-from pronounlab.files.artifacts import read_arrays, read_metadata, write_arrays
+from pronounlab.files.artifacts import find_stamp, read_arrays, read_metadata, write_arrays
 from pronounlab.files.finished import find_rotation, find_task_subspace
 from pronounlab.methods.hypotheses import ANSWER
 from pronounlab.methods.sites import LAST, Site
@@ -102,7 +102,7 @@ class Subspace:
             "hypothesis": self.hypothesis,
         }
         # A study's results are stamped by pronounlab too, but with more than these keys. Older files lack one.
-        if os.path.lexists(path) and _read_stamp(path).keys() | {"hypothesis"} != metadata.keys():
+        if os.path.lexists(path) and set(find_stamp(path) or ()) | {"hypothesis"} != metadata.keys():
             raise InputError(f"{path} exists, and `save` did not write it. Choose another name, or move it away.")
         write_arrays(self._arrays, path, metadata)
 
@@ -217,17 +217,9 @@ def _find_saved(source: Path | str | None) -> Path:
     path = check_path(source or "", "source")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name one of its tasks, or G, R or S, as the second argument.")
-    if path.suffix != ".safetensors" or not _read_stamp(path):
+    if path.suffix != ".safetensors" or not find_stamp(path):
         raise InputError(
             f"{path} is missing, damaged, another program's or from a later release. Give a file that "
             "`Subspace.save` wrote."
         )
     return path
-
-
-def _read_stamp(path: Path) -> dict[str, Any]:
-    """Give what pronounlab wrote about a file, which is nothing if the file is another's or has changed since."""
-    try:
-        return read_metadata(path)
-    except InputError:
-        return {}

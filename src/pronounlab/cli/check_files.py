@@ -18,8 +18,6 @@ app = typer.Typer()
 
 #: So many sentences of each label are shown, and so many instances.
 SAMPLES = 3
-#: Instances are counted for up to so many distractors, if the templates have the themes for them.
-MOST_DISTRACTORS = 5
 #: A theme has a positive and a negative context.
 CONTEXTS_PER_THEME = 2
 
@@ -98,6 +96,7 @@ def check_templates(
 ) -> None:
     """Print what is understood of templates: counts of occupations, themes and instances, and samples."""
     from pronounlab.methods.sampling import generator
+    from pronounlab.settings import MOST_DISTRACTORS
     from pronounlab.tasks import sources
     from pronounlab.tasks.pronouns.instances import Instances, write
     from pronounlab.tasks.pronouns.readers import read_templates

@@ -25,7 +25,7 @@ from pronounlab.files.left_out import MANIFEST
 from pronounlab.locations import DEFAULTS, __version__
 from pronounlab.report.provenance import read_job_times
 from pronounlab.study.config import merge, read_study
-from pronounlab.study.own_models import find_left_out, leave_out
+from pronounlab.study.own_models import find_skipped_sections, skip_sections
 from pronounlab.study.saved_config import spell_config, whole_config
 
 #: Every member has this date, the earliest that a zip can hold, so that the same study gives the same bytes.
@@ -94,7 +94,7 @@ def _fill(copy: Copy, survey: Survey, config: dict[str, Any]) -> None:
     pinned_copies = find_pinned_copies(survey.plan.study)
     exported_config = copy.anonymiser.clean(name_pinned_copies(config, pinned_copies))
     defaults = yaml.safe_load(DEFAULTS.read_bytes())
-    study = read_study(leave_out(merge(defaults, exported_config), find_left_out(exported_config)))
+    study = read_study(skip_sections(merge(defaults, exported_config), find_skipped_sections(exported_config)))
     write_text(spell_config(exported_config), root / STUDY_FILE)
 
     for job in survey.finished:

@@ -10,14 +10,21 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic_core import to_jsonable_python
 
-from pronounlab.errors import InputError
 from pronounlab.experiments.declaration import find_experiment
 from pronounlab.experiments.job import Job
 from pronounlab.export.contents import Contents, Treatment, code_texts, find_text_columns, is_publishing
 from pronounlab.export.privacy import Anonymiser
 from pronounlab.export.survey import Finished
-from pronounlab.files.artifacts import read_arrays, read_metadata, write_arrays, write_frame, write_json, write_text
-from pronounlab.files.digests import STAMPED, digest_file, digest_result
+from pronounlab.files.artifacts import (
+    find_stamp,
+    read_arrays,
+    read_metadata,
+    write_arrays,
+    write_frame,
+    write_json,
+    write_text,
+)
+from pronounlab.files.digests import digest_file, digest_result
 from pronounlab.files.left_out import LeftOut, digest_values
 from pronounlab.files.records import INPUTS, Step
 from pronounlab.files.tables import join_parts, provenance_of, read_result, write_result
@@ -48,7 +55,7 @@ class Copy:
         """Copy a job's outputs and its record, which also gets the `further_inputs` with their hashes."""
         step = job.step
         self.contents.mark(step)
-        left_out_before = step.find_left_out(job.record)
+        left_out_before = step.left_out_outputs(job.record)
         for path in step.output_files():
             name = str(path.relative_to(step.root))
             if name in left_out_before:
@@ -91,7 +98,7 @@ class Copy:
             path = root / name
             if not path.is_relative_to(output):
                 continue
-            stamp = _read_stamp(path)
+            stamp = find_stamp(path) or {}  # A figure has none, and nor have an adapter's files.
             cleaned = self.anonymiser.clean(stamp)
             copy = self.scratch / path
             if cleaned == stamp:
@@ -166,13 +173,3 @@ class Copy:
         given[INPUTS] |= further_inputs
         record = {"rule": step.rule, "given": given, "made": made, "waived": job.record.get("waived", False)}
         write_json(record, self.scratch / step.record)
-
-
-def _read_stamp(path: Path) -> dict[str, Any]:
-    """Return a file's stamp. A figure has none, and nor have an adapter's files or a tiny model's."""
-    if path.suffix not in STAMPED:
-        return {}
-    try:
-        return read_metadata(path)
-    except InputError:
-        return {}

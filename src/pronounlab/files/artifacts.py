@@ -24,6 +24,8 @@ from safetensors import SafetensorError, safe_open
 from pronounlab.errors import InputError
 
 FORMAT = 3
+#: The kinds of file that are written with a stamp.
+STAMPED = (".parquet", ".safetensors", ".json")
 #: The stamp stands under this key in the metadata of a Parquet or safetensors file.
 KEY = "pronounlab"
 #: What stands in a file in place of its checksum while that is computed. Both have 64 characters.
@@ -85,7 +87,7 @@ def write_arrays(arrays: Mapping[str, np.ndarray], path: Path, metadata: Metadat
 def read_metadata(path: Path) -> dict[str, Any]:
     """Check a stored file's version and checksum. Return its provenance, or of a JSON file its whole content."""
     with readable(path):
-        metadata = json.loads(_read_stamp(path))
+        metadata = json.loads(_read_stamp_text(path))
         version = metadata.pop("format")
         checksum = metadata.pop("checksum", "")
         if version > FORMAT:
@@ -96,7 +98,17 @@ def read_metadata(path: Path) -> dict[str, Any]:
     return dict(metadata)
 
 
-def _read_stamp(path: Path) -> str | bytes:
+def find_stamp(path: Path) -> dict[str, Any] | None:
+    """Return what `read_metadata` does, or None for a file that is missing, damaged or another program's."""
+    if path.suffix not in STAMPED:
+        return None
+    try:
+        return read_metadata(path)
+    except (InputError, TypeError, AttributeError):  # another program's JSON need not be an object
+        return None
+
+
+def _read_stamp_text(path: Path) -> str | bytes:
     """Return the file's stamp as JSON, or raise a KeyError if it has none."""
     if path.suffix == ".parquet":
         entries = pq.read_metadata(path).metadata or {}

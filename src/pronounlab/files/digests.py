@@ -13,14 +13,12 @@ import pyarrow.parquet as pq
 from pydantic_core import to_json
 
 from pronounlab.errors import InputError
-from pronounlab.files.artifacts import read_metadata, write_text
+from pronounlab.files.artifacts import STAMPED, read_metadata, write_text
 
 #: The hash of a file with at least so many bytes is kept on the disk.
 LARGE = 20_000_000
 #: A digest is so many hexadecimal digits of a SHA-256.
 DIGEST_LENGTH = 16
-#: The kinds of file that `files.artifacts` writes with their provenance.
-STAMPED = (".parquet", ".safetensors", ".json")
 #: What a job's stamp says of the occasion on which a result was made. The numbers do not follow from it.
 OCCASION = ("seconds", "versions", "device", "fingerprint", "inputs")
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from pronounlab.errors import InputError
-from pronounlab.files.artifacts import read_metadata, replacing, write_json
-from pronounlab.files.digests import STAMPED, digest_file
+from pronounlab.files.artifacts import find_stamp, read_metadata, replacing, write_json
+from pronounlab.files.digests import digest_file
 from pronounlab.files.records import RECORDS, SNAKEMAKES_MARK
 from pronounlab.progress import note
 
@@ -55,7 +55,7 @@ def keep_users_files(study: Path, outputs: Iterable[Path]) -> None:
 
     Snakemake deletes a job's outputs before it starts, whoever wrote them.
     """
-    unsealed = [path for path in _existing_files(outputs) if not _is_sealed(path)]
+    unsealed = [path for path in _existing_files(outputs) if find_stamp(path) is None]
     recorded = recorded_digests(study) if unsealed else {}
     for path in unsealed:
         name = path.relative_to(study)
@@ -72,14 +72,3 @@ def _existing_files(outputs: Iterable[Path]) -> Iterator[Path]:
     for output in outputs:
         paths = output.rglob("*") if output.is_dir() else [output]
         yield from (path for path in paths if path.is_file() and path.name != SNAKEMAKES_MARK)
-
-
-def _is_sealed(path: Path) -> bool:
-    """Say whether the file carries pronounlab's stamp, with a checksum that still holds."""
-    if path.suffix not in STAMPED:
-        return False
-    try:
-        read_metadata(path)
-    except (InputError, TypeError, AttributeError):  # another program's JSON need not be an object
-        return False
-    return True

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from pronounlab.errors import InputError
-from pronounlab.files.artifacts import read_metadata, write_json
-from pronounlab.files.digests import STAMPED, digest_file, digest_result, digest_value
+from pronounlab.files.artifacts import STAMPED, read_metadata, write_json
+from pronounlab.files.digests import digest_file, digest_result, digest_value
 from pronounlab.files.left_out import LeftOut, find_left_out, stands_for
 
 #: The folder of the records, within a study's.
@@ -133,7 +133,7 @@ class Step(BaseModel):
         changes[INPUTS] = self._find_changed_inputs(recorded[INPUTS], current[INPUTS])
         return {reason: names for reason, names in changes.items() if names}
 
-    def find_left_out(self, record: Mapping[str, Any]) -> dict[str, LeftOut]:
+    def left_out_outputs(self, record: Mapping[str, Any]) -> dict[str, LeftOut]:
         """Return the outputs that are missing because an export has left them out, by their paths in the study."""
         left_out = {}
         for name, path in self._files(self.output).items():
@@ -169,7 +169,7 @@ class Step(BaseModel):
         Only files that nobody edits count. A table in LaTeX, for one, is not made again for having changed.
         """
         made = record["made"]
-        left_out = self.find_left_out(record)
+        left_out = self.left_out_outputs(record)
         outputs = self._files(self.output)
         folder_prefixes = tuple(f"{output}/" for output in outputs)
         in_folders = [name for name in made if name.startswith(folder_prefixes)]

@@ -50,6 +50,11 @@ class ModelJobs:
         """Return a job's threads. Snakemake asks again just before the job starts, and so after `choose`."""
         return self.threads
 
+    def count_at_once(self, threads: int) -> int:
+        """Return how many jobs can hold a model at once on this machine, if each takes so many threads."""
+        by_cores = max(1, int(self.workflow.cores) // threads)
+        return min(by_cores, int(self.workflow.global_resources["model_jobs"].value))
+
     def choose(self, device: str) -> None:
         """Divide this machine among the due jobs, before the first one starts. GPUs get one job at a time."""
         if self.is_given:
@@ -65,10 +70,16 @@ class ModelJobs:
 
 def divide_cpu(due: Mapping[Any, DueJob], cores: int, free_bytes: float) -> Division:
     """Use as many of the cores as possible, in as many jobs as the memory holds and the work keeps busy."""
-    job_bytes = WEIGHTS_FACTOR * max(job.weights for job in due.values()) + sum(CPU_MEMORY)
-    most_jobs = min(cores, free_bytes / job_bytes, _count_chains(due) / LEAST_CHAINS)
+    places = count_places(max(job.weights for job in due.values()), cores, free_bytes)
+    most_jobs = min(places, _count_chains(due) / LEAST_CHAINS)
     divisions = [Division(jobs, min(MOST_THREADS, cores // jobs)) for jobs in range(1, max(1, int(most_jobs)) + 1)]
     return max(divisions, key=lambda division: (division.jobs * division.threads, division.jobs))
+
+
+def count_places(weights: float, cores: int, free_bytes: float) -> int:
+    """Return how many jobs the cores and the memory hold at once, if each has so many bytes of weights."""
+    job_bytes = WEIGHTS_FACTOR * weights + sum(CPU_MEMORY)
+    return max(1, int(min(cores, free_bytes / job_bytes)))
 
 
 def _count_chains(due: Mapping[Any, DueJob]) -> float:
@@ -92,7 +103,8 @@ def _describe_due_jobs(workflow: Any) -> dict[Any, DueJob]:
         weights = 0.0
         if rule.work:
             run = rule.plan.run(rule, job.wildcards_dict)
-            seconds = ASSUMED["cpu", run.precision].seconds(rule.work(run), run.shape, run.precision)
+            work = rule.plan.work(rule, job.wildcards_dict)
+            seconds = ASSUMED["cpu", run.precision].seconds(work, run.shape, run.precision)
             weights = run.shape.parameters * SIZES[run.precision]
         described[job] = DueJob(seconds, weights, after=list(due.intersection(dependencies)))
     return described

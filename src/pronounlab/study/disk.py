@@ -7,15 +7,16 @@ from pathlib import Path
 from pronounlab.experiments.costs import Work
 from pronounlab.files.store import FOLDER, find_limit, nearest_existing, set_room
 
-MODEL_JOBS = {"cpu": 1, "cuda": 64}  # that run at a time. A CPU runs more only if memory is ample.
+#: So many jobs are taken to hold a model at once on a cluster.
+CLUSTER_JOBS = 64
 
 
-def count_saved_states(works: Sequence[Work], device: str) -> float:
-    """Return the most bytes that the jobs' training states take at any one time."""
-    return sum(heapq.nlargest(MODEL_JOBS[device], [work.saved for work in works]))
+def count_saved_states(works: Sequence[Work], at_once: int) -> float:
+    """Return the most bytes that the jobs' training states take, if so many jobs run at once."""
+    return sum(heapq.nlargest(at_once, [work.saved for work in works]))
 
 
-def find_room(results: Path, works: Sequence[Work], download: float, device: str, limit: float | None) -> float:
+def find_room(results: Path, works: Sequence[Work], download: float, at_once: int, limit: float | None) -> float:
     """Return the bytes that shared recordings may take, beside what these jobs will write and `download`.
 
     `results` is the study's folder, and `limit` is the profile's, if it sets one.
@@ -25,16 +26,16 @@ def find_room(results: Path, works: Sequence[Work], download: float, device: str
     folder = results.parent / FOLDER
     planned = 0.0
     if _share_a_disk(folder, results):
-        planned += sum(work.stored for work in works) + count_saved_states(works, device)
+        planned += sum(work.stored for work in works) + count_saved_states(works, at_once)
     if _share_a_disk(folder, Path(constants.HF_HUB_CACHE)):
         planned += download
     return find_limit(folder, limit, planned)
 
 
-def allot_room(results: Path, works: Sequence[Work], download: float, device: str, limit: float | None) -> None:
+def allot_room(results: Path, works: Sequence[Work], download: float, at_once: int, limit: float | None) -> None:
     """Hold the shared recordings to what `find_room` gives, if the jobs will make any."""
     if limit != 0 and any(work.shared for work in works):
-        set_room(results.parent / FOLDER, find_room(results, works, download, device, limit))
+        set_room(results.parent / FOLDER, find_room(results, works, download, at_once, limit))
 
 
 def _share_a_disk(first: Path, second: Path) -> bool:

@@ -90,7 +90,7 @@ def _describe(job: Any, is_due: bool) -> Planned:
     work = None
     if rule.work:
         run = rule.plan.run(rule, job.wildcards_dict)
-        work = rule.work(run)
+        work = rule.plan.work(rule, job.wildcards_dict)
     return Planned(
         rule=job.rule.name,
         stage=rule.stage or Path(job.rule.snakefile).stem,

@@ -12,7 +12,8 @@ from pronounlab.experiments.costs import Run, Work
 from pronounlab.models.host import find_host_memory
 from pronounlab.models.memory import CPU_MEMORY, MEGABYTE, SIZES, host_budgets, key_bytes
 from pronounlab.settings import Precision
-from pronounlab.study.disk import count_saved_states, find_room
+from pronounlab.study.concurrency import count_places
+from pronounlab.study.disk import CLUSTER_JOBS, count_saved_states, find_room
 from pronounlab.study.dry_run import Planned
 from pronounlab.study.machine import read_disk_limit
 from pronounlab.study.plan import Plan
@@ -81,7 +82,8 @@ def estimate(
     works = [job.work for job in due if job.work]
     downloads = _downloads(plan, due)
     download_bytes = sum(cost.download for cost in downloads)
-    limit = find_room(Path(plan.results), works, download_bytes, device, read_disk_limit(profile))
+    at_once = _count_cpu_jobs(due) if device == "cpu" else CLUSTER_JOBS
+    limit = find_room(Path(plan.results), works, download_bytes, at_once, read_disk_limit(profile))
     wanted = _count_shared_bytes(due)
     kept = min(1, limit / wanted) if wanted else 0
 
@@ -93,7 +95,7 @@ def estimate(
     if due and device == "cpu":
         starting = available_cpu_count() * START_SECONDS["cpu"]
         costs.append(Cost(None, "report", jobs=0, cpu_hours=starting / HOUR))
-    saved_states = count_saved_states(works, device)
+    saved_states = count_saved_states(works, at_once)
     if saved_states:
         costs.append(Cost(None, "saved states", jobs=0, disk=saved_states))
 
@@ -133,6 +135,12 @@ def describe_sharing(forecast: Forecast) -> str:
         f"{saving} They may need up to {wanted / GB:,.0f} GB, and get {limit / GB:,.0f}. If the disk has more room, "
         "--recording-disk-mb shows what a profile's `recording_disk_mb` would change."
     )
+
+
+def _count_cpu_jobs(due: Sequence[Planned]) -> int:
+    """Return the most jobs that a run on this machine's CPU would let hold a model at once."""
+    weights = [job.run.shape.parameters * SIZES[job.run.precision] for job in due if job.run]
+    return count_places(max(weights, default=0), available_cpu_count(), _free_memory())
 
 
 def _count_shared_bytes(due: Sequence[Planned]) -> float:

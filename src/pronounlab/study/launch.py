@@ -9,11 +9,11 @@ from pronounlab.errors import InputError, refuse, reported
 from pronounlab.files.ownership import keep_users_files
 from pronounlab.files.store import nearest_existing
 from pronounlab.progress import note
-from pronounlab.study.disk import allot_room
+from pronounlab.study.disk import CLUSTER_JOBS, allot_room
 from pronounlab.study.local_run import check_local_run, find_local_machine
 from pronounlab.study.machine import read_disk_limit
 from pronounlab.study.plan import Plan
-from pronounlab.study.resources import check_fit
+from pronounlab.study.resources import GB, check_fit
 from pronounlab.study.rules import rule_of
 from pronounlab.study.saved_config import check_export_is_in_place, save_config
 from pronounlab.study.snakemake_internals import (
@@ -26,8 +26,6 @@ from pronounlab.study.snakemake_internals import (
 )
 from pronounlab.study.tables import JUDGED_PARTS
 from pronounlab.study.waiving import waive_code
-
-GB = 1e9
 
 
 class Launch:
@@ -81,17 +79,18 @@ class Launch:
                 slug = plan.model_of(job.wildcards)
                 check_fit(slug, plan.request(job.rule.name, job.wildcards), plan.site)
                 held_models.add(slug)
-                works.append(rule.work(plan.run(rule, job.wildcards_dict)))
+                works.append(plan.work(rule, job.wildcards_dict))
 
         downloads = plan.models.downloads(new_models | held_models, self.results)
         _check_space(downloads)
+        at_once = CLUSTER_JOBS
         if self.workflow.local_exec and held_models:
             machine = find_local_machine(plan)
             check_local_run(plan, machine)
             plan.model_jobs.choose(machine.device)
-        device = "cpu" if self.workflow.local_exec else "cuda"  # which says how many jobs run at a time
+            at_once = plan.model_jobs.count_at_once(plan.model_jobs.threads)
         limit = read_disk_limit(default_resources(self.workflow))
-        allot_room(self.results, works, sum(downloads.values()), device, limit)
+        allot_room(self.results, works, sum(downloads.values()), at_once, limit)
         for slug in sorted(downloads.keys() - new_models):
             self._restore(slug)
 

@@ -49,12 +49,6 @@ def find_machine(device: str = "auto") -> Machine:
     return Machine("cpu", memory=find_host_memory().limit, fast_bfloat16=False)
 
 
-def count_model_jobs(workflow: Any, threads: int) -> int:
-    """Return how many jobs can hold a model at once on this machine, if each takes so many threads."""
-    by_cores = max(1, int(workflow.cores) // threads)
-    return min(by_cores, int(workflow.global_resources["model_jobs"].value))
-
-
 def read_disk_limit(resources: Any) -> float | None:
     """Return the bytes that a profile's `default-resources` give the shared recordings, or None if they do not say."""
     megabytes = resources.get("recording_disk_mb")

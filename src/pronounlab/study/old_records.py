@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pronounlab.errors import InputError
-from pronounlab.files.artifacts import read_metadata
-from pronounlab.files.digests import STAMPED
+from pronounlab.files.artifacts import STAMPED, read_metadata
 from pronounlab.files.records import CODE, SETTINGS, Step
 from pronounlab.models.hub import Checkpoint, find_cached_commit
 

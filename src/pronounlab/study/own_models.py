@@ -9,7 +9,7 @@ from pronounlab.study.config import merge
 WITH_DEFAULT_MODELS = ("fidelity", "neurons")
 
 
-def find_left_out(given: Mapping[str, Any]) -> list[str]:
+def find_skipped_sections(given: Mapping[str, Any]) -> list[str]:
     """Return the sections that say nothing of their models, if another names some.
 
     `given` has only what the user's files and `--config` set, and none of the defaults.
@@ -20,7 +20,7 @@ def find_left_out(given: Mapping[str, Any]) -> list[str]:
     return [section for section in WITH_DEFAULT_MODELS if lists[section] is None]
 
 
-def leave_out(config: Mapping[str, Any], sections: list[str]) -> Mapping[str, Any]:
+def skip_sections(config: Mapping[str, Any], sections: list[str]) -> Mapping[str, Any]:
     """Empty these sections' models. Tasks, which would take those of `fidelity`, then take those of `neurons`."""
     # A section that is no mapping stays as it is, for validation to refuse.
     changes: dict[str, Any] = {section: {"models": []} for section in sections if _listed(config, section)}

@@ -14,7 +14,7 @@ from pronounlab.study.checks import check_config_file, check_study
 from pronounlab.study.concurrency import ModelJobs
 from pronounlab.study.config import Condition, PartSettings, Study, read_study
 from pronounlab.study.models import Models, without_models
-from pronounlab.study.own_models import find_left_out, leave_out
+from pronounlab.study.own_models import find_skipped_sections, skip_sections
 from pronounlab.study.resources import Request, ask_for, gpu_resources, read_site
 from pronounlab.study.rules import JobRule, Wildcards
 from pronounlab.study.snakemake_internals import default_resources, find_stale_files, given_config
@@ -33,9 +33,9 @@ class Plan:
         self.site = read_site(default_resources(workflow))
 
         #: The sections that get none of the papers' models, since the study names its own elsewhere.
-        self.left_out = find_left_out(given_config(workflow))
+        self.skipped_sections = find_skipped_sections(given_config(workflow))
         #: The study as the config gives it.
-        self.whole_study: Study = read_study(leave_out(config, self.left_out))
+        self.whole_study: Study = read_study(skip_sections(config, self.skipped_sections))
         #: The study that runs, which lacks the gated models.
         self.study: Study = self.whole_study
         #: Why the hub refuses each gated model, by the model's slug.
@@ -51,6 +51,7 @@ class Plan:
         #: The resources of every rule whose job holds a model.
         self.gpu = gpu_resources(self.site, self.request)
         self.model_jobs = ModelJobs(workflow)
+        self._works: dict[object, Work] = {}
         self._requests: dict[object, Request] = {}
 
     def _check_and_drop_gated_models(self) -> None:
@@ -61,7 +62,7 @@ class Plan:
         self.study = without_models(self.whole_study, self.gated)
         kept_models = Models(self.study)
         check_study(self.study, kept_models)
-        for section in self.left_out:
+        for section in self.skipped_sections:
             note(
                 f"Warning: the study names its own models, and none in {section}.models, so `{section}` is left out. "
                 "List models there to run it, or write [] to leave it out without this warning."
@@ -136,13 +137,21 @@ class Plan:
         inference_only = isinstance(settings, Condition) and self.models.inference_only(model, settings)
         return Run(self.study, settings, wildcards, self.models.shape(model), precision, inference_only)
 
+    def work(self, rule: JobRule, wildcards: Wildcards) -> Work:
+        """Return the work of a job that holds a model. It is counted once, for the estimate, the disk and the job."""
+        assert rule.work is not None
+        key = (rule, frozenset(wildcards.items()))
+        if key not in self._works:
+            self._works[key] = rule.work(self.run(rule, wildcards))
+        return self._works[key]
+
     def request(self, rule_name: str, wildcards: Wildcards, attempt: int = 1) -> Request:
         """Return what a job asks of a cluster. It is kept, because Snakemake asks for each resource by itself."""
         key = (rule_name, attempt, *wildcards.items())
         if key not in self._requests:
             rule = self.workflow.get_rule(rule_name).params.job
             run = self.run(rule, wildcards)
-            self._requests[key] = ask_for(rule.work(run), run.shape, run.precision, self.site, attempt)
+            self._requests[key] = ask_for(self.work(rule, wildcards), run.shape, run.precision, self.site, attempt)
         return self._requests[key]
 
     def execute(self, context: Mapping[str, Any]) -> None:

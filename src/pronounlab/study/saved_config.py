@@ -22,7 +22,7 @@ def whole_config(plan: Plan) -> dict[str, Any]:
     """Return a config that gives the plan's study whatever the defaults are: every key, and no gated model."""
     given = json.loads(json.dumps(plan.workflow.config, default=str))
     config = merge(yaml.safe_load(DEFAULTS.read_bytes()), given)  # which puts the keys in the defaults' order
-    for name in plan.left_out:
+    for name in plan.skipped_sections:
         del config[name]["models"]
 
     for section in [config["fidelity"], *config["fidelity"]["conditions"], config["neurons"], config["tracing"]]:

@@ -111,7 +111,7 @@ def find_absent(job: Any) -> dict[str, Absent]:
 
     step = step_of(job)
     record = step.read_record()
-    left_out = step.find_left_out(record) if record else {}
+    left_out = step.left_out_outputs(record) if record else {}
     return {str(step.root / name): Absent(cheap=entry.cheap, wanted=entry.cheap) for name, entry in left_out.items()}
 
 

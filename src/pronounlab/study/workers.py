@@ -23,7 +23,7 @@ from pronounlab.locations import PACKAGE
 from pronounlab.progress import DONE, note
 from pronounlab.settings import THREAD_VARIABLES
 from pronounlab.study.fingerprint import fingerprint
-from pronounlab.study.machine import count_model_jobs, read_disk_limit
+from pronounlab.study.machine import read_disk_limit
 
 WORKER_ARGUMENTS = ["-m", "pronounlab.experiments.worker"]
 #: Resources that a profile may set, and that reach the engine. None of them changes a result.
@@ -47,8 +47,8 @@ def run_job(context: Mapping[str, Any], on_cluster: bool) -> None:
     step = rule.step(context["rule"], context["wildcards"], context["input"], context["output"])
     step.machine = _read_machine(context["resources"], on_cluster)
     if rule.work and not on_cluster:
-        step.machine["model_jobs"] = count_model_jobs(rule.plan.workflow, context["threads"])
-    if rule.work and rule.work(rule.plan.run(rule, context["wildcards"])).shared:
+        step.machine["model_jobs"] = rule.plan.model_jobs.count_at_once(context["threads"])
+    if rule.work and rule.plan.work(rule, context["wildcards"]).shared:
         step.machine["store"] = _describe_store(context["resources"])
 
     if context["conda_env"] or context["container_img"]:
