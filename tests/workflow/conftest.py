@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import yaml
 from declared import make_environment
+from warm_python import warm_python
 
 from pronounlab.locations import DATA, PACKAGE, PROJECT
 from pronounlab.study.config import merge
@@ -27,7 +28,8 @@ class Project:
 
     def __init__(self, folder):
         self.folder, self.files = folder, [SMOKE]
-        self.package, self.snakemake = PACKAGE, [sys.executable, "-m", "snakemake"]
+        self.package = PACKAGE
+        self.python = warm_python()
         folder.mkdir(exist_ok=True)
         shutil.copy(PROJECT / "Snakefile", folder)
         self.environment = {**os.environ, "HF_HOME": str(folder / "hub"), "HF_HUB_OFFLINE": "1"}
@@ -37,9 +39,7 @@ class Project:
 
     def install(self, wheel):
         """Run from an installed copy of the package, which a test may edit."""
-        site = self.folder / "site-packages"
-        pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", "--target", site, wheel]
-        subprocess.run(pip, check=True, capture_output=True)
+        site = shutil.copytree(wheel, self.folder / "site-packages")
         self.environment["PYTHONPATH"], self.package = str(site), site / "pronounlab"
 
     def start(self, *arguments, study=None, smoke=True, profile="local", threads=1, cluster=False):
@@ -48,7 +48,8 @@ class Project:
         if study:
             (self.folder / "changes.yaml").write_text(yaml.safe_dump(study))
             files.append("changes.yaml")
-        command = [*self.snakemake, *arguments, "--profile", PROJECT / "profiles" / profile]
+        python = sys.executable if cluster else self.python  # A warm one would run outside the cluster's namespaces.
+        command = [python, "-m", "snakemake", *arguments, "--profile", PROJECT / "profiles" / profile]
         command += [
             "--max-threads",
             str(threads),
@@ -94,7 +95,7 @@ class Project:
 
     def command(self, *arguments):
         """pronounlab's own."""
-        command = [sys.executable, "-m", "pronounlab", *arguments]
+        command = [self.python, "-m", "pronounlab", *arguments]
         result = subprocess.run(command, cwd=self.folder, env=self.environment, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
         return result.stdout
@@ -146,10 +147,14 @@ def project(tmp_path):
 
 @pytest.fixture(scope="session")
 def wheel(tmp_path_factory):
+    """The folder into which the package's wheel is installed, with its bytecode."""
     folder = tmp_path_factory.mktemp("wheel")
     build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", folder]
     subprocess.run(build, cwd=PROJECT, check=True, capture_output=True)
-    return next(folder.glob("*.whl"))
+    site = folder / "site-packages"
+    pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", "--compile", "--target", site]
+    subprocess.run([*pip, *folder.glob("*.whl")], check=True, capture_output=True)
+    return site
 
 
 @pytest.fixture(scope="session")
@@ -183,8 +188,9 @@ def smoke(tmp_path_factory, wheel):
     python = make_environment(tmp_path_factory.mktemp("declared"))
     init = [python, finished.package.parent / "bin" / "pronounlab", "init", ".", "--from", "smoke"]
     subprocess.run(init, cwd=finished.folder, env=finished.environment, check=True)
-    finished.snakemake[0] = python
+    finished.python = python
     finished.succeed("--configfile", "study.yaml", smoke=False, profile=finished.folder / "profiles" / "local")
+    finished.python = warm_python()
     return finished
 
 

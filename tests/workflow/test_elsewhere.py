@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 
 import pytest
 from counting import FOLDER, file_name
@@ -72,7 +71,7 @@ def test_on_two_pretend_cards(smoke_copy, wheel, smoke, smoke_steps):
     smoke_copy.append("engine/loading", ON_CARDS)
     smoke_copy.environment["PYTHONPATH"] += f"{os.pathsep}{PROJECT / 'tests'}"
     steps = [step for step in one_of_each_kind(smoke, smoke_steps) if step.loading]
-    run_again(smoke_copy, sys.executable, steps)
+    run_again(smoke_copy, smoke_copy.python, steps)
     assert stamp(smoke_copy)["device"] == "meta:0, meta:1"
     assert_same_results(smoke_copy, smoke, steps, ROUNDING)
 

@@ -57,6 +57,7 @@ def test_winogender_is_downloaded_by_name(project):
 
 
 def test_reading_the_snakefile_imports_no_torch(project):
+    project.python = sys.executable
     project.environment["PYTHONPROFILEIMPORTTIME"] = "1"
     imported = {line.rpartition("|")[2].strip() for line in project.succeed("-n").splitlines()}
     assert "pronounlab.study.checks" in imported
@@ -185,7 +186,7 @@ def test_a_local_model_and_a_stereotype_table_with_awkward_paths(project, folder
 def test_init_overwrites_nothing_and_its_command_plans_the_whole_study(project):
     printed = project.command("init", "my study")
     command = re.search(r"cd 'my study' && snakemake .*", printed)[0].replace(
-        "snakemake", f"{sys.executable} -m snakemake"
+        "snakemake", f"{project.python} -m snakemake"
     )
     plan = subprocess.run(
         f"{command} -n", shell=True, cwd=project.folder, env=project.environment, capture_output=True, text=True

@@ -3,7 +3,6 @@
 import re
 import shlex
 import subprocess
-import sys
 
 from pronounlab.locations import PROJECT
 
@@ -25,7 +24,7 @@ def follow_tutorial(project, model):
                 continue
             if program == "snakemake":
                 arguments += ["--max-threads", "1"]  # which leaves the other cores to the other tests
-            command = [sys.executable, "-m", program, *arguments]
+            command = [project.python, "-m", program, *arguments]
             result = subprocess.run(command, cwd=folder, env=project.environment, capture_output=True, text=True)
             assert result.returncode == 0, result.stderr[-5000:]
             printed += result.stdout + result.stderr
