@@ -39,6 +39,8 @@ def test_only_the_packages_messages_and_progress_are_shown():
         "  done in 0.1 s",
         "audit_scores model=owner--name condition=main test_set=mine",
         "  scoring: 27%, 0:00:35 left (audit_scores owner--name main mine)",
+        "  writing: 25%, 0:00:32 left; generating: 0% (audit_writing owner--name main mine)",
+        "  writing: 75%, 0:00:05 left; generating: 12%, 0:01:10 left (audit_writing owner--name main mine)",
         "Error: mine.csv: 2 problems",
         "  row 3 is too long.",
         "RuleException:",
@@ -51,6 +53,8 @@ def test_only_the_packages_messages_and_progress_are_shown():
         ("  and its remedy", False),
         ("Scoring the sentences “mine” with owner/name", False),
         ("  scoring: 27%, 0:00:35 left", False),
+        ("  generating: 0%", False),
+        ("  generating: 12%, 0:01:10 left", False),
         ("Error: mine.csv: 2 problems", True),
         ("  row 3 is too long.", True),
     ]

@@ -25,7 +25,7 @@ def find_study(study: Path | str | None) -> Path:
     for folder in (Path(study).expanduser(), RESULTS / study):
         if any((folder / subfolder).is_dir() for subfolder in STUDY_SUBFOLDERS):
             return folder
-    raise InputError(f"{study} is not the folder of a study. Name one such as results/demo, after running it.")
+    raise InputError(f"{study} is not the folder of a study. Run the study first, and then name results/<study>.")
 
 
 def find_table(study: Path | str | None, name: str) -> Path:

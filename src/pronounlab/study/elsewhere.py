@@ -28,7 +28,8 @@ WRITTEN = ("report.html", "tables", "figures", "provenance", "data", "models", "
 CACHE_VARIABLES = ("HF_HOME", "HF_HUB_CACHE")
 
 JOB_TITLE = re.compile(r"(?P<rule>\w+)(?P<wildcards>( \w+=\S+)*)")
-PROGRESS = re.compile(r"  [^:]+: \d+%, [\w:, ]+ left")
+#: A line may tell of a part before it tells of the whole, which alone is shown.
+PROGRESS = re.compile(r"  (?:[^;]+ left; )?(?P<whole>[^:]+: \d+%(?:, [\w:, ]+ left)?)(?= \(|$)")
 #: The lines that are indented after one of these messages belong to it.
 MESSAGE = re.compile(r"Error: |Warning: |\S+ is (not as the study wrote it|no longer part of the study)")
 
@@ -88,7 +89,7 @@ def for_the_user(lines: Iterable[str], titles: Mapping[str, str]) -> Iterator[tu
             message = ""
             yield titles[title["rule"]].format(**wildcards), False
         elif progress:
-            yield progress[0], False
+            yield f"  {progress['whole']}", False
         elif MESSAGE.match(line) or (message and line.startswith("  ") and not line.startswith(DONE)):
             message = line if MESSAGE.match(line) else message
             yield line, message.startswith("Error: ")
