@@ -21,6 +21,7 @@ default-resources:
 
 executor: slurm             # jobs are submitted with sbatch
 jobs: 64                    # the most jobs in the queue at a time
+max-threads: 8              # the cores of a job with GPUs; lower it if your site allows fewer for one card
 retries: 2                  # how often a failed job is tried again, with more memory and time
 slurm-requeue: true         # a preempted job comes back, and DAS resumes
 keep-going: true            # the other jobs go on after one has failed
