@@ -6,8 +6,8 @@ from typing import Literal
 import matplotlib
 from matplotlib.figure import Figure
 
-from pronounlab.api.checks import check_type, check_whole
-from pronounlab.api.model import Model, list_sites_to_read
+from pronounlab.api.checks import check_whole
+from pronounlab.api.model import Model, check_model, list_sites_to_read
 from pronounlab.api.pairs import Pairs
 from pronounlab.errors import InputError
 from pronounlab.experiments.style import DPI, STYLE
@@ -31,7 +31,7 @@ def plot_attention(
     The bars are the named positions of pairs, whose bases are read, or the words of texts. `by="word"` gives words for
     pairs too. `chat` and `bos` are those of `Model.activations`.
     """
-    check_type(model, Model, "model", "Give Model.load(name) or Model(module, tokenizer).")
+    check_model(model)
     check_whole(seed, "seed")
     sites = list_sites_to_read(model, sites)
     for site in sites:

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterable
 from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,16 @@ if TYPE_CHECKING:
 
 #: A message quotes at most so many characters of a value.
 LONGEST_QUOTE = 80
+
+
+def is_several(value: object) -> bool:
+    """Say whether an argument that takes one thing or several was given several. A text is one thing."""
+    return isinstance(value, Iterable) and not isinstance(value, str)
+
+
+def as_list(value: Any) -> list[Any]:
+    """Turn one thing or several into a list."""
+    return list(value) if is_several(value) else [value]
 
 
 def check_type(value: object, kind: Any, name: str, remedy: str) -> None:
@@ -28,7 +39,8 @@ def check_whole(value: Any, name: str, least: int = 0) -> None:
         raise InputError(f"`{name}` cannot be {_describe(value)}. Give a whole number of at least {least}.")
 
 
-def check_finite(value: object, name: str) -> None:
+def check_number(value: object, name: str) -> None:
+    """Refuse anything but a finite number."""
     if not isinstance(value, Real) or not math.isfinite(value):
         raise InputError(f"`{name}` cannot be {_describe(value)}. Give a finite number.")
 

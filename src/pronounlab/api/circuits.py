@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from numbers import Real
 from typing import Any, get_args
 
-from pronounlab.api.checks import check_type, check_whole
+from pronounlab.api.checks import as_list, check_type, check_whole
 from pronounlab.api.model import Model, check_model_and_pairs, warn_if_unable
 from pronounlab.api.pairs import Pairs
 from pronounlab.errors import InputError
@@ -77,7 +77,7 @@ def _read_settings(share: Any, counts: dict[str, int | None]) -> CircuitSettings
 def _list_positions(positions: Any) -> list[str | int]:
     if positions is None:
         return []
-    listed = list(positions) if isinstance(positions, Iterable) and not isinstance(positions, str) else [positions]
+    listed = as_list(positions)
     if not listed:
         raise InputError("`positions` is empty. Give at least one, or leave it out.")
     return [Site(0, position=position).patched_at for position in listed]

@@ -43,7 +43,7 @@ def fit_subspace(
     """
     check_model_and_pairs(model, pairs)
     check_whole(seed, "seed")
-    site = _check_site(model, site)
+    site = _settle_site(model, site)
     hypothesis = pairs.choose_hypothesis(hypothesis)
     chosen_settings = {"method": method, "epochs": epochs, **settings}
     if dimensions is not None:
@@ -97,7 +97,7 @@ def evaluate_subspace(
     return pd.Series(metrics)
 
 
-def _check_site(model: Model, site: Site) -> Site:
+def _settle_site(model: Model, site: Site) -> Site:
     """Refuse a site that can have no subspace, and give any other with its position filled in."""
     check_type(site, Site, "site", "Give one such as Site(8).")
     site.check(model.layers, model.heads)

@@ -15,7 +15,15 @@ import torch
 from numpy.typing import ArrayLike
 from torch import nn
 
-from pronounlab.api.checks import check_finite, check_neurons, check_path, check_type, check_vector, check_whole
+from pronounlab.api.checks import (
+    as_list,
+    check_neurons,
+    check_number,
+    check_path,
+    check_type,
+    check_vector,
+    check_whole,
+)
 from pronounlab.api.pairs import Pairs
 from pronounlab.api.subspaces import Subspace
 from pronounlab.engine.generation import Sampling, Stop, sample
@@ -178,7 +186,7 @@ class Model:
         ends it by returning true.
         """
         check_whole(max_new_tokens, "max_new_tokens", least=1)
-        check_finite(temperature, "temperature")
+        check_number(temperature, "temperature")
         check_whole(samples, "samples", least=1)
         check_whole(seed, "seed")
         check_type(stop, Callable | None, "stop", "Give a function of the text so far, such as `lambda t: '.' in t`.")
@@ -339,19 +347,28 @@ class Model:
         return engine
 
 
-def check_model_and_pairs(model: object, pairs: object) -> None:
+def check_model(model: object) -> None:
     check_type(model, Model, "model", "Give Model.load(name) or Model(module, tokenizer).")
+
+
+def check_model_and_pairs(model: object, pairs: object) -> None:
+    check_model(model)
     check_type(pairs, Pairs, "pairs", "Give Pairs(frame) or Pairs.read(path).")
+
+
+def check_site(model: Model, site: Any) -> None:
+    """Refuse an entry of the argument `sites` unless it is a site that the model has."""
+    check_type(site, Site, "sites", "Give a site or a list of them, such as [Site(1), Site(2, 'head')].")
+    site.check(model.layers, model.heads)
 
 
 def list_sites_to_read(model: Model, sites: Any) -> list[Site]:
     """Turn one site or several into a list of distinct sites that the model has."""
-    listed = list(sites) if isinstance(sites, Iterable) and not isinstance(sites, str) else [sites]
+    listed = as_list(sites)
     if not listed:
         raise InputError("There is no site to read. Give at least one.")
     for site in listed:
-        check_type(site, Site, "sites", "Give a site or a list of them, such as [Site(1), Site(2, 'head')].")
-        site.check(model.layers, model.heads)
+        check_site(model, site)
     return list(dict.fromkeys(listed))
 
 
@@ -423,7 +440,7 @@ def _read_change(scale: Any, add: Any, value: Any) -> tuple[float, np.ndarray | 
         return 0, check_vector(value, "value")
     if scale is None:
         return 0, None
-    check_finite(scale, "scale")
+    check_number(scale, "scale")
     return float(scale), None
 
 
@@ -450,8 +467,8 @@ def _list_targets(arguments: Iterable[Any]) -> list[Any]:
 
 def _list_prompts(prompts: Any) -> list[str]:
     """Turn one prompt or several into a list of texts, none of them empty."""
-    is_several = isinstance(prompts, Iterable) and not isinstance(prompts, str | Mapping | pd.DataFrame)
-    listed = list(prompts) if is_several else [prompts]
+    # A dict or a table would pass for a list of its keys.
+    listed = [prompts] if isinstance(prompts, Mapping | pd.DataFrame) else as_list(prompts)
     for prompt in listed:
         check_type(prompt, str, "prompts", "Give a text or a list of texts.")
     if not listed or "" in listed:

@@ -6,8 +6,8 @@ from typing import Any, get_args
 
 import pandas as pd
 
-from pronounlab.api.checks import check_type, check_whole
-from pronounlab.api.model import Model, check_model_and_pairs, warn_if_unable
+from pronounlab.api.checks import as_list, check_type, check_whole, is_several
+from pronounlab.api.model import Model, check_model_and_pairs, check_site, warn_if_unable
 from pronounlab.api.pairs import Pairs
 from pronounlab.errors import InputError
 from pronounlab.experiments.tracing.maps import check_sites, tabulate_effects, trace_pairs
@@ -64,7 +64,7 @@ def _read_target(to: Any) -> Target | None:
     """Turn None, "logits", one receiver or several into the target of paths, if there is one."""
     if to is None:
         return None
-    entries = list(to) if _is_several(to) else [to]
+    entries = as_list(to)
     for entry in entries:
         check_type(entry, str | Site, "to", "Give 'logits', or receivers such as Site(9, 'query', head=9).")
     return read_target(entries)
@@ -75,16 +75,10 @@ def _list_patches(model: Model, sites: Any, default: Component) -> list[Patch]:
     if sites is None:
         return [Site(layer, default) for layer in range(model.layers)]
 
-    entries = list(sites) if _is_several(sites) else [sites]
-    patches = [tuple(entry) if _is_several(entry) else entry for entry in entries]
+    patches = [tuple(entry) if is_several(entry) else entry for entry in as_list(sites)]
     if not patches or any(patch == () for patch in patches):
         raise InputError("There is no site to patch. Give at least one in each list.")
     for patch in patches:
-        for site in patch if isinstance(patch, tuple) else [patch]:
-            check_type(site, Site, "sites", "Give a site or a list of them, such as [Site(1), Site(2, 'head')].")
-            site.check(model.layers, model.heads)
+        for site in as_list(patch):
+            check_site(model, site)
     return patches
-
-
-def _is_several(sites: Any) -> bool:
-    return isinstance(sites, Iterable) and not isinstance(sites, str)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pronounlab.api.checks import check_finite, check_neurons, check_path, check_study, check_type
+from pronounlab.api.checks import check_neurons, check_number, check_path, check_study, check_type
 from pronounlab.errors import InputError
 
 if TYPE_CHECKING:
@@ -128,7 +128,7 @@ def mask_neurons(model: "PreTrainedModel", neurons: "pd.DataFrame", keep: str, g
     check_neurons(neurons, "gender")
     check_type(keep, str, "keep", "Give a label, such as 'feminine'.")
     check_label(neurons, keep)
-    check_finite(gain, "gain")
+    check_number(gain, "gain")
 
     # A multimodal model keeps its language model beside a vision tower.
     language_model = getattr(network.base_model, "language_model", network)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from pronounlab.api.checks import check_path, check_study, check_type, check_whole
+from pronounlab.api.checks import check_path, check_study, check_whole
 from pronounlab.api.pairs import VARIABLE, Pairs
 from pronounlab.errors import InputError
 from pronounlab.files.artifacts import find_stamp, read_arrays, read_metadata, write_arrays
@@ -163,10 +163,10 @@ class Subspace:
         for each `sign` of the step, as there are for a subspace of one dimension. The step is read by the output head
         at once, so the list says little about an early layer.
         """
-        from pronounlab.api.model import Model
+        from pronounlab.api.model import check_model
         from pronounlab.methods.promotion import promoted_by_direction, promoted_by_subspace
 
-        check_type(model, Model, "model", "Give Model.load(name) or Model(module, tokenizer).")
+        check_model(model)
         check_whole(count, "count", least=1)
         model._check_fit(self)
         if direction is None and self.dimensions == 1:
