@@ -29,9 +29,9 @@ def build_tiny(family: str, folder: Path, texts: list[str] | None = None) -> Non
     config = AutoConfig.for_model(
         shape.family,
         vocab_size=len(tokenizer),
-        hidden_size=32,
+        hidden_size=shape.width,
         num_hidden_layers=shape.layers,
-        num_attention_heads=4,
+        num_attention_heads=shape.heads,
         max_position_embeddings=512,
         initializer_range=0.15,  # large enough that every head and neuron moves the output
         bos_token_id=tokenizer.bos_token_id,

@@ -138,7 +138,7 @@ class Bench:
         started = time.perf_counter()
         ((reply, _),) = generate_tokens(self.model, [(2, 3)], NEW_TOKENS)
         seconds = time.perf_counter() - started
-        passes = len(reply) + 1
+        passes = min(len(reply) + 1, NEW_TOKENS)  # An end token takes a pass too, and is no part of the reply.
         return passes * self.model.shape.block_parameters * SIZES[self.precision] / seconds
 
 

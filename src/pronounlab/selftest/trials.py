@@ -15,7 +15,7 @@ from torch import Tensor
 
 from pronounlab.engine.activations import sum_activations
 from pronounlab.engine.forward import EMBEDDINGS
-from pronounlab.engine.generation import Written, generate_tokens, scaled_neurons
+from pronounlab.engine.generation import CACHE_COPIES, Written, generate_tokens, scaled_neurons
 from pronounlab.engine.interchange import RecordedPairs, evaluate
 from pronounlab.engine.messages import Message
 from pronounlab.engine.recording import Recording, take_source
@@ -224,7 +224,7 @@ def generation(model: LoadedModel, tokens: float) -> Trial:
     decoding = Pass(count, NEW_TOKENS, reads=NEW_TOKENS, steps=NEW_TOKENS)
     work = Work("generation", [Pass(count, UNSHARED_IN_PROMPT, reads=0), decoding])
     cache = model.nbytes(keys=count * (prompt_tokens + NEW_TOKENS) * model.layers)
-    planned = _forward_bytes(model, work.tokens, reads=0) + min(2 * cache, model.budget)
+    planned = _forward_bytes(model, work.tokens, reads=0) + min(CACHE_COPIES * cache, model.budget)
     return Trial(work, planned, run, compare)
 
 
