@@ -23,6 +23,7 @@ from transformers import AttentionInterface, AttentionMaskInterface
 
 from pronounlab.engine.devices import send
 from pronounlab.engine.ragged import ranges
+from pronounlab.engine.tree import PrefixTree
 from pronounlab.models.adapter import ModelAdapter
 from pronounlab.models.memory import PassSize
 
@@ -62,6 +63,15 @@ class PassLayout(NamedTuple):
     tokens: np.ndarray  # [batch, new]
     positions: np.ndarray  # [batch, keys]: where each token stands in its own text
     seen_by: np.ndarray  # [2, batch, keys]
+
+    @classmethod
+    def of_nodes(cls, tree: PrefixTree, nodes: np.ndarray, key_nodes: np.ndarray) -> "PassLayout":
+        """Lay out a tree's ascending `nodes` as one sequence. `key_nodes` has any past nodes, and then those."""
+        return cls(
+            tokens=tree.tokens[nodes][None],
+            positions=tree.positions[key_nodes][None],
+            seen_by=tree.seen_by(nodes, key_nodes)[:, None],
+        )
 
     @classmethod
     def of_lone_tokens(cls, positions: np.ndarray) -> "PassLayout":

@@ -25,8 +25,7 @@ from torch import Tensor
 from pronounlab.engine.devices import in_order, retry_on_out_of_memory, send, take
 from pronounlab.engine.forward import EMBEDDINGS
 from pronounlab.engine.ragged import Ragged
-from pronounlab.engine.recording import PackedBatch, Recording
-from pronounlab.engine.replacing import from_embeddings
+from pronounlab.engine.recording import PackedBatch, Recording, from_embeddings
 from pronounlab.engine.scoring import check_finite
 from pronounlab.engine.sites import SPLIT_BY_HEAD, Activation, hooked_at
 from pronounlab.engine.tokens import Query

@@ -36,8 +36,7 @@ def record_with_donors(recording: Recording, component: Activation, layers: Sequ
 
 def _record(recording: Recording, component: Activation, layers: Sequence[int]) -> dict[int, Tensor]:
     tree = recording.tree
-    first_sites, stop_sites = tree.seen_by(np.unique(recording.source_sites), np.arange(len(tree)))
-    source_nodes = np.flatnonzero(first_sites < stop_sites)
+    source_nodes = tree.with_ancestors(np.unique(recording.source_sites))
     # What follows the heads in the last block is skipped, unless the component lies there.
     read = NOTHING if component == "head" else None
 

@@ -16,6 +16,7 @@ from pronounlab.engine.structure import Unfit, fit_to_structure
 from pronounlab.engine.tokens import Query
 from pronounlab.engine.tree import PrefixTree, Tokens
 from pronounlab.engine.tree_forward import NOTHING, TreeForward
+from pronounlab.engine.widening import is_narrow
 from pronounlab.errors import InputError, brief
 from pronounlab.models.adapter import LONGEST_CHECKED, LoadedModel
 from pronounlab.models.families import FAMILIES
@@ -39,7 +40,7 @@ BEYOND_WINDOW = 24
 def load_model(
     name: str, files: Path | ModelFiles, precision: str = "float32", device: str = "auto", **limits: Any
 ) -> LoadedModel:
-    """Load and check a model, and turn TF32 off. `limits` are a profile's `batch_size` and `recording_mb`."""
+    """Load and check a model, and turn TF32 off. `limits` are those of `adapt`, such as `batch_size`."""
     use_full_float32()
     if not isinstance(files, ModelFiles):
         files = ModelFiles(files)
@@ -78,8 +79,7 @@ def plain_attention(model: LoadedModel) -> Iterator[None]:
     config = model.network.config
     chunked = config._attn_implementation
     is_fused = chunked == CHUNKED["sdpa"]
-    is_narrow = model.network.dtype.itemsize < torch.float32.itemsize
-    config._attn_implementation = WIDENED if is_fused and is_narrow else "eager"
+    config._attn_implementation = WIDENED if is_fused and is_narrow(model) else "eager"
     try:
         yield
     finally:

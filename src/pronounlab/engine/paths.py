@@ -10,7 +10,7 @@ takes two runs:
 If the paths end at the logits, the held run gives the answer itself.
 
 Only heads carry anything from one token to another. So the held run differs from the base at the site alone, and it
-needs no other token and no attention. Its variants climb the model together, as those of `replacing` do.
+needs no other token and no attention. Its variants climb the model together, as `forking` shows.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,10 +24,10 @@ from torch import Tensor
 
 from pronounlab.engine.attention import PassLayout
 from pronounlab.engine.devices import in_order, retry_on_out_of_memory, send, take
+from pronounlab.engine.forking import PASSES_HELD, Fork, overwrite_heads, plan_forks
 from pronounlab.engine.forward import EMBEDDINGS, computing, forward, log_probabilities, without_past
 from pronounlab.engine.ragged import find_starts, ranges
-from pronounlab.engine.recording import PackedBatch, Recording
-from pronounlab.engine.replacing import PASSES_HELD, Fork, from_embeddings, plan_forks, replace_heads
+from pronounlab.engine.recording import PackedBatch, Recording, from_embeddings
 from pronounlab.engine.scoring import check_finite
 from pronounlab.engine.sites import Activation, hooked_at, project
 from pronounlab.engine.tokens import Query
@@ -66,13 +66,14 @@ def follow_paths(
 ) -> np.ndarray:
     """Return the [variants, queries, options] log-probabilities, with each variant's paths patched.
 
-    The paths lead to all the `receivers` at once, or without any to the logits. `recorded` is a recording of all the
-    bases at EMBEDDINGS, if the caller has one.
+    The paths lead to all the `receivers` at once, or without any to the logits. Some receiver must lie above layer 0.
+    `recorded` is a recording of all the bases at EMBEDDINGS, if the caller has one.
     """
     held_layers = max((receiver.layer for receiver in receivers), default=model.layers)
     marks = np.concatenate([sender.marks for sender in senders], axis=2)
     # An added variant without senders makes run 0 the base's own, in every block.
-    forks, run_of_variant = plan_forks(np.concatenate([np.zeros_like(marks[:1]), marks]), held_layers)
+    all_marks = np.concatenate([np.zeros_like(marks[:1]), marks])
+    forks = plan_forks(all_marks[:, layer] for layer in range(held_layers))
     # The streams of all runs wait between two blocks, so there is room for fewer rows than usual.
     tokens_per_base_pass = max(1, model.tokens_per_batch * PASSES_HELD // max(PASSES_HELD, len(marks)))
     progress = Progress("paths", len(bases))
@@ -89,7 +90,7 @@ def follow_paths(
             places.append(rows)
             progress.advance(len(rows))
     run_scores = in_order(scores, places, axis=1).cpu().double().numpy()
-    return check_finite(model, run_scores[run_of_variant[1:]])
+    return check_finite(model, run_scores[forks[-1].run_of_variant[1:]])
 
 
 class _Replacement(NamedTuple):
@@ -104,7 +105,7 @@ def _take_senders(senders: Sequence[Senders], layer: int, fork: Fork, rows: np.n
     """List what the runs through one block replace in these rows."""
     bounds = np.cumsum([sender.marks.shape[2] for sender in senders])
     replacements = []
-    for sender, marks in zip(senders, np.split(fork.heads, bounds[:-1], axis=1), strict=True):
+    for sender, marks in zip(senders, np.split(fork.marks, bounds[:-1], axis=1), strict=True):
         if marks.any():
             replacements.append(_Replacement(sender.component, marks, take(sender.vectors[layer], 0, rows)))
     return replacements
@@ -167,7 +168,7 @@ class _HeldRun:
             inputs = take(self.stream.flatten(0, 1), 0, fork.parents[runs] * len(self.bases) + rows)
             with ExitStack() as hooks:
                 for component, marks, vectors in replacements:
-                    hook = partial(_replace_marked, marks[runs], take(vectors, 0, rows))
+                    hook = overwrite_heads(np.arange(len(rows)), marks[runs], take(vectors, 0, rows))
                     hooks.enter_context(hooked_at(self.model, component, {layer: hook}))
                 heads = take(self.base_heads[layer], 0, rows)
                 outputs.append(_run_held_block(self.model, layer, inputs, heads, self.positions[rows]))
@@ -199,10 +200,11 @@ class _HeldRun:
         for indices, resumed in recording.batches(self.batch.rows[all_rows]):
             rows = all_rows[indices]
             tokens, _ = ranges(find_starts(lengths)[rows], lengths[rows])
+            sites = find_starts(lengths[rows])
             with ExitStack() as hooks:
                 for number, receiver in enumerate(self.receivers):
                     vectors = take(self.received[number].flatten(0, 1), 0, indices)
-                    hook = replace_heads(resumed.sites, np.tile(receiver.heads, (len(rows), 1)), vectors)
+                    hook = overwrite_heads(sites, np.tile(receiver.heads, (len(rows), 1)), vectors)
                     hooks.enter_context(hooked_at(self.model, receiver.component, {receiver.layer: hook}))
                 scores.append(resumed.finish(self.lowest_receiver - 1, take(self.base_stream, 0, tokens)[None]))
             places.append(indices)
@@ -223,13 +225,6 @@ class _HeldRun:
         is_last = np.array([[base.site == len(base.context) - 1] for base in self.bases])
         changes = torch.where(send(is_last, first_scores.device), first_scores - first_scores[0], 0.0)
         return self.base_scores + changes
-
-
-def _replace_marked(marks: np.ndarray, vectors: Tensor, activations: Tensor) -> Tensor:
-    """Give the marked heads, [tokens, heads], of [tokens, 1, size] activations their part of the vectors."""
-    head_size = activations.shape[-1] // marks.shape[1]
-    is_replaced = send(marks, activations.device).repeat_interleave(head_size, dim=1)
-    return torch.where(is_replaced[:, None], vectors.to(activations)[:, None], activations)
 
 
 def _run_held_block(model: LoadedModel, layer: int, inputs: Tensor, heads: Tensor, positions: np.ndarray) -> Tensor:

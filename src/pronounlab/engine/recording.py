@@ -18,7 +18,7 @@ All rows' tokens stand in one prefix tree, in which a node is a token after one 
 Nodes are numbered depth first, so node n and its descendants are the nodes n, ..., ends[n] - 1.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -345,3 +345,15 @@ def recordings(
         start += len(recording)
         for cache in recording.caches:
             cache.tensors.clear()  # the caller's loop still holds the recording while the next is made
+
+
+def from_embeddings(
+    model: LoadedModel, queries: Sequence[Query], recorded: Recording | None
+) -> Iterable[tuple[np.ndarray, Recording]]:
+    """Return chunks of the queries' indices, each with its recording at EMBEDDINGS.
+
+    If `recorded` is given and fits the memory budget, it serves all the queries as one chunk.
+    """
+    if recorded is not None and recorded.nbytes <= model.budget:
+        return [(np.arange(len(queries)), recorded)]
+    return recordings(model, queries, [EMBEDDINGS])

@@ -193,12 +193,7 @@ class _Filling:
                 return keys, values
             return after_past(past.cache.tensors[layer], past_places, keys, values)
 
-        seen_nodes = np.concatenate([past_nodes, nodes])
-        layout = PassLayout(
-            tokens=tree.tokens[nodes][None],
-            positions=tree.positions[seen_nodes][None],
-            seen_by=tree.seen_by(nodes, seen_nodes)[:, None],
-        )
+        layout = PassLayout.of_nodes(tree, nodes, key_nodes=np.concatenate([past_nodes, nodes]))
         hooks = {block: partial(keep_stream, layer) for layer, block in enumerate(model.blocks)}
         started = time.monotonic()
         with hooked(outputs=hooks), only_tokens(model, stream_places, len(nodes)):

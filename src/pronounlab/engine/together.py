@@ -4,7 +4,7 @@ A row is a query. A *write* overwrites one component of one layer, at some token
 which some of the writes are made, each for some of its heads. Variants share their work in three ways:
 
 - The tokens before a variant's first write are recorded once.
-- Variants that make the same writes up to some layer are one run up to there, as in `replacing`.
+- Variants that make the same writes up to some layer are one run up to there, as `forking` shows.
 - A variant that only reads activations stops at their layer and, where it can, at their token.
 """
 
@@ -18,11 +18,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pronounlab.engine.devices import in_order, retry_on_out_of_memory, send, take, until_it_fits
-from pronounlab.engine.forward import EMBEDDINGS, Hook
-from pronounlab.engine.ragged import Ragged, find_starts
+from pronounlab.engine.devices import in_order, retry_on_out_of_memory, take, until_it_fits
+from pronounlab.engine.forking import PASSES_HELD, Fork, overwrite_heads, plan_forks
+from pronounlab.engine.forward import EMBEDDINGS
+from pronounlab.engine.ragged import Ragged, find_starts, ranges
 from pronounlab.engine.recording import Recording, recordings
-from pronounlab.engine.replacing import PASSES_HELD, locate_tokens
 from pronounlab.engine.scoring import check_finite
 from pronounlab.engine.sites import ROWS_PER_PAIR, Activation, hooked_at, mix_attention
 from pronounlab.engine.tokens import Query
@@ -72,26 +72,33 @@ class Span(NamedTuple):
         return bool(is_in_time and (indices >= self.first[rows]).all())
 
 
-class _Fork(NamedTuple):
-    """Lists the distinct runs through one block."""
+class _Group(NamedTuple):
+    """Names some rows whose variants climb the model together."""
 
-    parents: np.ndarray  # [runs]: the run through the block below that each continues
-    variants: np.ndarray  # [runs]: one of the variants that take it
-    runs: np.ndarray  # [variants]: the run that each takes
+    recording: Recording
+    recorded_rows: np.ndarray  # their numbers in the recording
+    rows: np.ndarray  # their numbers among the queries
+    first_tokens: np.ndarray  # for each, the index in its context of the first token that runs again
 
 
 class Reruns:
     """Runs the same queries again and again, under variants of writes.
 
     Each variant runs the shortest of the `spans` that holds its writes and reads. The first span must hold them all.
-    One recording serves all spans and calls, if it fits the `budget_fraction` of the model's memory budget.
+    One recording serves all spans and calls, if it fits the `budget_fraction` of the model's memory budget. A caller
+    who has that recording already gives it as `recorded`.
 
     In both methods, `variants` is [variants, writes, heads], and marks the heads for which each write is made. A
     component without heads goes by the first. Where two writes overlap, the later one holds.
     """
 
     def __init__(
-        self, model: LoadedModel, queries: Sequence[Query], spans: Sequence[Span], budget_fraction: float = 1
+        self,
+        model: LoadedModel,
+        queries: Sequence[Query],
+        spans: Sequence[Span],
+        budget_fraction: float = 1,
+        recorded: Recording | None = None,
     ) -> None:
         self.model = model
         self.spans = spans
@@ -100,8 +107,10 @@ class Reruns:
         #: The queries as each span cuts them.
         self.queries = [span.cut(queries) for span in spans]
         self.token_counts = [sum(len(query.context) - query.site for query in cut) for cut in self.queries]
-        every_query = [query for cut in self.queries for query in cut]
-        self._recording: Recording | None = Recording(model, every_query, [EMBEDDINGS])
+        if recorded is None:
+            every_query = [query for cut in self.queries for query in cut]
+            recorded = Recording(model, every_query, [EMBEDDINGS])
+        self._recording: Recording | None = recorded
 
     @property
     def recording(self) -> Recording | None:
@@ -131,8 +140,7 @@ class Reruns:
 
         by_span = []
         for span, climb in zip(spans, climbs, strict=True):
-            sites = np.array([query.site for query in self.queries[span]])
-            parts = [climb.run(*group, sites, progress) for group in self._group_rows(span, len(climb.variants))]
+            parts = [climb.run(group, progress) for group in self._group_rows(span, climb.variant_count)]
             by_span.append([torch.cat(outputs, dim=1) for outputs in zip(*parts, strict=True)])
         return [in_order(outputs, members) for outputs in zip(*by_span, strict=True)]
 
@@ -147,19 +155,17 @@ class Reruns:
                 costs[~is_made[:, is_outside].any(axis=1), number] = self.token_counts[number]
         return np.asarray(costs.argmin(axis=1))
 
-    def _group_rows(self, span: int, variant_count: int) -> Iterator[tuple[Recording, np.ndarray, np.ndarray]]:
-        """Yield the rows in order, in groups whose variants can wait between two blocks.
-
-        A group is a recording, the rows' numbers in it, and their numbers among the queries.
-        """
+    def _group_rows(self, span: int, variant_count: int) -> Iterator[_Group]:
+        """Yield the rows in order, in groups whose variants can wait between two blocks."""
+        first_tokens = self.spans[span].first
         for recording, recorded_rows, rows in self._recorded(span):
             waiting_tokens = variant_count * recording.suffix.lengths[recorded_rows].sum()
             group_count = math.ceil(waiting_tokens / (PASSES_HELD * self.model.tokens_per_batch))
-            for group in np.array_split(np.arange(len(rows)), min(group_count, len(rows))):
-                yield recording, recorded_rows[group], rows[group]
+            for part in np.array_split(np.arange(len(rows)), min(group_count, len(rows))):
+                yield _Group(recording, recorded_rows[part], rows[part], first_tokens[rows[part]])
 
     def _recorded(self, span: int) -> Iterator[tuple[Recording, np.ndarray, np.ndarray]]:
-        """Yield the kept recording, or else new ones of a span's queries, with their rows as in `_group_rows`."""
+        """Yield the kept recording, or else new ones of a span's queries, each with rows as a `_Group` has them."""
         kept = self.recording
         if kept is not None:
             rows = np.arange(self.row_count)
@@ -174,80 +180,93 @@ class _Climb:
     """Takes some variants through the blocks up to `top`, one block at a time."""
 
     def __init__(self, writes: Sequence[Write], variants: np.ndarray, reads: Sequence[Read], top: int) -> None:
-        self.writes = writes
-        self.variants = variants
         self.reads = reads
-        #: For each layer, the numbers of the writes that some variant makes there.
-        self.made: list[list[int]] = []
-        self.forks: list[_Fork] = []
+        self.variant_count = len(variants)
+        #: For each layer, the writes that some variant makes there. A fork's marks are [runs, those writes, heads].
+        self.writes_by_layer: list[list[Write]] = []
 
         is_made = np.asarray(variants.any(axis=(0, 2)))
-        below = np.zeros(len(variants), int)
+        marks_by_layer = []
         for layer in range(top + 1):
             made = [number for number, write in enumerate(writes) if write.layer == layer and is_made[number]]
-            marks = variants[:, made].reshape(len(variants), -1)
-            _, firsts, runs = np.unique(np.column_stack([below, marks]), axis=0, return_index=True, return_inverse=True)
-            self.made.append(made)
-            self.forks.append(_Fork(parents=below[firsts], variants=firsts, runs=runs))
-            below = runs
+            self.writes_by_layer.append([writes[number] for number in made])
+            marks_by_layer.append(variants[:, made])
+        self.forks = plan_forks(marks_by_layer)
         self.block_runs = sum(len(fork.parents) for fork in self.forks)
 
-    def run(
-        self, recording: Recording, recorded_rows: np.ndarray, rows: np.ndarray, sites: np.ndarray, progress: Progress
-    ) -> list[Tensor]:
-        """Return the reads or the scores of these `rows`, as [variants, rows, size].
+    def run(self, group: _Group, progress: Progress) -> list[Tensor]:
+        """Return what each read finds in the group's rows, or without any the scores, as [variants, rows, size]."""
+        found: dict[int, Tensor] = {}
+        output = None
+        for layer in range(len(self.forks)):
+            output, found_here = self._run_block(group, layer, output, progress)
+            found |= found_here
+        if self.reads:
+            return [found[number] for number in range(len(self.reads))]
+        assert output is not None
+        return [_by_variant(output, self.forks[-1])]
 
-        They are the `recorded_rows` of the recording. `sites` has the first token that runs again, for all rows.
+    def _run_block(
+        self, group: _Group, layer: int, below: Tensor | None, progress: Progress
+    ) -> tuple[Tensor, dict[int, Tensor]]:
+        """Take every run of the group's rows through one block, from the output of the block `below`.
+
+        Returns the block's output, [runs * tokens, width], or at the end of a climb without reads the scores,
+        [runs * rows, options]. With it comes what each read at this layer finds, by the read's number.
         """
-        model = recording.model
-        lengths = recording.suffix.lengths[recorded_rows]
-        found: list[list[Tensor]] = [[] for _ in self.reads]  # each read's vectors, batch by batch
-        results: dict[int, Tensor] = {}
+        model = group.recording.model
+        fork = self.forks[layer]
+        lengths = group.recording.suffix.lengths[group.recorded_rows]
+        gives_scores = layer == model.layers - 1 and not self.reads
+        # Every run takes every row. An entry is a run and a member of the group.
+        entry_runs, entry_members = np.divmod(np.arange(len(fork.parents) * len(group.rows)), len(group.rows))
 
-        def by_variant(parts: list[Tensor], entries: list[np.ndarray], fork: _Fork) -> Tensor:
-            by_run = in_order(parts, entries).unflatten(0, (len(fork.parents), len(rows)))
-            return take(by_run, 0, fork.runs)
+        read_parts: dict[int, list[Tensor]] = {
+            number: [] for number, read in enumerate(self.reads) if read.layer == layer
+        }
+        outputs = []
+        batch_entries = []
+        batch_tokens = []
+        for entries, batch in group.recording.batches(group.recorded_rows[entry_members]):
+            runs = entry_runs[entries]
+            members = entry_members[entries]
+            rows = group.rows[members]
+            origins = find_starts(lengths[members]) - group.first_tokens[members]
+            residual = None
+            if below is not None:
+                residual = take(below, 0, _locate_tokens(fork.parents[runs], members, lengths))[None]
 
-        below = None
-        for layer, fork in enumerate(self.forks):
-            scores_here = layer == model.layers - 1 and not self.reads
-            reads_here = [number for number, read in enumerate(self.reads) if read.layer == layer]
-            # Every run takes every row. An entry is a run and the index of a row.
-            entry_runs, entry_rows = np.divmod(np.arange(len(fork.parents) * len(rows)), len(rows))
+            with ExitStack() as hooks:
+                for number, write in enumerate(self.writes_by_layer[layer]):
+                    hooks.enter_context(_writing(model, write, rows, origins, fork.marks[runs, number]))
+                for number, parts in read_parts.items():
+                    read = self.reads[number]
+                    keep = partial(_keep, parts, origins + read.tokens[rows])
+                    hooks.enter_context(hooked_at(model, read.component, {layer: keep}))
+                outputs.append(batch.finish(layer - 1, residual) if gives_scores else batch.advance(layer, residual)[0])
+            batch_entries.append(entries)
+            batch_tokens.append(_locate_tokens(runs, members, lengths))
+            progress.advance(len(entries))
 
-            outputs = []
-            batch_entries = []
-            batch_tokens = []
-            for entries, batch in recording.batches(recorded_rows[entry_rows]):
-                runs = entry_runs[entries]
-                indices = entry_rows[entries]
-                batch_rows = rows[indices]
-                origins = find_starts(lengths[indices]) - sites[batch_rows]
-                residual = None
-                if below is not None:
-                    residual = take(below, 0, locate_tokens(fork.parents[runs], indices, lengths))[None]
+        found = {number: _by_variant(in_order(parts, batch_entries), fork) for number, parts in read_parts.items()}
+        return in_order(outputs, batch_entries if gives_scores else batch_tokens), found
 
-                with ExitStack() as hooks:
-                    for number in self.made[layer]:
-                        marks = self.variants[fork.variants[runs], number]
-                        hooks.enter_context(_writing(model, self.writes[number], batch_rows, origins, marks))
-                    for number in reads_here:
-                        read = self.reads[number]
-                        keep = partial(_keep, found[number], origins + read.tokens[batch_rows])
-                        hooks.enter_context(hooked_at(model, read.component, {layer: keep}))
-                    outputs.append(
-                        batch.finish(layer - 1, residual) if scores_here else batch.advance(layer, residual)[0]
-                    )
-                batch_entries.append(entries)
-                batch_tokens.append(locate_tokens(runs, indices, lengths))
-                progress.advance(len(entries))
 
-            if scores_here:
-                return [by_variant(outputs, batch_entries, fork)]
-            for number in reads_here:
-                results[number] = by_variant(found[number], batch_entries, fork)
-            below = in_order(outputs, batch_tokens)
-        return [results[number] for number in range(len(self.reads))]
+def _locate_tokens(runs: np.ndarray, rows: np.ndarray, suffix_lengths: np.ndarray) -> np.ndarray:
+    """Return where the tokens of each (runs[i], rows[i]) stand in a block's output.
+
+    That is ordered by run and then by row. If the rows have 2 and 3 tokens, a run has 5, and so row
+    1 of run 1 is at [7, 8, 9].
+    """
+    starts = runs * suffix_lengths.sum() + find_starts(suffix_lengths)[rows]
+    places, _ = ranges(starts, suffix_lengths[rows])
+    return places
+
+
+def _by_variant(by_entry: Tensor, fork: Fork) -> Tensor:
+    """Turn [runs * rows, size] into [variants, rows, size], in which each variant has what its run gave."""
+    by_run = by_entry.unflatten(0, (len(fork.parents), -1))
+    return take(by_run, 0, fork.run_of_variant)
 
 
 def one_each(tokens: np.ndarray) -> Ragged:
@@ -323,22 +342,9 @@ def _writing(
         return
     entries, owners = write.tokens.locate(rows[written])
     places = origins[written][owners] + write.tokens.values[entries]
-    hook = _overwrite(places, heads[written][owners], take(write.vectors, 0, entries))
+    hook = overwrite_heads(places, heads[written][owners], take(write.vectors, 0, entries))
     with hooked_at(model, write.component, {write.layer: hook}):
         yield
-
-
-def _overwrite(places: np.ndarray, heads: np.ndarray, vectors: Tensor) -> Hook:
-    """Return a hook that gives the marked `heads`, [places, heads], their part of `vectors`, [places, size]."""
-
-    def hook(activations: Tensor) -> Tensor:
-        flat = activations.flatten(0, 1)
-        indices = send(places, flat.device)
-        is_replaced = send(heads, flat.device).repeat_interleave(flat.shape[1] // heads.shape[1], dim=1)
-        replaced = torch.where(is_replaced, vectors.to(flat), flat.index_select(0, indices))
-        return flat.index_copy(0, indices, replaced).view_as(activations)
-
-    return hook
 
 
 def _keep(found: list[Tensor], places: np.ndarray, activations: Tensor) -> None:

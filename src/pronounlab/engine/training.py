@@ -35,9 +35,5 @@ def next_token_scores(model: LoadedModel, text: Tokens) -> Tensor:
 def _run_whole_tree(model: LoadedModel, tree: PrefixTree, read: np.ndarray, scored: np.ndarray | None = None) -> Tensor:
     """Return the logits, [read, vocabulary], at the nodes `read`."""
     nodes = np.arange(len(tree))
-    layout = PassLayout(
-        tokens=tree.tokens[None],
-        positions=tree.positions[None],
-        seen_by=tree.seen_by(nodes, nodes)[:, None],
-    )
+    layout = PassLayout.of_nodes(tree, nodes, key_nodes=nodes)
     return forward(model, layout, without_past, read=read, scored=scored)[0]

@@ -68,11 +68,7 @@ class TreeForward:
             self.cache[layer] = (keys, values)
             return keys, values
 
-        layout = PassLayout(
-            tokens=tree.tokens[nodes][None],
-            positions=tree.positions[self.cached_nodes][None],
-            seen_by=tree.seen_by(nodes, self.cached_nodes)[:, None],
-        )
+        layout = PassLayout.of_nodes(tree, nodes, key_nodes=self.cached_nodes)
         logits = forward(
             self.model, layout, extend, read=read, after=self.after, residual=residual, last=self.last, scored=scored
         )

@@ -28,7 +28,7 @@ from pronounlab.engine.devices import take, until_it_fits
 from pronounlab.engine.forward import EMBEDDINGS
 from pronounlab.engine.patterns import locate_span, weigh_positions
 from pronounlab.engine.ragged import Ragged, find_starts, ranges
-from pronounlab.engine.replacing import from_embeddings
+from pronounlab.engine.recording import from_embeddings
 from pronounlab.engine.sites import HEAD_INPUTS, Activation, project
 from pronounlab.engine.together import Read, Reruns, Span, Write, one_each
 from pronounlab.engine.tokens import Query
