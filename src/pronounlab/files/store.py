@@ -67,7 +67,11 @@ def find_limit(folder: Path, limit: float | None, planned: float = 0) -> float:
 
     `limit` is the profile's, if it sets one.
     """
-    used = _total_bytes(_list_files(folder))
+    return _fit_to_disk(folder, limit, used=_total_bytes(_list_files(folder)), planned=planned)
+
+
+def _fit_to_disk(folder: Path, limit: float | None, used: float, planned: float = 0) -> float:
+    """Return what `find_limit` does, for a store whose files take `used` bytes of the disk."""
     usable = max(0, shutil.disk_usage(nearest_existing(folder)).free + used - planned)
     if limit is None:
         return min(USUAL_LIMIT, USUAL_DISK_SHARE * usable)
@@ -164,12 +168,12 @@ class Store:
         path = self.folder / f"{self.key}.{uuid.uuid4().hex}.vectors"
         partial = path.with_suffix(".partial")
         self._used |= {partial, path}
+        size = count_bytes(ids, by_layer)
         try:
             _make_folder(self.folder)
-            limit = min(find_limit(self.folder, self.limit), _read_room(self.folder))
             with partial.open("wb") as file:
-                file.truncate(count_bytes(ids, by_layer))
-                self._make_room(limit)
+                file.truncate(size)
+                self._make_room(unwritten=size)
                 write_vectors(file, ids, by_layer)
             partial.replace(path)
             self.written_count += len(ids)
@@ -191,14 +195,18 @@ class Store:
             note(f"  This job adds no more to {self.folder} ({reason}). No result depends on it.")
         self.is_read_only = True
 
-    def _make_room(self, limit: float) -> None:
+    def _make_room(self, unwritten: int) -> None:
         """Delete the files that were used longest ago, until all fit the limit.
+
+        So many `unwritten` bytes count in a partial file's size, but take nothing of the disk yet.
 
         What any job has used lately is spared. Otherwise jobs that together need more than the limit would keep
         replacing each other's files before anyone has read them.
         """
         files = _list_files(self.folder)
-        excess = _total_bytes(files) - limit
+        total = _total_bytes(files)
+        limit = min(_fit_to_disk(self.folder, self.limit, used=total - unwritten), _read_room(self.folder))
+        excess = total - limit
         lately = self._started - IDLE_SECONDS
         idle = {path: state for path, state in files.items() if path not in self._used and state.st_mtime < lately}
         if _total_bytes(idle) < excess:
