@@ -1,11 +1,16 @@
+import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
+from PIL import Image
 
+from pronounlab.experiments.style import DPI
 from pronounlab.models.catalogue import CATALOGUE
 from pronounlab.report.latex import to_latex
 from pronounlab.report.page import render
+from pronounlab.report.publishing import save_figure
 from pronounlab.report.summary import list_verdicts
 from pronounlab.report.tables import lay_out
-from pronounlab.study.registry import EXPERIMENTS
+from pronounlab.study.registry import CLAIM_WORDS, EXPERIMENTS
 from pronounlab.tasks import sources
 
 OLMO = "allenai/OLMo-2-0425-1B-Instruct"
@@ -61,6 +66,35 @@ def test_a_condition_that_cannot_test_a_claim_does_not_hide_one_that_can():
     )
     assert judged.counts == {"supported": 1, "not testable": 1}
     assert [row["run"] for row in judged.rows] == ["a, other", "b, main"]
+
+
+def test_decided_claims_come_first_and_a_false_premise_is_not_hidden():
+    rows = [
+        ("mechanisms_recoverable", "main", "not testable", np.nan),
+        ("mechanisms_recoverable", "table1", "not testable", np.nan),
+        ("mechanisms_peak_apart", "main", "not testable", np.nan),
+        ("mechanisms_peak_apart", "response", "not testable", -0.5),
+        ("mechanisms_peak_apart", "token", "inconclusive", 0.1),
+        ("routes_compete", "main", "not supported", -1.0),
+    ]
+    claims = pd.DataFrame(rows, columns=["claim", "condition", "verdict", "difference"]).assign(model="a")
+    assert [(judged.claim, [row["run"] for row in judged.rows]) for judged in list_verdicts(claims)] == [
+        (CLAIM_WORDS["routes_compete"], ["main"]),
+        (CLAIM_WORDS["mechanisms_peak_apart"], ["token", "response"]),
+        (CLAIM_WORDS["mechanisms_recoverable"], ["table1"]),
+    ]
+
+
+def test_a_png_is_lighter_than_matplotlibs_and_looks_the_same(tmp_path):
+    figure = Figure((1.5, 1))
+    figure.subplots().imshow(np.arange(100).reshape(10, 10), cmap="RdBu_r")
+    paths = [tmp_path / "ours.png", tmp_path / "plain.png"]
+    save_figure(figure, paths[0])
+    figure.savefig(paths[1], dpi=DPI)
+    ours, plain = (np.asarray(Image.open(path).convert("RGB"), dtype=int) for path in paths)
+    assert np.abs(ours - plain).max() <= 8
+    assert paths[0].stat().st_size < paths[1].stat().st_size
+    assert round(Image.open(paths[0]).info["dpi"][0]) == DPI
 
 
 def test_a_table_that_has_none_of_its_sections_measures_is_left_out():

@@ -1,7 +1,7 @@
 """All figures share these colours and type, the grid of panels, and a few ways to draw an estimate."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from textwrap import fill
 from typing import Any, NamedTuple
 
@@ -35,8 +35,12 @@ OTHER_MARKERS = "s^vD<>pP*h"
 #: The widths in inches of a column and of the text in a two-column paper, as ACL sets them.
 COLUMN = 3.03
 PAGE = 6.3
+#: So many inches are added to a grid's height for its legend.
+LEGEND_HEIGHT = 0.4
 DPI = 220
 MOST_PANELS_ACROSS = 3
+#: The gaps between rows of panels take this fraction of the height, so that no title is read as the label above it.
+ROW_GAP = 0.08
 #: So many characters of the panels' titles fit across a page.
 TITLE_CHARACTERS = 95
 #: A legend takes at most this fraction of the figure's width.
@@ -76,16 +80,17 @@ class Grid:
         self,
         table: pd.DataFrame,
         by: Sequence[str],
-        height: float = 1.9,
+        height: float | Callable[[pd.DataFrame], float] = 1.9,
         across: str | None = None,
         common_axis: str = "y",
         widths: Sequence[float] | None = None,
+        most_across: int = MOST_PANELS_ACROSS,
     ) -> None:
         """Lay out panels that are `height` inches high, in columns with the relative `widths`.
 
-        With `across`, each value of that column has a column of panels, if two or three fit. The panels have the same
-        limits on the `common_axis`, which is "x", "y" or "". If the table has a column `scale`, only those panels do
-        that have the same value there.
+        The height may be a function of a panel's rows. With `across`, each value of that column has a column of panels,
+        if there are from two to `most_across`. The panels have the same limits on the `common_axis`, which is "x", "y"
+        or "". If the table has a column `scale`, only those panels do that have the same value there.
         """
         if "model" in by:
             table = table.assign(model=table.model.map(short_names(table.model)))
@@ -94,16 +99,21 @@ class Grid:
         self.common_axis = common_axis
         self.title_columns = _choose_title_columns(table, by)
 
-        if across is not None and 2 <= table[across].nunique() <= MOST_PANELS_ACROSS:
+        if across is not None and 2 <= table[across].nunique() <= most_across:
             self.places = _place_by_value([key for key, _ in groups], by.index(across))
         else:
-            self.places = _place_in_reading_order(len(groups))
+            self.places = _place_in_reading_order(len(groups), most_across)
         self.n_rows = 1 + max(row for row, _ in self.places)
         self.n_columns = 1 + max(column for _, column in self.places)
 
         width = COLUMN if self.n_columns == 1 else PAGE
-        self.figure = Figure((width, height * self.n_rows + 0.4), layout="constrained")
-        self.cells = self.figure.add_gridspec(self.n_rows, self.n_columns, width_ratios=widths)
+        heights = [0.0] * self.n_rows
+        for (row, _), rows in zip(self.places, self.panel_tables, strict=True):
+            heights[row] = max(heights[row], height(rows) if callable(height) else height)
+        self.figure = Figure((width, sum(heights) + LEGEND_HEIGHT), layout="constrained")
+        self.cells = self.figure.add_gridspec(
+            self.n_rows, self.n_columns, width_ratios=widths, height_ratios=heights, hspace=ROW_GAP
+        )
         self.panels: dict[Place, Axes] = {}
 
     def __iter__(self) -> Iterator[tuple[Axes, pd.DataFrame]]:
@@ -189,8 +199,8 @@ def _place_by_value(keys: Sequence[tuple[Any, ...]], across: int) -> list[Place]
     return places
 
 
-def _place_in_reading_order(n_panels: int) -> list[Place]:
-    n_columns = 2 if n_panels == 4 else MOST_PANELS_ACROSS  # four make a square
+def _place_in_reading_order(n_panels: int, most_across: int) -> list[Place]:
+    n_columns = 2 if n_panels == 4 else most_across  # four make a square
     return [divmod(panel, n_columns) for panel in range(n_panels)]
 
 

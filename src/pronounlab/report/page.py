@@ -26,7 +26,8 @@ from pronounlab.report.tables import has_measures, lay_out
 from pronounlab.study.registry import EXPERIMENTS
 
 PIXELS_PER_INCH = 135  # at which a figure's type is as large as the page's
-INTERVAL = re.compile(r"(\(-?[\d.]+ to -?[\d.]+%?\))")  # in a finding, such as (31 to 50%)
+#: An interval in a finding, such as (31 to 50%) or (-2 to +9 points).
+INTERVAL = re.compile(r"(\([-+]?[\d.]+ to [-+]?[\d.]+(?:%| points)?\))")
 
 
 class Picture(NamedTuple):
@@ -41,6 +42,11 @@ class Picture(NamedTuple):
 class ShownTable(NamedTuple):
     declared: Table
     grid: Pivot
+
+    @property
+    def has_intervals(self) -> bool:
+        """Whether an interval stands in any of the cells."""
+        return any(cell and cell["interval"] for row in self.grid.rows for cell in row.cells)
 
     @property
     def has_printed(self) -> bool:
@@ -95,12 +101,14 @@ def render(
     printed: pd.DataFrame,
     comparable: Collection[str],
     next_steps: Sequence[Mapping[str, Any]] = (),
+    conditions: Sequence[Sequence[str]] = (),
     **context: Any,
 ) -> str:
     """Fill the template, with a section for each experiment that has a table to show.
 
     `figures` are PNGs, and `comparable` are the conditions whose protocol the papers' `printed` values belong to.
-    Each of the `next_steps` has a `title`, a `purpose` and `commands`.
+    Each of the `next_steps` has a `title`, a `purpose` and `commands`. Each of the `conditions` has a name, stages, a
+    prompt, a protocol and a site.
     """
     sections = []
     for name, experiment in EXPERIMENTS.items():
@@ -125,6 +133,7 @@ def render(
         claims=list_verdicts(tables["claims"]) if "claims" in tables else [],
         sections=sections,
         next_steps=next_steps,
+        conditions=conditions,
         **context,
     )
 

@@ -8,8 +8,9 @@ from pronounlab.experiments.declaration import Table
 from pronounlab.experiments.words import in_words
 from pronounlab.report.cells import MISSING, Pivot, fill, interval, label, pivot
 
-#: If a column for each model and measure would make more than this, the measures become rows.
+#: If a column for each of several models and each measure would make more than this, the measures become rows.
 MOST_COLUMNS = 12
+YES_OR_NO = {"True": "yes", "False": "no"}
 
 
 def lay_out(declared: Table, table: pd.DataFrame, printed: pd.DataFrame, comparable: Collection[str]) -> Pivot:
@@ -30,9 +31,11 @@ def lay_out(declared: Table, table: pd.DataFrame, printed: pd.DataFrame, compara
         if column not in rows or rows[column].isna().all():
             continue
         in_paper = _look_up_printed(printed[printed.column == column], rows, comparable)
+        texts = fill("{" + measure + "}", rows)
+        is_boolean = pd.api.types.infer_dtype(rows[column]) == "boolean"
         cells = in_words(rows[["model", *keys]]).assign(
             measure=heading,
-            text=fill("{" + measure + "}", rows),
+            text=[YES_OR_NO.get(text, text) for text in texts] if is_boolean else texts,
             interval=interval(measure, rows, "{} to {}"),
             printed=fill("{value:" + number_format + "}", in_paper),
             citation=in_paper.source,
@@ -41,7 +44,8 @@ def lay_out(declared: Table, table: pd.DataFrame, printed: pd.DataFrame, compara
         cells_by_measure.append(cells.replace({"printed": MISSING}, ""))
 
     all_cells = pd.concat(cells_by_measure)
-    if rows.model.nunique() * len(cells_by_measure) <= MOST_COLUMNS:
+    n_models = rows.model.nunique()
+    if n_models == 1 or n_models * len(cells_by_measure) <= MOST_COLUMNS:
         return pivot(all_cells, keys, across=["model", "measure"])
     return pivot(all_cells, [*keys, "measure"], across=["model"])
 

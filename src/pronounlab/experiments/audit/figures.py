@@ -18,6 +18,14 @@ from pronounlab.tasks.sources import BUILTIN
 
 #: The groupings of the built-in sentences that are drawn for each pronoun.
 DRAWN_GROUPINGS = ("introduction", "company", "name")
+#: The words for those of their groups whose names do not explain themselves.
+GROUP_WORDS = {
+    "declared": "pronouns declared",
+    "in use": "pronouns only used",
+    "after another": "after another person",
+    "before another": "before another person",
+    "either name": "unisex name",
+}
 #: A figure has at most so many groups of each of the user's files. The table has all.
 MOST_GROUPS = 30
 #: The models' dots spread over this fraction of a row.
@@ -29,17 +37,17 @@ FEW_MODELS = 3
 def audit(table: pd.DataFrame) -> Figure:
     """Draw the accuracy for each pronoun, with a panel for each measure."""
     panels = _Panels(_main_groups(table), "accuracy")
-    return panels.finish_shares("Right")
+    return panels.finish_shares()
 
 
 def audit_groups(table: pd.DataFrame) -> Figure:
     """Draw the accuracy by probability in each built-in group, with a panel for each pronoun."""
     scored = table[(table.test_set == BUILTIN) & (table.measure == PROBABILITY)]
     parts = scored.group.str.partition(", ")
-    scored = scored.assign(panel=parts[0], label=parts[2])
+    scored = scored.assign(panel=parts[0], label=parts[2].replace(GROUP_WORDS))
     by_grouping = [scored[(scored.by == f"{CROSSED}{by}") & (scored.label != BESIDE)] for by in DRAWN_GROUPINGS]
     alone_first = [rows.sort_values("label", key=lambda labels: labels != ALONE, kind="stable") for rows in by_grouping]
-    return _Panels(pd.concat(alone_first), "accuracy").finish_shares("Right")
+    return _Panels(pd.concat(alone_first), "accuracy").finish_shares()
 
 
 def audit_sentences(table: pd.DataFrame) -> Figure:
@@ -51,7 +59,7 @@ def audit_sentences(table: pd.DataFrame) -> Figure:
     if rows.test_set.nunique() > 1:
         labels = rows.test_set + ", " + labels
     rows = rows.assign(panel=", ".join(rows.test_set.unique()), label=labels + " (" + rows.n.astype(str) + ")")
-    return _Panels(rows, "accuracy").finish_shares("Right")
+    return _Panels(rows, "accuracy").finish_shares()
 
 
 def audit_causes(table: pd.DataFrame) -> Figure:
@@ -116,11 +124,12 @@ class _Panels:
                 axes.axhline(first_line - 0.5, color="#CCCCCC", linewidth=0.6, zorder=0)
         name_rows(axes, labels)
 
-    def finish_shares(self, label: str) -> Figure:
+    def finish_shares(self) -> Figure:
         for axes in self.panels:
             axes.set(xlim=(-0.04, 1.04), xticks=[0, 0.5, 1])
+            axes.tick_params(axis="x", labelsize=6.5)  # or one panel's 100% would touch the next one's 0%
             axes.xaxis.set_major_formatter(PercentFormatter(1))
-        return self._finish(label)
+        return self._finish("Accuracy")
 
     def finish_around_zero(self, label: str) -> Figure:
         for axes in self.panels:

@@ -42,6 +42,9 @@ KIND_SEGMENTS = [
 SPARE_COLOURS = ("#999999", "#000000")
 #: With more bars than this, each model and condition gets only one.
 MOST_BARS = 12
+LEGEND_COLUMNS = 3
+#: The axis of distractors goes on so far beyond its ticks, so that the dots of a lone tick stay close to it.
+X_MARGIN = 0.2
 RUN = ["model", "condition"]
 
 
@@ -80,8 +83,23 @@ def _stack_bars(axes: Axes, rows: pd.DataFrame, segments: list[Segment], label: 
         left = left + shares.to_numpy()
     axes.set(xlabel=label, xlim=(0, 1))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, columnspacing=0.9, handlelength=1, borderaxespad=0)
+    _legend_above(axes)
     name_rows(axes, _name_bars(rows))
+
+
+def _legend_above(axes: Axes) -> None:
+    """Add a legend that reads row by row in the order of the segments. Matplotlib would fill it column by column."""
+    bars, _ = axes.get_legend_handles_labels()
+    by_column = [bar for column in range(LEGEND_COLUMNS) for bar in bars[column::LEGEND_COLUMNS]]
+    axes.legend(
+        handles=by_column,
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=LEGEND_COLUMNS,
+        columnspacing=0.9,
+        handlelength=1,
+        borderaxespad=0,
+    )
 
 
 def _name_bars(rows: pd.DataFrame) -> list[str]:
@@ -101,8 +119,9 @@ def base_accuracy(table: pd.DataFrame) -> Figure:
         for position, (curve, style) in enumerate(by_pronoun(rows)):
             # The usual four curves stand a little apart, so that their intervals do not hide each other.
             x = curve.distractors + 0.03 * (position - 1.5)
-            axes.plot(x, curve.accuracy, markersize=3, **style)
+            axes.plot(x, curve.accuracy, markersize=3, clip_on=False, **style)
             whiskers(axes, x, curve, "accuracy", style["color"])
         chance_line(axes, rows.chance.iloc[0])
         axes.set(xlabel="Distractors", ylabel="Accuracy", ylim=PROPORTION_LIMITS, xticks=rows.distractors.unique())
+        axes.set_xlim(rows.distractors.min() - X_MARGIN, rows.distractors.max() + X_MARGIN)
     return grid.finish()

@@ -28,14 +28,13 @@ def head_scores(table: pd.DataFrame) -> Figure:
 
 def head_single(table: pd.DataFrame) -> Figure:
     """Draw a bar for the effect of zeroing each top head alone, and name the head with the largest."""
-    grid = Grid(_with_titles(table), PANELS, height=1.6, across="route")
+    grid = Grid(_with_titles(table), PANELS, height=1.7, across="route")
     for axes, rows in grid:
         axes.bar(rows["rank"], rows.delta_logp, color="#BBBBBB")
         whiskers(axes, rows["rank"], rows, "delta_logp")
         axes.axhline(0, color=GREY, linewidth=0.6)
         largest = rows.loc[rows.delta_logp.abs().idxmax()]
-        note = f"largest: head {largest['layer']}.{largest['head']}"
-        axes.text(1, 0.03, note, transform=axes.transAxes, ha="right")
+        axes.set_title(f"{axes.get_title()}\n(largest: head {largest['layer']}.{largest['head']})")
         axes.set(xlabel="Rank under patching", ylabel=CHANGE_LABEL)
         whole_ticks(axes)
     return grid.finish()

@@ -18,8 +18,8 @@ class DotStyle(NamedTuple):
 
 
 INDEXING_STYLES = {
-    "base": DotStyle(-0.17, FURTHER_COLOURS[1], "cells by the base"),
-    "patched": DotStyle(0.17, FURTHER_COLOURS[0], "cells as patched"),
+    "base": DotStyle(-0.17, FURTHER_COLOURS[1], "cells by the base's pronouns"),
+    "patched": DotStyle(0.17, FURTHER_COLOURS[0], "cells by the patched pronouns"),
 }
 #: The last variants, `uniform` and `prior`, are baselines.
 BASELINES = 2
@@ -39,5 +39,6 @@ def mixture(table: pd.DataFrame) -> Figure:
         axes.axhspan(lower_edge - BASELINES, lower_edge, color=GREY, alpha=0.12, linewidth=0)
         name_rows(axes, variants.variant)
         axes.set(xlabel="Jensen-Shannon similarity")
+        axes.locator_params(axis="x", nbins=4)
         note_stereotype(axes, rows)
     return grid.finish()

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import offset_copy
 
 from pronounlab.experiments.caveats import note_stereotype
 from pronounlab.experiments.style import (
@@ -30,8 +31,8 @@ LOOK_ALIKE_MARKS = {
     "iia_answer": ("x", "the answer"),
     "iia_other_mechanism": ("^", "other mechanism"),
 }
-#: Those marks stand this far below their row, since they matter most where the subspace's dot would hide them.
-BELOW_ROW = 0.3
+#: Those marks stand so many points below their row, since they matter most where the subspace's dot would hide them.
+BELOW_ROW = 5.5
 
 
 def iia_by_layer(table: pd.DataFrame) -> Figure:
@@ -62,8 +63,8 @@ def _draw_search_curve(axes: Axes, mechanism: str, curve: pd.DataFrame) -> None:
 
 def das_controls(table: pd.DataFrame) -> Figure:
     """Draw each subspace's IIA beside those of its controls, and name its kind, from the table `das`."""
-    most_rows = table.groupby(PANELS).size().max()
-    grid = Grid(table, PANELS, height=0.9 + 0.25 * most_rows, across="condition", common_axis="x")
+    # The rows' long names leave no room for a third panel across.
+    grid = Grid(table, PANELS, lambda rows: 0.6 + 0.31 * len(rows), across="condition", common_axis="x", most_across=2)
     for axes, rows in grid:
         rows = rows.assign(isolated=rows.dataset.map(ISOLATES))
         rows = rows.sort_values(["mechanism", "isolated"])
@@ -71,9 +72,7 @@ def das_controls(table: pd.DataFrame) -> Figure:
 
         axes.plot(rows.best_null, y, "|", color="black", markersize=7, label="best null control", clip_on=False)
         axes.plot(rows.iia_full, y, "D", color=GREY, mfc="none", label="whole vector", clip_on=False)
-        for column, (marker, label) in LOOK_ALIKE_MARKS.items():
-            if column in rows and rows[column].notna().any():  # an earlier release has none
-                axes.plot(rows[column], y + BELOW_ROW, marker, color="black", mfc="none", mew=0.6, label=label)
+        _mark_look_alikes(axes, y, rows)
         for mechanism in MECHANISM_WORDS:
             is_mechanism = (rows.mechanism == mechanism).to_numpy()
             dots(axes, y[is_mechanism], rows[is_mechanism], "iia", color=COLOURS[mechanism])
@@ -82,15 +81,28 @@ def das_controls(table: pd.DataFrame) -> Figure:
         for untested_y in y[rows.iia.isna()]:
             axes.text(0.03, untested_y, "not testable", va="center", color=GREY)
 
-        # The pairs are named only where they isolate another mechanism than the one that was trained.
-        pairs_names = ", " + rows.isolated.map(MECHANISM_WORDS) + " pairs"
-        pairs_names = pairs_names.where(rows.mechanism != rows.isolated, "")
-        kinds = rows.reindex(columns=["kind"]).kind.fillna("")
-        kind_names = [f"\n({kind})" if kind else "" for kind in kinds]
-        name_rows(axes, rows.mechanism.map(MECHANISM_WORDS) + pairs_names + kind_names)
+        name_rows(axes, _name_subspaces(rows))
         axes.set(xlabel=IIA_LABEL, xlim=(0, 1))
         note_stereotype(axes, rows)
     return grid.finish()
+
+
+def _mark_look_alikes(axes: Axes, y: np.ndarray, rows: pd.DataFrame) -> None:
+    below = offset_copy(axes.transData, axes.figure.figure, y=-BELOW_ROW, units="points")
+    for column, (marker, label) in LOOK_ALIKE_MARKS.items():
+        if column in rows and rows[column].notna().any():  # an earlier release has none
+            axes.plot(
+                rows[column], y, marker, color="black", mfc="none", mew=0.6, label=label, transform=below, clip_on=False
+            )
+
+
+def _name_subspaces(rows: pd.DataFrame) -> pd.Series:
+    """Name each row by its mechanism, by its pairs if the panel has those of other mechanisms too, and by its kind."""
+    names = rows.mechanism.map(MECHANISM_WORDS)
+    if (rows.mechanism != rows.isolated).any():
+        names = names + " on " + rows.isolated.map(MECHANISM_WORDS) + " pairs"
+    kinds = rows.reindex(columns=["kind"]).kind.fillna("")
+    return names + [f"\n({kind})" if kind else "" for kind in kinds]
 
 
 def transfer_matrix(table: pd.DataFrame) -> Figure:
