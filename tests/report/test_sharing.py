@@ -10,21 +10,40 @@ from pronounlab.experiments.repair.export import name_base
 from pronounlab.locations import PROJECT
 from pronounlab.models.hub import Checkpoint
 from pronounlab.study.config import merge, read_study
-from pronounlab.study.departures import departures
+from pronounlab.study.departures import departures, outline_conditions
 
 
 def test_the_reports_settings_name_files_without_their_folders(config):
     other = {"name": "other", "prompt": "/home/alice/new/prompt.yaml"}
     fidelity = {"prompt": "/home/alice/prompt.yaml", "templates": "~/alice/ruff.zip", "conditions": [other]}
     fidelity["repair"] = {"instructions": ["/no_think", "Mind he/she/they."], "text": "texts/news.txt"}
+    fidelity["stages"] = ["behaviour", "repair"]
     neurons = {"corpora": ["/home/alice/c.csv"], "construction": {"model": "/home/alice/writer"}}
-    rows = departures(read_study(merge(config, {"fidelity": fidelity, "neurons": neurons})))
-    assert "alice" not in str(rows)
+    study = read_study(merge(config, {"fidelity": fidelity, "neurons": neurons}))
+    rows = departures(study)
+    assert "alice" not in str([rows, outline_conditions(study)])
     shown = {(part, key): value for part, key, value, _ in rows}
     assert shown["fidelity, main", "prompt"] == shown["fidelity, other", "prompt"] == "prompt.yaml"
     assert shown["fidelity, main", "repair.instructions"] == "[/no_think, Mind he/she/they.]"
     assert shown["fidelity, main", "repair.text"] == "texts/news.txt"
     assert shown["neurons", "corpora"] == "[c.csv]"
+
+
+def test_the_reports_settings_are_those_that_a_conditions_stages_read(config):
+    conditions = [
+        {"name": "frozen", "stages": ["transfer"]},
+        {"name": "given", "stages": ["mixture"], "mixture": {"layers": {"G": 1, "R": 2, "S": 3}}},
+        {"name": "as-printed", "heads": {"top": 100}},
+    ]
+    changes = {"search": {"rows": 7}, "training": {"rows": 7}, "heads": {"top": 7}}
+    rows = departures(
+        read_study(merge(config, {"fidelity": {"stages": ["heads"], "conditions": conditions, **changes}}))
+    )
+    assert [(row.part, row.key) for row in rows if row.key in ("search.rows", "training.rows", "heads.top")] == [
+        ("fidelity, main", "heads.top"),
+        ("fidelity, frozen", "search.rows"),
+        ("fidelity, frozen", "training.rows"),
+    ]
 
 
 def test_the_reports_settings_show_a_group_that_is_switched_off_and_on_again(config):

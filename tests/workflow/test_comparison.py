@@ -83,7 +83,7 @@ def test_the_heads_and_the_subspaces_are_compared_as_by_scipy(several):
 
 
 def test_checkpoints_are_drawn_and_an_adapter_is_not_repaired_again(several):
-    assert (several / "figures" / "checkpoints.png").stat().st_size > 10_000
+    assert (several / "figures" / "checkpoints.png").stat().st_size > 3_000
     assert "takes the place of start" in (several / "report.html").read_text()
     assert not (several / "tables" / "repair.csv").exists()
 

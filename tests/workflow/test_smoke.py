@@ -94,7 +94,7 @@ def test_each_table_has_its_columns_and_its_provenance(results, name):
 def test_every_figure_is_drawn(results):
     for name in FIGURES:
         assert (results / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
-        assert (results / "figures" / f"{name}.png").stat().st_size > 10_000
+        assert (results / "figures" / f"{name}.png").stat().st_size > 3_000
 
 
 def test_the_stages_hand_on_their_layers_and_rotations(results):

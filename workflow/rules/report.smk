@@ -5,7 +5,7 @@ from functools import partial
 
 from pronounlab.files.reading import read_text
 from pronounlab.files.records import Source
-from pronounlab.study.departures import departures, seeds
+from pronounlab.study.departures import departures, outline_conditions, seeds
 from pronounlab.study.next_steps import next_steps
 from pronounlab.study.registry import CLAIM_WORDS, EXPERIMENTS
 from pronounlab.tasks import sources
@@ -92,6 +92,7 @@ use rule job as report with:
             published=plan.tables.published(),
             comparable=[name for name, condition in study.conditions.items() if condition.protocol != "interchange"],
             seeds=seeds(study),
+            conditions=outline_conditions(study),
             departures=lambda wildcards: departures(study) if follows_papers() else None,
             next_steps=lambda wildcards: next_steps(study),
             stale=lambda wildcards: plan.stale_tables(),

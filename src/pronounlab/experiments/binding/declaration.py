@@ -207,7 +207,7 @@ EXPERIMENT = Experiment(
                 "The heads through which the order of mention reaches the answer, as layer.head. The passage asks "
                 "about A, and B is the other person. Below, each step's heads are patched together, ever more of them, "
                 "on occupations that did not choose them. The ring marks the set that is drawn above, and bands are "
-                "95% intervals."
+                "95% intervals. The dotted line is the share that a set must carry, and the curves are cut off at 135%."
             ),
         ),
     },

@@ -103,14 +103,16 @@ EXPERIMENT = Experiment(
             tables=("head_single",),
             caption=(
                 "The same change when one of the top heads alone is set to zero, on the test rows, "
-                "with 95% intervals. The largest is named."
+                "with 95% intervals where the rows have enough occupations. The largest is named."
             ),
         ),
         "head_ablation": Drawing(
             tables=("head_curves",),
             caption=(
                 "The top heads are set to zero one after the other. They matter as far as their "
-                "curve, with its 95% interval, leaves that of random heads."
+                "curve, with its 95% interval, leaves that of random heads. Where the rows have "
+                "too few occupations for an interval, the band fills the panel or is missing. "
+                "Chance is that between two pronouns."
             ),
         ),
     },

@@ -22,7 +22,7 @@ EXPERIMENT = Experiment(
             reading=(
                 "How closely a weighted sum of the mechanisms matches the patched model's answers; "
                 "1 is exactly. With so few options even a constant scores high, so compare with "
-                "the prior, on held-out cells. G stands for binding only where its weight is "
+                "the best constant, on held-out cells. G stands for binding only where its weight is "
                 "positive."
             ),
             keys=("distractors", "index", "variant"),
@@ -53,7 +53,9 @@ EXPERIMENT = Experiment(
             tables=("mixture",),
             caption=(
                 "How closely each mixture matches the model on cells that it was not fitted to, "
-                "with 95% intervals; 1 is exactly. The shaded rows are baselines."
+                "with 95% intervals; 1 is exactly. The shaded rows are baselines. A cell is the "
+                "rows for which binding, recency and stereotype predict the same three pronouns, "
+                "counted either as the base has them or after the patch."
             ),
         ),
     },

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from pronounlab.experiments.caveats import constant_stereotypes
 from pronounlab.experiments.declaration import Drawing, Experiment, LatexLayout, Table
 from pronounlab.experiments.subspaces.claims import CLAIMS
@@ -43,14 +45,18 @@ def _findings(tables: Evidence) -> Iterator[str]:
     das = tables["das"]
     is_interchange = das.mechanism == das.dataset  # that protocol names each dataset after its mechanism
     trained = das[is_interchange & das.iia.notna()]
-    if trained.empty:
-        return
-    rows, remark = first_run(trained)
+    for _, rows in trained.groupby("condition", sort=False):
+        yield from _describe_subspaces(rows)
+
+
+def _describe_subspaces(rows: pd.DataFrame) -> Iterator[str]:
+    """Describe the subspaces of one condition."""
+    _, remark = first_run(rows)
     results = [
         f"{MECHANISM_WORDS[row.mechanism]} in {row.iia:.0%} at layer {row.layer:.0f} (best control {row.best_null:.0%})"
         for row in rows.itertuples()
     ]
-    yield f"With a subspace swapped in{remark}, its answers follow {', '.join(results)}."
+    yield f"With a subspace swapped in{remark}, its answers follow {in_series(results)}."
     if "kind" not in rows:  # as in a study of an earlier release
         return
     for kind, mechanisms in rows.groupby("kind", sort=False).mechanism:
@@ -179,7 +185,8 @@ EXPERIMENT = Experiment(
                 "Each subspace at its layer, on the test occupations, with its 95% interval. It "
                 "counts as far as it lies to the right of the best of four null controls. If the word, "
                 "the answer or another mechanism's subspace does much the same, it is no mechanism, and its "
-                "row says so."
+                "row says so. The word is the same token swapped at layer 0, and the answer is the "
+                "options' own directions. Their marks stand just below the row."
             ),
         ),
         "transfer_matrix": Drawing(
