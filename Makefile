@@ -32,7 +32,7 @@ BY_FAMILY := tests/models $(addprefix tests/engine/test_,scoring.py generation.p
 ARITHMETIC := tests/experiments/test_planted.py $(addprefix tests/methods/test_,das.py controls.py bases.py)
 # These need Snakemake or openai, which that environment lacks on purpose.
 NOT_IN_JOBS := tests/workflow tests/study/test_rule_files.py tests/study/test_slurm_states.py \
-	tests/study/test_starting.py tests/study/test_concurrency.py tests/cli/test_audit_command.py \
+	tests/study/test_starting.py tests/study/test_scheduler.py tests/study/test_concurrency.py tests/cli/test_audit_command.py \
 	tests/experiments/construction/test_endpoint.py
 OLDEST := PYTHONPATH=$(CURDIR)/.venv-oldest/pyvene .venv-oldest/bin/pytest $(PARALLEL)
 test-oldest: .venv-oldest/installed

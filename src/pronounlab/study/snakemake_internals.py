@@ -1,19 +1,20 @@
 """All that reaches past Snakemake's public interface, and the reason why its minor version is pinned.
 
-Importing this module patches six members of Snakemake's classes, at the end of the file:
+Importing this module patches seven members of Snakemake's classes, at the end of the file:
 
 - `DAG.update_needrun`, so that a job runs if `staleness` finds it stale;
 - `Job.output_mintime`, so that it never runs because of its files' times;
 - `PersistenceBase.input_changed`, so that it never runs because of its inputs' names alone;
 - `Job.missing_output`, so that a file that an export has left out is made only for a job that needs it;
 - `DAG.finish`, so that it is skipped if the job before it has made the same results again, and for `--until`;
-- `Job.shellcmd`, for speed alone.
+- `Job.shellcmd` and `JobScheduler._schedule_reevalutation`, for speed alone.
 
 The patch to the Slurm plugin is in `slurm`.
 """
 
 import math
 import os
+import threading
 from collections.abc import AsyncIterator, Iterable, Iterator
 from functools import cache
 from itertools import chain
@@ -24,6 +25,7 @@ from snakemake.dag import DAG
 from snakemake.jobs import Job
 from snakemake.persistence import ParamsChange, PersistenceBase
 from snakemake.rules import InputFiles
+from snakemake.scheduling.job_scheduler import JobScheduler
 from snakemake.settings.types import RerunTrigger
 
 from pronounlab.errors import InputError, reported
@@ -106,7 +108,7 @@ def find_stale_files(workflow: Any, paths: Iterable[str]) -> set[str]:
     return set(filter(is_stale, paths))
 
 
-# ---- Running jobs in threads ----
+# ---- Running jobs in threads, and waiting for them ----
 
 
 def run_in_threads(workflow: Any) -> None:
@@ -126,6 +128,19 @@ def _shellcmd(job: Any) -> str | None:
     """Those commands only name a function. Searching them for wildcards would take an eighth of a dry run."""
     command: str | None = job.rule.shellcmd if is_study_job(job) else _plain_shellcmd(job)
     return command
+
+
+def _wake_later(scheduler: Any, delay: float) -> None:
+    """Set the scheduler's one alarm, in the place of any earlier one.
+
+    Snakemake sets another alarm whenever it wakes while jobs are waiting, and so each job that ends adds one more
+    waking to every second. After some hundred jobs, that takes a whole core.
+    """
+    if hasattr(scheduler, "alarm"):
+        scheduler.alarm.cancel()
+    scheduler.alarm = threading.Timer(delay, scheduler._open_jobs.release)
+    scheduler.alarm.daemon = True  # so that the run's end does not wait for it
+    scheduler.alarm.start()
 
 
 # ---- Deciding which jobs run ----
@@ -349,3 +364,4 @@ PersistenceBase.input_changed = _input_changed
 Job.missing_output = _missing_output
 Job.output_mintime = property(_output_mintime)
 Job.shellcmd = property(_shellcmd)
+JobScheduler._schedule_reevalutation = _wake_later
