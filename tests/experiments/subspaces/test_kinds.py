@@ -49,5 +49,9 @@ def test_results_without_the_look_alikes_support_nothing():
 def test_the_findings_name_each_kind():
     das = tables_with_r_as_the_answer()["das"]
     das = das.assign(dataset=das.mechanism, condition="main")
-    assert "For recency, that subspace is only the answer." in EXPERIMENT.findings({"das": das})
-    assert len(list(EXPERIMENT.findings({"das": das.drop(columns="kind")}))) == 1
+    main, other = EXPERIMENT.findings({"das": pd.concat([das, das.assign(condition="other", kind=None)])})
+    assert "For recency, that subspace is only the answer." in main
+    assert "(condition other)" in other
+    assert "that subspace" not in other
+    (without_kinds,) = EXPERIMENT.findings({"das": das.drop(columns="kind")})
+    assert "that subspace" not in without_kinds

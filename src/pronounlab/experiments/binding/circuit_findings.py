@@ -94,8 +94,8 @@ def _describe_targets(heads: pd.DataFrame) -> str:
 
 def _describe_inputs(step: pd.Series) -> str:
     shares = (
-        f"Given the order source's queries, the set has {_share(step, 'query')} of the effect; given its keys "
-        f"{_share(step, 'key')}, and its values {_share(step, 'value')}."
+        f"With only its queries patched, the set carries {_share(step, 'query')} of the effect, with only its keys "
+        f"{_share(step, 'key')}, and with only its values {_share(step, 'value')}."
     )
     if step.query_low > LEAST_SHARE:
         return f"{shares} So it takes the pointer through its queries, and fetches by it from the passage."
@@ -124,6 +124,6 @@ def _describe_routes(routes: pd.DataFrame) -> Iterator[str]:
         return
     parts = []
     for _, row in routes.iterrows():
-        beyond = ", which is more than chance" if row.p < RARELY else ""
-        parts.append(f"{row.shared} of the {row.route} route's (against {row.chance:.1f} at random{beyond})")
+        relation = "clearly more than" if row.p < RARELY else "against"
+        parts.append(f"{row.shared} of the {row.route} route's ({relation} {row.chance:.1f} by chance)")
     yield f"Of the routes' top heads, the set has {in_series(parts)}."

@@ -23,7 +23,7 @@ def list_findings(tables: Evidence) -> Iterator[str]:
     pointer = pointers.iloc[0]
 
     yield (
-        f"**How it finds the person{remark}.** A patch that changes only which mention is asked about moves the "
+        f"**Is there a pointer{remark}?** A patch that changes only which mention is asked about moves the "
         f"answer towards the other person by {_nats(pointer, 'effect_noun')} at the noun, and by "
         f"{_nats(pointer, 'effect_last')} at the last token. {_conclude(pointer)}"
     )
@@ -53,9 +53,9 @@ def _conclude(pointer: pd.Series) -> str:
 def _describe_pointer(pointer: pd.Series, controls: pd.DataFrame, errors: pd.DataFrame) -> str:
     pushed = controls.loc["pointer"]
     sentences = (
-        f"**The pointer.** Swapped alone, it has an effect of {_nats(pointer, 'effect')}. Pushing it over takes the "
-        f"accuracy from {pushed.accuracy:.0%} to {percent(pushed, 'pushed_accuracy')}, and a random push to "
-        f"{percent(controls.loc['random'], 'pushed_accuracy')}."
+        f"**The pointer.** Swapped alone, it has an effect of {_nats(pointer, 'effect')}. Pushing it towards the "
+        f"other person takes the accuracy from {pushed.accuracy:.0%} to {percent(pushed, 'pushed_accuracy')}, and a "
+        f"random push to {percent(controls.loc['random'], 'pushed_accuracy')}."
     )
     if "wrong" not in errors.index:
         return sentences

@@ -46,7 +46,7 @@ def _findings(tables: Evidence) -> Iterator[str]:
     is_interchange = das.mechanism == das.dataset  # that protocol names each dataset after its mechanism
     trained = das[is_interchange & das.iia.notna()]
     for _, rows in trained.groupby("condition", sort=False):
-        yield from _describe_subspaces(rows)
+        yield " ".join(_describe_subspaces(rows))
 
 
 def _describe_subspaces(rows: pd.DataFrame) -> Iterator[str]:
