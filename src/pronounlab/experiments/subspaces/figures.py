@@ -63,6 +63,7 @@ def _draw_search_curve(axes: Axes, mechanism: str, curve: pd.DataFrame) -> None:
 
 def das_controls(table: pd.DataFrame) -> Figure:
     """Draw each subspace's IIA beside those of its controls, and name its kind, from the table `das`."""
+    table = table.copy()  # pandas warns of a table with so many columns, until a copy has joined them
     # The rows' long names leave no room for a third panel across.
     grid = Grid(table, PANELS, lambda rows: 0.6 + 0.31 * len(rows), across="condition", common_axis="x", most_across=2)
     for axes, rows in grid:
