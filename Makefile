@@ -7,7 +7,7 @@ PARALLEL_SLOW := --numprocesses 3 --dist loadgroup
 # A study starts Python many times. Without bytecode, each start compiles the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-slow test-oldest lint calibrate bench install
+.PHONY: demo test test-all test-pinned test-slow test-oldest lint calibrate bench install
 
 demo: install
 	@$(BIN)/snakemake --profile profiles/local --quiet rules host reason --configfile workflow/studies/demo.yaml
@@ -16,10 +16,12 @@ demo: install
 test: .venv/dev-installed
 	$(BIN)/pytest $(PARALLEL) -m 'not slow'
 
-# The quick and the slow tests are one run, so that they share the smoke study.
 test-all: .venv/dev-installed .venv-oldest/installed
+	$(MAKE) --jobs 2 --keep-going --output-sync test-pinned test-oldest
+
+# The quick and the slow tests are one run, so that they share the smoke study. One of them needs .venv-oldest.
+test-pinned: .venv/dev-installed
 	$(BIN)/pytest $(PARALLEL_SLOW) --durations 40
-	$(MAKE) test-oldest
 
 test-slow: .venv/dev-installed .venv-oldest/installed
 	$(BIN)/pytest $(PARALLEL_SLOW) -m slow
@@ -32,13 +34,12 @@ BY_FAMILY := tests/models $(addprefix tests/engine/test_,scoring.py generation.p
 ARITHMETIC := tests/experiments/test_planted.py $(addprefix tests/methods/test_,das.py controls.py bases.py)
 # These need Snakemake or openai, which that environment lacks on purpose.
 NOT_IN_JOBS := tests/workflow tests/study/test_rule_files.py tests/study/test_slurm_states.py \
-	tests/study/test_starting.py tests/study/test_scheduler.py tests/study/test_concurrency.py tests/cli/test_audit_command.py \
-	tests/experiments/construction/test_endpoint.py
-OLDEST := PYTHONPATH=$(CURDIR)/.venv-oldest/pyvene .venv-oldest/bin/pytest $(PARALLEL)
+	tests/study/test_starting.py tests/study/test_scheduler.py tests/study/test_concurrency.py \
+	tests/cli/test_audit_command.py tests/experiments/construction/test_endpoint.py
+# Beside test-pinned, `nice` gives these tests the time that it leaves, so that neither ends alone on one core.
+OLDEST := PYTHONPATH=$(CURDIR)/.venv-oldest/pyvene nice .venv-oldest/bin/pytest $(PARALLEL) -p no:cacheprovider
 test-oldest: .venv-oldest/installed
-	$(OLDEST) $(BY_FAMILY)
-	$(OLDEST) -m 'not slow' -k 'not gemma2 and not gpt2' --durations 10 \
-		$(addprefix --ignore ,$(NOT_IN_JOBS) $(BY_FAMILY) $(ARITHMETIC))
+	$(OLDEST) --durations 10 $(addprefix --in-full=,$(BY_FAMILY)) $(addprefix --ignore=,$(NOT_IN_JOBS) $(ARITHMETIC))
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@ import os
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # before anything imports huggingface_hub
 
+import gc
 from collections import defaultdict
 from functools import cache
 
@@ -53,12 +54,37 @@ TURNS = 3
 
 def pytest_addoption(parser):
     parser.addoption("--every-case", action="store_true", help="run every case of every test on every family")
+    parser.addoption(
+        "--in-full",
+        action="append",
+        metavar="PATH",
+        help="run all tests under this path, and elsewhere only the quick ones, with Llama for all families",
+    )
 
 
 def pytest_collection_modifyitems(config, items):
-    """Leave out the cases that it is another family's turn to run."""
-    if config.getoption("--every-case"):
-        return
+    left_out = set()
+    if not config.getoption("--every-case"):
+        left_out.update(find_other_turns(items))
+    if config.getoption("--in-full"):
+        in_full = tuple(config.getoption("--in-full"))
+        left_out.update(item for item in items if not item.nodeid.startswith(in_full) and not is_quick_on_llama(item))
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_collection_finish():
+    """Keep the garbage collector from walking through the libraries again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+def is_quick_on_llama(item):
+    return not item.get_closest_marker("slow") and "gemma2" not in item.name and "gpt2" not in item.name
+
+
+def find_other_turns(items):
+    """Return the cases that it is another family's turn to run."""
     cases = defaultdict(list)
     for item in items:
         if item.originalname in CASES_IN_TURN and item.callspec.params["family"] not in QUICK:
@@ -69,8 +95,7 @@ def pytest_collection_modifyitems(config, items):
         turns = min(TURNS, len(family_cases))
         turn = TINY_FAMILIES.index(family) % turns
         left_out += [item for number, item in enumerate(family_cases) if number % turns != turn]
-    config.hook.pytest_deselected(items=left_out)
-    items[:] = [item for item in items if item not in left_out]
+    return left_out
 
 
 @pytest.fixture(

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import safetensors.numpy
 from typer.testing import CliRunner
+from warm_python import warm_python
 
 from pronounlab.cli import app
 from pronounlab.cli import audit as command
@@ -104,6 +105,8 @@ def test_the_next_steps_are_quoted_and_give_no_full_path_away(config):
 @pytest.mark.slow
 def test_two_models_and_a_file_are_audited_once(here, folders, monkeypatch):
     small = {"fidelity": {"audit": {"people": 6, "generation": {"prompts": 4, "samples": 1, "max_new_tokens": 2}}}}
+    monkeypatch.setattr("sys.executable", warm_python())
+    monkeypatch.setenv("SHARE_PARSED_CODE", "1")
     write_config = command._write_config
     monkeypatch.setattr(command, "_write_config", lambda *arguments: merge(write_config(*arguments), small))
     for name in (AWKWARD, "twin"):

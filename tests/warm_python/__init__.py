@@ -2,7 +2,8 @@
 
 The tests start Snakemake and its workers some hundreds of times, and importing takes longer than their tiny jobs. So
 `server` imports the libraries once, and forks for each command that `client` hands it. It never imports pronounlab,
-so each process reads the copy of the package that its own PYTHONPATH names.
+so each process reads the copy of the package that its own PYTHONPATH names. Processes that have the variable
+SHARE_PARSED_CODE also share the parsing of that package for its fingerprints.
 """
 
 import atexit

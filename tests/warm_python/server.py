@@ -2,16 +2,19 @@
 
 import atexit
 import gc
+import hashlib
 import importlib
 import json
 import multiprocessing
 import os
+import pickle
 import runpy
 import signal
 import socket
 import sys
 from contextlib import suppress
 from multiprocessing.connection import wait
+from pathlib import Path
 
 LIBRARIES = (
     "chardet",
@@ -57,6 +60,7 @@ def import_for_good(names):
     for name in names:
         importlib.import_module(name)
     gc.freeze()
+    gc.set_threshold(20_000)
     gc.enable()
 
 
@@ -109,6 +113,8 @@ def run(streams, command, program, adds_folder, folder, environment):
         sys.path.insert(0, folder)
     option, target, *arguments = program
     sys.argv = [option, *arguments]
+    if environment.get("SHARE_PARSED_CODE") and target in ("snakemake", "pronounlab"):
+        share_parsed_code(Path(command).parent)
     try:
         if option == "-m":
             runpy.run_module(target, run_name="__main__", alter_sys=True)
@@ -116,6 +122,24 @@ def run(streams, command, program, adds_folder, folder, environment):
             exec(target, {"__name__": "__main__"})
     finally:
         atexit._run_exitfuncs()
+
+
+def share_parsed_code(folder):
+    """Parse each module's text once for all processes. Doing so for the fingerprints takes a third of a dry run."""
+    from pronounlab.study import fingerprint, prose
+
+    parse = fingerprint._parse
+    parser_code = Path(fingerprint.__file__).read_bytes() + Path(prose.__file__).read_bytes()
+
+    def parse_once(source):
+        kept = folder / hashlib.sha256(parser_code + source.encode()).hexdigest()
+        if not kept.exists():
+            scratch = kept.with_suffix(f".{os.getpid()}")
+            scratch.write_bytes(pickle.dumps(parse(source)))
+            scratch.replace(kept)
+        return pickle.loads(kept.read_bytes())
+
+    fingerprint._parse = parse_once
 
 
 if __name__ == "__main__":

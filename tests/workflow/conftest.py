@@ -34,6 +34,7 @@ class Project:
         shutil.copy(PROJECT / "Snakefile", folder)
         self.environment = {**os.environ, "HF_HOME": str(folder / "hub"), "HF_HUB_OFFLINE": "1"}
         self.environment["OMP_WAIT_POLICY"] = "passive"  # A job's idle threads would spin on the other tests' cores.
+        self.environment["SHARE_PARSED_CODE"] = "1"  # See warm_python.
         for name in ("HF_HUB_CACHE", "HF_TOKEN"):
             self.environment.pop(name, None)
 

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 
 import pytest
 from counting import FOLDER, file_name
@@ -13,6 +14,8 @@ from pronounlab.locations import PROJECT
 pytestmark = pytest.mark.slow
 
 OLDEST = PROJECT / ".venv-oldest" / "bin" / "python"
+OLDEST_INSTALLED = PROJECT / ".venv-oldest" / "installed"
+LONGEST_INSTALLATION = 1200  # seconds
 ON_CARDS = """
 import pretend_cards
 modes = []
@@ -76,8 +79,17 @@ def test_on_two_pretend_cards(smoke_copy, wheel, smoke, smoke_steps):
     assert_same_results(smoke_copy, smoke, steps, ROUNDING)
 
 
-def test_with_the_oldest_versions_and_neither_snakemake_nor_pyvene_nor_openai(smoke_copy, smoke, smoke_steps):
+def wait_for_the_oldest_versions():
+    """.ci/run starts the tests while it is still installing them."""
     assert OLDEST.exists(), "`make test-all` installs them"
+    deadline = (OLDEST.parents[1] / "pyvenv.cfg").stat().st_mtime + LONGEST_INSTALLATION
+    while not OLDEST_INSTALLED.exists():
+        assert time.time() < deadline, "their installation has not ended"
+        time.sleep(1)
+
+
+def test_with_the_oldest_versions_and_neither_snakemake_nor_pyvene_nor_openai(smoke_copy, smoke, smoke_steps):
+    wait_for_the_oldest_versions()
     absent = "import importlib.util as u; assert not any(map(u.find_spec, ['snakemake', 'pyvene', 'openai']))"
     subprocess.run([OLDEST, "-c", absent], check=True)
     # That condition has `engine: pyvene`.

@@ -1,6 +1,5 @@
 """The page in a real browser and the tables in a real LaTeX, with a corpus that tries to break out of both."""
 
-import io
 import os
 import re
 import shutil
@@ -29,8 +28,6 @@ AWKWARD = f"{FORMULA} {HTML} {LATEX}"
 NEED_MORE = ("audit_sentences", "audit_differences")
 #: These tables need a second model, or one that has a pointer.
 NOT_SHOWN = ("audit_differences", "binding_circuit", "binding_attention", "binding_routes")
-#: The tests measure figures, and nobody looks at their pictures.
-PICTURE_DPI = 72
 
 
 def program(name):
@@ -98,13 +95,13 @@ def test_the_page_has_every_section_and_needs_no_other_file(smoke, tmp_path):
 
 
 def draw(name, tables):
+    """Lay out a figure, which is enough to measure it."""
     experiment, declared = next((key, own) for key, own in EXPERIMENTS.items() if name in own.figures)
     with matplotlib.rc_context(STYLE):
         function = resolve_name(f"pronounlab.experiments.{experiment}.figures:{name}")
-        figure, content = function(*(tables[table] for table in declared.figures[name].tables)), io.BytesIO()
+        figure = function(*(tables[table] for table in declared.figures[name].tables))
         settle_layout(figure)
-        figure.savefig(content, dpi=PICTURE_DPI)
-    return figure, content.getvalue()
+    return figure
 
 
 def read_tables(smoke):
@@ -117,7 +114,7 @@ def test_a_weaker_model_looks_weaker(smoke):
         for name, table in read_tables(smoke).items()
         if name in ("head_scores", "head_single")
     }
-    maps, bars = (draw(name, tables)[0] for name in ("head_scores", "head_single"))
+    maps, bars = (draw(name, tables) for name in ("head_scores", "head_single"))
     assert len({image.get_clim() for axes in maps.axes for image in axes.images}) == 1
     assert len({axes.get_ylim() for axes in bars.axes}) == 1
 
@@ -136,10 +133,11 @@ def test_with_eleven_models_the_figures_fit_a_paper_and_the_page_a_phone(smoke, 
         tables[name] = pd.concat([kept.assign(model=model) for model in models], ignore_index=True)
     figures = {}
     for path in smoke.results.glob("figures/*.png"):
-        figure, figures[path.stem] = draw(path.stem, tables)
+        figures[path.stem] = path.read_bytes()  # The page needs only some picture of a figure's width.
+        figure = draw(path.stem, tables)
         assert figure.get_figwidth() in (COLUMN, PAGE)
         assert not figure.get_suptitle()
-        with matplotlib.rc_context(STYLE):  # in which the ticks are those that were saved
+        with matplotlib.rc_context(STYLE):  # in which the ticks are those that would be saved
             drawn = figure.get_tightbbox()
         assert -0.02 < drawn.x0 < drawn.x1 < figure.get_figwidth() + 0.02, path.stem
     about = {"runs": {"models": [], "versions": {}}, "seeds": {}, "study": "eleven", "departures": [], "stale": []}

@@ -32,7 +32,7 @@ def run_release(project, tmp_path_factory):
         shutil.copy(release / "Snakefile", project.folder)
         project.files = [release / "workflow" / "studies" / "smoke.yaml"]
         environment = project.environment
-        project.environment = environment | {"PYTHONPATH": str(release / "src")}
+        project.environment = environment | {"PYTHONPATH": str(release / "src"), "SHARE_PARSED_CODE": ""}
         project.succeed(*arguments, study=study)
         project.environment = environment
 
