@@ -45,9 +45,13 @@ def seen_by(module, network, tokens, side):
 
 
 def option_scores(network, query):
+    """Options that differ only in their last token share a pass, since that token changes no earlier position."""
+    passes = {}
     scores = []
     for option in query.options:
-        logp = network(torch.tensor([query.context + option])).logits[0].log_softmax(-1)
+        if option[:-1] not in passes:
+            passes[option[:-1]] = network(torch.tensor([query.context + option])).logits[0].log_softmax(-1)
+        logp = passes[option[:-1]]
         scores.append(sum(logp[len(query.context) - 1 + i, token] for i, token in enumerate(option)))
     return torch.stack(scores)
 
