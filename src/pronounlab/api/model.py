@@ -468,7 +468,7 @@ def _list_targets(arguments: Iterable[Any]) -> list[Any]:
 def _list_prompts(prompts: Any) -> list[str]:
     """Turn one prompt or several into a list of texts, none of them empty."""
     # A dict or a table would pass for a list of its keys.
-    listed = [prompts] if isinstance(prompts, Mapping | pd.DataFrame) else as_list(prompts)
+    listed: list[Any] = [prompts] if isinstance(prompts, Mapping | pd.DataFrame) else as_list(prompts)
     for prompt in listed:
         check_type(prompt, str, "prompts", "Give a text or a list of texts.")
     if not listed or "" in listed:
