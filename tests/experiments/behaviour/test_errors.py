@@ -51,7 +51,7 @@ def test_the_findings_say_whom_and_why_with_chance_and_distractors():
     assert "Of its errors with 1 distractor (7 in all), 43% (" in findings
     assert "distractor's pronoun, where chance is 50%; 29% (" in findings
     assert "stereotype, where chance is 14%; 71% (" in findings
-    assert findings.endswith("are “they”, where chance is 33%.")
+    assert findings.endswith("are “they”, the commonest, which is at least 33% even by chance.")
 
 
 def test_a_default_is_no_stereotype():

@@ -56,7 +56,7 @@ def _findings(tables: Evidence) -> Iterator[str]:
         yield f"**Whom, with {setting}.** It gets {in_series(counts)}, where chance is {chance:.0%}."
 
     if said.max() >= NEARLY_CONSTANT:
-        yield f"**Why.** It {_describe_commonest(said)}, with any number of distractors. Chance is {chance:.0%}."
+        yield f"**Why.** It {_describe_commonest(said)}, over all numbers of distractors. Chance is {chance:.0%}."
     elif first_two[-1].get("errors", 0) > 0:  # an earlier release's table lacks this column
         yield _describe_errors(first_two[-1], chance)
 
@@ -69,7 +69,7 @@ def _count_right(row: pd.Series) -> str:
 
 
 def _describe_errors(row: pd.Series, chance: float) -> str:
-    """Set each kind of error beside its chance level. `chance` is that of any one pronoun."""
+    """Set each kind of error beside its chance level. `chance` is any one pronoun's, and the commonest's floor."""
     kinds = []
     if row.distractors > 0:
         share = percent(row, "errors_distractor")
@@ -77,7 +77,7 @@ def _describe_errors(row: pd.Series, chance: float) -> str:
     share = percent(row, "errors_stereotype")
     kinds.append(f"{share} fit the occupation's stereotype, where chance is {row.errors_stereotype_chance:.0%}")
     share = percent(row, "errors_commonest")
-    kinds.append(f"{share} are “{row.commonest_error}”, where chance is {chance:.0%}")
+    kinds.append(f"{share} are “{row.commonest_error}”, the commonest, which is at least {chance:.0%} even by chance")
     errors = f"its errors with {count_distractors(row.distractors)} ({row.errors:.0f} in all)"
     return f"**Why.** Of {errors}, {'; '.join(kinds)}."
 
