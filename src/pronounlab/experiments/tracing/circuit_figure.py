@@ -140,7 +140,10 @@ def _state_outcome(summary: pd.Series) -> str:
 
 
 def draw_curve(axes: Axes, curve: pd.DataFrame, measure: str, share: float) -> None:
-    """Draw `sufficiency` or `necessity` over the number of heads, beside that of random sets."""
+    """Draw `sufficiency` or `necessity` over the number of heads, beside that of random sets.
+
+    Only the sufficiency has to reach the `share`, so only its curve gets that line.
+    """
     for name, style, colour, label in [
         (measure, ".-", "black", "heads in rank order"),
         (f"random_{measure}", ".--", GREY, "random heads"),
@@ -153,7 +156,8 @@ def draw_curve(axes: Axes, curve: pd.DataFrame, measure: str, share: float) -> N
     chosen = curve[curve.chosen]
     axes.plot(chosen["size"], 100 * chosen[measure], "o", color="black", fillstyle="none", markersize=8)
     axes.set_xlim(left=0)
-    axes.axhline(100 * share, color=GREY, linestyle=":", linewidth=0.8, zorder=0)
+    if measure == "sufficiency":
+        axes.axhline(100 * share, color=GREY, linestyle=":", linewidth=0.8, zorder=0)
     axes.axhline(0, color=GREY, linewidth=0.6, zorder=0)
     axes.set(xlabel="Heads", ylabel=f"{measure.capitalize()} (%)")
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))

@@ -103,6 +103,8 @@ def _findings(tables: Evidence) -> Iterator[str]:
     subspaces = _with_hypothesis(tables["task_subspace"]).set_index("task")
     for ability in tables["task_accuracy"].to_dict("records"):
         task = ability["task"]
+        if task not in subspaces.index:  # A run that was cut short can leave the tables with different tasks.
+            continue
         subspace = subspaces.loc[task]
         target = "the source's" if subspace.hypothesis == ANSWER else f"what `{subspace.hypothesis}` predicts"
         doubt = doubt_ability(ability["model"], task, ability)
@@ -258,7 +260,8 @@ EXPERIMENT = Experiment(
         "task_circuit": Drawing(
             ("task_circuit", "task_circuit_heads", "task_circuit_curve", "task_circuit_paths"),
             "The circuit's heads and the strongest others, with their strongest paths as shares of the effect. The "
-            "curves are from the test pairs, with 95% intervals. A ring marks the size that the training pairs chose.",
+            "curves are from the test pairs, with 95% intervals. A ring marks the size that the training pairs chose, "
+            "and the dotted line the share that a circuit must carry.",
         ),
         "task_search": Drawing(
             ("task_search",), "Interchange accuracy at each layer, on the validation pairs, with 95% intervals."

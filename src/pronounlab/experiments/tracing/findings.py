@@ -15,8 +15,9 @@ NAMED_HEADS = 4
 
 
 def describe_heads(tables: Evidence, task: str, hypothesis: str) -> Iterator[str]:
-    """Give sentences on one model's heads in a task, from those of the tables that the study has."""
+    """Give sentences on one model's heads in a task, from those of the tables that have rows for it."""
     rows = {name: table[table.task == task] for name, table in tables.items() if name.startswith("task_")}
+    rows = {name: table for name, table in rows.items() if not table.empty}
     if "task_paths" in rows:
         paths = rows["task_paths"]
         if "hypothesis" in paths:
