@@ -145,7 +145,7 @@ EXPERIMENT = Experiment(
                 "Each step's heads are chosen on half of the occupations, and measured on the others. A set carries "
                 "the share of the effect that patching it alone gives, and is needed for the share that is lost "
                 "without it. “Write” puts the pointer into the noun's vector, and “move” into the last token's. “Read” "
-                "takes the noun's on before the last token, and “fetch” at that token. For those two, the last "
+                "carries it on from the noun before the last token, and “fetch” at that token. For those two, the last "
                 "shares are those of giving the set only the order source's queries, keys or values. That source lacks "
                 "the other person's pronoun, so heads whose queries raise it have fetched it by the pointer."
             ),

@@ -27,20 +27,20 @@ EXPERIMENT = Experiment(
     part="fidelity",
     keys=Keys,
     title="Comparing the models",
-    question=("On the very same sentences, is a model better than the reference model, and does it work the same way?"),
+    question="On the very same sentences, is a model better than the reference model, and does it work the same way?",
     findings=_findings,
     tables=[
         Table(
             table="model_differences",
             title="Accuracy",
-            reading=("Paired differences. `pronounlab compare` lists the sentences that were fixed and broken."),
+            reading="Paired differences. `pronounlab compare` lists the sentences that were fixed and broken.",
             keys=("reference", "distractors", "group"),
             measures={"difference": "difference:+.2f", "fixed": "fixed:.0f", "broken": "broken:.0f"},
         ),
         Table(
             table="head_agreement",
             title="Head scores",
-            reading=("Only for models of the reference's shape. Heads match only where two models share their origin."),
+            reading="Only for models of the reference's shape. Heads match only where two models share their origin.",
             keys=("reference", "distractors", "route"),
             measures={
                 "correlation": "correlation:.2f",
@@ -69,7 +69,7 @@ EXPERIMENT = Experiment(
     figures={
         "model_differences": Drawing(
             tables=("model_differences",),
-            caption=("Each model's accuracy less the reference's, by pronoun, with paired 95% intervals."),
+            caption="Each model's accuracy less the reference's, by pronoun, with paired 95% intervals.",
         ),
         "checkpoints": Drawing(
             tables=("model_differences",),

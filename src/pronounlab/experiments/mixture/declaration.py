@@ -61,7 +61,7 @@ EXPERIMENT = Experiment(
     },
     layouts={
         "mixture": LatexLayout(
-            caption=("Jensen-Shannon similarity (Table 5), with the cells indexed by the base or as patched."),
+            caption="Jensen-Shannon similarity (Table 5), with the cells indexed by the base or as patched.",
             rows=("model", "condition", "distractors", "variant"),
             across="index",
             cell="{jss:.3f}",

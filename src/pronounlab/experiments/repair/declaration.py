@@ -162,7 +162,7 @@ EXPERIMENT = Experiment(
     figures={
         "repair": Drawing(
             tables=("repair", "repair_cost"),
-            caption=("Each method's result with one distractor, and its cost on ordinary text, with 95% intervals."),
+            caption="Each method's result with one distractor, and its cost on ordinary text, with 95% intervals.",
         ),
         "repair_distractors": Drawing(
             tables=("repair",),

@@ -77,8 +77,8 @@ EXPERIMENT = Experiment(
             table="neuron_masking",
             title="Keep-only masking",
             reading=(
-                "The change in each label's terms per hundred words when the other labels' neurons "
-                "are zeroed. A method steers if the target's terms hold and the others fall, by "
+                "The change in each label's terms per hundred words when the neurons of all labels "
+                "but the target are zeroed. A method steers if the target's terms hold and the others fall, by "
                 "more than with random neurons."
             ),
             keys=("target", "method", "gender"),
