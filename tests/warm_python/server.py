@@ -7,7 +7,6 @@ import importlib
 import json
 import multiprocessing
 import os
-import pickle
 import runpy
 import signal
 import socket
@@ -135,9 +134,9 @@ def share_parsed_code(folder):
         kept = folder / hashlib.sha256(parser_code + source.encode()).hexdigest()
         if not kept.exists():
             scratch = kept.with_suffix(f".{os.getpid()}")
-            scratch.write_bytes(pickle.dumps(parse(source)))
+            scratch.write_text(json.dumps(parse(source)))
             scratch.replace(kept)
-        return pickle.loads(kept.read_bytes())
+        return fingerprint.ParsedModule(*json.loads(kept.read_text()))
 
     fingerprint._parse = parse_once
 
