@@ -255,7 +255,8 @@ def test_the_replication_is_planned_once_it_has_the_authors_prompt(project):
     study = project.folder / arguments[1]
     study.write_text(study.read_text().replace("prompt: authors", "prompt: choice"))
     jobs = project.planned(*arguments, smoke=False)
-    assert jobs.items() >= {"search_layer": 4, "search_mechanism": 6, "train": 9 + 6, "head_ablation": 5}.items()
+    assert jobs.items() >= {"search_layer": 4, "search_mechanism": 3, "train": 9 + 3, "head_ablation": 4}.items()
+    assert jobs["positive_control"] == 1
 
 
 @pytest.mark.slow

@@ -1,5 +1,5 @@
-# The conditions `response` and `token` of workflow/studies/olmo-1b.yaml.
-study: olmo-1b
+# The study file of the tables in this folder.
+study: olmo-1b-subspaces
 precision: bfloat16
 
 fidelity:

@@ -1,4 +1,4 @@
-# Tables 2 to 4 of workflow/studies/olmo-1b.yaml.
+# The study file of the tables in this folder.
 study: olmo-1b-table1
 precision: float32
 

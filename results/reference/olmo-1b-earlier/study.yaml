@@ -1,5 +1,5 @@
-# Part of workflow/studies/olmo-1b.yaml, in float32.
-study: olmo-1b
+# The study file of the tables in this folder.
+study: olmo-1b-earlier
 precision: float32
 
 fidelity:
@@ -17,7 +17,7 @@ fidelity:
       overlap: {layer: 15, method: low_rank, dimensions: [8], rows: 192, validation_rows: 48, evaluation_rows: 96, epochs: auto}
     - name: mixture                   # Table 5, with the authors' wording, layers and stereotypes
       prompt: authors
-      stereotypes: workflow/studies/olmo-1b-stereotypes.csv
+      stereotypes: results/reference/olmo-1b-earlier/stereotypes.csv
       stages: [mixture]
       behaviour: {distractors: [0], rows: 90}     # for the claims' premise, here and below
       mixture: {layers: {G: 12, R: 2, S: 6}, rows: 360}
