@@ -31,7 +31,7 @@ from pronounlab.files.tables import join_parts, provenance_of, read_result, writ
 from pronounlab.report import page
 from pronounlab.report.latex import to_latex
 from pronounlab.study.config import Study
-from pronounlab.study.departures import departures
+from pronounlab.study.departures import departures, outline_conditions
 from pronounlab.study.next_steps import next_steps
 
 #: The one job that is costly without holding a model.
@@ -78,7 +78,11 @@ class Copy:
         shown = [path for path in step.input_files() if (self.scratch / path).exists()]
         if not any(path.suffix == ".csv" for path in shown):
             return
-        changes: dict[str, Any] = {"stale": [], "next_steps": next_steps(study)}
+        changes: dict[str, Any] = {
+            "stale": [],
+            "next_steps": next_steps(study),
+            "conditions": outline_conditions(study),
+        }
         if step.settings["departures"] is not None:
             changes["departures"] = departures(study)
         settings = step.settings | to_jsonable_python(changes)

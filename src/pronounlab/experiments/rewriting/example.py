@@ -19,4 +19,6 @@ def run(job: Job, model: LoadedModel, prompt: RewritePrompt, rewriting: Rewritin
     with keep_only(model, neurons, TARGET, rewriting.kept_gain):
         (masked,) = rewrite(model, prompt, [BASE], TARGET, rewriting)
     change = "The model is asked for a feminine version, and the masculine and neutral neurons are set to zero."
+    if rewriting.kept_gain != 1:
+        change += f" The feminine neurons are multiplied by {rewriting.kept_gain:g}."
     job.write(table=example(BASE, change, unmasked.text, masked.text))

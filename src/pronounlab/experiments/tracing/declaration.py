@@ -243,8 +243,8 @@ EXPERIMENT = Experiment(
     figures={
         "task_maps": Drawing(
             ("task_maps",),
-            "The effect of patching one component at one position. Of a layer's heads, a cell shows the one whose "
-            "effect is largest in size. All panels have one scale.",
+            "The effect of patching one component at one position. In a map of heads, a cell shows the layer's head "
+            "whose effect is largest in size. All panels have one scale.",
         ),
         "task_heads": Drawing(("task_heads",), "The effect of patching one head at the last token."),
         "task_ablation": Drawing(
