@@ -21,7 +21,7 @@ def test_chance_is_that_of_all_draws_from_the_same_layers():
     assert (overlap.chance, overlap.p) == pytest.approx((np.mean(counts), np.mean(np.array(counts) >= 2)))
 
 
-def describe(planted, signal=1.0, ablated=0.3, low=-0.1):
+def describe(planted, signal=1.0, ablated=0.3, low=-0.1, high=0.5):
     """The findings on a model of 10 layers of 10 heads, whose routes have the planted heads amid noise."""
     rng = np.random.default_rng(0)
     layers, heads = np.divmod(np.arange(100), 10)
@@ -32,7 +32,7 @@ def describe(planted, signal=1.0, ablated=0.3, low=-0.1):
         scores.append(pd.DataFrame({**RUN, "route": route, "layer": layers, "head": heads, "delta_logp": effects}))
     routes = pd.DataFrame({**RUN, "route": list(planted), "signal": signal, "signal_null": 0.5})
     controls = routes.assign(ablation="zero", heads=5, n=24, base_accuracy=0.4, ablated_accuracy=ablated)
-    controls = controls.assign(matched_accuracy=0.4, change_accuracy_low=low, change_accuracy_high=0.5)
+    controls = controls.assign(matched_accuracy=0.4, change_accuracy_low=low, change_accuracy_high=high)
     return " ".join(list_findings({"head_scores": pd.concat(scores), "head_routes": routes, "head_controls": controls}))
 
 
@@ -51,6 +51,12 @@ def test_a_route_without_a_signal_has_no_heads_named():
 def test_a_rise_in_accuracy_is_told_with_its_doubt():
     binding = {"binding": [81, 72, 95]}
     assert "Zeroing" not in describe(binding)
-    assert "may be chance" in describe(binding, ablated=0.7)
+    unsure = describe(binding, ablated=0.7)
+    assert "may be chance" in unsure and "raises" not in unsure
     sure = describe(binding, ablated=0.7, low=0.1)
     assert "binding heads raises accuracy,** from 40% to 70%" in sure and "may be chance" not in sure
+
+
+def test_a_sure_fall_in_accuracy_is_told():
+    text = describe({"token": [81, 72, 95]}, ablated=0.2, low=-0.3, high=-0.1)
+    assert "token heads lowers accuracy,** from 40% to 20% (-30 to -10 points)" in text

@@ -45,8 +45,12 @@ def list_findings(tables: Evidence) -> Iterator[str]:
         yield _compare_routes(with_signal, heads_per_layer=scores["head"].max() + 1)
     if "head_controls" in tables and "change_accuracy_low" in tables["head_controls"]:
         controls = of_this_run("head_controls")
-        raised = controls[(controls.ablation == "zero") & (controls.ablated_accuracy > controls.base_accuracy)]
-        yield from (_describe_rise(row) for _, row in raised.iterrows() if row.route in with_signal)
+        zeroed = controls[(controls.ablation == "zero") & controls.route.isin(with_signal)]
+        for _, row in zeroed.iterrows():
+            if row.ablated_accuracy > row.base_accuracy:
+                yield _describe_rise(row)
+            elif row.change_accuracy_high < 0:
+                yield _describe_fall(row)
 
 
 def _name_route(route: str, top: pd.DataFrame | None) -> str:
@@ -88,13 +92,25 @@ def _share_held(top: pd.DataFrame, heads: list[Head]) -> float:
 
 def _describe_rise(row: pd.Series) -> str:
     """Say that zeroing a route's top heads raises accuracy, how sure that is, and whether its name foretells it."""
-    sentence = (
-        f"**Zeroing the top {row.heads} {row.route} heads raises accuracy,** from {row.base_accuracy:.0%} to "
-        f"{row.ablated_accuracy:.0%} ({100 * row.change_accuracy_low:+.0f} to {100 * row.change_accuracy_high:+.0f} "
-        f"points), against {row.matched_accuracy:.0%} for other heads of their layers."
-    )
     if row.change_accuracy_low <= 0:
-        sentence += f" On {row.n} rows, that may be chance."
+        return f"{_describe_change(row, 'is not shown to change')} On {row.n} rows, that rise may be chance."
+    sentence = _describe_change(row, "raises")
     if row.route == "token":
         return f"{sentence} A rise is expected of heads that copy the distractor's pronoun."
     return f"{sentence} Heads that only carried the right pronoun would lower it."
+
+
+def _describe_fall(row: pd.Series) -> str:
+    """Say that zeroing a route's top heads lowers accuracy, and whether that goes against the route's name."""
+    sentence = _describe_change(row, "lowers")
+    if row.route == "token":
+        return f"{sentence} Heads that only copied the distractor's pronoun would raise it."
+    return sentence
+
+
+def _describe_change(row: pd.Series, verb: str) -> str:
+    return (
+        f"**Zeroing the top {row.heads} {row.route} heads {verb} accuracy,** from {row.base_accuracy:.0%} to "
+        f"{row.ablated_accuracy:.0%} ({100 * row.change_accuracy_low:+.0f} to {100 * row.change_accuracy_high:+.0f} "
+        f"points), against {row.matched_accuracy:.0%} for other heads of their layers."
+    )
