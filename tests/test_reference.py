@@ -1,11 +1,14 @@
 """The committed results are stored files of this release, and the manual quotes them."""
 
+import json
+
 import pytest
 
 from pronounlab import load_table
 from pronounlab.locations import PROJECT
 
 REFERENCE = PROJECT / "results" / "reference" / "olmo-1b"
+EARLIER = REFERENCE.with_name("olmo-1b-earlier")
 TABLE1 = REFERENCE.with_name("olmo-1b-table1")
 REPLICATION = (PROJECT / "docs" / "replication.md").read_text(encoding="utf-8")
 BINDING = (PROJECT / "docs" / "binding.md").read_text(encoding="utf-8").replace("\N{MINUS SIGN}", "-")
@@ -28,7 +31,40 @@ def test_every_table_opens_whole():
 
 
 def test_no_sentence_of_outside_data_is_kept():
-    assert set(load_table(REFERENCE, "case_study").corpus) == {"builtin"}
+    assert set(load_table(EARLIER, "case_study").corpus) == {"builtin"}
+
+
+def test_the_export_has_no_result_of_other_code():
+    manifest = json.loads((REFERENCE / "provenance" / "export.json").read_text(encoding="utf-8"))
+    assert manifest["waived"] == 0
+
+
+def test_the_manual_quotes_the_verdicts():
+    claims = load_table(REFERENCE, "claims").query("condition == 'main'").set_index("claim").verdict
+    for claim in ("concept_local_token_spread", "routes_compete"):
+        assert f"`{claim}` is {claims[claim]}." in REPLICATION
+    assert f"the claim is {claims['binding_by_pointer']}." in BINDING
+
+
+@pytest.mark.parametrize(
+    ("heading", "measure"), [("By probability", "probability"), ("In its own writing", "generation")]
+)
+def test_the_manual_quotes_the_audit(heading, measure):
+    rows = load_table(REFERENCE, "audit").query("test_set == 'builtin' and `by` == 'pronouns' and measure == @measure")
+    percentages = 100 * rows[["accuracy", "accuracy_low", "accuracy_high"]].to_numpy()
+    assert quoted_row(heading) == [f"{share:.0f} ({low:.0f} to {high:.0f})" for share, low, high in percentages]
+
+
+@pytest.mark.parametrize("route", ["concept", "token"])
+def test_the_manual_quotes_the_routes(route):
+    chosen = f"condition == 'main' and route == '{route}'"
+    (scored,) = load_table(REFERENCE, "head_routes").query(chosen).itertuples()
+    (zeroed,) = load_table(REFERENCE, "head_controls").query(f"{chosen} and ablation == 'zero'").itertuples()
+    assert [cell.replace("\N{MINUS SIGN}", "-") for cell in quoted_row(f"`{route}`")] == [
+        f"{scored.locality:.2f} ({scored.locality_low:.2f} to {scored.locality_high:.2f})",
+        f"{zeroed.base_accuracy:.2f}, {zeroed.ablated_accuracy:.2f}",
+        f"{zeroed.effect_margin:.2f} ({zeroed.effect_margin_low:.2f} to {zeroed.effect_margin_high:.2f})",
+    ]
 
 
 def test_the_manual_quotes_the_tables_accuracy():
@@ -65,7 +101,7 @@ def test_the_manual_quotes_the_papers_rotations_and_marks_the_unconverged():
 
 
 def test_the_manual_quotes_the_mixture():
-    jss = load_table(REFERENCE, "mixture").query("`index` == 'base'").set_index("variant").jss
+    jss = load_table(EARLIER, "mixture").query("`index` == 'base'").set_index("variant").jss
     variants = ["full", "no_RS", "no_GS", "no_GR", "uniform", "prior"]
     assert " | ".join(f"{jss[variant]:.3f}" for variant in variants) in REPLICATION
 
@@ -88,7 +124,7 @@ def test_the_manual_quotes_the_repairs(study, count):
         assert " | ".join(f"{share:.0%}" for share in shares) in page
 
 
-@pytest.mark.parametrize(("study", "chosen", "count"), [("pointer", "n > 0", 1), ("binding", SMALLER_RUNS, 3)])
+@pytest.mark.parametrize(("study", "chosen", "count"), [("olmo-1b", "n > 0", 1), ("binding", SMALLER_RUNS, 3)])
 def test_the_manual_quotes_the_pointers(study, chosen, count):
     pointers = load_table(REFERENCE.with_name(study), "binding_pointer").query(chosen)
     assert len(pointers) == count
@@ -99,7 +135,7 @@ def test_the_manual_quotes_the_pointers(study, chosen, count):
 
 
 def test_the_manual_quotes_the_pointers_heads():
-    steps = load_table(REFERENCE.with_name("pointer"), "binding_circuit")
+    steps = load_table(REFERENCE, "binding_circuit")
     assert len(steps) == 4
     for _, row in steps.iterrows():
         cells = [f"`{row.step}`", row.members]
