@@ -13,7 +13,12 @@ fidelity:
   protocol: interchange
   site: response
   stages: [audit, behaviour, heads, binding]
-  conditions: []
+  conditions:
+  - name: released
+    prompt: blank
+    stages: [heads]
+    behaviour: {rows: 45}
+    heads: {rows: 50, test_rows: 50, selection: first, correct: forms, top: 72}
   split: {validation: 0.2, test: 0.2}
   audit:
     people: 150
