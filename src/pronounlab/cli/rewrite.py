@@ -79,12 +79,12 @@ def rewrite(
 def _read_checkpoint(method_folder: Path) -> "Checkpoint":
     """Find the model whose neurons are in results/<study>/models/<model>/neurons/<corpus>/<method>."""
     from pronounlab.files.artifacts import read_metadata
-    from pronounlab.files.finished import RESULTS
+    from pronounlab.files.finished import find_results_folder
     from pronounlab.models.hub import Checkpoint
 
     model_folder = method_folder.parents[2]
     checkpoint = Checkpoint(**read_metadata(model_folder / "model.json"))
     # A local model's path is relative to where the study ran, which is the folder that holds results/.
     study_folder = model_folder.absolute().parents[1]
-    results = next((folder for folder in study_folder.parents if folder.name == RESULTS.name), study_folder.parent)
+    results = find_results_folder(study_folder) or study_folder.parent
     return checkpoint.under(results.parent)

@@ -10,7 +10,7 @@ import yaml
 
 from pronounlab.errors import InputError
 from pronounlab.files.digests import digest_file
-from pronounlab.files.finished import RESULTS
+from pronounlab.files.finished import RESULTS, find_results_folder
 from pronounlab.files.left_out import MANIFEST
 from pronounlab.files.records import MISSING, Step
 from pronounlab.study.dry_run import dry_run
@@ -68,7 +68,7 @@ def _in_project(folder: Path, configfiles: Sequence[Path]) -> Iterator[str]:
 
     A study that lies elsewhere, as an audit may, is linked into a scratch folder.
     """
-    results = next((parent for parent in folder.parents if parent.name == RESULTS.name), None)
+    results = find_results_folder(folder)
     if results is not None:
         with chdir(results.parent):
             yield folder.relative_to(results).as_posix()

@@ -28,6 +28,11 @@ def find_study(study: Path | str | None) -> Path:
     raise InputError(f"{study} is not the folder of a study. Run the study first, and then name results/<study>.")
 
 
+def find_results_folder(study: Path) -> Path | None:
+    """Return the nearest results/ above a study's folder, or None if the study lies elsewhere."""
+    return next((parent for parent in study.parents if parent.name == RESULTS.name), None)
+
+
 def find_table(study: Path | str | None, name: str) -> Path:
     """Return tables/<name>.csv."""
     return _choose_file("table", name, find_study(study) / "tables", "[!.]*.csv")
