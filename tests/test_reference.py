@@ -41,7 +41,8 @@ def test_the_export_has_no_result_of_other_code():
 
 def test_the_manual_quotes_the_verdicts():
     claims = load_table(REFERENCE, "claims").query("condition == 'main'").set_index("claim").verdict
-    for claim in ("concept_local_token_spread", "routes_compete"):
+    on_subspaces = ["mechanisms_recoverable", "no_mechanism_dominates", "mechanisms_peak_apart"]
+    for claim in [*on_subspaces, "concept_local_token_spread", "routes_compete"]:
         assert f"`{claim}` is {claims[claim]}." in REPLICATION
     assert f"the claim is {claims['binding_by_pointer']}." in BINDING
 
@@ -74,12 +75,16 @@ def test_the_manual_quotes_the_tables_accuracy():
     assert f"| {quoted} |" in REPLICATION
 
 
-def test_the_manual_quotes_the_subspaces():
-    rows = load_table(REFERENCE.with_name("olmo-1b-subspaces"), "das")
-    assert len(rows) == 6
-    for row in rows.itertuples():
-        iia = with_interval(row)
-        assert f"| {row.layer} | {row.dimensions} | {iia} | {row.best_null:.2f} | {row.iia_full:.2f} |" in REPLICATION
+@pytest.mark.parametrize("mechanism", "GRS")
+def test_the_manual_quotes_the_subspaces(mechanism):
+    (row,) = load_table(REFERENCE, "das").query("condition == 'main' and mechanism == @mechanism").itertuples()
+    controls = [f"{iia:.2f}" for iia in (row.best_null, row.iia_full, row.iia_answer, row.iia_other_mechanism)]
+    assert quoted_row(f"{mechanism}'s") == [with_interval(row), *controls, row.kind]
+
+
+def test_the_manual_quotes_the_positive_control():
+    (row,) = load_table(REFERENCE, "positive_control").query("schedule == 'training'").itertuples()
+    assert f"its IIA is {with_interval(row)} on {row.n} pairs" in REPLICATION
 
 
 @pytest.mark.parametrize("mechanism", "GRS")

@@ -12,13 +12,13 @@ fidelity:
   stereotypes: task
   protocol: interchange
   site: response
-  stages: [audit, behaviour, heads, binding]
+  stages: [audit, behaviour, search, das, heads, binding]
   conditions:
-  - name: released
+  - behaviour: {rows: 45}
+    heads: {correct: forms, rows: 50, selection: first, test_rows: 50, top: 72}
+    name: released
     prompt: blank
     stages: [heads]
-    behaviour: {rows: 45}
-    heads: {rows: 50, test_rows: 50, selection: first, correct: forms, top: 72}
   split: {validation: 0.2, test: 0.2}
   audit:
     people: 150
