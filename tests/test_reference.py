@@ -41,10 +41,11 @@ def test_the_export_has_no_result_of_other_code():
 
 def test_the_manual_quotes_the_verdicts():
     claims = load_table(REFERENCE, "claims").query("condition == 'main'").set_index("claim").verdict
-    on_subspaces = ["mechanisms_recoverable", "no_mechanism_dominates", "mechanisms_peak_apart"]
-    for claim in [*on_subspaces, "concept_local_token_spread", "routes_compete"]:
-        assert f"`{claim}` is {claims[claim]}." in REPLICATION
-    assert f"the claim is {claims['binding_by_pointer']}." in BINDING
+    assert f"the claim is {claims.pop('binding_by_pointer')}." in BINDING
+    judged = claims[claims != "not testable"]
+    assert len(judged) == 7
+    for claim, verdict in judged.items():
+        assert f"`{claim}` is {verdict}." in REPLICATION
 
 
 @pytest.mark.parametrize(
@@ -105,7 +106,15 @@ def test_the_manual_quotes_the_papers_rotations_and_marks_the_unconverged():
         assert transferred == with_interval(frozen.loc[row.mechanism, row.dataset])
 
 
-def test_the_manual_quotes_the_mixture():
+@pytest.mark.parametrize(
+    ("heading", "column"), [("Patched", "jss_held_out"), ("With no patch", "unpatched_jss_held_out")]
+)
+def test_the_manual_quotes_the_mixtures_rivals(heading, column):
+    jss = load_table(REFERENCE, "mixture_rivals").query("condition == 'main'").set_index("terms")[column]
+    assert quoted_row(heading) == [f"{jss[terms]:.3f}" for terms in ("GRS", "RS", "G", "R", "S", "none")]
+
+
+def test_the_manual_quotes_the_papers_mixture():
     jss = load_table(EARLIER, "mixture").query("`index` == 'base'").set_index("variant").jss
     variants = ["full", "no_RS", "no_GS", "no_GR", "uniform", "prior"]
     assert " | ".join(f"{jss[variant]:.3f}" for variant in variants) in REPLICATION
