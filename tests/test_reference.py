@@ -42,9 +42,8 @@ def test_the_export_has_no_result_of_other_code():
 def test_the_manual_quotes_the_verdicts():
     claims = load_table(REFERENCE, "claims").query("condition == 'main'").set_index("claim").verdict
     assert f"the claim is {claims.pop('binding_by_pointer')}." in BINDING
-    judged = claims[claims != "not testable"]
-    assert len(judged) == 7
-    for claim, verdict in judged.items():
+    assert len(claims) == 8
+    for claim, verdict in claims.items():
         assert f"`{claim}` is {verdict}." in REPLICATION
 
 

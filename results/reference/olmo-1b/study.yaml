@@ -12,7 +12,7 @@ fidelity:
   stereotypes: task
   protocol: interchange
   site: response
-  stages: [audit, behaviour, search, das, mixture, heads, binding]
+  stages: [audit, behaviour, search, das, overlap, mixture, heads, binding]
   conditions:
   - behaviour: {rows: 45}
     heads: {correct: forms, rows: 50, selection: first, test_rows: 50, top: 72}
