@@ -37,11 +37,17 @@ def assert_same_results(project, smoke, steps, tolerance=0.0):
                     np.testing.assert_allclose(arrays[name], array, rtol=tolerance, atol=tolerance, err_msg=name)
 
 
+def in_radians(frame):
+    """Rounding moves an angle in radians about as far as it moves a basis, and one in degrees 57 times as far."""
+    angles = frame.filter(like="angle")
+    return frame.assign(**np.radians(angles))
+
+
 def assert_same_frame(ours, expected, name, tolerance=0.0):
-    if tolerance:  # These magnify rounding: ratios of two figures near zero, and the arccosine of nearly 1.
-        stable = "^(?!built|share_(com|low|high)|share$|.*smallest_angle)"
-        ours = ours.filter(regex=stable)
-        expected = expected.filter(regex=stable)
+    if tolerance:  # Ratios of two figures near zero magnify rounding.
+        stable = "^(?!built|share_(com|low|high)|share$)"
+        ours = in_radians(ours.filter(regex=stable))
+        expected = in_radians(expected.filter(regex=stable))
         # pandas 2 stores a column of missing text without a type.
         empty = ours.columns[ours.isna().all() & expected.isna().all()]
         ours = ours.drop(columns=empty)
