@@ -113,8 +113,9 @@ def test_a_claim_on_one_distractor_needs_the_accuracy_with_one():
 
 @pytest.mark.parametrize("claim", ["mixture_explains", "g_adds_little", "concept_local_token_spread", "routes_compete"])
 def test_tables_of_an_earlier_release_lack_the_controls_and_are_not_judged(claim):
-    folder = PROJECT / "results" / "reference" / "olmo-1b-earlier" / "tables"
-    tables = {name: pd.read_csv(folder / f"{name}.csv") for name in ("mixture_rivals", "head_routes", "head_controls")}
+    folder = PROJECT / "results" / "reference" / "olmo-1b" / "tables"
+    names = ("mixture_rivals", "head_routes", "head_controls")
+    tables = {name: pd.read_csv(folder / f"{name}.csv").query("condition == 'main'") for name in names}
     added_since = "^(beyond_copying|raising_locality|corrupt_effect_margin|ablated_accuracy_)"
     earlier = {name: table.drop(columns=table.filter(regex=added_since).columns) for name, table in tables.items()}
     (found,) = judge(claim, earlier, 0)
