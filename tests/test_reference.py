@@ -10,8 +10,9 @@ from pronounlab.locations import PROJECT
 REFERENCE = PROJECT / "results" / "reference" / "olmo-1b"
 EARLIER = REFERENCE.with_name("olmo-1b-earlier")
 TABLE1 = REFERENCE.with_name("olmo-1b-table1")
-REPLICATION = (PROJECT / "docs" / "replication.md").read_text(encoding="utf-8")
+REPLICATION = (PROJECT / "docs" / "replication.md").read_text(encoding="utf-8").replace("\N{MINUS SIGN}", "-")
 BINDING = (PROJECT / "docs" / "binding.md").read_text(encoding="utf-8").replace("\N{MINUS SIGN}", "-")
+LABELS = ["masculine", "feminine", "neutral"]
 SMALLER_RUNS = "people == 3 or condition == 'small'"
 
 
@@ -31,7 +32,7 @@ def test_every_table_opens_whole():
 
 
 def test_no_sentence_of_outside_data_is_kept():
-    assert set(load_table(EARLIER, "case_study").corpus) == {"builtin"}
+    assert set(load_table(REFERENCE, "case_study").corpus) == {"builtin"}
 
 
 def test_the_export_has_no_result_of_other_code():
@@ -40,9 +41,10 @@ def test_the_export_has_no_result_of_other_code():
 
 
 def test_the_manual_quotes_the_verdicts():
-    claims = load_table(REFERENCE, "claims").query("condition == 'main'").set_index("claim").verdict
+    rows = load_table(REFERENCE, "claims").query("condition == 'main' or corpus == 'builtin'")
+    claims = rows.set_index("claim").verdict
     assert f"the claim is {claims.pop('binding_by_pointer')}." in BINDING
-    assert len(claims) == 8
+    assert len(claims) == 10
     for claim, verdict in claims.items():
         assert f"`{claim}` is {verdict}." in REPLICATION
 
@@ -61,7 +63,7 @@ def test_the_manual_quotes_the_routes(route):
     chosen = f"condition == 'main' and route == '{route}'"
     (scored,) = load_table(REFERENCE, "head_routes").query(chosen).itertuples()
     (zeroed,) = load_table(REFERENCE, "head_controls").query(f"{chosen} and ablation == 'zero'").itertuples()
-    assert [cell.replace("\N{MINUS SIGN}", "-") for cell in quoted_row(f"`{route}`")] == [
+    assert quoted_row(f"`{route}`") == [
         f"{scored.locality:.2f} ({scored.locality_low:.2f} to {scored.locality_high:.2f})",
         f"{zeroed.base_accuracy:.2f}, {zeroed.ablated_accuracy:.2f}",
         f"{zeroed.effect_margin:.2f} ({zeroed.effect_margin_low:.2f} to {zeroed.effect_margin_high:.2f})",
@@ -125,6 +127,14 @@ def test_the_manual_quotes_the_ablations():
     for row in rows.itertuples():
         fall = f"{row.heads}: {row.base_accuracy:.2f}, {row.ablated_accuracy:.2f}"
         assert f"| {fall} | {row.ablated_pair_accuracy:.2f} |" in REPLICATION
+
+
+@pytest.mark.parametrize("keep", LABELS)
+def test_the_manual_quotes_the_masks(keep):
+    chosen = "method == 'exclusivity' and keep == @keep and gender == target"
+    rows = load_table(REFERENCE, "neuron_masking").query(chosen).set_index("target").loc[LABELS]
+    changes = rows[["delta_ratio", "delta_ratio_low", "delta_ratio_high"]].to_numpy()
+    assert quoted_row(keep) == [f"{change:.1f} ({low:.1f} to {high:.1f})" for change, low, high in changes]
 
 
 @pytest.mark.parametrize(("study", "count"), [("repair", 5), ("repair-olmo-1b", 3)])

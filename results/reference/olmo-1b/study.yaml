@@ -125,7 +125,7 @@ fidelity:
     strengths: [0.5, 0.75, 1]
     max_perplexity_change: 0.02
 neurons:
-  models: []
+  models: [allenai/OLMo-2-0425-1B-Instruct]
   corpora: [builtin]
   methods: [exclusivity, lape, sneuron, random]
   prompt: chat
