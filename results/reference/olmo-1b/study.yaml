@@ -15,6 +15,16 @@ fidelity:
   stages: [audit, behaviour, search, das, overlap, mixture, heads, binding]
   conditions:
   - behaviour: {rows: 45}
+    models:
+    - layers: [2, 6, 12, 14]
+      name: allenai/OLMo-2-0425-1B-Instruct
+    name: table1
+    protocol: table1
+    search: {evaluation_rows: 180, method: boundless, rows: 512}
+    stages: [search, das, transfer]
+    training: {method: boundless, permuted: false, rows: 512, seeds: 1}
+    transfer: {rows: 300}
+  - behaviour: {rows: 45}
     heads: {correct: forms, rows: 50, selection: first, test_rows: 50, top: 72}
     name: released
     prompt: blank
