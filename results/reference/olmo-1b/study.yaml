@@ -14,21 +14,31 @@ fidelity:
   site: response
   stages: [audit, behaviour, search, das, overlap, mixture, heads, binding]
   conditions:
-  - behaviour: {rows: 45}
+  - name: table1
     models:
-    - layers: [2, 6, 12, 14]
-      name: allenai/OLMo-2-0425-1B-Instruct
-    name: table1
+    - name: allenai/OLMo-2-0425-1B-Instruct
+      layers: [2, 6, 12, 14]
     protocol: table1
-    search: {evaluation_rows: 180, method: boundless, rows: 512}
     stages: [search, das, transfer]
-    training: {method: boundless, permuted: false, rows: 512, seeds: 1}
+    behaviour: {rows: 45}
+    search: {method: boundless, rows: 512, evaluation_rows: 180}
+    training: {method: boundless, rows: 512, permuted: false, seeds: 1}
     transfer: {rows: 300}
-  - behaviour: {rows: 45}
-    heads: {correct: forms, rows: 50, selection: first, test_rows: 50, top: 72}
-    name: released
+  - name: printed
+    prompt: authors
+    stereotypes: released
+    protocol: table1
+    site: pronoun
+    stages: [behaviour, mixture]
+    behaviour: {rows: 500, selection: first}
+    mixture:
+      layers: {G: 12, R: 2, S: 6}
+      rows: 360
+  - name: released
     prompt: blank
     stages: [heads]
+    behaviour: {rows: 45}
+    heads: {rows: 50, test_rows: 50, selection: first, correct: forms, top: 72}
   split: {validation: 0.2, test: 0.2}
   audit:
     people: 150
