@@ -6,11 +6,11 @@ import pytest
 
 from calibration.case import CLAIMS, judge, simulate_base_accuracy
 from calibration.run import CASES, count, judge_all
-from pronounlab.experiments.claims.judging import judge_fidelity
+from pronounlab.experiments.claims.judging import does_the_task, judge_fidelity
 from pronounlab.experiments.subspaces.claims import _find_peak
 from pronounlab.experiments.subspaces.layers import gain_over_no_intervention
 from pronounlab.locations import PROJECT
-from pronounlab.methods.intervals import Estimate
+from pronounlab.methods.intervals import Bootstrap, Estimate
 from pronounlab.methods.verdicts import decide
 
 SEEDS = (1000, 1001)  # not those of `make calibrate`
@@ -102,6 +102,16 @@ def test_a_model_that_fails_the_task_is_not_judged():
     for high, expected in {0.36: "not testable", 0.5: "inconclusive"}.items():
         tables = {"base_accuracy": pd.DataFrame([row | {"accuracy_high": high}]), "mixture_rivals": None}
         assert judge_fidelity(claims, tables, "table1", True)["claim"][0].verdict == expected
+
+
+@pytest.mark.parametrize(("occupations", "said"), [(1, "too few occupations"), (10, "raise `behaviour.rows`")])
+def test_an_open_accuracy_asks_for_occupations_only_if_it_has_no_interval(occupations, said):
+    hits = np.arange(500) < 205
+    accuracy = Bootstrap(np.arange(500) % occupations, 0).share(hits)
+    row = {"group": "overall", "distractors": 1, "n": 500, "chance": 1 / 3, **accuracy.named("accuracy")}
+    found = does_the_task({"base_accuracy": pd.DataFrame([row])}, 1)
+    assert found.verdict == "inconclusive"
+    assert said in found.remedy
 
 
 def test_a_claim_on_one_distractor_needs_the_accuracy_with_one():

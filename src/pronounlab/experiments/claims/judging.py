@@ -14,6 +14,9 @@ from pronounlab.files.tables import join_parts
 from pronounlab.methods.ability import judge_ability
 from pronounlab.methods.verdicts import Claim, Evidence, SampleSize, Test, given_premises, tabulate, untestable
 
+#: Intervals resample occupations, so more rows about the same one would decide nothing.
+FEW_OCCUPATIONS = "The rows have too few occupations for an interval: score more, with `selection: stratified`."
+
 
 def run(job: Job, experiments: list[str], complete: bool, protocol: str) -> None:
     """Judge the claims of these `experiments`. Each input but the model lists the parts of one table."""
@@ -74,7 +77,9 @@ def does_the_task(tables: Evidence, distractors: int | None) -> Test:
         )
         return not_scored
     row = overall.loc[distractors]
-    return judge_ability(row, SampleSize(row.n, "rows", "`behaviour.rows`"), task=f"the task {setting}")
+    test = judge_ability(row, SampleSize(row.n, "rows", "`behaviour.rows`"), task=f"the task {setting}")
+    has_no_interval = row.accuracy_low == 0 and row.accuracy_high == 1
+    return test._replace(remedy=FEW_OCCUPATIONS) if has_no_interval else test
 
 
 def run_neurons(job: Job, seed: int) -> None:
