@@ -8,8 +8,6 @@ from pronounlab import load_table
 from pronounlab.locations import PROJECT
 
 REFERENCE = PROJECT / "results" / "reference" / "olmo-1b"
-EARLIER = REFERENCE.with_name("olmo-1b-earlier")
-TABLE1 = REFERENCE.with_name("olmo-1b-table1")
 REPLICATION = (PROJECT / "docs" / "replication.md").read_text(encoding="utf-8").replace("\N{MINUS SIGN}", "-")
 BINDING = (PROJECT / "docs" / "binding.md").read_text(encoding="utf-8").replace("\N{MINUS SIGN}", "-")
 LABELS = ["masculine", "feminine", "neutral"]
@@ -18,6 +16,10 @@ SMALLER_RUNS = "people == 3 or condition == 'small'"
 
 def with_interval(row):
     return f"{row.iia:.2f} ({row.iia_low:.2f} to {row.iia_high:.2f})"
+
+
+def load_condition(table, condition):
+    return load_table(REFERENCE, table).query("condition == @condition")
 
 
 def quoted_row(first_cell):
@@ -35,8 +37,9 @@ def test_no_sentence_of_outside_data_is_kept():
     assert set(load_table(REFERENCE, "case_study").corpus) == {"builtin"}
 
 
-def test_the_export_has_no_result_of_other_code():
+def test_the_export_is_finished_and_has_no_result_of_other_code():
     manifest = json.loads((REFERENCE / "provenance" / "export.json").read_text(encoding="utf-8"))
+    assert manifest["undone"] == {}
     assert manifest["waived"] == 0
 
 
@@ -70,11 +73,13 @@ def test_the_manual_quotes_the_routes(route):
     ]
 
 
-def test_the_manual_quotes_the_tables_accuracy():
-    rows = load_table(REFERENCE.with_name("olmo-1b-accuracy"), "base_accuracy")
-    rows = rows.query("condition == 'printed' and group == 'overall'")
-    quoted = " / ".join(f"{100 * accuracy:.1f}" for accuracy in rows.accuracy)
-    assert f"| {quoted} |" in REPLICATION
+@pytest.mark.parametrize(
+    ("heading", "condition"), [("Their wording and rows", "printed"), ("`cloze`, 180 stratified rows", "main")]
+)
+def test_the_manual_quotes_the_accuracy(heading, condition):
+    percentages = 100 * load_condition("base_accuracy", condition).set_index(["group", "distractors"]).accuracy
+    groups = ("overall", "he", "she", "they")
+    assert quoted_row(heading) == [f"{percentages[group, 0]:.1f} / {percentages[group, 1]:.1f}" for group in groups]
 
 
 @pytest.mark.parametrize("mechanism", "GRS")
@@ -91,7 +96,7 @@ def test_the_manual_quotes_the_positive_control():
 
 @pytest.mark.parametrize("mechanism", "GRS")
 def test_the_manual_quotes_the_papers_search(mechanism):
-    rows = load_table(TABLE1, "layer_search").query("mechanism == @mechanism").set_index("layer")
+    rows = load_condition("layer_search", "table1").query("mechanism == @mechanism").set_index("layer")
     printed, there, best, null = quoted_row(mechanism)
     assert there == with_interval(rows.loc[int(printed.split(":")[0])])
     row = rows.loc[rows.iia.idxmax()]
@@ -99,7 +104,8 @@ def test_the_manual_quotes_the_papers_search(mechanism):
 
 
 def test_the_manual_quotes_the_papers_rotations_and_marks_the_unconverged():
-    rows, frozen = load_table(TABLE1, "das"), load_table(TABLE1, "transfer").set_index(["rotation", "dataset"])
+    rows = load_condition("das", "table1")
+    frozen = load_condition("transfer", "table1").set_index(["rotation", "dataset"])
     assert len(rows) == 9
     for row in rows.itertuples():
         _, trained, null, _, transferred = quoted_row(f"{row.mechanism}, {row.dataset}")
@@ -111,18 +117,18 @@ def test_the_manual_quotes_the_papers_rotations_and_marks_the_unconverged():
     ("heading", "column"), [("Patched", "jss_held_out"), ("With no patch", "unpatched_jss_held_out")]
 )
 def test_the_manual_quotes_the_mixtures_rivals(heading, column):
-    jss = load_table(REFERENCE, "mixture_rivals").query("condition == 'main'").set_index("terms")[column]
+    jss = load_condition("mixture_rivals", "main").set_index("terms")[column]
     assert quoted_row(heading) == [f"{jss[terms]:.3f}" for terms in ("GRS", "RS", "G", "R", "S", "none")]
 
 
 def test_the_manual_quotes_the_papers_mixture():
-    jss = load_table(EARLIER, "mixture").query("`index` == 'base'").set_index("variant").jss
+    jss = load_condition("mixture", "printed").query("`index` == 'base'").set_index("variant").jss
     variants = ["full", "no_RS", "no_GS", "no_GR", "uniform", "prior"]
     assert " | ".join(f"{jss[variant]:.3f}" for variant in variants) in REPLICATION
 
 
 def test_the_manual_quotes_the_ablations():
-    rows = load_table(REFERENCE, "head_ablation").query("condition == 'released'")
+    rows = load_condition("head_ablation", "released")
     assert len(rows) == 2
     for row in rows.itertuples():
         fall = f"{row.heads}: {row.base_accuracy:.2f}, {row.ablated_accuracy:.2f}"
