@@ -63,9 +63,8 @@ def test_the_manual_quotes_the_audit(heading, measure):
 
 @pytest.mark.parametrize("route", ["concept", "token"])
 def test_the_manual_quotes_the_routes(route):
-    chosen = f"condition == 'main' and route == '{route}'"
-    (scored,) = load_table(REFERENCE, "head_routes").query(chosen).itertuples()
-    (zeroed,) = load_table(REFERENCE, "head_controls").query(f"{chosen} and ablation == 'zero'").itertuples()
+    (scored,) = load_condition("head_routes", "main").query("route == @route").itertuples()
+    (zeroed,) = load_condition("head_controls", "main").query("route == @route and ablation == 'zero'").itertuples()
     assert quoted_row(f"`{route}`") == [
         f"{scored.locality:.2f} ({scored.locality_low:.2f} to {scored.locality_high:.2f})",
         f"{zeroed.base_accuracy:.2f}, {zeroed.ablated_accuracy:.2f}",
@@ -84,7 +83,7 @@ def test_the_manual_quotes_the_accuracy(heading, condition):
 
 @pytest.mark.parametrize("mechanism", "GRS")
 def test_the_manual_quotes_the_subspaces(mechanism):
-    (row,) = load_table(REFERENCE, "das").query("condition == 'main' and mechanism == @mechanism").itertuples()
+    (row,) = load_condition("das", "main").query("mechanism == @mechanism").itertuples()
     controls = [f"{iia:.2f}" for iia in (row.best_null, row.iia_full, row.iia_answer, row.iia_other_mechanism)]
     assert quoted_row(f"{mechanism}'s") == [with_interval(row), *controls, row.kind]
 
